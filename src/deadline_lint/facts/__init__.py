@@ -1,0 +1,1 @@
+"""Tree-free summaries of parsed code, and the scopes that hold them."""

@@ -1,0 +1,61 @@
+"""What a run reports. Paths are absolute; lines and character columns count from 1."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning"]
+Safety = Literal["safe", "unsafe"]
+
+
+class Step(Struct, frozen=True, array_like=True):
+    """One piece of evidence: a handler, a call on the way, or where a value was set."""
+
+    path: str
+    line: int
+    note: str
+
+
+class Replacement(Struct, frozen=True, array_like=True):
+    """One edit of a fix, within the finding's file. The end is exclusive."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+
+
+class Finding(Struct, array_like=True):
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    code: str
+    name: str
+    severity: Severity
+    message: str
+    source_line: str = ""
+    # The enclosing function's dotted name within its file, or "" at module level.
+    function: str = ""
+    # A digest of the reported construct that ignores layout, quotes and comments.
+    shape: str = ""
+    on_request_path: bool = False
+    # From the handler down to the finding, then any further evidence.
+    trace: list[Step] = []
+    # Findings with the same code and cause are one problem, such as one client with no timeout.
+    cause: Step | None = None
+    fix: Safety | None = None
+    replacements: list[Replacement] = []
+    # A `# noqa` comment covers it. Only flake8 is given these, as it applies `noqa` itself.
+    noqa: bool = False
+
+
+class Report(Struct):
+    """Findings in order of path, line, column and code, and what the run covered."""
+
+    findings: list[Finding]
+    files: list[str]
+    handlers: int
+    unanalysed: list[str]

@@ -1,0 +1,1 @@
+"""What the code does with time: calls, limits, retries, queues, handlers and contexts."""

@@ -1,0 +1,1 @@
+"""The project as a whole: its files, what names mean, and who calls whom."""

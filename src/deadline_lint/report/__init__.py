@@ -1,0 +1,1 @@
+"""Findings and budgets, rendered for people and for other tools."""

@@ -1,0 +1,1 @@
+"""Source text: finding files, reading them, outlining them and parsing their parts."""
