@@ -1,0 +1,15 @@
+"""How every report names a file."""
+
+import os
+
+
+def shown_path(path: str | os.PathLike[str]) -> str:
+    """Relative to the working directory, with forward slashes."""
+    path = os.fspath(path)
+    here = os.path.join(os.getcwd(), "")
+    if path.startswith(here):
+        return path[len(here) :].replace(os.sep, "/")
+    try:
+        return os.path.relpath(path).replace(os.sep, "/")
+    except ValueError:  # On another Windows drive.
+        return path.replace(os.sep, "/")
