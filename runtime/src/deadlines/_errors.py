@@ -1,0 +1,96 @@
+"""The error for an exhausted deadline, and its blends with other libraries' errors."""
+
+import contextlib
+import enum
+import functools
+import importlib
+import inspect
+from typing import Any
+
+
+class Cause(enum.StrEnum):
+    """Why work was stopped. The values appear in responses, spans and metrics."""
+
+    EXPIRED = "expired"
+    CLIENT_GONE = "client_gone"
+    CANCELLED = "cancelled"
+    HEDGE_LOST = "hedge_lost"
+    TOO_LITTLE_TIME = "too_little_time"
+    QUEUE_REJECTED = "queue_rejected"
+    RETRY_REFUSED = "retry_refused"
+    DOWNSTREAM_REJECTED = "downstream_rejected"
+    LATE = "late"
+
+
+class DeadlineExceeded(TimeoutError):
+    """The deadline leaves no time for this work. `cause` says why."""
+
+    _also: type[BaseException] | None = None
+
+    def __init__(self, cause: Cause | str = Cause.EXPIRED, detail: str = "") -> None:
+        try:
+            self.cause = Cause(cause)
+        except ValueError:  # Raised by hand with a message, like any other exception.
+            self.cause, detail = Cause.EXPIRED, cause
+        self._detail = detail
+        self.args = (f"deadline exceeded ({self.cause})" + (f": {detail}" if detail else ""),)
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A blend has no importable name, so it is rebuilt from its parts.
+        if self._also is None:
+            return type(self), (self.cause, self._detail)
+        return exceeded, (self.cause, self._detail, self._also)
+
+
+def exceeded(
+    cause: Cause, detail: str = "", also: type[BaseException] | None = None
+) -> DeadlineExceeded:
+    """Build a DeadlineExceeded that an `except also` clause catches too."""
+    if also is None or issubclass(DeadlineExceeded, also):
+        return DeadlineExceeded(cause, detail)
+    if issubclass(also, DeadlineExceeded):
+        return also(cause, detail)
+    blend = _blend(also)
+    error = blend.__new__(blend)
+    # Handlers read what the library's constructor sets, such as `response` or `reason`.
+    with contextlib.suppress(Exception):
+        arguments = _required_arguments(also, DeadlineExceeded(cause, detail))
+        also.__init__(error, **arguments)
+    DeadlineExceeded.__init__(error, cause, detail)
+    return error
+
+
+@functools.cache
+def _blend(also: type[BaseException]) -> type[DeadlineExceeded]:
+    members: dict[str, object] = {"_also": also, "__module__": "deadlines"}
+    if any(base.__name__ == "RpcError" and base.__module__ == "grpc" for base in also.__mro__):
+        members |= _rpc_status_methods()
+    return type(f"DeadlineExceeded[{also.__name__}]", (DeadlineExceeded, also), members)
+
+
+def _rpc_status_methods() -> dict[str, object]:
+    status = importlib.import_module("grpc").StatusCode.DEADLINE_EXCEEDED
+    return {
+        "code": lambda self: status,
+        "details": lambda self: str(self),
+        "debug_error_string": lambda self: str(self),
+        "initial_metadata": lambda self: (),
+        "trailing_metadata": lambda self: (),
+    }
+
+
+def _required_arguments(cls: type[BaseException], plain: DeadlineExceeded) -> dict[str, object]:
+    known = {"message": str(plain), "msg": str(plain), "reason": plain}
+    _self, *parameters = inspect.signature(cls.__init__).parameters.values()
+    return {
+        parameter.name: known.get(parameter.name)
+        for parameter in parameters
+        if parameter.default is parameter.empty
+        and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    }

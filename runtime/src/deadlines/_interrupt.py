@@ -1,0 +1,95 @@
+"""Cancels an asyncio task when its deadline expires or is cancelled."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from math import inf
+
+from ._deadline import Deadline
+
+
+class Interrupt:
+    """Cancels the task that created it, at most once and never inside `detached()`."""
+
+    __slots__ = (
+        "_cancelling",
+        "_holds",
+        "_seconds_left",
+        "_timer",
+        "_unsubscribe",
+        "deadline",
+        "fired",
+        "task",
+    )
+
+    def __init__(self, deadline: Deadline, *, before_margin: bool = False) -> None:
+        task = asyncio.current_task()
+        if task is None:
+            raise RuntimeError("an async deadline needs a running asyncio task")
+        self.task = task
+        self.deadline = deadline
+        self.fired = False
+        self._seconds_left = deadline.usable if before_margin else deadline.time_left
+        self._cancelling = task.cancelling()
+        self._holds = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._unsubscribe: Callable[[], None] | None = None
+        deadline.interrupt = self
+
+    def arm(self) -> None:
+        self._unsubscribe = self.deadline.on_cancel(self._wake)
+        self._schedule()
+
+    def disarm(self) -> None:
+        self.deadline.interrupt = None
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._unsubscribe is not None:
+            self._unsubscribe()
+            self._unsubscribe = None
+
+    def finish(self) -> bool:
+        """Disarm, and say whether the task was cancelled by this interrupt and nothing else."""
+        self.disarm()
+        fired, self.fired = self.fired, False
+        return fired and self.task.uncancel() <= self._cancelling
+
+    def hold(self) -> None:
+        self._holds += 1
+
+    def resume(self) -> None:
+        self._holds -= 1
+        self._schedule()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so the task is gone.
+            self.task.get_loop().call_soon_threadsafe(self._schedule)
+
+    def _schedule(self) -> None:
+        if self._unsubscribe is None or self.fired or self._holds:
+            return
+        if self._timer is not None:
+            self._timer.cancel()
+        if (left := self._seconds_left()) < inf:
+            self._timer = self.task.get_loop().call_later(max(left, 0), self._fire)
+
+    def _fire(self) -> None:
+        if self._seconds_left() > 0:  # An enclosing deadline was released, or the timer ran early.
+            self._schedule()
+        elif not self._holds:
+            self.fired = self.task.cancel()
+
+
+def hold_interrupts(deadline: Deadline | None) -> list[Interrupt]:
+    """Suspend every interrupt aimed at the running task; the caller resumes them."""
+    if deadline is None:
+        return []
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        return []
+    interrupts = (each.interrupt for each in deadline.chain())
+    held = [interrupt for interrupt in interrupts if interrupt and interrupt.task is task]
+    for interrupt in held:
+        interrupt.hold()
+    return held
