@@ -1,22 +1,66 @@
 """One deadline per request, kept across calls, retries, queues and services."""
 
+import importlib
+from typing import TYPE_CHECKING
+
+from ._admission import Limit
+from ._attempts import attempt
 from ._budget import check, fits, remaining, remaining_ms, remaining_whole_seconds
 from ._deadline import Deadline, current
 from ._detached import detached
+from ._egress import propagate, stop_propagating
 from ._errors import Cause, DeadlineExceeded
+from ._hedge import hedge, hedge_in_threads
 from ._scopes import optional, within
+from ._sleep import async_sleep, sleep
+from ._threads import ThreadPoolExecutor, bind, follow_into_executors
 
 __all__ = [
     "Cause",
     "Deadline",
     "DeadlineExceeded",
+    "Limit",
+    "ThreadPoolExecutor",
+    "async_sleep",
+    "attempt",
+    "bind",
     "check",
     "current",
     "detached",
     "fits",
+    "follow_into_executors",
+    "hedge",
+    "hedge_in_threads",
     "optional",
+    "propagate",
     "remaining",
     "remaining_ms",
     "remaining_whole_seconds",
+    "sleep",
+    "stop_propagating",
     "within",
 ]
+
+# Each integration imports its library, so it loads on first use.
+_INTEGRATIONS = frozenset(
+    {"aiohttp", "asgi", "aws_lambda", "django", "grpc", "wsgi"}
+    | {"backoff", "stamina", "tenacity", "urllib3"}
+)
+
+if TYPE_CHECKING:
+    from . import aiohttp as aiohttp
+    from . import asgi as asgi
+    from . import aws_lambda as aws_lambda
+    from . import backoff as backoff
+    from . import django as django
+    from . import grpc as grpc
+    from . import stamina as stamina
+    from . import tenacity as tenacity
+    from . import urllib3 as urllib3
+    from . import wsgi as wsgi
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _INTEGRATIONS:
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,7 +11,6 @@ from ._errors import Cause
 
 Raises = type[BaseException] | None
 _Cap = TypeVar("_Cap")
-_Number = TypeVar("_Number", bound=float | None)
 
 
 @overload
@@ -55,18 +54,22 @@ def remaining(cap: Any = None, *, raises: Raises = None) -> Any:
 
 
 @overload
-def remaining_ms(cap: None = None, *, raises: Raises = None) -> int | None: ...
+def remaining_ms(cap: int, *, raises: Raises = None) -> int: ...
 @overload
-def remaining_ms(cap: _Number, *, raises: Raises = None) -> _Number: ...
+def remaining_ms(cap: int | None = None, *, raises: Raises = None) -> int | None: ...
+@overload
+def remaining_ms(cap: float, *, raises: Raises = None) -> float: ...
 def remaining_ms(cap: float | None = None, *, raises: Raises = None) -> float | None:
     """Like `remaining`, with the cap and the result in whole milliseconds, at least 1."""
     return _whole_units(cap, 1000, raises)
 
 
 @overload
-def remaining_whole_seconds(cap: None = None, *, raises: Raises = None) -> int | None: ...
+def remaining_whole_seconds(cap: int, *, raises: Raises = None) -> int: ...
 @overload
-def remaining_whole_seconds(cap: _Number, *, raises: Raises = None) -> _Number: ...
+def remaining_whole_seconds(cap: int | None = None, *, raises: Raises = None) -> int | None: ...
+@overload
+def remaining_whole_seconds(cap: float, *, raises: Raises = None) -> float: ...
 def remaining_whole_seconds(cap: float | None = None, *, raises: Raises = None) -> float | None:
     """Like `remaining`, rounded down to whole seconds, but at least 1."""
     return _whole_units(cap, 1, raises)

@@ -115,6 +115,8 @@ class Deadline:
         """Record that work was turned down, so that the ingress can explain a later failure."""
         for deadline in self.chain():
             deadline.refusal = cause
+            if deadline.cancelled:
+                break  # A lost hedge or a dropped branch: the request went on without it.
 
     def note_fallback(self) -> None:
         """Record that the handler has a planned answer for running out of time."""

@@ -5,7 +5,8 @@ import enum
 import functools
 import importlib
 import inspect
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, cast
 
 
 class Cause(enum.StrEnum):
@@ -56,7 +57,7 @@ def exceeded(
         return DeadlineExceeded(cause, detail)
     if issubclass(also, DeadlineExceeded):
         return also(cause, detail)
-    blend = _blend(also)
+    blend = _blend(cast(Hashable, also))
     error = blend.__new__(blend)
     # Handlers read what the library's constructor sets, such as `response` or `reason`.
     with contextlib.suppress(Exception):
@@ -67,7 +68,7 @@ def exceeded(
 
 
 @functools.cache
-def _blend(also: type[BaseException]) -> type[DeadlineExceeded]:
+def _blend(also: Any) -> type[DeadlineExceeded]:
     members: dict[str, object] = {"_also": also, "__module__": "deadlines"}
     if any(base.__name__ == "RpcError" and base.__module__ == "grpc" for base in also.__mro__):
         members |= _rpc_status_methods()

@@ -14,6 +14,7 @@ class Interrupt:
     __slots__ = (
         "_cancelling",
         "_holds",
+        "_only_if",
         "_seconds_left",
         "_timer",
         "_unsubscribe",
@@ -22,13 +23,20 @@ class Interrupt:
         "task",
     )
 
-    def __init__(self, deadline: Deadline, *, before_margin: bool = False) -> None:
+    def __init__(
+        self,
+        deadline: Deadline,
+        *,
+        before_margin: bool = False,
+        only_if: Callable[[], bool] | None = None,
+    ) -> None:
         task = asyncio.current_task()
         if task is None:
             raise RuntimeError("an async deadline needs a running asyncio task")
         self.task = task
         self.deadline = deadline
         self.fired = False
+        self._only_if = only_if
         self._seconds_left = deadline.usable if before_margin else deadline.time_left
         self._cancelling = task.cancelling()
         self._holds = 0
@@ -76,7 +84,7 @@ class Interrupt:
     def _fire(self) -> None:
         if self._seconds_left() > 0:  # An enclosing deadline was released, or the timer ran early.
             self._schedule()
-        elif not self._holds:
+        elif not self._holds and (self._only_if is None or self._only_if()):
             self.fired = self.task.cancel()
 
 

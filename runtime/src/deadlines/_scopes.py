@@ -137,5 +137,5 @@ class optional(_Scope):
         self._deadline.note_fallback()
         for deadline in self._deadline.chain():
             deadline.refusal = None  # Handled here, so it explains no later failure.
-        _telemetry.branch_dropped(self.dropped)
+        _telemetry.dropped(self.dropped)
         return True

@@ -47,7 +47,7 @@ def instruments() -> Instruments | None:
         return None
 
 
-def branch_dropped(cause: Cause) -> None:
+def dropped(cause: Cause) -> None:
     if otel := instruments():
         otel.dropped.add(1, {"cause": cause.value})
         otel.current_span().add_event("deadline.dropped", {"deadline.cause": cause.value})
