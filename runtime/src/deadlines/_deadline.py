@@ -64,8 +64,8 @@ class Deadline:
         while deadline is not None:
             if deadline.margin > margin:
                 margin = deadline.margin
-            if deadline.expires_at - margin < stop_at:
-                stop_at = deadline.expires_at - margin
+            if (own := deadline.expires_at - margin) < stop_at:
+                stop_at = own
             deadline = deadline.parent
         return stop_at - monotonic()
 

@@ -59,10 +59,7 @@ def exceeded(
         return also(cause, detail)
     blend = _blend(cast(Hashable, also))
     error = blend.__new__(blend)
-    # Handlers read what the library's constructor sets, such as `response` or `reason`.
-    with contextlib.suppress(Exception):
-        arguments = _required_arguments(also, DeadlineExceeded(cause, detail))
-        also.__init__(error, **arguments)
+    _set_library_attributes(error, also, DeadlineExceeded(cause, detail))
     DeadlineExceeded.__init__(error, cause, detail)
     return error
 
@@ -86,12 +83,23 @@ def _rpc_status_methods() -> dict[str, object]:
     }
 
 
-def _required_arguments(cls: type[BaseException], plain: DeadlineExceeded) -> dict[str, object]:
+def _set_library_attributes(
+    error: BaseException, cls: type[BaseException], plain: DeadlineExceeded
+) -> None:
+    """Give `error` what a handler reads from the library's own, such as `response`."""
     known = {"message": str(plain), "msg": str(plain), "reason": plain}
-    _self, *parameters = inspect.signature(cls.__init__).parameters.values()
-    return {
-        parameter.name: known.get(parameter.name)
-        for parameter in parameters
-        if parameter.default is parameter.empty
-        and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-    }
+    with contextlib.suppress(Exception):
+        _self, *parameters = inspect.signature(cls.__init__).parameters.values()
+        required = {
+            parameter.name: known.get(parameter.name)
+            for parameter in parameters
+            if parameter.default is parameter.empty
+            and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        }
+        cls.__init__(error, **required)
+        return
+    # The constructor insists on a real request, and none was made.
+    for base in cls.__mro__:
+        for name in getattr(base, "__annotations__", ()):
+            if not hasattr(cls, name):
+                vars(error).setdefault(name, known.get(name))

@@ -1,6 +1,7 @@
 """The wire format: time left as a duration, never as a timestamp."""
 
 from collections.abc import Iterable
+from math import inf
 
 TIME_LEFT = "X-Deadline-Ms"
 ATTEMPT = "X-Deadline-Attempt"
@@ -16,18 +17,16 @@ INBOUND = frozenset(
 )
 
 
-def read(headers: Iterable[tuple[str, str]]) -> tuple[float | None, int]:
+def read(headers: Iterable[tuple[str, str]]) -> tuple[float, int]:
     """The shortest time offered, in seconds, and the attempt number. Names are in lower case."""
-    offers = []
-    attempt = 1
+    shortest, attempt = inf, 1
     for name, joined in headers:
-        # Proxies join repeated headers with commas.
-        for value in map(str.strip, joined.split(",")):
+        for value in joined.split(","):  # Proxies join repeated headers with commas.
             if name == _ATTEMPT:
-                attempt = _whole_number(value, 4) or 1
-            elif (offer := _seconds(name, value)) is not None:
-                offers.append(offer)
-    return min(offers, default=None), attempt
+                attempt = _whole_number(value.strip(), 4) or 1
+            elif (offer := _seconds(name, value.strip())) is not None and offer < shortest:
+                shortest = offer
+    return shortest, attempt
 
 
 def _seconds(name: str, value: str) -> float | None:

@@ -15,20 +15,17 @@ Receive = Callable[[], Awaitable[Message]]
 class Inbox:
     """Wraps `receive`. It reads at most one body chunk ahead, so uploads keep back-pressure."""
 
-    __slots__ = ("_deadline", "_receive", "_started", "_taken", "_turn", "_unread")
-
     def __init__(self, receive: Receive, deadline: Deadline) -> None:
         self._receive = receive
         self._deadline = deadline
         self._started = False
         self._turn = asyncio.Lock()
-        self._taken: asyncio.Event | None = None
-        self._unread: deque[Message | Exception] | None = None
+        self._taken = asyncio.Event()
+        self._unread: deque[Message | Exception] = deque()
 
     async def receive(self) -> Message:
         self._started = True
-        if self._taken is not None:
-            self._taken.set()
+        self._taken.set()
         if not self._unread:
             async with self._turn:
                 if not self._unread:
@@ -39,9 +36,7 @@ class Inbox:
         return message
 
     async def watch(self, *, expects_continue: bool) -> None:
-        self._taken = taken = asyncio.Event()
-        unread: deque[Message | Exception] = deque()
-        self._unread = unread
+        taken, unread = self._taken, self._unread
         if expects_continue and not self._started:
             await taken.wait()  # The first read invites the upload, which is the handler's call.
         while not self._deadline.released:

@@ -3,7 +3,7 @@
 import fnmatch
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from math import inf
 from time import monotonic
 
@@ -37,20 +37,21 @@ class Policy:
                 raise ValueError(
                     f"a budget must be None or seconds above the margin, not {seconds!r}"
                 )
-        self._budget = budget
-        self._routes = [(_route_pattern(route), seconds) for route, seconds in routes.items()]
+        self.budget = budget
+        self.routes = [(_route_pattern(route), seconds) for route, seconds in routes.items()]
         self.otel = _telemetry.instruments()
 
     def budget_for(self, method: str, path: str) -> float | None:
-        for pattern, seconds in self._routes:
+        for pattern, seconds in self.routes:
             if pattern.match(f"{method} {path}"):
                 return seconds
-        return self._budget
+        return self.budget
 
     def margin_for(self, seconds: float) -> float:
         if self._margin is not None:
             return self._margin
-        return min(max(seconds, 0) * _DEFAULT_MARGIN_SHARE, _LONGEST_DEFAULT_MARGIN)
+        share = seconds * _DEFAULT_MARGIN_SHARE
+        return _LONGEST_DEFAULT_MARGIN if share > _LONGEST_DEFAULT_MARGIN else max(share, 0)
 
 
 def _route_pattern(route: str) -> re.Pattern[str]:
@@ -84,16 +85,16 @@ class Exchange:
         policy: Policy,
         method: str,
         path: str,
-        headers: Collection[tuple[str, str]],
+        headers: Iterable[tuple[str, str]],
         *,
         parent: Deadline | None = None,
         waited: float = 0.0,
         replace_late: bool = False,
     ) -> None:
-        self._budget = policy.budget_for(method, path)
-        offered, self._attempt = _headers.read(headers) if headers else (None, 1)
+        self._budget = policy.budget_for(method, path) if policy.routes else policy.budget
+        offered, self._attempt = _headers.read(headers)
         granted = inf if self._budget is None else self._budget
-        if offered is not None and offered < granted:
+        if offered < granted:
             granted = offered
         granted -= waited
         if parent is not None:
@@ -159,7 +160,7 @@ class Exchange:
         left = self._expires_at - now
         span = otel.current_span()
         if left < inf:
-            otel.histograms["time_left"].record(max(left, 0))
+            otel.histograms["time_left"].record(left if left > 0 else 0)
         if span.is_recording():
             span.set_attribute("deadline.attempt", self._attempt)
             if self._budget is not None:

@@ -11,40 +11,26 @@ from ._deadline import Deadline
 class Interrupt:
     """Cancels the task that created it, at most once and never inside `detached()`."""
 
-    __slots__ = (
-        "_cancelling",
-        "_holds",
-        "_only_if",
-        "_seconds_left",
-        "_timer",
-        "_unsubscribe",
-        "deadline",
-        "fired",
-        "task",
-    )
+    # Defaults live on the class, because most requests end before their interrupt is armed.
+    fired = False
+    _holds = 0
+    _timer: asyncio.TimerHandle | None = None
+    _unsubscribe: Callable[[], None] | None = None
 
-    def __init__(
-        self,
-        deadline: Deadline,
-        *,
-        before_margin: bool = False,
-        only_if: Callable[[], bool] | None = None,
-    ) -> None:
+    def __init__(self, deadline: Deadline) -> None:
         task = asyncio.current_task()
         if task is None:
             raise RuntimeError("an async deadline needs a running asyncio task")
         self.task = task
         self.deadline = deadline
-        self.fired = False
-        self._only_if = only_if
-        self._seconds_left = deadline.usable if before_margin else deadline.time_left
         self._cancelling = task.cancelling()
-        self._holds = 0
-        self._timer: asyncio.TimerHandle | None = None
-        self._unsubscribe: Callable[[], None] | None = None
         deadline.interrupt = self
 
-    def arm(self) -> None:
+    def arm(
+        self, *, before_margin: bool = False, only_if: Callable[[], bool] | None = None
+    ) -> None:
+        self._seconds_left = self.deadline.usable if before_margin else self.deadline.time_left
+        self._only_if = only_if
         self._unsubscribe = self.deadline.on_cancel(self._wake)
         self._schedule()
 
@@ -54,7 +40,7 @@ class Interrupt:
             self._timer.cancel()
         if self._unsubscribe is not None:
             self._unsubscribe()
-            self._unsubscribe = None
+            self._unsubscribe = self._only_if = None
 
     def finish(self) -> bool:
         """Disarm, and say whether the task was cancelled by this interrupt and nothing else."""

@@ -43,8 +43,8 @@ class _Scope:
         return self._deadline
 
     def _open_async(self, *, before_margin: bool) -> Deadline:
-        self._interrupt = Interrupt(self._open(), before_margin=before_margin)
-        self._interrupt.arm()
+        self._interrupt = Interrupt(self._open())
+        self._interrupt.arm(before_margin=before_margin)
         return self._deadline
 
     def _close(self, error: BaseException | None) -> None:

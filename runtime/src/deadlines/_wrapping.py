@@ -27,6 +27,7 @@ def wrap(function: Function, new_block: Callable[[], Block]) -> Function:
         return cast(Function, type(function)(wrap(function.__func__, new_block)))
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        result = None  # The block may suppress an error.
         with new_block():
             result = function(*args, **kwargs)
         # A lambda or a plain decorator can hide a coroutine function.

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from . import _headers
+from ._blame import blame
 from ._deadline import active
 from ._errors import Cause, DeadlineExceeded
 from ._inbox import Inbox, Message, Receive
@@ -19,8 +20,7 @@ _Send = Callable[[Message], Awaitable[None]]
 
 _INBOUND = {name.encode(): name for name in _headers.INBOUND}
 
-# Watching costs a task, so a request that is answered sooner than this is never watched.
-_WATCH_AFTER = 0.01
+_SWEEP_INTERVAL = 0.01
 
 
 class DeadlineMiddleware:
@@ -36,16 +36,16 @@ class DeadlineMiddleware:
     ) -> None:
         self.app = app
         self._policy = Policy(budget, margin, routes)
+        self._sweep: _Sweep | None = None
 
     async def __call__(self, scope: _Scope, receive: Receive, send: _Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        headers = [
-            (_INBOUND[name], value.decode("latin-1"))
-            for name, value in scope["headers"]
-            if name in _INBOUND
-        ]
+        headers = []
+        for name, value in scope["headers"]:
+            if name in _INBOUND:
+                headers.append((_INBOUND[name], value.decode("latin-1")))
         exchange = Exchange(
             self._policy, scope["method"], scope["path"], headers, parent=scope.get(REQUEST_KEY)
         )
@@ -54,44 +54,77 @@ class DeadlineMiddleware:
             return
         scope[REQUEST_KEY] = exchange.deadline
         request = _Request(exchange, scope, receive, send)
-        outside = active.get()
-        active.set(exchange.deadline)
+        loop, sweep = request.interrupt.task.get_loop(), self._sweep
+        if sweep is None or sweep.done or sweep.loop is not loop:
+            sweep = self._sweep = _Sweep(loop)
+        sweep.unwatched.add(request)
+        token = active.set(exchange.deadline)
         try:
-            await self.app(scope, request.inbox.receive, request.send)
+            await self.app(scope, request.receive, request.send)
         except BaseException as error:
             cause = request.on_error(error)
-            if cause is None and not (request.replaced and isinstance(error, DeadlineExceeded)):
+            if cause is None and not request.explains(error):
                 raise
         finally:
-            request.close()
-            active.set(outside)
+            active.reset(token)
+            sweep.unwatched.discard(request)
+            if request.watcher is not None:
+                request.watcher.cancel()
+                request.interrupt.finish()
         if cause:
             await _send_gateway_timeout(send, cause)
+
+
+class _Sweep:
+    """Starts to watch the requests that are still unanswered a moment from now.
+
+    A timer and a task for every request would be most of the middleware's cost.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.done = False
+        self.unwatched: set[_Request] = set()
+        loop.call_later(_SWEEP_INTERVAL, self._run)
+
+    def _run(self) -> None:
+        self.done = True
+        while self.unwatched:
+            self.unwatched.pop().watch()
 
 
 class _Request:
     __slots__ = (
         "_discarded",
         "_exchange",
-        "_interrupt",
+        "_inbox",
+        "_receive",
         "_scope",
         "_send",
-        "_timer",
-        "_watcher",
-        "inbox",
+        "interrupt",
         "replaced",
+        "watcher",
     )
 
     def __init__(self, exchange: Exchange, scope: _Scope, receive: Receive, send: _Send) -> None:
         self._exchange = exchange
         self._scope = scope
         self._send = send
-        self.inbox = Inbox(receive, exchange.deadline)
-        self.replaced: Cause | None = None
         self._discarded = 0
-        self._interrupt = Interrupt(exchange.deadline, only_if=self._can_cancel)
-        self._watcher: asyncio.Task[None] | None = None
-        self._timer = self._interrupt.task.get_loop().call_later(_WATCH_AFTER, self._watch)
+        self._receive = receive
+        self._inbox: Inbox | None = None
+        self.interrupt = Interrupt(exchange.deadline)
+        self.replaced: Cause | None = None
+        self.watcher: asyncio.Task[None] | None = None
+
+    @property
+    def inbox(self) -> Inbox:
+        # A quick handler that reads no body never needs one.
+        self._inbox = self._inbox or Inbox(self._receive, self._exchange.deadline)
+        return self._inbox
+
+    async def receive(self) -> Message:
+        return await self.inbox.receive()
 
     async def send(self, message: Message) -> None:
         if self.replaced:
@@ -100,8 +133,7 @@ class _Request:
                 raise DeadlineExceeded(self.replaced)
             return
         if message["type"] == "http.response.start":
-            self._timer.cancel()
-            self._interrupt.disarm()
+            self.interrupt.disarm()
             self.replaced = self._exchange.on_response(message["status"])
             if self.replaced:
                 await _send_gateway_timeout(self._send, self.replaced)
@@ -113,7 +145,7 @@ class _Request:
 
     def on_error(self, error: BaseException) -> Cause | None:
         exchange = self._exchange
-        interrupted = self._interrupt.finish()
+        interrupted = self.interrupt.finish()
         if not isinstance(error, asyncio.CancelledError):
             return exchange.on_error(error)
         if interrupted and not exchange.settled:
@@ -121,16 +153,18 @@ class _Request:
         exchange.fail(Cause.CANCELLED)
         return None
 
-    def close(self) -> None:
-        self._timer.cancel()
-        self._interrupt.finish()
-        if self._watcher is not None:
-            self._watcher.cancel()
+    def explains(self, error: BaseException) -> bool:
+        """Whether the 504 already sent covers `error`, which a catch-all may raise again."""
+        if not self.replaced or not isinstance(error, Exception):
+            return False
+        return blame(self._exchange.deadline, error) is not None
 
-    def _watch(self) -> None:
+    def watch(self) -> None:
+        if self._exchange.settled:
+            return
         expects_continue = any(name == b"expect" for name, _ in self._scope["headers"])
-        self._watcher = asyncio.create_task(self.inbox.watch(expects_continue=expects_continue))
-        self._interrupt.arm()
+        self.watcher = asyncio.create_task(self.inbox.watch(expects_continue=expects_continue))
+        self.interrupt.arm(only_if=self._can_cancel)
 
     def _can_cancel(self) -> bool:
         # Cancelling the wait for a sync endpoint would close its dependencies under its thread.

@@ -56,8 +56,8 @@ class DeadlineMiddleware:
         exchange = self._begin(request)
         if cause := exchange.on_arrival():
             return _gateway_timeout(cause)
-        interrupt = Interrupt(exchange.deadline, only_if=lambda: _is_async_read(request))
-        interrupt.arm()
+        interrupt = Interrupt(exchange.deadline)
+        interrupt.arm(only_if=lambda: _is_async_read(request))
         try:
             with Using(exchange.deadline):
                 return _judge(exchange, request, await self._get_response(request))

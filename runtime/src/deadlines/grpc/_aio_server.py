@@ -45,10 +45,21 @@ class AsyncDeadlineInterceptor(grpc.aio.ServerInterceptor):
         begin = functools.partial(Rpc, self._policy, details, arrived_at=monotonic())
         is_read = any(fnmatch.fnmatchcase(details.method, glob) for glob in self._reads)
 
+        task = asyncio.current_task()
+
+        def begin_in_thread(context: Any) -> Rpc:
+            # A sync handler's callbacks do not run on cancellation here, but this task ends.
+            rpc = begin(context)
+            if task is not None:
+                task.get_loop().call_soon_threadsafe(
+                    task.add_done_callback, lambda done: rpc.on_terminated()
+                )
+            return rpc
+
         def wrap(behaviour: Any) -> Any:
             if inspect.iscoroutinefunction(behaviour) or inspect.isasyncgenfunction(behaviour):
                 return functools.partial(_serve, behaviour, begin, is_read)
-            return wrap_sync(behaviour, begin, handler.response_streaming)
+            return wrap_sync(behaviour, begin_in_thread, handler.response_streaming)
 
         return rewrap(handler, wrap)
 
