@@ -1,0 +1,209 @@
+"""Runs the rules on one file."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from deadline_lint.checks import RULES, bad_directive
+from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Arg, Const, Def, Node, last_word
+from deadline_lint.facts.scopes import scope_of
+from deadline_lint.findings import Finding, Step
+from deadline_lint.model.declarations import directives_by_line, directives_on, head_end
+from deadline_lint.model.offline import is_offline_file
+from deadline_lint.model.reach import (
+    RequestPath,
+    is_covered,
+    is_live,
+    may_be_on_request_path,
+    request_path,
+    scope_at,
+    serves_live_code,
+)
+from deadline_lint.model.wording import path_evidence
+from deadline_lint.project.cache import digest
+from deadline_lint.project.project import Project
+from deadline_lint.source.directives import Directive, file_has_noqa, has_noqa
+
+_LONGEST_SOURCE_LINE = 500
+
+
+class Fault(Struct):
+    """A finding, with what a fix needs: the hit, or for DL002 the directive."""
+
+    finding: Finding
+    hit: Hit | None = None
+    path: RequestPath | None = None
+    directive: Directive | None = None
+
+
+def faults_in(project: Project, module: Module, codes: frozenset[str]) -> list[Fault]:
+    found: list[Fault] = []
+    suppressed: dict[Directive, set[str]] = {}
+    pieces = _Pieces(project, module)
+    for rule in (RULES[code] for code in sorted(codes)):
+        hits = {
+            hit.node: hit for nodes in pieces.for_rule(rule) for hit in rule.find(project, nodes)
+        }
+        for hit in hits.values():
+            if fault := _in_scope(project, rule, hit):
+                covering = [
+                    each
+                    for each in directives_on(project, hit.node)
+                    if rule.code.startswith(each.codes)
+                ]
+                for directive in covering:
+                    suppressed.setdefault(directive, set()).add(rule.code)
+                found += [] if covering else [fault]
+    if "DL002" in codes:
+        found += _bad_directives(project, module, suppressed, codes)
+    return sorted(
+        found, key=lambda fault: (fault.finding.line, fault.finding.column, fault.finding.code)
+    )
+
+
+class _Pieces:
+    """The function bodies, headers and top-level statements that each rule has to see."""
+
+    def __init__(self, project: Project, module: Module) -> None:
+        self._project, self._module = project, module
+        self._suspects: dict[object, list[int]] = {}
+        self._nodes: dict[Node, list[list[Node]]] = {}
+
+    def for_rule(self, rule: Rule) -> Iterator[list[Node]]:
+        project, top = self._project, self._module.scope
+        if rule.scope != "any" and is_offline_file(project, self._module) and not rule.at_set_up:
+            return
+        if not project.sliced:
+            yield from (
+                nodes for block in top.blocks for nodes in _with_nested(top.load(block), True)
+            )
+            return
+        if rule.suspects not in self._suspects:
+            self._suspects[rule.suspects] = sorted(set(rule.suspects(project, self._module)))
+        seen: set[Node] = set()
+        for offset in self._suspects[rule.suspects]:
+            scope = top.scope_at(offset)
+            if (
+                rule.scope == "request"
+                and not rule.at_set_up
+                and not may_be_on_request_path(project, scope)
+            ):
+                continue
+            statements = scope.statements_at(offset)
+            if statements and statements[0] not in seen:
+                seen.add(statements[0])
+                if statements[0] not in self._nodes:
+                    self._nodes[statements[0]] = list(_with_nested(statements, False))
+                yield from self._nodes[statements[0]]
+
+
+def _with_nested(statements: Sequence[Node], named_too: bool) -> Iterator[list[Node]]:
+    nodes = [node for statement in statements for node in statement.walk()]
+    yield nodes
+    for node in nodes:
+        if isinstance(node, Def) and (named_too or node.kind == "lambda"):
+            yield from _with_nested(scope_of(node).body, named_too)
+
+
+def _in_scope(project: Project, rule: Rule, hit: Hit) -> Fault | None:
+    place = hit.place or hit.node
+    if (
+        rule.scope == "live"
+        and not (hit.set_up and serves_live_code(project, hit.node))
+        and not is_live(project, place, hit.unless)
+    ):
+        return None
+    if rule.scope == "any" and hit.unless and is_covered(project, place, hit.unless):
+        return None
+    path = request_path(project, place, hit.unless)
+    if rule.scope == "request" and path is None:
+        return None
+    node, module = hit.node, hit.node.scope.module
+    finding = _finding(project, module, rule, node.start, head_end(node), hit.message)
+    finding.severity = hit.severity or rule.severity
+    finding.function = scope_at(place).named.qualname
+    finding.shape = _shape(node)
+    finding.on_request_path = path is not None
+    evidence = [*(path_evidence(path) if path and not rule.at_set_up else ()), *hit.evidence]
+    finding.trace = [_step(project, each) for each in evidence]
+    finding.cause = _step(project, hit.cause) if hit.cause else None
+    return Fault(finding, hit, path)
+
+
+def _step(project: Project, evidence: Evidence) -> Step:
+    node, note = evidence
+    return Step(project.absolute(node.scope.module), node.line, note)
+
+
+def _shape(node: Node) -> str:
+    end = head_end(node)
+    parts = (each for each in node.walk() if each.end <= end)
+    spelled = (
+        repr(each.value)
+        if isinstance(each, Const)
+        else last_word(each) or (isinstance(each, Arg) and each.keyword)
+        for each in parts
+    )
+    return digest(" ".join(filter(None, spelled)).encode(errors="replace"))[:16]
+
+
+def _finding(
+    project: Project, module: Module, rule: Rule, start: int, end: int, message: str
+) -> Finding:
+    (line, column), (end_line, end_column) = (
+        module.lines.position(start),
+        module.lines.position(end),
+    )
+    text = module.lines.text_of(line)
+    finding = Finding(
+        project.absolute(module),
+        line,
+        column,
+        end_line,
+        end_column,
+        rule.code,
+        rule.name,
+        rule.severity,
+        message,
+    )
+    finding.source_line = text[: column + _LONGEST_SOURCE_LINE]
+    finding.noqa = has_noqa(text, rule.code) or file_has_noqa(module.text)
+    return finding
+
+
+def _bad_directives(
+    project: Project, module: Module, suppressed: dict[Directive, set[str]], codes: frozenset[str]
+) -> Iterator[Fault]:
+    for directive in (
+        each for line in directives_by_line(project, module).values() for each in line
+    ):
+        if message := bad_directive.problem(
+            directive, suppressed.get(directive, set()), {*codes}, {*RULES}
+        ):
+            finding = _finding(
+                project, module, bad_directive.RULE, directive.start, directive.end, message
+            )
+            finding.shape = digest(
+                module.text[directive.start : directive.end].encode(errors="replace")
+            )[:16]
+            yield Fault(finding, directive=directive)
+
+
+def unanalysed(path: str, error: UnreadableSource, source_line: str = "") -> Finding:
+    rule, line, column = RULES["DL001"], error.line, error.column
+    message = f"this file was not analysed: {error.cause}"
+    return Finding(
+        path,
+        line,
+        column,
+        line,
+        column,
+        rule.code,
+        rule.name,
+        rule.severity,
+        message,
+        source_line[:_LONGEST_SOURCE_LINE],
+    )

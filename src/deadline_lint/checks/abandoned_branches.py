@@ -1,0 +1,146 @@
+"""DL403: a race whose losers keep running."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.flow import (
+    assigned_to,
+    is_awaited,
+    is_endless,
+    loops_around,
+    origins,
+    passed_to,
+)
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Call, Jump, Name, Node, is_none, last_word, operands
+from deadline_lint.facts.stores import additions
+from deadline_lint.model import queues
+from deadline_lint.model.fate import fates
+from deadline_lint.model.suspects import called
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role
+
+
+def suspects(project: Project, module: Module) -> Iterator[int]:
+    found = called(project, module, project.catalog.words("race"))
+    return (offset for offset in found if not module.code.startswith("wait()", offset))
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for node in nodes:
+        if calls_role(project, node, "race") and node.args and (reason := _returns_early(node)):
+            tasks = node.args[0].value
+            spawns = _spawned_here(project, tasks)
+            loose = [
+                spawn
+                for spawn in spawns
+                if not fates(project, spawn) & {"cancelled", "escaped", "returned"}
+                and not _awaited_later(spawn, node)
+            ]
+            if loose and not _deals_with_the_rest(project, node):
+                yield Hit(
+                    node,
+                    f"the tasks that are unfinished {reason} are never cancelled",
+                    [(loose[0], "this task can be left running")],
+                    subject=node,
+                )
+
+
+def _returns_early(call: Call) -> str | None:
+    when, timeout = call.keyword("return_when"), call.keyword("timeout")
+    if when and "FIRST" in when.text:
+        return "when the first one ends"
+    return "at the timeout" if timeout and not is_none(timeout) else None
+
+
+def _spawned_here(project: Project, tasks: Node) -> list[Call]:
+    """Tasks that were handed in belong to the caller."""
+    sources = [
+        *origins(tasks),
+        *(
+            each
+            for name in origins(tasks)
+            if isinstance(name, Name)
+            for added in additions(name)
+            for each in origins(added)
+        ),
+    ]
+    spawns = (
+        queues.handoff(project, each)
+        for each in sources
+        if isinstance(each, Call) and each.scope is tasks.scope
+    )
+    return [
+        each.node
+        for each in spawns
+        if each and each.spec.kind == "task" and not each.spec.supervised
+    ]
+
+
+def _awaited_later(spawn: Call, race: Call) -> bool:
+    names = {last_word(target) for target in assigned_to(spawn)}
+    uses = (use for name in names for use in race.scope.uses(name) if use.start > race.end)
+    return any(
+        is_awaited(use)
+        or ((taker := passed_to(use)) and taker.name in ("gather", "wait", "wait_for"))
+        for use in uses
+    )
+
+
+def _deals_with_the_rest(project: Project, race: Call) -> bool:
+    """The unfinished set is cancelled, waited for or handed on; or a loop waits again until none is left."""
+    for target in assigned_to(race):
+        rest = operands(target, "tuple")[1:] or [target]
+        uses = [use for use in race.scope.uses(last_word(rest[0])) if use is not rest[0]]
+        if any(
+            fates(project, use) - ({"waited"} if passed_to(use) is race else set()) for use in uses
+        ):
+            return True
+    for loop in (each for each in loops_around(race) if each.target is None):
+        leaves = any(
+            isinstance(node, Jump) and node.kind in ("return", "break") for node in loop.body.walk()
+        )
+        if (
+            not leaves
+            or not any(loop.contains(each) for each in _spawned_here(project, race.args[0].value))
+            and not (race.keyword("return_when") and not is_endless(loop))
+        ):
+            return True
+    return False
+
+
+RULE = Rule(
+    code="DL403",
+    name="abandoned-branches",
+    severity="error",
+    scope="any",
+    summary="`asyncio.wait` returns early, and its unfinished tasks are never cancelled.",
+    why=(
+        "`asyncio.wait` cancels nothing, so the losers keep their connections and run on after"
+        " the answer has gone out."
+    ),
+    advice="Cancel the unfinished tasks in a `finally`, or use `deadlines.hedge`.",
+    fix="Unsafe: cancels the unfinished tasks after the wait.",
+    bad="""\
+import asyncio
+
+
+async def fastest(mirrors):
+    tasks = [asyncio.create_task(mirror.fetch()) for mirror in mirrors]
+    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    return done.pop().result()
+""",
+    good="""\
+import asyncio
+
+
+async def fastest(mirrors):
+    tasks = [asyncio.create_task(mirror.fetch()) for mirror in mirrors]
+    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    return done.pop().result()
+""",
+    suspects=suspects,
+    find=find,
+)

@@ -1,0 +1,84 @@
+"""DL404: work that is started and forgotten."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.nodes import (
+    Node,
+)
+from deadline_lint.model import queues
+from deadline_lint.model.waits import joining_block
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for found in queues.handoffs(project, nodes):
+        if (
+            found.spec.kind not in ("task", "pool")
+            or found.spec.supervised
+            or queues.outcome(project, found)
+        ):
+            continue
+        joined = any(
+            joining_block(project, maker) for maker in queues.pool_makers(project, found)
+        ) or any(call.name == "shutdown" for call in found.node.scope.calls)
+        if (
+            not joined
+            and not queues.forwarded_work(found)
+            and not queues.is_durable(project, found)
+        ):
+            what = "task" if found.spec.kind == "task" else "job"
+            yield Hit(
+                found.node,
+                f"this {what} is never awaited or cancelled, and is not declared durable",
+                subject=found,
+            )
+
+
+RULE = Rule(
+    code="DL404",
+    name="abandoned-task",
+    severity="warning",
+    scope="request",
+    summary="A request starts a task or an executor job, and never awaits or cancels it.",
+    why=(
+        "Nothing limits how many pile up, their errors are lost, and a task inherits a deadline"
+        " that was meant for the request."
+    ),
+    advice=(
+        "Await it, or say that it is meant to outlive the request:"
+        " `create_task(deadlines.detached(work()))`."
+    ),
+    fix="Safe: detaches the work, so that it runs as before.",
+    bad="""\
+import asyncio
+
+from fastapi import FastAPI
+
+from shop import send_receipt
+
+app = FastAPI()
+
+
+@app.post("/orders")
+async def place(order: str):
+    asyncio.create_task(send_receipt(order))
+""",
+    good="""\
+import asyncio
+
+import deadlines
+from fastapi import FastAPI
+
+from shop import send_receipt
+
+app = FastAPI()
+
+
+@app.post("/orders")
+async def place(order: str):
+    asyncio.create_task(deadlines.detached(send_receipt(order)))
+""",
+    suspects=queues.suspects,
+    find=find,
+)

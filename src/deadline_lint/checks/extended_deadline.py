@@ -1,0 +1,60 @@
+"""DL104: time left that is made longer."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.nodes import (
+    Node,
+)
+from deadline_lint.model.timed import time_left_suspects, timings
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for wait in timings(project, nodes):
+        if wait.limit.extended:
+            origin = wait.limit.origin
+            evidence = (
+                [(origin, "time left is read here")]
+                if origin and origin.line != wait.node.line
+                else []
+            )
+            yield Hit(
+                wait.node,
+                f"the time left is {wait.limit.extended}, so this can run past the deadline",
+                evidence,
+                subject=wait,
+            )
+
+
+RULE = Rule(
+    code="DL104",
+    name="extended-deadline",
+    severity="error",
+    scope="any",
+    summary="Time left is padded, floored or replaced.",
+    why=(
+        "The wait goes on after the caller has given up, and the deadline grows at every hop"
+        " that does the same."
+    ),
+    advice="Use `min(left, cap)`, and fail at once when nothing is left.",
+    fix="Unsafe: removes the padding, floor or fallback.",
+    bad="""\
+import deadlines
+import requests
+
+
+def stock():
+    return requests.get("https://stock.internal/", timeout=max(3, deadlines.remaining(cap=5)))
+""",
+    good="""\
+import deadlines
+import requests
+
+
+def stock():
+    return requests.get("https://stock.internal/", timeout=deadlines.remaining(cap=5))
+""",
+    suspects=time_left_suspects,
+    find=find,
+)

@@ -1,0 +1,65 @@
+"""DL101: a fixed timeout where the time left should decide."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.nodes import (
+    Node,
+)
+from deadline_lint.model import calls
+from deadline_lint.model.scopes import is_interrupted
+from deadline_lint.model.wording import limit_source, seconds
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for call in calls.outbound_calls(project, nodes):
+        if call.limit.kind == "fixed":
+            whose = {"call": "a fixed", "client": "its client's fixed", "default": "the default"}[
+                call.source
+            ]
+            length = f" of {seconds(call.limit.seconds)}" if call.limit.seconds else ""
+            evidence, cause = limit_source(call)
+            yield Hit(
+                call.node,
+                f"{call.label} has {whose} timeout{length}, whatever time is left",
+                evidence,
+                cause,
+                unless=is_interrupted if call.interruptible else None,
+                subject=call,
+            )
+
+
+RULE = Rule(
+    code="DL101",
+    name="hardcoded-timeout",
+    severity="warning",
+    scope="live",
+    summary="An outbound call has a fixed timeout and no deadline context.",
+    why=(
+        "The call waits its full timeout even when the caller has only milliseconds left, or"
+        " has already gone, so a slow dependency holds workers in every service above it."
+    ),
+    advice=(
+        "Keep the value as a cap and derive the timeout from the time left:"
+        " `timeout=deadlines.remaining(cap=5)`."
+    ),
+    fix="Safe: the old value becomes the cap.",
+    bad="""\
+import requests
+
+
+def stock(item):
+    return requests.get(f"https://stock.internal/{item}", timeout=5)
+""",
+    good="""\
+import deadlines
+import requests
+
+
+def stock(item):
+    return requests.get(f"https://stock.internal/{item}", timeout=deadlines.remaining(cap=5))
+""",
+    suspects=calls.suspects,
+    find=find,
+)

@@ -1,0 +1,67 @@
+"""DL102: a call that can wait forever."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.nodes import (
+    Node,
+)
+from deadline_lint.model import calls
+from deadline_lint.model.scopes import is_interrupted
+from deadline_lint.model.wording import limit_source
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for call in calls.outbound_calls(project, nodes):
+        if call.limit.kind == "unlimited":
+            reason = "has its timeout switched off" if call.limit.origin else "has no timeout"
+            if call.limit.setting:
+                reason = "takes its timeout from a setting that defaults to None"
+            evidence, cause = limit_source(call)
+            yield Hit(
+                call.node,
+                f"{call.label} {reason}, so it can wait forever",
+                evidence,
+                cause,
+                unless=is_interrupted if call.interruptible else None,
+                subject=call,
+            )
+
+
+RULE = Rule(
+    code="DL102",
+    name="missing-timeout",
+    severity="error",
+    scope="any",
+    summary="An outbound call can wait forever.",
+    why=(
+        "One peer that accepts the connection and never answers holds this worker for good, and"
+        " enough of them stop the service."
+    ),
+    advice=(
+        "Pass a timeout: `timeout=deadlines.remaining(cap=5)` in request code, a fixed one in"
+        " scripts and cleanup."
+    ),
+    fix=(
+        "Safe on live code: the call is bounded by the budget. `--default-timeout` adds a cap"
+        " anywhere."
+    ),
+    bad="""\
+import requests
+
+
+def stock(item):
+    return requests.get(f"https://stock.internal/{item}")
+""",
+    good="""\
+import deadlines
+import requests
+
+
+def stock(item):
+    return requests.get(f"https://stock.internal/{item}", timeout=deadlines.remaining(cap=5))
+""",
+    suspects=calls.suspects,
+    find=find,
+)

@@ -1,0 +1,145 @@
+"""DL204: one retry around another."""
+
+import re
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.facts.nodes import (
+    Call,
+    Jump,
+    Loop,
+    Node,
+    words,
+)
+from deadline_lint.model import retries
+from deadline_lint.model.calls import outbound
+from deadline_lint.model.clients import built_in_attempts
+from deadline_lint.model.constants import number
+from deadline_lint.model.descent import Chain, calls_below
+from deadline_lint.model.retry import Retry
+from deadline_lint.model.wording import chain_evidence
+from deadline_lint.project.callees import callees
+from deadline_lint.project.project import Project
+
+_RETRY_COUNT = re.compile(r"(?:max|num)_(?:retries|attempts|tries)|retries")
+
+Inner = tuple[int | None, list[Evidence]]
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for retry in retries.retries(project, nodes):
+        if inner := next(_inner_retries(project, retry), None):
+            attempts, evidence = inner
+            total = "their attempts multiply"
+            if attempts and retry.attempts:
+                total = f"{retry.attempts} x {attempts} = {retry.attempts * attempts} attempts"
+            yield Hit(
+                retry.node,
+                f"this retry is around another: {total}",
+                evidence,
+                place=retry.place,
+                subject=retry,
+            )
+
+
+def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
+    beside = [
+        each
+        for function in retry.functions
+        for each in retries.decorating(project, function)
+        if not retry.decorated or each.node.start > retry.node.start
+    ]
+    inside = [
+        node
+        for node in (
+            *retry.nodes,
+            *(each for function in retry.functions for each in function.nodes),
+        )
+        if isinstance(node, Loop)
+    ]
+    for inner in (*beside, *retries.retries(project, [*inside])):
+        if inner.kind not in ("task", "request"):
+            yield inner.attempts, [(inner.node, "the inner retry")]
+    for call, chain in calls_below(project, retry.nodes, retry.functions):
+        if call.name not in ("sleep", "retry") and len(chain) < 3:
+            for attempts, evidence in _retried_call(project, retry, call, chain):
+                yield attempts, [*chain_evidence(chain), *evidence]
+
+
+def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> Iterator[Inner]:
+    counts = [arg.value for arg in call.args if _RETRY_COUNT.fullmatch(arg.keyword or "")]
+    switched_off = any(
+        number(project, arg.value) in (0, 1)
+        for link in (call, *(each for each, _ in chain))
+        for arg in link.args
+        if _RETRY_COUNT.fullmatch(arg.keyword or "")
+    )
+    if switched_off:
+        return
+    if (found := outbound(project, call)) and not found.inner:
+        attempts, setting = built_in_attempts(project, call, found.target, found.spec)
+        if attempts and attempts > 1:
+            yield (
+                attempts,
+                [
+                    (call, f"the client sends this up to {attempts} times"),
+                    *([(setting, "set here")] if setting else []),
+                ],
+            )
+    for callee in callees(project, call):
+        loops: list[Node] = [node for node in callee.nodes if isinstance(node, Loop)]
+        for inner in (*retries.decorating(project, callee), *retries.retries(project, loops)):
+            if inner.node is not retry.node and inner.kind not in ("task", "request"):
+                yield (
+                    inner.attempts,
+                    [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
+                )
+    if (
+        not chain
+        and isinstance(retry.node, Loop)
+        and any(words(count) & words(retry.node.source) for count in counts)
+        and not (
+            call.name in ("warning", "debug", "info")
+            or isinstance(call.parent, Jump)
+            and call.parent.kind == "raise"
+        )
+    ):
+        yield None, [(call, "this call is given the same count for retries of its own")]
+
+
+RULE = Rule(
+    code="DL204",
+    name="nested-retry",
+    severity="warning",
+    scope="any",
+    summary="A retry is around another, a client's built-in one included.",
+    why=(
+        "The attempts multiply, so a struggling service gets many times the calls that either"
+        " retry allows."
+    ),
+    advice="Retry at one level only: switch the inner retries off, or drop the outer one.",
+    bad="""\
+import openai
+import tenacity
+
+CLIENT = openai.OpenAI()
+
+
+@tenacity.retry(stop=tenacity.stop_after_attempt(4))
+def answer(chat):
+    return CLIENT.chat.completions.create(model="small", messages=chat)
+""",
+    good="""\
+import openai
+import tenacity
+
+CLIENT = openai.OpenAI(max_retries=0)
+
+
+@tenacity.retry(stop=tenacity.stop_after_attempt(4))
+def answer(chat):
+    return CLIENT.chat.completions.create(model="small", messages=chat)
+""",
+    suspects=retries.suspects,
+    find=find,
+)

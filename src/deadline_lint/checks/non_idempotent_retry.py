@@ -1,0 +1,246 @@
+"""DL201: a retry that can do something twice."""
+
+import re
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.facts.arguments import passed
+from deadline_lint.facts.flow import (
+    exclusive,
+    origins,
+)
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import (
+    Call,
+    Const,
+    Def,
+    Node,
+    dotted,
+)
+from deadline_lint.facts.scopes import Scope, scope_of
+from deadline_lint.model import retries
+from deadline_lint.model.calls import outbound_calls
+from deadline_lint.model.constants import literals, strings
+from deadline_lint.model.declarations import is_declared
+from deadline_lint.model.descent import Chain, calls_below
+from deadline_lint.model.effects import (
+    WRITING_METHODS,
+    Effect,
+    effect_of,
+    fresh_parts,
+    is_key_name,
+    keys_of,
+)
+from deadline_lint.model.handlers import handler_of
+from deadline_lint.model.resending import can_resend, only_rejections
+from deadline_lint.model.retry import Retry
+from deadline_lint.model.wording import chain_evidence
+from deadline_lint.project.callees import functions
+from deadline_lint.project.callers import given_for
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import (
+    has_role,
+    libraries,
+)
+from deadline_lint.source.search import WORD
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    own = [
+        each
+        for node in nodes
+        if isinstance(node, Def) and node.kind == "def"
+        for each in retries.decorating(project, scope_of(node))
+        if not each.policy
+    ]
+    for retry in (*retries.retries(project, nodes), *own):
+        declared = is_declared(project, "idempotent", retry.node) or is_declared(
+            project, "idempotent", retry.decorated or retry.node.scope
+        )
+        if not declared and not only_rejections(project, retry):
+            found = (
+                _transport(project, retry)
+                if retry.kind == "transport"
+                else _handler(project, retry) or _repeated(project, retry)
+            )
+            if found:
+                what, evidence = found
+                yield Hit(
+                    retry.node,
+                    f"this retry can repeat {what}, {retry.times}",
+                    evidence,
+                    place=retry.place,
+                    subject=retry,
+                )
+
+
+def _transport(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
+    assert retry.policy is not None and isinstance(retry.node, Call)
+    for given in (
+        each for argument in retry.policy.methods for each in passed(retry.node, argument).values
+    ):
+        everything = any(
+            isinstance(each, Const) and not each.value for each in literals(project, given)
+        )
+        methods = {
+            text.upper() for each in origins(given) for text in strings(project, each)
+        } & WRITING_METHODS
+        if (everything or methods) and not _sets_a_key(project, retry.node.scope.module):
+            return (
+                f"{'any request, POST included,' if everything else f'a {max(methods)}'} with no idempotency key",
+                [(given, "the methods that it repeats")],
+            )
+    return None
+
+
+def _sets_a_key(project: Project, module: Module) -> bool:
+    """A transport resends the same headers, so a key set anywhere near it is stable."""
+    quoted = re.findall(r"""["']([\w-]+)["']\s*[\]:,]""", module.text)
+    constants = [word for word in WORD.findall(module.code) if word.isupper()]
+    return any(is_key_name(project, word.removesuffix("_HEADER")) for word in {*quoted, *constants})
+
+
+def _handler(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
+    handler = retry.decorated and handler_of(project, retry.decorated)
+    if (
+        handler
+        and (methods := WRITING_METHODS.intersection(handler.methods))
+        and not re.search(
+            "(?i)idempoten",
+            handler.function.module.text[handler.function.start : handler.function.end],
+        )
+    ):
+        # A retry that is applied after the route was registered never runs.
+        if (
+            handler.declaration is None
+            or handler.declaration.start < retry.node.start
+            or handler.declaration.parent is not retry.node.parent
+        ):
+            return f"a whole {max(methods)} handler", []
+    return None
+
+
+def _repeated(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
+    given = [
+        each for param in retries.repeated_parameters(retry) for each in given_for(project, param)
+    ]
+    for argument in given:
+        if general := _library_call_passed(project, argument):
+            return general, [(argument, "this is passed in to be repeated")]
+    repeated = [
+        *retry.functions,
+        *(each.scope for argument in given for each in functions(project, argument)),
+    ]
+    for call, chain in calls_below(project, retry.nodes, repeated):
+        effect = effect_of(project, call, chain) or _committed_insert(project, call, chain)
+        if (
+            effect
+            and not is_declared(project, "idempotent", call.scope)
+            and can_resend(project, retry, effect)
+        ):
+            keys = list(keys_of(project, effect))
+            unstable = [
+                key
+                for key, value in keys
+                if value
+                and any(
+                    _runs_each_attempt(retry, effect, repeated, each)
+                    for each in fresh_parts(project, value)
+                )
+            ]
+            evidence = [*chain_evidence(chain), (call, f"{effect.what} is sent here")]
+            if not keys:
+                return f"{effect.what} with no idempotency key", evidence
+            if len(unstable) == len(keys):
+                return f"{effect.what} with a key that is new on each attempt", [
+                    *evidence,
+                    (unstable[0], "the key"),
+                ]
+    return None
+
+
+def _library_call_passed(project: Project, argument: Node) -> str | None:
+    for value in libraries(project, argument):
+        spec = project.catalog.calls.get(value.name)
+        verb = value.name.rpartition(".")[2].upper()
+        if (
+            spec
+            and spec.effect == "by-method"
+            and (verb in WRITING_METHODS or not (spec.url or spec.method))
+        ):
+            return f"{f'a {verb}' if spec.url else 'any request, POST included,'} with no idempotency key"
+    return None
+
+
+def _committed_insert(project: Project, call: Call, chain: Chain) -> Effect | None:
+    """A row that is stored for good, before a later step of the same attempt that can fail."""
+    calls = call.scope.calls
+    stored = call.name == "commit" and any(
+        each.name in ("add", "add_all")
+        and each.end < call.start
+        and dotted(each.func).rpartition(".")[0] == dotted(call.func).rpartition(".")[0]
+        for each in calls
+    )
+    if stored or (has_role(project, call.func, "insert") and "atomic" not in call.scope.code):
+        if any(
+            outbound_calls(
+                project,
+                [each for each in calls if each.start > call.end and not exclusive(call, each)],
+            )
+        ):
+            return Effect(call, chain, "a committed insert")
+    return None
+
+
+def _runs_each_attempt(retry: Retry, effect: Effect, repeated: list[Scope], node: Node) -> bool:
+    return node in retry.nodes or node.scope in (
+        *repeated,
+        *(function for _, function in effect.chain),
+    )
+
+
+RULE = Rule(
+    code="DL201",
+    name="non-idempotent-retry",
+    severity="error",
+    scope="any",
+    summary="A retry repeats an effect with no key that is stable across attempts.",
+    why=(
+        "A timeout or a dropped connection does not mean that the first attempt failed, so the"
+        " charge, message or row can be made twice."
+    ),
+    advice=(
+        "Make an idempotency key once, outside the retry, and send it with every attempt; or"
+        " retry only errors that prove that nothing was sent. If repeating is harmless, say so"
+        " with `# deadline: idempotent`."
+    ),
+    bad="""\
+import requests
+
+
+def charge(order, timeout):
+    for _ in range(3):
+        try:
+            return requests.post("https://pay.internal/charges", json=order, timeout=timeout)
+        except requests.Timeout:
+            continue
+""",
+    good="""\
+import uuid
+
+import requests
+
+
+def charge(order, timeout):
+    key = {"Idempotency-Key": str(uuid.uuid4())}
+    for _ in range(3):
+        try:
+            return requests.post(
+                "https://pay.internal/charges", json=order, headers=key, timeout=timeout
+            )
+        except requests.Timeout:
+            continue
+""",
+    suspects=retries.suspects,
+    find=find,
+)

@@ -1,0 +1,98 @@
+"""DL205: a retry of failures that will not go away."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.flow import (
+    handlers_around,
+)
+from deadline_lint.facts.nodes import (
+    Attr,
+    Call,
+    If,
+    Node,
+)
+from deadline_lint.model import retries
+from deadline_lint.model.errors import EVERYTHING, EXCEPTION, covers
+from deadline_lint.model.retry import Retry
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for retry in retries.retries(project, nodes):
+        failures = retry.failures
+        if failures.filters or retry.kind == "transport":
+            continue
+        if {EXCEPTION, EVERYTHING} & {*failures.errors}:
+            yield Hit(
+                retry.node,
+                "every exception is retried, permanent failures included",
+                place=retry.place,
+                subject=retry,
+            )
+        elif check := _raises_for_any_status(project, retry):
+            yield Hit(
+                retry.node,
+                "every HTTP error is retried, 400, 401 and 404 included",
+                [(check, "this raises for them all")],
+                place=retry.place,
+                subject=retry,
+            )
+
+
+def _raises_for_any_status(project: Project, retry: Retry) -> Call | None:
+    """A `raise_for_status()` that no test of the status comes before, whose error is retried."""
+    attempt = [*retry.nodes, *(node for function in retry.functions for node in function.nodes)]
+    if any(
+        isinstance(node, Attr)
+        and node.attr in ("status_code", "status")
+        and any(isinstance(outer, If) for outer in node.ancestors())
+        for node in attempt
+    ):
+        return None
+    check = next(
+        (node for node in attempt if isinstance(node, Call) and node.name == "raise_for_status"),
+        None,
+    )
+    if check is None or (retry.kind != "loop" and any(handlers_around(check))):
+        return None
+    errors = project.catalog.role("permanent-error").names
+    retried = [name for name in retry.failures.errors if not name.startswith("builtins.")]
+    return check if any(covers(project, retried, error) for error in errors) else None
+
+
+RULE = Rule(
+    code="DL205",
+    name="retry-on-any-error",
+    severity="warning",
+    scope="any",
+    summary="Permanent failures are retried too.",
+    why=(
+        "A bad request, a refused login or a bug fails the same way every time, so each retry"
+        " only adds delay and load."
+    ),
+    advice="Retry only the errors that can pass: timeouts, lost connections, 429 and 5xx.",
+    bad="""\
+import requests
+import tenacity
+
+
+@tenacity.retry(stop=tenacity.stop_after_attempt(3))
+def stock(timeout):
+    return requests.get("https://stock.internal/", timeout=timeout)
+""",
+    good="""\
+import requests
+import tenacity
+
+
+@tenacity.retry(
+    stop=tenacity.stop_after_attempt(3),
+    retry=tenacity.retry_if_exception_type(requests.ConnectionError),
+)
+def stock(timeout):
+    return requests.get("https://stock.internal/", timeout=timeout)
+""",
+    suspects=retries.suspects,
+    find=find,
+)

@@ -1,0 +1,169 @@
+"""DL103: one total timeout, spent more than once."""
+
+import re
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.flow import (
+    exclusive,
+    exits,
+    handlers_around,
+    loops_around,
+    passed_to,
+    reaching,
+)
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import (
+    Comp,
+    Item,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    is_op,
+    last_word,
+)
+from deadline_lint.facts.scopes import function_of
+from deadline_lint.model.carriers import words_of
+from deadline_lint.model.retries import retry_at
+from deadline_lint.model.suspects import function_code
+from deadline_lint.model.timed import Timing, timings
+from deadline_lint.project.project import Project
+
+# A parameter is a total by its name. `read_timeout`, `interval` and the like are not.
+_TOTAL = re.compile(
+    r"(?:total_|overall_|max_)?(?:timeout|wait|budget|time_limit)(?:_(?:s|sec|secs|seconds|ms))?"
+)
+_PASSED_ON = re.compile(
+    r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"
+)
+
+
+def suspects(project: Project, module: Module) -> Iterator[int]:
+    if words_of(project, module) & {"timeout", "wait_for", "wait", "join"}:
+        for found in _PASSED_ON.finditer(module.code):
+            code = function_code(module, found.start())
+            if len(_PASSED_ON.findall(code)) > 1 or "for " in code or "while " in code:
+                yield found.start()
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    earlier: dict[Node, list[Timing]] = {}
+    for wait in timings(project, nodes):
+        total = _total(wait)
+        if total is None or any(is_op(node, "yield") for node in nodes):
+            continue
+        name = f"`{wait.value.text}`"
+        others = [
+            each for each in earlier.setdefault(total, []) if _runs_before(each.node, wait.node)
+        ]
+        earlier[total].append(wait)
+        if any(_encloses(each.node, wait.node) for each in earlier[total][:-1]):
+            continue
+        if others:
+            yield Hit(
+                wait.node,
+                f"{name} is given in full again, after an earlier wait may have spent it",
+                [(others[0].node, "the earlier wait")],
+                subject=wait,
+            )
+        elif loop := _repeating(project, wait, total):
+            yield Hit(
+                wait.node,
+                f"{name} is given in full to each turn of a loop",
+                [(loop, "the loop")],
+                subject=wait,
+            )
+
+
+def _total(wait: Timing) -> Node | None:
+    """The parameter, or the one reading of time left, that the wait gets whole."""
+    bindings = reaching(wait.value) if isinstance(wait.value, Name) else []
+    if not bindings or any(
+        binding.kind == "update" or binding.node.scope is not wait.node.scope
+        for binding in bindings
+    ):
+        return None
+    if wait.limit.kind == "derived" and len(bindings) == 1:
+        return bindings[0].node
+    param = wait.limit.param
+    is_total = (
+        param
+        and _TOTAL.fullmatch(param.name)
+        and not wait.limit.scaled
+        and function_of(param) is wait.node.scope
+    )
+    return param if is_total and last_word(wait.value) == param.name else None  # type: ignore[union-attr]
+
+
+def _runs_before(first: Node, second: Node) -> bool:
+    together = passed_to(first) is not None and passed_to(first) is passed_to(second)
+    return (
+        first.end <= second.start
+        and not exclusive(first, second)
+        and not together
+        and not _is_returned(first, second)
+    )
+
+
+def _is_returned(first: Node, second: Node) -> bool:
+    """Whether `second` is only reached when `first` fails, or not at all."""
+    jump = next((outer for outer in first.ancestors() if isinstance(outer, Jump)), None)
+    return jump is not None and not jump.contains(second) and not any(handlers_around(first))
+
+
+def _encloses(scope: Node, inner: Node) -> bool:
+    block = scope.parent.parent if isinstance(scope.parent, Item) else scope
+    return (
+        block is not None
+        and block.contains(inner)
+        and (
+            scope.contains(inner)
+            or "timeout" in getattr(scope, "name", "")
+            or "after" in getattr(scope, "name", "")
+        )
+    )
+
+
+def _repeating(project: Project, wait: Timing, total: Node) -> Loop | None:
+    for loop in loops_around(wait.node):
+        concurrent = isinstance(loop.parent, Comp) and wait.deferred
+        if loop.contains(total) or concurrent or wait.deferred:
+            continue
+        # In a loop that serves until it is stopped, the timeout is how long to sit idle.
+        if loop.target is not None or wait.outbound or retry_at(project, loop):
+            if not loop.body.statements or exits(loop.body.statements) & {"next", "continue"}:
+                return loop
+    return None
+
+
+RULE = Rule(
+    code="DL103",
+    name="reused-timeout",
+    severity="warning",
+    scope="live",
+    summary=("One total timeout is given in full to sequential waits, or to each turn of a loop."),
+    why="The caller asked for an answer within one timeout, and can be kept for several.",
+    advice="Turn the timeout into a deadline once, and give each wait what is left of it.",
+    fix="Unsafe: each wait gets what is left of the total.",
+    bad="""\
+import requests
+
+
+def quote(timeout):
+    item = requests.get("https://stock.internal/", timeout=timeout)
+    return item, requests.get("https://price.internal/", timeout=timeout)
+""",
+    good="""\
+import deadlines
+import requests
+
+
+def quote(timeout):
+    with deadlines.within(timeout):
+        item = requests.get("https://stock.internal/", timeout=deadlines.remaining())
+        return item, requests.get("https://price.internal/", timeout=deadlines.remaining())
+""",
+    suspects=suspects,
+    find=find,
+)

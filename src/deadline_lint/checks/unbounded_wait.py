@@ -1,0 +1,94 @@
+"""DL303: waiting for queued work with no limit."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.flow import (
+    is_awaited,
+    loops_around,
+)
+from deadline_lint.facts.nodes import (
+    Call,
+    Jump,
+    Node,
+    is_op,
+)
+from deadline_lint.model import queues
+from deadline_lint.model.scopes import is_interrupted
+from deadline_lint.model.waits import is_finished, waitings
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for wait in waitings(project, nodes):
+        if (
+            wait.spec.queued
+            and wait.limit.kind == "unlimited"
+            and not is_finished(project, wait)
+            and not _is_idle(wait.node, wait.spec.asynchronous)
+        ):
+            message = f"`{wait.node.name}()` waits for queued work with no limit"
+            yield Hit(
+                wait.node,
+                message,
+                unless=is_interrupted if wait.spec.asynchronous else None,
+                subject=wait,
+            )
+
+
+def _is_idle(node: Call, asynchronous: bool) -> bool:
+    """A coroutine that is only made here, or a stream or worker waiting for its next item."""
+    if asynchronous and not is_awaited(node):
+        return True
+    serves = any(loop.target is None for loop in loops_around(node)) and node.name == "get"
+    return serves and (
+        any(is_op(each, "yield") for each in node.scope.nodes)
+        or not any(
+            isinstance(each, Jump) and each.kind == "return" and each.value
+            for each in node.scope.nodes
+        )
+    )
+
+
+RULE = Rule(
+    code="DL303",
+    name="unbounded-wait",
+    severity="error",
+    scope="request",
+    summary="A request waits for queued work with no limit.",
+    why=(
+        "When the pool is saturated or the worker has died, the request waits forever and keeps"
+        " its own worker too."
+    ),
+    advice="Give the wait what is left: `result(timeout=deadlines.remaining())`.",
+    fix="Safe: the wait is bounded by the budget.",
+    bad="""\
+from concurrent.futures import ThreadPoolExecutor
+
+from flask import Flask
+
+app = Flask(__name__)
+POOL = ThreadPoolExecutor(4)
+
+
+@app.post("/reports")
+def report():
+    return POOL.submit(sorted, "work").result()
+""",
+    good="""\
+from concurrent.futures import ThreadPoolExecutor
+
+import deadlines
+from flask import Flask
+
+app = Flask(__name__)
+POOL = ThreadPoolExecutor(4)
+
+
+@app.post("/reports")
+def report():
+    return POOL.submit(sorted, "work").result(timeout=deadlines.remaining(cap=5))
+""",
+    suspects=queues.suspects,
+    find=find,
+)

@@ -1,0 +1,98 @@
+"""DL301: queueing work that may have no time to run."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.facts.nodes import (
+    Node,
+)
+from deadline_lint.model import queues
+from deadline_lint.model.local_work import is_local_work
+from deadline_lint.model.offline import in_cleanup
+from deadline_lint.model.scopes import is_checked, is_interrupted
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for found in queues.handoffs(project, nodes):
+        if found.spec.kind == "task" or queues.forwarded_work(found) or in_cleanup(found.node):
+            continue
+        if found.spec.kind == "queue":
+            fault = (
+                queues.is_bounded_put(project, found)
+                and queues.own_limit(project, found.node, found.spec).kind != "derived"
+            )
+            message = "this put can block on a full queue, with no check that time is left"
+        else:
+            fault = (
+                "waited" in queues.outcome(project, found)
+                and not queues.is_private(project, found)
+                and not is_local_work(project, found.work)
+            )
+            message = f"work is queued on a shared {found.spec.kind} and waited for, with no check that time is left"
+        if (
+            fault
+            and not (found.inner and _is_covered(project, found.innermost.node))
+            and not queues.is_durable(project, found)
+        ):
+            makers = queues.pool_makers(project, found) if found.spec.kind != "broker" else []
+            evidence: list[Evidence] = [
+                (maker, f"the {found.spec.kind} is made here") for maker in makers[:1]
+            ]
+            yield Hit(found.node, message, evidence, unless=_is_covered, subject=found)
+
+
+def _is_covered(project: Project, node: Node) -> bool:
+    return (
+        in_cleanup(node)
+        or is_checked(project, node)
+        or (is_interrupted(project, node) and node.scope.node.is_async)
+    )
+
+
+RULE = Rule(
+    code="DL301",
+    name="unchecked-enqueue",
+    severity="warning",
+    scope="request",
+    summary="A request queues work and waits for it, with no budget check on the way.",
+    why=(
+        "Under load the queue fills with work for callers who have already left, and the"
+        " requests that could still succeed wait behind it."
+    ),
+    advice=(
+        "Call `deadlines.check()` before the enqueue, with `need=` if you know how long the"
+        " work takes."
+    ),
+    fix="Safe: adds the check.",
+    bad="""\
+from concurrent.futures import ThreadPoolExecutor
+
+from flask import Flask
+
+app = Flask(__name__)
+POOL = ThreadPoolExecutor(4)
+
+
+@app.post("/reports")
+def report():
+    return POOL.submit(sorted, "work").result(timeout=5)
+""",
+    good="""\
+from concurrent.futures import ThreadPoolExecutor
+
+import deadlines
+from flask import Flask
+
+app = Flask(__name__)
+POOL = ThreadPoolExecutor(4)
+
+
+@app.post("/reports")
+def report():
+    deadlines.check()
+    return POOL.submit(sorted, "work").result(timeout=5)
+""",
+    suspects=queues.suspects,
+    find=find,
+)

@@ -1,0 +1,85 @@
+"""DL302: a job that outlives its request, and nobody said that it should."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.facts.nodes import (
+    Node,
+)
+from deadline_lint.model import queues
+from deadline_lint.model.scopes import is_checked
+from deadline_lint.project.project import Project
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for found in queues.handoffs(project, nodes):
+        if (
+            found.spec.kind == "broker"
+            and "waited" not in queues.outcome(project, found)
+            and not queues.is_durable(project, found)
+        ):
+            task = found.target.owner if found.target else None
+            evidence: list[Evidence] = (
+                [(task.node, "the task")] if task and task.kind == "function" else []
+            )
+            message = "a job is handed to the broker, neither checked against the budget nor declared durable"
+            yield Hit(
+                found.node,
+                message,
+                evidence,
+                next(iter(evidence), None),
+                unless=is_checked,
+                subject=found,
+            )
+
+
+RULE = Rule(
+    code="DL302",
+    name="undeclared-job",
+    severity="warning",
+    scope="request",
+    summary="A request hands a job to a broker, neither checked nor declared durable.",
+    why=(
+        "Either the job must run even if the request fails, or it is wasted once the caller has"
+        " gone, and the code does not say which."
+    ),
+    advice=(
+        "If it must run, mark the hand-off or the task `# deadline: durable`, or use"
+        " `deadlines.detached()` or a commit hook (which gives ordering, not delivery). If not,"
+        " call `deadlines.check()` first."
+    ),
+    bad="""\
+from celery import shared_task
+from flask import Flask
+
+app = Flask(__name__)
+
+
+@shared_task
+def send_receipt(order): ...
+
+
+@app.post("/orders/<order>")
+def place(order):
+    send_receipt.delay(order)
+    return "", 202
+""",
+    good="""\
+from celery import shared_task
+from flask import Flask
+
+app = Flask(__name__)
+
+
+@shared_task
+def send_receipt(order): ...
+
+
+@app.post("/orders/<order>")
+def place(order):
+    send_receipt.delay(order)  # deadline: durable
+    return "", 202
+""",
+    suspects=queues.suspects,
+    find=find,
+)

@@ -1,0 +1,162 @@
+"""The one entry that every host calls."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import msgpack
+
+from deadline_lint.analysis import faults_in, unanalysed
+from deadline_lint.config import find_root
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.module import Module
+from deadline_lint.findings import Finding, Report
+from deadline_lint.model.handlers import handlers_in
+from deadline_lint.project.cache import digest
+from deadline_lint.project.project import Project
+from deadline_lint.selection import (
+    Options,
+    Selection,
+    codes_for,
+    locate,
+    open_project,
+    select_files,
+)
+from deadline_lint.workers import Job, run_all
+
+__all__ = ["Options", "check", "check_buffer", "map_files"]
+
+T = TypeVar("T")
+Progress = Callable[[int, int], None]
+
+# A plugin's host checks file after file. After a pause, as in an editor, files may have changed.
+_FRESH_SECONDS = 2.0
+_open_projects: dict[Path, tuple[Project, float]] = {}
+
+
+def check(
+    paths: Sequence[Path],
+    options: Options = Options(),
+    *,
+    buffers: Mapping[Path, bytes] = {},
+    progress: Progress | None = None,  # noqa: B008
+) -> Report:
+    selections = select_files(paths, options, buffers)
+    advance = _counter(selections, progress)
+    report = Report([], [], 0, [])
+    for selection in selections:
+        part = _remembered_report(selection, options, advance)
+        report.findings += part.findings
+        report.files += part.files
+        report.handlers += part.handlers
+        report.unanalysed += part.unanalysed
+    report.findings.sort(key=lambda each: (each.path, each.line, each.column, each.code))
+    return report
+
+
+def check_buffer(path: Path, text: str) -> list[Finding]:
+    """The findings for one file as its host has it, those under `# noqa` included."""
+    path, options = locate(path), Options(with_fixes=False, jobs=1)
+    root = find_root(path.parent)
+    relative = path.relative_to(root).as_posix()
+    project, used = _open_projects.get(root, (None, 0.0))
+    if project is None or time.monotonic() - used > _FRESH_SECONDS:
+        project = open_project(root, options)
+    saved = project.module(relative)
+    current = (
+        project
+        if saved and saved.text.rstrip() == text.rstrip()
+        else open_project(root, options, {relative: text})
+    )
+    files = set() if project.excluded.match(relative) else {relative}
+    findings = _report(Selection(current, files), options, lambda _: None).findings
+    _open_projects[root] = (project, time.monotonic())
+    return findings
+
+
+def map_files(
+    paths: Sequence[Path],
+    options: Options,
+    job: Job[list[T]],
+    progress: Progress | None = None,
+    unread: list[Finding] | None = None,
+) -> list[T]:
+    """The results of `job` for each file, in order. Files that it could not read go to `unread`."""
+    selections = select_files(paths, options)
+    advance, found = _counter(selections, progress), []
+    for selection in selections:
+        project = selection.project
+        for path, result in run_all(project, job, sorted(selection.files), options.jobs):
+            advance(1)
+            if not isinstance(result, UnreadableSource):
+                found.append((str(project.root / path), result))
+            elif unread is not None:
+                unread.append(unanalysed(str(project.root / path), result))
+    return [each for _, results in sorted(found, key=lambda pair: pair[0]) for each in results]
+
+
+def _counter(selections: list[Selection], progress: Progress | None) -> Callable[[int], None]:
+    total, done = sum(len(selection.files) for selection in selections), 0
+
+    def advance(files: int) -> None:
+        nonlocal done
+        done += files
+        if progress:
+            progress(done, total)
+
+    return advance
+
+
+def _remembered_report(
+    selection: Selection, options: Options, advance: Callable[[int], None]
+) -> Report:
+    """The last answer to the same question stands for as long as no file has changed."""
+    project = selection.project
+    asked = repr(
+        (sorted(selection.files), options.select, options.ignore, options.with_fixes)
+    ).encode()
+    state = digest(
+        asked, repr((str(project.root), project.index.digests, selection.unreadable)).encode()
+    ).encode()
+    name = f"report-{digest(asked)[0]}"  # a few slots, so that the cache does not grow
+    stored = project.cache.get(name)
+    if stored and stored.startswith(state):
+        advance(len(selection.files))
+        return msgpack.decode(stored[len(state) :], type=Report)
+    report = _report(selection, options, advance)
+    report.findings = [finding for finding in report.findings if not finding.noqa]
+    if not project.unsettled and not report.unanalysed and all(map(project.has, selection.files)):
+        with suppress(UnicodeError):  # a file name that is not text
+            project.cache.put(name, state + msgpack.encode(report))
+    return report
+
+
+def _report(selection: Selection, options: Options, advance: Callable[[int], None]) -> Report:
+    project, paths = selection.project, sorted(selection.files)
+    report = Report([], [str(project.root / path) for path in paths], 0, [])
+    failed = {folder: UnreadableSource(cause) for folder, cause in selection.unreadable.items()}
+    for path, result in run_all(project, partial(_check_file, options), paths, options.jobs):
+        advance(1)
+        if isinstance(result, UnreadableSource):
+            failed[path] = result
+        else:
+            report.findings += result[0]
+            report.handlers += result[1]
+    for path, error in sorted(failed.items()):
+        report.unanalysed.append(str(project.root / path))
+        if "DL001" in codes_for(project, options, path):
+            module = project.module(path)
+            report.findings.append(
+                unanalysed(
+                    report.unanalysed[-1], error, module.lines.text_of(error.line) if module else ""
+                )
+            )
+    return report
+
+
+def _check_file(options: Options, project: Project, module: Module) -> tuple[list[Finding], int]:
+    faults = faults_in(project, module, codes_for(project, options, module.path))
+    return [fault.finding for fault in faults], len(handlers_in(project, module))

@@ -1,0 +1,96 @@
+"""One source file, and the parts of it that have been parsed."""
+
+from functools import cached_property
+
+from msgspec import msgpack
+
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.nodes import Attr, Def, Name, Node, Stmt
+from deadline_lint.facts.scopes import Scope, scope_of
+from deadline_lint.source.limits import check_depth
+from deadline_lint.source.outline import Block, Masked, bracket_balance, mask, outline
+from deadline_lint.source.text import Lines
+
+_STATEMENTS = msgpack.Decoder(list[Stmt])
+
+
+class Module:
+    """`parts` holds what was parsed, encoded, and may come from the cache."""
+
+    def __init__(
+        self, path: str, text: str, parts: dict[str, bytes], *, sliced: bool = True
+    ) -> None:
+        self.path = path
+        self.text = text if text.endswith("\n") else text + "\n"
+        self.lines = Lines(self.text)
+        self.parts = parts
+        self.changed = False
+        self._sliced = sliced
+        self.scope = Scope(self, None, Block(0, len(self.text)))
+
+    def __repr__(self) -> str:
+        return f"<{self.path}>"
+
+    @cached_property
+    def masked(self) -> Masked:
+        return mask(self.text)
+
+    @cached_property
+    def code(self) -> str:
+        """The text with comments and strings blanked, for searching."""
+        return self.masked.code if self.masked.reliable else self.text
+
+    def top_blocks(self) -> list[Block]:
+        end = len(self.text)
+        if self._sliced and self.masked.reliable and not bracket_balance(self.code, 0, end):
+            return outline(self.code, 0, end)
+        return [Block(0, end)]
+
+    def read(self, start: int, end: int, header: bool = False) -> list[Stmt]:
+        """Parse a part, or raise `UnreadableSource`."""
+        key = f"{start}:{end}:{header:d}"
+        if key in self.parts:
+            return _STATEMENTS.decode(self.parts[key])
+        from deadline_lint.facts.parsing import parse_part
+
+        check_depth(self.masked.code, start, end)
+        statements = parse_part(self.text, start, end, header=header)
+        try:
+            self.remember(key, msgpack.encode(statements))
+        except RecursionError:  # deeper than this Python's C stack allows, so it is not cached
+            pass
+        return statements
+
+    def parse(self, start: int, end: int, header: bool = False) -> list[Stmt]:
+        """As `read`, but a broken part tells nothing. Its file gets DL001 when it is checked."""
+        try:
+            return self.read(start, end, header)
+        except UnreadableSource:
+            return []
+
+    def remember(self, key: str, data: bytes) -> None:
+        self.parts[key] = data
+        self.changed = True
+
+    def node_at(self, offset: int, word: str) -> Node | None:
+        """The name or attribute that spells `word` at `offset`."""
+        scope = self.scope.scope_at(offset)
+        statements, end = scope.statements_at(offset), offset + len(word)
+        if not scope.blocks and statements and statements[0].scope is scope:
+            for node in scope.uses(word):
+                if node.end == end:
+                    return node
+        return _find(statements, offset, end)
+
+
+def _find(statements: list[Stmt], start: int, end: int) -> Node | None:
+    stack: list[Node] = [*statements]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Def):
+            stack += [*node.children(), *(scope_of(node).body if node.kind == "lambda" else ())]
+        elif node.start <= start and end <= node.end:
+            if isinstance(node, Name | Attr) and node.end == end:
+                return node
+            stack += node.children()
+    return None

@@ -1,0 +1,188 @@
+"""The ways in which catching a cancellation is harmless."""
+
+from deadline_lint.facts.flow import exits, following, guards, is_awaited, loops_around, origins
+from deadline_lint.facts.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Handler,
+    If,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Stmt,
+    Try,
+    With,
+    dotted,
+    is_op,
+    last_word,
+    operands,
+    words,
+)
+from deadline_lint.model.handlers import handler_of
+from deadline_lint.project.callees import functions
+from deadline_lint.project.callers import uses
+from deadline_lint.project.project import Project
+
+# A test with one of these tells the task's own cancellation from any other.
+_TELLS_APART = frozenset(
+    {
+        "cancelling",
+        "cancelled",
+        "current_task",
+        "uncancel",
+        "isinstance",
+        "issubclass",
+        "cancelled_caught",
+        "cancel_called",
+        "done",
+    }
+)
+_ENDS_PROCESS = frozenset({"exit", "_exit"})
+_MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
+
+
+def is_passed_on(project: Project, clause: Handler) -> bool:
+    """Whether every path through the clause raises, now or later."""
+    statements = clause.body.statements
+    if exits(statements) == {"raise"} or any(
+        isinstance(each, Call) and each.name in _ENDS_PROCESS for each in statements
+    ):
+        return True
+    nodes = list(clause.body.walk())
+    raises = [node for node in nodes if isinstance(node, Jump) and node.kind == "raise"]
+    if any(
+        words(each) & _TELLS_APART
+        for jump in raises
+        for test, _ in guards(jump, clause)
+        for each in origins(test, 2)
+    ):
+        return True
+    calls = [node for node in nodes if isinstance(node, Call)]
+    if any(
+        exits(each.scope.body) == {"raise"}
+        for call in calls
+        if call in statements
+        for each in functions(project, call.func)
+    ):
+        return True
+    if any(
+        call.name in ("set_exception", "throw", "athrow", "__aexit__", "reraise")
+        or (call.name == "cancel" and "current_task" in words(call))
+        for call in calls
+    ):
+        return True
+    return _is_raised_later(clause, nodes, calls)
+
+
+def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> bool:
+    """The clause sets a flag or keeps the error, and a later `raise` depends on that."""
+    kept = {
+        last_word(target) for node in nodes if isinstance(node, Assign) for target in node.targets
+    }
+    kept |= {
+        last_word(call.func.value)
+        for call in calls
+        if isinstance(call.func, Attr) and call.name in ("append", "add")
+    }
+    kept.discard("")
+    assert clause.parent is not None
+    later = [
+        *following(clause.parent),
+        *getattr(clause.parent, "finalbody").statements,
+        *loops_around(clause),
+    ]  # noqa: B009
+    for jump in (
+        node
+        for each in later
+        for node in each.walk()
+        if isinstance(node, Jump) and node.kind == "raise" and not clause.contains(node)
+    ):
+        raised = {last_word(each) for each in origins(jump.value, 2)} if jump.value else set()
+        tested = {
+            word
+            for outer in jump.ancestors()
+            if isinstance(outer, If)
+            for word in words(outer.test)
+        }
+        if kept & raised or (kept & tested and (not jump.value or "CancelledError" in raised)):
+            return True
+    return False
+
+
+def passes_on_later(statement: Node) -> bool:
+    """Whether this is cleanup inside a handler that raises once it is done."""
+    return any(
+        isinstance(outer, Handler) and exits(outer.body.statements) == {"raise"}
+        for outer in statement.ancestors()
+    )
+
+
+def is_reaping(project: Project, wait: Node) -> bool:
+    """Whether an await only collects a task that this function has cancelled, or that is done."""
+    awaited = operands(wait, "await")
+    if not awaited:  # `async with`, such as a timeout around the reaping
+        return (
+            isinstance(wait, With)
+            and any(is_op(node, "await") for node in wait.body.walk())
+            and "timeout" in words(wait.items[0])
+        )
+    subject = awaited[0]
+    if isinstance(subject, Call) and subject.name not in ("gather", "wait", "wait_for", "shield"):
+        return False
+    names = _sources(subject)
+    if any(
+        words(test) & {"done", "cancelled"}
+        and _sources(test) & names
+        and wanted != is_op(test, "not")
+        for test, wanted in guards(wait)
+    ):
+        return True
+    scope = wait.scope
+    for call in (
+        each for each in scope.calls if each.start < wait.start and "cancel" in each.name.lower()
+    ):
+        parts = [
+            *(arg.value for arg in call.args),
+            *([call.func.value] if isinstance(call.func, Attr) else []),
+        ]
+        if any(_sources(part) & names for part in parts):
+            return True
+        helpers = (each.scope for each in functions(project, call.func))
+        if any(
+            inner.name == "cancel" and _sources(inner.func) & names
+            for helper in helpers
+            for inner in helper.calls
+        ):
+            return True
+    return False
+
+
+def _sources(node: Node) -> set[str]:
+    """The variables and attributes that a task comes from, through loops and copies."""
+    parts = (each for each in origins(node, 3) if isinstance(each, Name | Attr))
+    plain = (
+        each for each in parts if not (isinstance(each.parent, Call) and each.parent.func is each)
+    )
+    return {name for each in plain if (name := dotted(each))} - _MODULES
+
+
+def ends_background_loop(project: Project, statement: Try | With, handling: list[Stmt]) -> bool:
+    """Whether this is the outermost loop of a task of its own, and catching just ends it."""
+    function, around = statement.scope, loops_around(statement)
+    ways = exits(handling)
+    encloses_loop = not around and any(
+        isinstance(node, Loop) and node.body.statements for node in statement.body.walk()
+    )
+    if not (encloses_loop or (len(around) == 1 and not ways & {"next", "continue"})):
+        return False
+    if "return" not in ways and any(
+        is_op(node, "await")
+        for each in following((around or [statement])[0])
+        for node in each.walk()
+    ):
+        return False
+    return not handler_of(project, function) and not any(
+        use.call and is_awaited(use.call) for use in uses(project, function)
+    )

@@ -1,0 +1,338 @@
+"""Which words may hold a client or a queue, or name a wrapper: found in the text alone.
+
+Nearly every `.get(` is a dictionary's. Following words from each library's types through
+assignments, annotations and factories shows the few that are worth parsing. This only chooses
+where to look; what a name really is, the resolver decides.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from msgspec import Struct, msgpack
+
+from deadline_lint.catalog import Catalog
+from deadline_lint.facts.module import Module
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.source.search import (
+    WORD,
+    before,
+    call_end,
+    enclosing_def,
+    line_start,
+    occurrences,
+    vocabulary,
+)
+
+# A `client` has known methods; any method of an `sdk` may go out. A `wrapper` passes a timeout
+# on to such a call, and a `handoff` passes work on to a pool or a task.
+Kind = Literal["client", "sdk", "wrapper", "handoff"]
+Words = dict[str, Kind]
+
+_ROUNDS = 5
+_COMMON = 60
+_TARGET = re.compile(
+    r"(\w+)\]?\s*(?::[^=()]*|:?=(?!=)(?P<value>[^=]*)|:[^=()]*=(?!=)(?P<typed>[^=]*))$"
+)
+_RESULT = re.compile(r"->[^:]*$|^\s*(?:return|yield)\b(?P<value>.*)$", re.DOTALL)
+_BASE = re.compile(r"\s*class\s+(\w+)")
+_ARGUMENT_OF = re.compile(r"(\w+)\((?:[^()]|\([^()]*\))*$")
+_CONTINUED = re.compile(r"\s*(?:(?:else|or|await)\s+)?[\w.]*$")
+_NAMED_AFTER = re.compile(r"\s+as\s+(\w+)")
+_LINK = re.compile(r"(?:\[[^\]\n]*\])?\s*\)?\s*\.\s*(\w+)")
+_TIMEOUT_GIVEN = re.compile(r"\*\*\w|timeout")
+_KEYWORDS = frozenset({"else", "lambda", "try", "if", "self", "cls", "None", "return"})
+
+
+class _Seeds(Struct):
+    # For each import name, the words that start a chain: types, factories and functions.
+    by_library: dict[str, Words]
+    verbs: frozenset[str]
+    handoffs: frozenset[str]
+    transparent: frozenset[str]
+
+
+class _Derived(Struct, array_like=True):
+    local: Words
+    # Functions, classes and globals, which other files can reach.
+    exported: Words
+
+
+class Carriers(Struct):
+    exported: Words
+    # For each file, the exported words that it is taken to use.
+    used: dict[str, Words]
+    # Every word that holds a client somewhere: an attribute or parameter of that name may too.
+    anywhere: Words
+
+
+@remembered()
+def _seeds(project: Project) -> _Seeds:
+    catalog: Catalog = project.catalog
+    by_library: dict[str, Words] = defaultdict(dict)
+    tables = (catalog.calls, catalog.enqueues, catalog.waits)
+    types: dict[str, Kind] = {}
+    for name in (name for table in tables for name in table.names if name[0] != "?"):
+        head, called, _ = name.rpartition("()")
+        if called and (name in catalog.calls.names or name.rpartition(".")[2] in _EVERYDAY):
+            if name.endswith("*") or head not in types:
+                types[head] = "sdk" if name.endswith("*") else "client"
+        elif name in catalog.calls.names:
+            *_, module, function = name.split(".")
+            by_library[name.partition(".")[0]].update({module: "client", function: "client"})
+    renamed = {
+        alias.removesuffix("()"): target.removesuffix("()")
+        for alias, target in catalog.aliases.names.items()
+    }
+    for name in (*types, *renamed):
+        if kind := types.get(name) or types.get(renamed[name]):
+            by_library[name.partition(".")[0]][name.rpartition(".")[2]] = kind
+    for alias, target in renamed.items():
+        if "." not in alias and target in by_library:
+            by_library[alias] = {**by_library[target], alias: "client"}
+    handoffs = [
+        name
+        for name, entry in catalog.enqueues.names.items()
+        if entry.work and entry.kind != "queue"
+    ]
+    return _Seeds(
+        dict(by_library),
+        frozenset().union(*(table.words for table in tables)),
+        frozenset(name.rpartition(".")[2] for name in handoffs) - _EVERYDAY,
+        catalog.words("passthrough", "partial", "dependency") | {"cast", "setdefault"},
+    )
+
+
+# Method names so usual that they mean nothing unless the receiver is a carrier.
+_EVERYDAY = frozenset(
+    {"get", "put", "map", "send", "join", "wait", "exception", "add", "schedule", "publish"}
+)
+
+
+def everyday(word: str) -> bool:
+    return word in _EVERYDAY
+
+
+@remembered()
+def carriers(project: Project) -> Carriers:
+    stored = project.cache.get("carriers")
+    known = msgpack.decode(stored, type=dict[str, _Derived]) if stored else {}
+    kept: dict[str, _Derived] = {}
+    found = Carriers({}, {}, {})
+    pending = _seed_files(project)
+    for _ in range(_ROUNDS):
+        fresh: dict[str, str] = {}
+        for path in sorted(pending):
+            used = found.used.get(path, {})
+            key = f"{project.index.digests[path]}{sorted(used.items())}"
+            kept[key] = derived = known.get(key) or _derive(project, project.module(path), used)
+            found.anywhere.update(
+                item for item in derived.local.items() if item[1] in ("client", "sdk")
+            )
+            for word, kind in derived.exported.items():
+                found.exported.setdefault(word, kind)
+                fresh[f"{word} {path}"] = kind
+        pending = set()
+        for export, kind in fresh.items():  # type: ignore[assignment]
+            word, path = export.split(" ", 1)
+            for user in _users(project, word, path):
+                if user != path and word not in found.used.setdefault(user, {}):
+                    found.used[user][word] = kind
+                    pending.add(user)
+    if kept.keys() != known.keys():
+        project.cache.put("carriers", msgpack.encode(kept))
+    return found
+
+
+def _seed_files(project: Project) -> set[str]:
+    seeds, mentioning = _seeds(project), project.index.mentioning
+    paths = {path for word in seeds.handoffs for path in mentioning(word)}
+    for library, words in seeds.by_library.items():
+        if "*" in library:
+            paths.update(mentioning(library.rpartition("_")[2]))
+        else:
+            for word in words:
+                paths.update(mentioning(library) if "*" in word else mentioning(library, word))
+    return paths
+
+
+def _users(project: Project, word: str, path: str) -> list[str]:
+    paths = project.index.mentioning(word)
+    if len(paths) <= _COMMON or len(re.findall(r"[A-Z]?[a-z]+", word)) > 2:
+        return paths
+    parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
+    folder = path.rpartition("/")[0] + "/"
+    return [
+        *project.index.mentioning(word, *parts[-2:]),
+        *(each for each in paths if each.startswith(folder) and each.count("/") == path.count("/")),
+    ]
+
+
+@remembered()
+def words_of(project: Project, module: Module) -> set[str]:
+    return vocabulary(module.text)
+
+
+@remembered()
+def local_carriers(project: Project, module: Module) -> Words:
+    found = carriers(project)
+    used = found.used.get(module.path, {})
+    if not project.has(module.path):
+        used = {
+            word: kind for word, kind in found.exported.items() if word in words_of(project, module)
+        }
+    return _derive(project, module, used).local
+
+
+def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
+    found = _Derived({}, {})
+    if module is None:
+        return found
+    seeds, words = _seeds(project), words_of(project, module)
+    found.local.update(dict.fromkeys(sorted(seeds.handoffs & words), "handoff"))
+    for library, starts in seeds.by_library.items():
+        if library in words or ("*" in library and library[1:] in module.text):
+            for start, kind in starts.items():
+                spelled = [w for w in words if fnmatchcase(w, start)] if "*" in start else [start]
+                found.local.update(
+                    (w, kind)
+                    for w in sorted(spelled)
+                    if w in words and _is_imported(module, w, seeds)
+                )
+    found.local.update(used)
+    pending = list(found.local)
+    while pending:
+        word = pending.pop()
+        for name, kind, exported in _flows(module.code, word, found.local[word], seeds):
+            if exported and not name.startswith("__"):
+                found.exported.setdefault(name, kind)
+            if name not in _KEYWORDS and (
+                name not in found.local or (kind, found.local[name]) == ("sdk", "client")
+            ):
+                found.local[name] = kind
+                pending.append(name)
+    return found
+
+
+def _is_imported(module: Module, word: str, seeds: _Seeds) -> bool:
+    """A function such as `get` starts a chain only where it is imported by that name."""
+    if word not in seeds.verbs or not word.islower():
+        return True
+    return (
+        re.search(rf"import\s+(?:\*|\([^)]*\b{word}\b|[^\n]*\b{word}\b)", module.code) is not None
+    )
+
+
+def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[str, Kind, bool]]:
+    """Each word that takes its value from `word`, and whether other files can reach it."""
+    for offset in occurrences(code, word):
+        end = offset + len(word)
+        after = call_end(code, end)
+        if renamed := _NAMED_AFTER.match(code, after):
+            if after == end or not (word in seeds.verbs and word.islower()):
+                yield renamed[1], kind, False
+        for verb_end in calls_on(code, offset, word, kind, seeds.verbs):
+            if forwarder := _forwarder(
+                code, offset, code[verb_end : call_end(code, verb_end)], kind
+            ):
+                yield forwarder, "handoff" if kind == "handoff" else "wrapper", True
+        is_value = kind in ("client", "sdk") and not (
+            after > end and word in seeds.verbs and word.islower()
+        )
+        if is_value and not _LINK.match(code, after):
+            yield from (
+                (name, kind, exported) for name, exported in _receivers(code, offset, seeds)
+            )
+
+
+def _receivers(code: str, offset: int, seeds: _Seeds) -> Iterator[tuple[str, bool]]:
+    start, prefix = line_start(code, offset), before(code, offset)
+    if base := _BASE.match(prefix):
+        yield from [(base[1], True)] if "(" in prefix else []
+        return
+    if (
+        _CONTINUED.fullmatch(prefix)
+        and (opening := code.rfind("(\n", max(0, start - 300), start)) >= 0
+    ):
+        if ")" not in code[opening:start].replace("()", ""):
+            start, prefix = line_start(code, opening), before(code, opening) + "("
+    if found := _RESULT.search(prefix) or _TARGET.search(prefix):
+        groups = found.groupdict()
+        inside = _ARGUMENT_OF.search(groups["value"] or groups.get("typed") or "")
+        if inside and inside[1] not in seeds.transparent:
+            return
+        if found.re is _TARGET:
+            yield found[1], found.start() == 0 and not prefix[0].isspace()
+        elif function := enclosing_def(code, offset):
+            yield function[2], True
+
+
+def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str]) -> Iterator[int]:
+    """Where the name ends of each call in the chain that starts at `word` and may matter."""
+    end = offset + len(word)
+    if code.endswith(("def ", "class "), 0, offset):
+        return
+    direct = kind in ("wrapper", "handoff") or word in verbs
+    while True:
+        after = call_end(code, end)
+        if direct and (
+            after > end or (word in verbs and end > offset + len(word) and code[end] in ",)\n")
+        ):
+            yield end
+        link = _LINK.match(code, after)
+        if link is None or kind in ("wrapper", "handoff"):
+            return
+        end, direct = link.end(), kind == "sdk" or link[1] in verbs
+
+
+def _forwarder(code: str, offset: int, arguments: str, kind: Kind) -> str | None:
+    """The enclosing function, if it seems to pass its own timeout or work on to this call."""
+    if kind != "handoff" and not _TIMEOUT_GIVEN.search(arguments.lower()):
+        return None
+    header = enclosing_def(code, offset)
+    if header is None:
+        return None
+    signature = code[header.end() : call_end(code, code.find("(", header.end()))]
+    params = set(re.findall(r"[(,*]\s*(\w+)\s*(?=[:=,)])", signature)) - {"self", "cls"}
+    if kind == "handoff":
+        leading = re.match(
+            r"\(\s*(?:[\w.]+,\s*(?=\w+\s*[,)]))?(?:[\w.]*partial\(\s*)?(\w+)\s*[,)]", arguments
+        )
+        first = WORD.search(arguments)
+        passes = any(
+            found
+            and found[found.lastindex or 0] in params
+            and not arguments.startswith(".", found.end())
+            for found in (leading, first)
+        )
+        return header[2] if passes else None
+    given = re.findall(r"(?:\*\*|timeout\s*=[^,\n]*?)\b(\w+)\s*(?=[,)\n]|or\b|if\b)", arguments)
+    return (
+        header[2] if params.intersection(given) or "timeout" in " ".join(params).lower() else None
+    )
+
+
+@remembered()
+def suspect_calls(project: Project, module: Module) -> dict[int, Kind]:
+    """For each call that may reach a client, a queue or a wrapper, where its name ends."""
+    words, verbs = words_of(project, module), _seeds(project).verbs
+    local, anywhere = local_carriers(project, module), carriers(project).anywhere
+    weak = {
+        word: anywhere[word]
+        for word in anywhere.keys() & words
+        if word not in local and word not in verbs
+    }
+    found: dict[int, Kind] = {}
+    for word, kind in (weak | local).items():
+        if word in weak and not any(f"{word}{link}" in module.text for link in (".", "().")):
+            continue
+        for offset in occurrences(code := module.code, word):
+            inherited = code.endswith("self.", 0, offset) and f"self.{word} = " not in code
+            wide = word in local or inherited
+            found.update(
+                dict.fromkeys(calls_on(code, offset, word, kind if wide else "client", verbs), kind)
+            )
+    return found

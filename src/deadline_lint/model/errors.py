@@ -1,0 +1,61 @@
+"""Which exceptions a clause catches."""
+
+from deadline_lint.facts.nodes import Call, Handler, Node, operands
+from deadline_lint.pack_schema import Role
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import evaluate, library_bases, lineage, qualified_name
+from deadline_lint.project.values import Class, Library, Written
+
+EVERYTHING = "builtins.BaseException"
+EXCEPTION = "builtins.Exception"
+UNKNOWN_ERROR = "?"
+
+
+@remembered()
+def error_types(project: Project, node: Node | None) -> list[str]:
+    """The dotted names of the classes that `node` lists; a missing one is a bare `except`."""
+    if node is None:
+        return [EVERYTHING]
+    found: list[str] = []
+    for value in evaluate(project, node):
+        if isinstance(value, Library):
+            found.append(value.name)
+        elif isinstance(value, Class):
+            found.append(qualified_name(project, value.scope))
+        elif isinstance(value, Written):
+            found += [
+                name
+                for part in operands(value.node, "tuple", "list", "star", "+")
+                for name in error_types(project, part)
+            ]
+    return found or [UNKNOWN_ERROR]
+
+
+def raised_types(project: Project, node: Node) -> list[str]:
+    """The class that a `raise` names, then its bases."""
+    found: list[str] = []
+    for value in evaluate(project, node.func if isinstance(node, Call) else node):
+        if isinstance(value, Class):
+            found += [qualified_name(project, each) for each in lineage(project, value.scope)]
+            found += [
+                name
+                for base in library_bases(project, value.scope)
+                for name in project.catalog.lineage(base)
+            ]
+        elif isinstance(value, Library):
+            found += project.catalog.lineage(value.name)
+    return found
+
+
+def covers(project: Project, caught: list[str], error: str) -> bool:
+    """Whether any of the `caught` classes is the ordinary exception `error`, or a base of it."""
+    return not {*project.catalog.lineage(error), EXCEPTION, EVERYTHING}.isdisjoint(caught)
+
+
+def catches_role(project: Project, clause: Handler, role: Role) -> bool:
+    return any(name in project.catalog.role(role) for name in error_types(project, clause.type))
+
+
+def short(error: str) -> str:
+    return error.rpartition(".")[2]

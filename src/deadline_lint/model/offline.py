@@ -1,0 +1,113 @@
+"""Code that no request waits for, and cleanup that must run whatever time is left."""
+
+import re
+
+from deadline_lint.facts.flow import exits, passed_to
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Call, Handler, If, Node, Suite, Try, is_op, words
+from deadline_lint.facts.scopes import Scope
+from deadline_lint.model.carriers import words_of
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import (
+    calls_role,
+    decorated_with,
+    entry_for,
+    has_role,
+    library_bases,
+)
+from deadline_lint.source.discovery import PathPatterns
+
+_CLEANUP_METHODS = frozenset({"__exit__", "__aexit__", "__del__"})
+_TEST_FILE = re.compile(r"(?:^|/)(?:test_\w*|\w*_test)\.py$")
+_TEST_CASE = re.compile(r"^(?:async )?def test|^class Test|^class \w+\(.*Test", re.MULTILINE)
+
+
+@remembered(False)
+def is_offline_file(project: Project, module: Module) -> bool:
+    path = f"/{module.path}"
+    folders, files = (project.catalog.role(role).names for role in ("offline-path", "offline-file"))
+    if any(
+        path.startswith(f"{name}/") if name[0] == "/" else f"/{name}/" in path for name in folders
+    ):
+        return True
+    if any(path == name if name[0] == "/" else path.endswith(f"/{name}") for name in files):
+        return True
+    if _TEST_FILE.search(path) and (
+        project.catalog.words("test-library") & words_of(project, module)
+        or _TEST_CASE.search(module.code)
+    ):
+        return True
+    return bool(_configured(project).match(module.path))
+
+
+@remembered()
+def _configured(project: Project) -> PathPatterns:
+    return PathPatterns(project.config.offline_paths)
+
+
+@remembered(False)
+def is_offline(project: Project, scope: Scope) -> bool:
+    """Whether the scope is offline by what it is, whoever calls it."""
+    if scope.kind != "function" or is_offline_file(project, scope.module):
+        return True
+    for decorator in scope.node.decorators:
+        if has_role(
+            project,
+            decorator.func if isinstance(decorator, Call) else decorator,
+            "offline-decorator",
+            "task",
+        ):
+            return True
+    if scope.owner and any(
+        base in project.catalog.role("offline-base") for base in library_bases(project, scope.owner)
+    ):
+        return True
+    parsers = [word for word in project.catalog.words("command-line") if f"{word}(" in scope.code]
+    return bool(parsers) and any(calls_role(project, call, "command-line") for call in scope.calls)
+
+
+def is_registered_offline(project: Project, reference: Node) -> bool:
+    """Whether a function is being passed on as a start-up hook, a command or a broker's job."""
+    taker = passed_to(reference)
+    if taker is None:
+        return False
+    queueing = entry_for(project, taker.func, project.catalog.enqueues)
+    return has_role(project, taker.func, "offline-registration") or bool(
+        queueing and queueing.kind == "broker"
+    )
+
+
+def under_main_guard(node: Node) -> bool:
+    return any(
+        isinstance(outer, If) and "__name__" in words(outer.test) for outer in node.ancestors()
+    )
+
+
+def is_cleanup_function(function: Scope) -> bool:
+    return function.name in _CLEANUP_METHODS
+
+
+def in_cleanup(node: Node) -> bool:
+    """In `finally`, after a context manager's `yield`, or compensating in `except`.
+
+    A handler that carries on with a call's result is a fallback, which is request work.
+    """
+    statement = node
+    while is_op(statement.parent, "await") or isinstance(statement.parent, Call):
+        statement = statement.parent  # type: ignore[assignment]
+    unused = statement.parent is None or isinstance(statement.parent, Suite)
+    child = node
+    for outer in node.ancestors():
+        if isinstance(outer, Try) and child is outer.finalbody:
+            return True
+        if isinstance(outer, Handler) and (
+            exits(outer.body.statements) == {"raise"} or (unused and isinstance(node, Call))
+        ):
+            return True
+        child = outer
+    scope = node.scope
+    if scope.kind == "function" and decorated_with(scope, "contextmanager"):
+        yields = [each for each in scope.nodes if is_op(each, "yield")]
+        return bool(yields) and yields[-1].end <= node.start
+    return False

@@ -1,0 +1,173 @@
+"""Timeout scopes, budget checks and detachment around a piece of code."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deadline_lint.facts.arguments import written
+from deadline_lint.facts.flow import assigned_to, contexts_around, dominates, passed_to
+from deadline_lint.facts.nodes import Call, Const, Item, Jump, Name, Node, Op, With, is_op, operands
+from deadline_lint.facts.scopes import Scope
+from deadline_lint.model.limits import Limit, limit_of, reads_clock
+from deadline_lint.pack_schema import Argument, TimeoutScope
+from deadline_lint.project.callees import functions
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import (
+    calls_role,
+    definitions,
+    entry_for,
+    has_role,
+)
+
+# The project's own functions are looked into for a budget check only under such a name.
+_TIME_WORD = re.compile(r"deadline|budget|time_left|remaining|expired|timed_out", re.IGNORECASE)
+
+
+class TimeScope(Struct, frozen=True):
+    node: Call
+    spec: TimeoutScope
+    limit: Limit
+
+    @property
+    def interrupts(self) -> bool:
+        """A budget opened with a plain `with` is only read; it cancels nothing."""
+        item = self.node.parent
+        return not self.spec.budget or (
+            isinstance(item, Item) and isinstance(item.parent, With) and item.parent.is_async
+        )
+
+
+@remembered(None)
+def time_scope(project: Project, node: Node) -> TimeScope | None:
+    """The scope that a call opens, itself or as the project's own context manager."""
+    if isinstance(node, Name):
+        values = [binding.value for binding in definitions(project, node)]
+        return (
+            time_scope(project, values[0])
+            if len(values) == 1 and isinstance(values[0], Call)
+            else None
+        )
+    if not isinstance(node, Call):
+        return None
+    if spec := entry_for(project, node.func, project.catalog.scopes):
+        given = written(node, spec.timeout)
+        limit = limit_of(project, given) if given else Limit("unlimited")
+        if spec.absolute and given:
+            limit = Limit("derived", node)
+        return TimeScope(node, spec, limit) if limit.kind != "unlimited" or spec.budget else None
+    if isinstance(node.parent, Item) and "timeout" in node.text.lower():
+        return _own_scope(project, node)
+    return None
+
+
+def _own_scope(project: Project, node: Call) -> TimeScope | None:
+    for callee in functions(project, node.func):
+        function = callee.scope
+        yields = [each for each in function.nodes if is_op(each, "yield")]
+        inner = (found for each in yields for found in scopes_around(project, each))
+        returned = (
+            time_scope(project, each.value)
+            for each in function.nodes
+            if isinstance(each, Jump) and each.value
+        )
+        if found := next(inner, None) or next(filter(None, returned), None):
+            return TimeScope(node, found.spec, Limit("unknown"))
+    if "timeout" in node.name.lower() and functions(project, node.func):
+        # It keeps time in a way that cannot be followed, so nothing inside is called unbounded.
+        return TimeScope(node, TimeoutScope(names=(), timeout=Argument()), Limit("unknown"))
+    return None
+
+
+def scopes_around(project: Project, node: Node) -> Iterator[TimeScope]:
+    """The scopes that are open at `node`, within its function and innermost first."""
+    for taker in _takers(node):
+        if (found := time_scope(project, taker)) and found.spec.wraps:
+            yield found
+        elif has_role(project, taker.func, "shield"):
+            return
+    for item in contexts_around(node):
+        if found := time_scope(project, item.value):
+            yield found
+    for decorator in node.scope.node.decorators if node.scope.kind == "function" else ():
+        if found := time_scope(project, decorator):
+            yield found
+
+
+def _takers(node: Node) -> Iterator[Call]:
+    """The calls that get the value of `node`, directly or through one variable."""
+    value = node
+    while taker := passed_to(value):
+        yield taker
+        value = taker
+    for target in assigned_to(value) if not is_op(value.parent, "await") else ():
+        for use in value.scope.uses(getattr(target, "id", "")):
+            if use.start > value.end and passed_to(use):
+                yield from _takers(use)
+
+
+def is_interrupted(project: Project, node: Node) -> bool:
+    """Whether a scope in the same function cancels an await at `node` when time runs out."""
+    return any(scope.interrupts for scope in scopes_around(project, node))
+
+
+def starts_budget(project: Project, node: Node) -> bool:
+    return any(scope.spec.budget for scope in scopes_around(project, node))
+
+
+def is_detached(project: Project, node: Node) -> bool:
+    """Whether `node` is inside, or handed to, `detached` or a commit hook."""
+    if any(has_role(project, taker.func, "detach", "commit-hook") for taker in _takers(node)):
+        return True
+    if any(calls_role(project, item.value, "detach") for item in contexts_around(node)):
+        return True
+    return is_detached_function(project, node.scope)
+
+
+def is_detached_function(project: Project, function: Scope) -> bool:
+    decorators = function.node.decorators if function.kind == "function" else ()
+    return any(
+        has_role(project, each.func if isinstance(each, Call) else each, "detach")
+        for each in decorators
+    )
+
+
+@remembered(False)
+def minds_time(project: Project, node: Node) -> bool:
+    """Whether `node` itself checks or reads the budget, or compares with a clock."""
+    if isinstance(node, Call):
+        if has_role(project, node.func, "budget-check", "time-left", "raw-time-left"):
+            return True
+        if _TIME_WORD.search(node.name):
+            return (
+                any(
+                    minds_time(project, each)
+                    for callee in functions(project, node.func)
+                    for each in callee.scope.nodes
+                )
+                or "expired" in node.name
+            )
+        return False
+    compared = operands(node, "<", "<=", ">", ">=")
+    return any(
+        reads_clock(project, each) or limit_of(project, each).kind == "derived"
+        for each in compared
+        if not isinstance(each, Const)
+    )
+
+
+def is_checked(project: Project, node: Node) -> bool:
+    """Whether the budget is checked on every way to `node` within its function."""
+    if any(minds_time(project, item.value) for item in contexts_around(node)):
+        return True
+    hints = project.catalog.words("budget-check", "time-left", "raw-time-left")
+    if not any(word in node.scope.module.text for word in hints) and not _TIME_WORD.search(
+        node.scope.code
+    ):
+        return False
+    return any(
+        dominates(each, node) and minds_time(project, each)
+        for each in node.scope.nodes
+        if each.end <= node.start and isinstance(each, Call | Op)
+    )

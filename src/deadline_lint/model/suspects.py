@@ -1,0 +1,55 @@
+"""Where in a file's text a rule could have something to say. Only those places are parsed."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from deadline_lint.facts.module import Module
+from deadline_lint.model.carriers import words_of
+from deadline_lint.project.project import Project
+from deadline_lint.source.search import occurrences
+
+Suspects = Callable[[Project, Module], Iterable[int]]
+
+_RENAMED = re.compile(r"\s+as\s+(\w+)")
+_GLOBAL = re.compile(r"(\w+)\s*(?::[^=\n]*)?=(?!=)")
+_IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
+
+
+def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """The start and end of each use of the words, or of a name that the file gives to one."""
+    pending = sorted(words_of(project, module).intersection(words))
+    seen = set(pending)
+    while pending:
+        word = pending.pop()
+        for offset in occurrences(code := module.code, word):
+            end, block = offset + len(word), module.scope.block_at(offset)
+            imported = (
+                block is not None and module.masked.reliable and _IMPORT.match(code, block.start)
+            )
+            alias = (
+                _RENAMED.match(code, end)
+                if imported or _IMPORT.match(code, code.rfind("\n", 0, offset) + 1)
+                else None
+            )
+            if block and block.kind == "other" and not imported:
+                alias = alias or _GLOBAL.match(code, block.start, offset)
+            if alias and alias[1] not in seen:
+                seen.add(alias[1])
+                pending.append(alias[1])
+            if not imported:
+                yield offset, end
+
+
+def called(project: Project, module: Module, words: Iterable[str]) -> Iterator[int]:
+    """As `spelled`, where the word is called."""
+    for start, end in spelled(project, module, words):
+        if module.code.startswith("(", end) and not module.code.endswith("def ", 0, start):
+            yield start
+
+
+def function_code(module: Module, offset: int) -> str:
+    """The masked text of the outermost function, or other statement, around `offset`."""
+    scope = module.scope
+    while (block := scope.block_at(offset)) and block.kind == "class" and scope.inner(block).blocks:
+        scope = scope.inner(block)
+    return module.code[block.start : block.end] if block else ""

@@ -1,0 +1,67 @@
+"""Everything that is given a timeout: outbound calls, waits and timeout scopes alike."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deadline_lint.facts.arguments import written
+from deadline_lint.facts.flow import is_awaited
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Call, Expr, Item, Node
+from deadline_lint.model.calls import outbound
+from deadline_lint.model.limits import Limit, limit_of
+from deadline_lint.model.scopes import time_scope
+from deadline_lint.model.suspects import called, function_code
+from deadline_lint.model.waits import waiting
+from deadline_lint.project.project import Project
+
+_NAMES_TIME_LEFT = re.compile(r"\w*(?:remaining|time_left)\w*\(")
+
+
+class Timing(Struct, frozen=True):
+    node: Call
+    # The timeout as it is written in the call.
+    value: Expr
+    limit: Limit
+    outbound: bool
+    # It makes a coroutine that something else runs, perhaps beside others.
+    deferred: bool
+
+
+def timings(project: Project, nodes: list[Node]) -> Iterator[Timing]:
+    for node in nodes:
+        if isinstance(node, Call) and node.args:
+            value, asynchronous = None, False
+            if call := outbound(project, node):
+                value, asynchronous = written(node, call.argument), call.interruptible
+            elif scope := time_scope(project, node):
+                value = None if scope.spec.absolute else written(node, scope.spec.timeout)
+                asynchronous = scope.spec.wraps is not None
+            elif wait := waiting(project, node):
+                value, asynchronous = written(node, wait.spec.timeout), wait.spec.asynchronous
+            if value is not None:
+                deferred = (
+                    asynchronous
+                    and not is_awaited(node)
+                    and not isinstance(node.parent, Item)
+                    and node.name != "as_completed"
+                )
+                yield Timing(node, value, limit_of(project, value), call is not None, deferred)
+
+
+def time_left_suspects(project: Project, module: Module) -> Iterator[int]:
+    catalog = project.catalog
+    if "timeout" not in module.text and "wait" not in module.text:
+        return
+    yield from called(project, module, catalog.words("time-left", "raw-time-left"))
+    for offset in called(project, module, catalog.words("monotonic-clock", "wall-clock")):
+        code = function_code(module, offset)
+        if ("timeout" in code or "wait" in code) and "-" in code.replace("->", ""):
+            yield offset
+    if "remaining" in module.text or "time_left" in module.text:
+        yield from (
+            found.start()
+            for found in _NAMES_TIME_LEFT.finditer(module.code)
+            if "timeout" in function_code(module, found.start())
+        )

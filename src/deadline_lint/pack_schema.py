@@ -1,0 +1,223 @@
+"""The schema of a rule pack. `docs/rule-packs.md` explains it with examples."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Pattern = Annotated[str, Meta(pattern=r"^[\w.*?(){}, /-]+$")]
+Names = tuple[Pattern, ...]
+
+Role = Literal[
+    # Clocks and budgets
+    "sleep", "wall-clock", "monotonic-clock", "duration", "time-left", "raw-time-left",
+    "budget-check", "budget-reader", "detach", "optional", "commit-hook", "setting",
+    "process-timeout", "ignored-timeout",
+    # Errors
+    "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
+    # Concurrency
+    "gather", "race", "shield", "limiter", "joining-pool", "local-work",
+    "stream-read", "partial", "passthrough", "streaming-response",
+    # Retries
+    "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
+    "retry-predicate", "retry-any", "endless", "deadline-retry",
+    "idempotency-key", "fresh-value", "read-url", "read-verb", "commit", "insert", "mount",
+    # Where code runs
+    "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
+    "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
+    "after-response",
+]  # fmt: skip
+
+
+class Schema(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Argument(Schema, frozen=True):
+    """Where a call takes a value. `position` counts from 0, without `self`."""
+
+    keyword: str | None = None
+    position: Annotated[int, Meta(ge=0)] | None = None
+
+
+class Entry(Schema, frozen=True, kw_only=True):
+    names: Names
+
+
+class Timed(Entry, frozen=True, kw_only=True):
+    """Something that waits, and how to limit it."""
+
+    # None: the call takes no timeout of its own.
+    timeout: Argument | None = None
+    # In seconds. None: it waits forever.
+    default: float | None = None
+    unit: Literal["s", "whole-s", "ms"] = "s"
+    zero: Literal["expires", "unlimited"] = "expires"
+    # What the library raises when the timeout passes.
+    timeout_error: str | None = None
+
+
+class Outbound(Timed, frozen=True, kw_only=True):
+    """A call that goes over the network."""
+
+    # Method names that match `names` and stay local.
+    local: Names = ()
+    # The call only connects when it is given this argument.
+    needs: Argument | None = None
+    # Where the client's constructor, or a call that derives it, takes a timeout for every call.
+    client_timeout: tuple[Argument, ...] = ()
+    # `None` selects the default, instead of removing the limit, on the client or on the call.
+    none_is_default: tuple[Literal["client", "call"], ...] = ()
+    # Whether the timeout covers the whole call, and not each read.
+    total: bool = False
+    # With no timeout it follows `socket.setdefaulttimeout`.
+    socket_default: bool = False
+    # Its timeout is judged where the connection is made, so only its effect matters here.
+    connected: bool = False
+    # Methods of the client that every call goes through, where a subclass can add a timeout.
+    funnel: tuple[str, ...] = ()
+    asynchronous: bool = False
+    # `by-method`: POST and PATCH write. `by-name`: all write but the role `read-verb`.
+    effect: Literal["read", "write", "by-method", "by-name"] = "by-method"
+    method: Argument | None = None
+    url: Argument | None = None
+    # An argument whose presence turns a GET into a POST.
+    body: Argument | None = None
+    # The requests that one call can send by default, and where the client sets its retries.
+    attempts: int = 1
+    retries: tuple[Argument, ...] = ()
+
+
+class TimeoutObject(Entry, frozen=True, kw_only=True):
+    """A value that holds timeouts. `limits` are the fields that can end a stalled call."""
+
+    limits: tuple[Argument, ...]
+    # The first field that is given decides, as where one overrides the next. Otherwise the least.
+    first_given: bool = False
+    # What it allows when none of them is given. None: forever.
+    default: float | None = None
+    # For a client's settings object: where it takes its retries.
+    retries: Argument | None = None
+
+
+class TimeoutScope(Entry, frozen=True, kw_only=True):
+    """A limit on the total time of a block or, with `wraps`, of one awaitable."""
+
+    timeout: Argument
+    wraps: Argument | None = None
+    absolute: bool = False
+    # It starts a budget that `time-left` functions read.
+    budget: bool = False
+    # It ends the block without raising.
+    silent: bool = False
+
+
+class Queueing(Timed, frozen=True, kw_only=True):
+    """A hand-off of work. A `task` starts at once; the others can be saturated."""
+
+    kind: Literal["pool", "queue", "broker", "task"]
+    work: Argument | None = None
+    # The pool to use, where it is not the receiver.
+    pool: Argument | None = None
+    # Where the receiver's constructor takes its size.
+    size: Argument | None = None
+    block: Argument | None = None
+    # Where a task's decorator takes its base class, which may defer every enqueue to commit.
+    base: Argument | None = None
+    # Awaiting or iterating over the result waits for the work.
+    awaitable: bool = False
+    # Whether the work sees the caller's context variables, and so its deadline.
+    copies_context: bool = False
+    # Its owner waits for it or cancels it, so it cannot be abandoned.
+    supervised: bool = False
+
+
+class Wait(Timed, frozen=True, kw_only=True):
+    """A wait for work that runs elsewhere."""
+
+    # What is waited for, where it is not the receiver.
+    subject: Argument | None = None
+    block: Argument | None = None
+    # False for a wait on an event, a lock or a process, which is not queued work.
+    queued: bool = True
+    asynchronous: bool = False
+
+
+class RetryPolicy(Entry, frozen=True, kw_only=True):
+    """A `function` policy decorates, wraps or loops; a `transport` one is given to a client; a
+    `task` one has a broker run a task again; a `request` is a task's own call to be run again.
+    """
+
+    kind: Literal["function", "transport", "task", "request"] = "function"
+    # It retries only when given this argument.
+    needs: Argument | None = None
+    attempts: Argument | None = None
+    # None: no limit.
+    default_attempts: int | None = None
+    # The argument counts the retries after the first attempt.
+    counts_retries: bool = False
+    # A dict argument that may hold `attempts`.
+    options: Argument | None = None
+    time_limit: Argument | None = None
+    default_time_limit: float | None = None
+    # Stop conditions from the `stop-*` roles.
+    stop: Argument | None = None
+    # Exception classes, a predicate, or conditions from the `retry-*` roles.
+    on: tuple[Argument, ...] = ()
+    # With no `on`, it retries every exception.
+    retries_everything: bool = False
+    # A predicate that ends the retries.
+    give_up: Argument | None = None
+    wait: tuple[Argument, ...] = ()
+    waits_by_default: bool = False
+    # The HTTP methods that a transport repeats; by default only idempotent ones.
+    methods: tuple[Argument, ...] = ()
+    # Counts that, all at zero, leave a transport only the retries of failed connections.
+    resend_counts: tuple[Argument, ...] = ()
+    statuses: Argument | None = None
+
+
+class HandlerKind(Schema, frozen=True, kw_only=True):
+    """The ways in which a framework's request handlers are declared."""
+
+    framework: str
+    decorators: Names = ()
+    # Classes whose subclasses handle requests, in the `methods` named.
+    bases: Names = ()
+    methods: Names = ()
+    # The least number of parameters, after `self`, that such a method has.
+    method_parameters: int = 0
+    # Calls that take a handler as an argument.
+    registrations: Names = ()
+    # Types of a handler's request parameter, and request globals.
+    requests: Names = ()
+    # Parameter names that mark a module-level function that nothing calls.
+    signature: tuple[str, ...] = ()
+
+
+class Application(Entry, frozen=True, kw_only=True):
+    """A call that builds an app or a server for the handlers of one framework."""
+
+    framework: str
+
+
+class Pack(Schema, frozen=True, kw_only=True):
+    library: str
+    # The version that these facts were read from.
+    version: str
+    # Top-level import names, which a file of the same name deep in a project does not shadow.
+    modules: tuple[str, ...] = ()
+    # Modules that a generator writes: they are known by name, even inside the project.
+    generated_modules: Names = ()
+    # Other spellings of a name, and what a call returns.
+    aliases: dict[Pattern, str] = {}
+    # Each exception class and its base.
+    errors: dict[str, str] = {}
+    roles: dict[Role, Names] = {}
+    call: tuple[Outbound, ...] = ()
+    timeout: tuple[TimeoutObject, ...] = ()
+    scope: tuple[TimeoutScope, ...] = ()
+    enqueue: tuple[Queueing, ...] = ()
+    wait: tuple[Wait, ...] = ()
+    retry: tuple[RetryPolicy, ...] = ()
+    handler: tuple[HandlerKind, ...] = ()
+    application: tuple[Application, ...] = ()

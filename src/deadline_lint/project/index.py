@@ -1,0 +1,133 @@
+"""Which files a project has, and which of them mention a word."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.project.cache import Cache, digest
+from deadline_lint.source.text import decode, read_bytes
+
+# A file saved this recently could change again without its time stamps changing.
+_SETTLED_NS = 50_000_000
+_COARSE_SETTLED_NS = 2_000_000_000
+_SCHEMA = """
+    create table texts (id integer primary key, digest text unique);
+    create virtual table words using fts5(
+        text, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '_'");
+    insert into words (words, rank) values ('hashsize', 33554432);
+"""
+
+
+class _Seen(Struct, array_like=True, gc=False):
+    stamp: tuple[int, int, int, int] | None
+    digest: str
+
+
+class Index:
+    """`overlay` holds unsaved contents, which stand in for the files on disk."""
+
+    def __init__(
+        self, root: str, files: list[str], overlay: Mapping[str, bytes | str], cache: Cache
+    ) -> None:
+        self._root = os.path.join(root, "")
+        self._overlay = overlay
+        self._cache = cache
+        self._fresh: dict[str, bytes] = {}
+        self._found: dict[tuple[str, ...], list[str]] = {}
+        stored = cache.get("stamps")
+        known = msgpack.decode(stored, type=dict[bytes, _Seen]) if stored else {}
+        seen = {(key := os.fsencode(path)): self._look_at(path, known.get(key)) for path in files}
+        if seen != known:
+            cache.put("stamps", msgpack.encode(seen))
+        self.digests = {path: each.digest for path, each in zip(files, seen.values(), strict=True)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_words": self._words.serialize()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _words=_connect(state["_words"]))
+
+    def content(self, path: str) -> bytes | str:
+        return self._overlay[path] if path in self._overlay else read_bytes(self._root + path)
+
+    def mentioning(self, *words: str) -> list[str]:
+        """The files that hold all the words, in any case, in code, strings or comments."""
+        if words not in self._found:
+            query = " ".join(f'"{word}"' for word in words)
+            rows = self._words.execute("select rowid from words where words match ?", [query])
+            self._found[words] = sorted(
+                path for (row,) in rows for path in self._paths.get(row, ())
+            )
+        return self._found[words]
+
+    def _look_at(self, path: str, known: _Seen | None) -> _Seen:
+        try:
+            stamp = None
+            if path not in self._overlay:
+                stat = os.stat(self._root + path)
+                stamp = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino % 2**63)
+                if known is not None and known.stamp == stamp:
+                    return known
+                settled = _SETTLED_NS if stat.st_ctime_ns % 1_000_000 else _COARSE_SETTLED_NS
+                if time.time_ns() - max(stamp[:2]) < settled:
+                    stamp = None
+            data = self._fresh[path] = as_bytes(self.content(path))
+        except (OSError, UnreadableSource) as error:
+            return _Seen(None, digest(repr(error).encode()))
+        return _Seen(stamp, digest(data))
+
+    @cached_property
+    def _words(self) -> sqlite3.Connection:
+        """One row for each content ever seen; it is rebuilt once most rows are dead."""
+        database = _connect(self._cache.get("words"))
+        indexed = {found for (found,) in database.execute("select digest from texts")}
+        if len(indexed) > 2 * len(self.digests) + 100:
+            database, indexed = _connect(None), set()
+        missing = {each: path for path, each in self.digests.items() if each not in indexed}
+        for each, path in missing.items():
+            with suppress(UnreadableSource):
+                data = self._fresh.pop(path, None) or as_bytes(self.content(path))
+                if digest(data) == each:
+                    row = database.execute(
+                        "insert into texts (digest) values (?)", [each]
+                    ).lastrowid
+                    text = (
+                        data if data.isascii() or path in self._overlay else as_bytes(decode(data))
+                    )
+                    database.execute("insert into words (rowid, text) values (?, ?)", [row, text])
+        database.commit()
+        self._fresh.clear()
+        if missing:
+            self._cache.put("words", database.serialize())
+        if not indexed:
+            self._cache.prune()
+        return database
+
+    @cached_property
+    def _paths(self) -> dict[int, list[str]]:
+        rows = dict(self._words.execute("select digest, id from texts"))
+        paths: dict[int, list[str]] = {}
+        for path, each in self.digests.items():
+            if each in rows:
+                paths.setdefault(rows[each], []).append(path)
+        return paths
+
+
+def as_bytes(content: bytes | str) -> bytes:
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
+def _connect(image: bytes | None) -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    if image:
+        database.deserialize(image)
+    else:
+        database.executescript(_SCHEMA)
+    return database

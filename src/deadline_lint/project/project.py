@@ -1,0 +1,122 @@
+"""A project: its settings, its files, and the modules that have been opened."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec import msgpack
+
+from deadline_lint.catalog import Catalog, load_catalog, pack_files
+from deadline_lint.config import load_config
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.module import Module
+from deadline_lint.project.cache import Cache, digest, tool_identity
+from deadline_lint.project.index import Index, as_bytes
+from deadline_lint.project.memo import Memo
+from deadline_lint.source.discovery import Listing, PathPatterns
+from deadline_lint.source.text import decode
+
+
+class Project:
+    """Paths are relative to `root`, with forward slashes.
+
+    With `sliced` off, every file is parsed whole and every function is checked: slow, and the
+    standard that the shortcuts are tested against.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        cache_folder: Path | None = None,
+        overlay: Mapping[str, bytes | str] = {},
+        *,
+        sliced: bool = True,
+    ) -> None:
+        self.root = root
+        self.config = load_config(root)
+        self.sliced = sliced
+        self.excluded = PathPatterns(self.config.exclude)
+        self.listing = Listing(root, self.excluded)
+        identity = b""
+        if cache_folder is not None:
+            identity = tool_identity(pack_files(root, self.config)) + msgpack.encode(
+                [self.config, sliced]
+            )
+        self.cache = Cache(cache_folder, identity)
+        self.index = Index(str(root), self.listing.files, overlay, self.cache)
+        # Whether a file was seen to change after it was indexed.
+        self.unsettled = False
+        self._forget()
+
+    def _forget(self) -> None:
+        self.memo = Memo()
+        self._modules: dict[str, Module | UnreadableSource] = {}
+        self._digests: dict[Module, str] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        local = ("memo", "catalog", "_modules", "_digests")
+        return {name: value for name, value in self.__dict__.items() if name not in local}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._forget()
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return load_catalog(self.root, self.config)
+
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        """Every folder that has Python files at any depth."""
+        found = {""}
+        for path in self.index.digests:
+            while (path := path.rpartition("/")[0]) not in found:
+                found.add(path)
+        return frozenset(found)
+
+    def has(self, path: str) -> bool:
+        return path in self.index.digests
+
+    def absolute(self, module: Module) -> str:
+        return str(self.root / module.path)
+
+    def open(self, path: str) -> Module:
+        """The module at `path`, or `UnreadableSource`."""
+        if path not in self._modules:
+            try:
+                self._modules[path] = self._read(path)
+            except UnreadableSource as error:
+                self._modules[path] = error
+        found = self._modules[path]
+        if isinstance(found, UnreadableSource):
+            raise found
+        return found
+
+    def module(self, path: str) -> Module | None:
+        try:
+            return self.open(path)
+        except UnreadableSource:
+            return None
+
+    def modules(self, paths: list[str]) -> list[Module]:
+        return [module for path in paths if (module := self.module(path))]
+
+    def save(self) -> None:
+        """Store what has been parsed since the last call."""
+        for module, name in self._digests.items():
+            if module.changed:
+                self.cache.put(name, msgpack.encode(module.parts))
+                module.changed = False
+
+    def _read(self, path: str) -> Module:
+        content = self.index.content(path)
+        name = digest(as_bytes(content))
+        self.unsettled |= self.index.digests.get(path, name) != name
+        name += "-text" * isinstance(content, str)  # bytes may declare another encoding
+        stored = self.cache.get(name)
+        parts = msgpack.decode(stored, type=dict[str, bytes]) if stored else {}
+        text = content if isinstance(content, str) else decode(content)
+        module = Module(path, text, parts, sliced=self.sliced)
+        self._digests[module] = name
+        return module

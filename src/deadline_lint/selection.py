@@ -1,0 +1,139 @@
+"""Which files and rules a run covers, grouped by project."""
+
+import os
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from msgspec import Struct
+
+from deadline_lint.checks import RULES
+from deadline_lint.config import find_root
+from deadline_lint.errors import UsageError
+from deadline_lint.project.cache import FOLDER, digest
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.source.discovery import Listing, PathPatterns
+
+
+class Options(Struct, frozen=True):
+    # Replaces the config's `select`; `ignore` adds to the config's.
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    use_cache: bool = True
+    cache_dir: Path | None = None
+    jobs: int | None = None
+    with_fixes: bool = True
+    # Off, nothing is passed over unparsed. It is slow, and exists to test the shortcuts.
+    sliced: bool = True
+
+
+class Selection(Struct):
+    project: Project
+    files: set[str]
+    # Folders that could not be listed, and why.
+    unreadable: dict[str, str] = {}
+
+
+def open_project(root: Path, options: Options, overlay: Mapping[str, bytes | str] = {}) -> Project:
+    folder = (
+        options.cache_dir / digest(os.fsencode(root))[:16] if options.cache_dir else root / FOLDER
+    )
+    project = Project(root, folder if options.use_cache else None, overlay, sliced=options.sliced)
+    _selected(project, options)  # a wrong code is an error even with no file to check
+    return project
+
+
+def select_files(
+    paths: Sequence[Path], options: Options, buffers: Mapping[Path, bytes] = {}
+) -> list[Selection]:
+    """A file that is named is checked even if git ignores it, but never if the config excludes it."""
+    unsaved = {locate(path): content for path, content in buffers.items()}
+    selections: dict[Path, Selection] = {}
+    roots: dict[Path, Path] = {}
+    pending = [locate(path) for path in paths]
+    for given, path in zip(paths, pending, strict=True):
+        if path not in unsaved and not os.path.lexists(path):
+            raise UsageError(f"{given}: no such file or folder")
+    while pending:
+        path = pending.pop()
+        is_folder = path.is_dir()
+        folder = path if is_folder else path.parent
+        root = roots[folder] = roots.get(folder) or find_root(folder)
+        if root not in selections:
+            overlay = {
+                each.relative_to(root).as_posix(): data
+                for each, data in unsaved.items()
+                if each.is_relative_to(root)
+            }
+            selections[root] = Selection(open_project(root, options, overlay), set())
+        selection, relative = (
+            selections[root],
+            "" if path == root else path.relative_to(root).as_posix(),
+        )
+        if is_folder:
+            pending += [root / each for each in _add_folder(selection, relative)]
+        elif not selection.project.excluded.match(relative):
+            selection.files.add(relative)
+    return list(selections.values())
+
+
+def locate(path: Path) -> Path:
+    """The absolute path with its folders' links resolved. A linked file keeps its own name."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _add_folder(selection: Selection, folder: str) -> list[str]:
+    """Adds the folder's files, and returns the projects inside it."""
+    project = selection.project
+    listing, prefix = project.listing, folder and f"{folder}/"
+    if folder and folder not in project.folders:
+        listing = Listing(project.root, project.excluded, folder)
+    selection.files.update(path for path in listing.files if path.startswith(prefix))
+    selection.unreadable.update(
+        item for item in listing.unreadable.items() if f"{item[0]}/".startswith(prefix)
+    )
+    return [path for path in listing.subprojects if path.startswith(prefix)]
+
+
+def codes_for(project: Project, options: Options, path: str) -> frozenset[str]:
+    selected, per_file = _selected(project, options)
+    return selected.difference(*(codes for patterns, codes in per_file if patterns.match(path)))  # type: ignore[no-any-return]
+
+
+@remembered()
+def _selected(
+    project: Project, options: Options
+) -> tuple[frozenset[str], list[tuple[PathPatterns, frozenset[str]]]]:
+    config, where = project.config, f"{project.root / 'pyproject.toml'}: "
+    selected = _expand(config.select, where) if options.select is None else _expand(options.select)
+    # Asking for a rule on the command line outranks the config that ignores it.
+    ignored = (_expand(config.ignore, where) - {*(options.select or ())}) | _expand(options.ignore)
+    per_file = [
+        (PathPatterns([pattern]), _expand(codes, where))
+        for pattern, codes in config.per_file_ignores.items()
+    ]
+    # A file that could not be read is never passed off as clean, unless that is asked for by name.
+    ignores_unread = "DL001" in (*config.ignore, *options.ignore)
+    return (selected - ignored - {"DL001"}) | ({"DL001"} if not ignores_unread else set()), per_file
+
+
+def _expand(prefixes: Sequence[str], where: str = "") -> frozenset[str]:
+    """Each code, prefix of codes or rule name, as the codes that it stands for."""
+    found: set[str] = set()
+    for prefix in prefixes:
+        matches = {
+            code
+            for code, rule in RULES.items()
+            if (prefix and code.startswith(prefix.upper())) or rule.name == prefix
+        }
+        if not matches:
+            nearest = get_close_matches(
+                prefix, [*RULES, *(rule.name for rule in RULES.values())], n=1
+            )
+            raise UsageError(
+                f"{where}unknown rule `{prefix}`"
+                + (f"; did you mean `{nearest[0]}`?" if nearest else "")
+            )
+        found |= matches
+    return frozenset(found)

@@ -1,0 +1,97 @@
+"""Limits on input, and the room that deep but valid code needs to stay below them."""
+
+import gc
+import re
+import sys
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from deadline_lint.errors import UnreadableSource
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 10_000_000
+MAX_BRACKETS = 200  # CPython's own limit
+MAX_DEPTH = 2_500  # links in one chain of operators, calls or `elif`s
+
+_STACK_BYTES = 256 * 2**20
+_RECURSION_LIMIT = 40_000
+_LINK = re.compile(r"[-+*/%@&|^~.,;()\[\]{}\n]|<<|>>|\b(?:and|or|not|else|lambda|await|for)\b")
+_ELIF = re.compile(r"^([ \t]*)(el)?if\b", re.MULTILINE)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UnreadableSource(f"it is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
+
+
+def check_depth(code: str, start: int, end: int) -> None:
+    """Refuse masked code whose tree is deep enough to overflow the parser's stack."""
+    if end - start > MAX_DEPTH:
+        offset = _too_long_chain(code, start, end) or _too_many_branches(code, start, end)
+        if offset:
+            raise UnreadableSource(
+                f"it nests deeper than the limit of {MAX_BRACKETS} brackets"
+                f" or {MAX_DEPTH} chained operations",
+                code.count("\n", 0, offset) + 1,
+            )
+
+
+def _too_long_chain(code: str, start: int, end: int) -> int:
+    outer: list[int] = []
+    depth = floor = 0
+    for match in _LINK.finditer(code, start, end):
+        link = match[0]
+        if link in "([{":
+            outer.append(floor)
+            floor = depth = depth + 1
+        elif link in ")]}":
+            depth, floor = floor, outer.pop() if outer else 0
+        elif link in ",;" or (link == "\n" and not outer and code[match.start() - 1] != "\\"):
+            depth = floor
+        elif link != "\n":
+            depth += 1
+        if depth > MAX_DEPTH or len(outer) > MAX_BRACKETS:
+            return match.start()
+    return 0
+
+
+def _too_many_branches(code: str, start: int, end: int) -> int:
+    branches: dict[str, int] = {}
+    if code.count("elif", start, end) > MAX_DEPTH:
+        for match in _ELIF.finditer(code, start, end):
+            branches[match[1]] = branches.get(match[1], 0) + 1 if match[2] else 0
+            if branches[match[1]] > MAX_DEPTH:
+                return match.start()
+    return 0
+
+
+def with_deep_stack(work: Callable[[], T]) -> T:
+    """Run `work` on a large stack, with the collector off: it triples the cost of parsing."""
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+
+    stack, limit = threading.stack_size(_STACK_BYTES), sys.getrecursionlimit()
+    collecting = gc.isenabled()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.disable()
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        thread.start()
+        thread.join()
+    finally:
+        threading.stack_size(stack)
+        if not thread.is_alive():
+            sys.setrecursionlimit(limit)
+        if collecting:
+            gc.enable()
+    if errors:
+        raise errors[0]
+    return results[0]

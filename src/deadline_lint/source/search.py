@@ -1,0 +1,85 @@
+"""Text searches over masked code. They choose what to parse, and never decide a finding."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from deadline_lint.source.outline import bracket_balance, logical_line_end
+
+_SPACED = bytes(c if c > 127 or chr(c).isalnum() or c == ord("_") else 32 for c in range(256))
+_BRACKET = re.compile(r"[()\[\]{}]")
+_OPENING = re.compile(r"\s*\(")
+_DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
+WORD = re.compile(r"\w+")
+
+
+def vocabulary(text: str) -> set[str]:
+    return set(text.encode(errors="replace").translate(_SPACED).decode().split())
+
+
+def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> Iterator[int]:
+    """Where `word` stands as a whole word."""
+    found = code.find(word, start, end)
+    while found >= 0:
+        after = found + len(word)
+        if not _in_word(code[after : after + 1]) and not (found and _in_word(code[found - 1])):
+            yield found
+        found = code.find(word, after, end)
+
+
+def _in_word(character: str) -> bool:
+    return character.isalnum() or character == "_"
+
+
+def line_start(code: str, offset: int) -> int:
+    return code.rfind("\n", 0, offset) + 1
+
+
+def before(code: str, offset: int) -> str:
+    """The part of the line that precedes `offset`, or its last few hundred characters."""
+    return code[max(0, offset - 300) : offset].rpartition("\n")[2]
+
+
+def call_end(code: str, offset: int) -> int:
+    """The offset after the parentheses that open at `offset`; `offset` if none do."""
+    if opening := _OPENING.match(code, offset):
+        depth = 0
+        for bracket in _BRACKET.finditer(code, opening.end() - 1):
+            depth += 1 if bracket[0] in "([{" else -1
+            if not depth:
+                return bracket.end()
+    return offset
+
+
+def suite_end(code: str, offset: int) -> int:
+    """The end of the compound statement whose header starts on the line of `offset`."""
+    start = line_start(code, offset)
+    indent = len(line := code[start : offset + 1]) - len(line.lstrip())
+    at = logical_line_end(code, start, len(code))
+    dedent = re.compile(rf"^[ \t]{{0,{indent}}}[^\s)\]}}]", re.MULTILINE)
+    depth, counted = 0, at
+    for found in dedent.finditer(code, at):
+        depth += bracket_balance(code, counted, found.start())
+        counted = found.start()
+        if depth <= 0:
+            return counted
+    return len(code)
+
+
+def enclosing_def(code: str, offset: int) -> re.Match[str] | None:
+    """The header of the function around `offset`: group 2 is its name."""
+    start = line_start(code, offset)
+    line = code[start : offset + 1]
+    indent = len(line) - len(line.lstrip()) + line.lstrip().startswith(")")
+    at = offset
+    while (at := code.rfind("def ", 0, at)) >= 0:
+        header = _DEF.match(code, line_start(code, at))
+        if header and (len(header[1]) < indent or header.start() == start):
+            return header
+        if not indent:
+            break
+    return None
+
+
+def any_word(words: Iterable[str]) -> str:
+    """A regular expression for any of the words."""
+    return r"\b(?:" + ("|".join(sorted(map(re.escape, words))) or "(?!)") + r")\b"

@@ -1,0 +1,108 @@
+"""Runs a job on each of a project's files, in worker processes when there are many."""
+
+import gc
+import os
+import signal
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeVar
+
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.syntax import check_syntax
+from deadline_lint.model.carriers import carriers
+from deadline_lint.project.project import Project
+from deadline_lint.source.limits import with_deep_stack
+
+T = TypeVar("T")
+Job = Callable[[Project, Module], T]
+
+# Below this many files, starting workers costs more than it saves.
+_FEW_FILES = 40
+_LARGEST_BATCH = 100
+
+_project: Project
+
+
+def run_one(project: Project, job: Job[T], path: str) -> T | UnreadableSource:
+    """Call this on a deep stack. Whatever goes wrong costs this file only."""
+    try:
+        module = project.open(path)
+        check_syntax(module)
+        return job(project, module)
+    except UnreadableSource as error:
+        return error
+    except (RecursionError, MemoryError) as error:
+        return UnreadableSource(f"it is too deeply nested or too large ({type(error).__name__})")
+    except Exception as error:
+        if os.environ.get("DEADLINE_LINT_DEBUG"):
+            raise
+        return UnreadableSource(
+            f"a fault in deadline-lint ({error!r}); DEADLINE_LINT_DEBUG=1 shows where"
+        )
+
+
+def run_all(
+    project: Project, job: Job[T], paths: list[str], jobs: int | None
+) -> Iterator[tuple[str, T | UnreadableSource]]:
+    """Results come in no particular order."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = jobs or min(cores or 1, 8, len(paths) // _FEW_FILES + 1)
+    size = max(1, min(_LARGEST_BATCH, len(paths) // (count * 8))) if count > 1 else _LARGEST_BATCH
+    batches = [paths[start : start + size] for start in range(0, len(paths), size)]
+    if count == 1 or len(batches) <= 1:
+        for batch in batches:
+            yield from _run_batch(project, job, batch)[0]
+        return
+    with_deep_stack(lambda: carriers(project))  # once, so that forked workers inherit it
+    unfinished = yield from _in_pool(project, job, batches, count)
+    # A worker died. One file at a time shows which file killed it.
+    remaining = [[path] for batch in unfinished for path in batch]
+    while remaining := (yield from _in_pool(project, job, remaining, 1)):
+        yield remaining.pop(0)[0], UnreadableSource("the parser crashed or ran out of memory on it")
+
+
+def _in_pool(
+    project: Project, job: Job[T], batches: list[list[str]], count: int
+) -> Generator[tuple[str, T | UnreadableSource], None, list[list[str]]]:
+    """Yields each result, and returns the batches that were lost with a worker."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    if not batches:
+        return []
+    lost = []
+    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(project,))
+    try:
+        for batch, future in [(batch, pool.submit(_work, job, batch)) for batch in batches]:
+            try:
+                results, unsettled = future.result()
+            except BrokenProcessPool:
+                lost.append(batch)
+            else:
+                project.unsettled |= unsettled
+                yield from results
+    except BaseException:
+        for process in pool._processes.values():  # the executor has no public way to stop at once
+            process.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return lost
+
+
+def _start_worker(project: Project) -> None:
+    global _project
+    _project = project
+    gc.disable()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+
+
+def _work(job: Job[T], batch: list[str]) -> tuple[list[tuple[str, T | UnreadableSource]], bool]:
+    return _run_batch(_project, job, batch)
+
+
+def _run_batch(
+    project: Project, job: Job[T], batch: list[str]
+) -> tuple[list[tuple[str, T | UnreadableSource]], bool]:
+    results = with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
+    project.save()
+    return results, project.unsettled
