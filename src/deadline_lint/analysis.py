@@ -128,7 +128,7 @@ def _in_scope(project: Project, rule: Rule, hit: Hit) -> Fault | None:
     finding.shape = _shape(node)
     finding.on_request_path = path is not None
     evidence = [*(path_evidence(path) if path and not rule.at_set_up else ()), *hit.evidence]
-    finding.trace = [_step(project, each) for each in evidence]
+    finding.trace = [_step(project, each) for each in evidence] + hit.steps
     finding.cause = _step(project, hit.cause) if hit.cause else None
     return Fault(finding, hit, path)
 

@@ -106,11 +106,17 @@ def _selected(
     project: Project, options: Options
 ) -> tuple[frozenset[str], list[tuple[PathPatterns, frozenset[str]]]]:
     config, where = project.config, f"{project.root / 'pyproject.toml'}: "
-    selected = _expand(config.select, where) if options.select is None else _expand(options.select)
+    selected = (
+        expand_codes(config.select, where)
+        if options.select is None
+        else expand_codes(options.select)
+    )
     # Asking for a rule on the command line outranks the config that ignores it.
-    ignored = (_expand(config.ignore, where) - {*(options.select or ())}) | _expand(options.ignore)
+    ignored = (expand_codes(config.ignore, where) - {*(options.select or ())}) | expand_codes(
+        options.ignore
+    )
     per_file = [
-        (PathPatterns([pattern]), _expand(codes, where))
+        (PathPatterns([pattern]), expand_codes(codes, where))
         for pattern, codes in config.per_file_ignores.items()
     ]
     # A file that could not be read is never passed off as clean, unless that is asked for by name.
@@ -118,7 +124,7 @@ def _selected(
     return (selected - ignored - {"DL001"}) | ({"DL001"} if not ignores_unread else set()), per_file
 
 
-def _expand(prefixes: Sequence[str], where: str = "") -> frozenset[str]:
+def expand_codes(prefixes: Sequence[str], where: str = "") -> frozenset[str]:
     """Each code, prefix of codes or rule name, as the codes that it stands for."""
     found: set[str] = set()
     for prefix in prefixes:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from deadline_lint.facts.nodes import Node
-from deadline_lint.findings import Severity
+from deadline_lint.findings import Severity, Step
 from deadline_lint.model.reach import Cover, Place
 from deadline_lint.model.suspects import Suspects
 from deadline_lint.project.project import Project
@@ -31,6 +31,8 @@ class Hit(Struct):
     set_up: bool = False
     # The model's record of the construct, for a fix to work from.
     subject: object = None
+    # Further evidence, from an analysis that keeps positions rather than nodes.
+    steps: list[Step] = []
 
 
 class Rule(Struct, frozen=True, kw_only=True):

@@ -40,6 +40,8 @@ class Ingress(Struct, frozen=True):
     # The apps that it is put on; none where that cannot be told.
     apps: tuple[Call | Def, ...] = ()
     budget: float | None = None
+    # The table of routes that have a budget of their own.
+    routes: Node | None = None
 
 
 def application_suspects(project: Project, module: Module) -> Iterator[int]:
@@ -125,7 +127,9 @@ def _ingresses(project: Project) -> list[Ingress]:
                 budgets = [
                     number(project, each.value) for each in module.scope.bindings("DEADLINE_BUDGET")
                 ]
-                found.append(Ingress(module, kind, (), next(filter(None, budgets), None)))
+                routes = (each.value for each in module.scope.bindings("DEADLINE_ROUTES"))
+                budget = next(filter(None, budgets), None)
+                found.append(Ingress(module, kind, (), budget, next(routes, None)))
             for start, end in spelled(project, module, [word]):
                 node = module.node_at(start, module.code[start:end])
                 if node and name in names_of(project, node):
@@ -136,12 +140,13 @@ def _ingresses(project: Project) -> list[Ingress]:
 def _installed(project: Project, node: Node, kind: str) -> Ingress:
     call = called_as(node) or passed_to(node)
     budget = number(project, call.keyword("budget")) if call else None
+    routes = call.keyword("routes") if call else None
     *_, top = (
         node,
         *(outer for outer in takewhile(lambda each: not isinstance(each, Suite), node.ancestors())),
     )
     if isinstance(top, Def):
-        return Ingress(node.scope.module, kind, (top,), budget)
+        return Ingress(node.scope.module, kind, (top,), budget, routes)
     statements = [top]
     for target in top.targets if isinstance(top, Assign) else ():  # kept in a variable first
         statements += [
@@ -159,6 +164,7 @@ def _installed(project: Project, node: Node, kind: str) -> Ingress:
         kind,
         tuple(dict.fromkeys(each for each in makers if application_at(project, each))),
         budget,
+        routes,
     )
 
 
