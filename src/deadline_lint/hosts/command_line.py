@@ -5,14 +5,14 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from deadline_lint import engine
 from deadline_lint.errors import UsageError
-from deadline_lint.report.terminal import Painter
+from deadline_lint.report.terminal import printable
 
 CLEAN, FINDINGS, FAILED = 0, 1, 2
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
@@ -94,10 +94,14 @@ def engine_options(arguments: argparse.Namespace) -> engine.Options:
     )
 
 
-def notice(text: str) -> None:
-    """One line on stderr, after whatever has gone to stdout."""
+def write_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """Writes lines that are already printable, after whatever has gone to stdout."""
     sys.stdout.flush()
-    print(Painter(sys.stderr)(text), file=sys.stderr)
+    (stream or sys.stdout).writelines(f"{line}\n" for line in lines)
+
+
+def notice(text: str) -> None:
+    write_lines([printable(text)], sys.stderr)
 
 
 def run(

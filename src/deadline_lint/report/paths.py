@@ -13,3 +13,11 @@ def shown_path(path: str | os.PathLike[str]) -> str:
         return os.path.relpath(path).replace(os.sep, "/")
     except ValueError:  # On another Windows drive.
         return path.replace(os.sep, "/")
+
+
+def repository_path(path: str) -> str:
+    """GitHub reads paths from the top of the checkout, whatever the step's working directory."""
+    workspace = os.environ.get("GITHUB_WORKSPACE")
+    if workspace and path.startswith(prefix := os.path.join(workspace, "")):
+        return path.removeprefix(prefix).replace(os.sep, "/")
+    return shown_path(path)

@@ -1,0 +1,15 @@
+# Serial, because one process already uses every core and reads the project only once.
+- id: deadline-lint
+  name: deadline-lint
+  description: Find timeouts, retries and queues that ignore the request's deadline.
+  entry: deadline-lint check
+  language: python
+  types: [python]
+  require_serial: true
+- id: deadline-fix
+  name: deadline-fix
+  description: Rewrite timeouts, retries and queues to keep the request's deadline.
+  entry: deadline-fix
+  language: python
+  types: [python]
+  require_serial: true

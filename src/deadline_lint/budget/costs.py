@@ -1,0 +1,59 @@
+"""The tree of a handler's waits. It holds no syntax, so it can leave a worker process."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from deadline_lint.budget.spans import Span, longest, one_after_another
+
+# A `call` goes over the network; a `wait` is a sleep, or a wait for work that runs elsewhere.
+Leaf = Literal["call", "wait", "unresolved", "recursion"]
+Group = Literal["sequence", "either", "parallel"]
+
+
+class Site(Struct, frozen=True, order=True):
+    path: str
+    line: int
+    column: int = 1
+
+
+class Cost(Struct, frozen=True, eq=False):
+    """A wait, or a group of them. The callers of a function share its subtree."""
+
+    kind: Leaf | Group
+    label: str
+    site: Site
+    span: Span = Span()
+    note: str = ""
+    children: tuple["Cost", ...] = ()
+    # How often the children run, or how many requests a call sends.
+    times: float = 1
+    # What could not be worked out here, which makes the figures a lower bound.
+    doubt: str = ""
+    # Whether there is no doubt here or below.
+    complete: bool = True
+    # The budget that a `within` declares for the children.
+    budget: float | None = None
+
+
+def group(kind: Group, label: str, site: Site, children: Sequence[Cost], note: str = "") -> Cost:
+    spans = [child.span for child in children]
+    span = one_after_another(spans) if kind == "sequence" else longest(spans)
+    complete = all(child.complete for child in children)
+    return Cost(kind, label, site, span, note, tuple(children), complete=complete)
+
+
+def unresolved(label: str, site: Site, doubt: str, kind: Leaf = "unresolved") -> Cost:
+    return Cost(kind, label, site, doubt=doubt, complete=False)
+
+
+def descendants(tree: Cost, where: Callable[[Cost], bool] = lambda cost: True) -> list[Cost]:
+    """The tree's nodes, each once, without the subtrees that fail `where`."""
+    found: dict[Cost, None] = {}
+    pending = [tree]
+    while pending:
+        if (cost := pending.pop()) not in found and where(cost):
+            found[cost] = None
+            pending += reversed(cost.children)
+    return list(found)

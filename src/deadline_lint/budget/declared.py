@@ -1,0 +1,47 @@
+"""Where a handler gets a budget from."""
+
+from fnmatch import fnmatchcase
+
+from deadline_lint.facts.nodes import operands
+from deadline_lint.model.applications import Ingress, apps_of, ingress_of
+from deadline_lint.model.constants import literals, number, strings
+from deadline_lint.model.handlers import RequestHandler
+from deadline_lint.model.scopes import time_scope
+from deadline_lint.project.project import Project
+
+
+def uses_runtime(project: Project) -> bool:
+    return bool(project.index.mentioning("deadlines"))
+
+
+def may_have_budget(project: Project, handler: RequestHandler) -> bool:
+    """A test that follows no call, so that handlers with no budget cost a check nothing."""
+    if project.config.budget or ingress_budget(project, handler):
+        return True
+    function = handler.function
+    nodes = [*function.node.decorators, *(function.calls if "with" in function.code else ())]
+    return any((scope := time_scope(project, node)) and scope.spec.budget for node in nodes)
+
+
+def ingress_budget(project: Project, handler: RequestHandler) -> float | None:
+    """Where several apps could serve the handler, the most generous budget among them."""
+    if not uses_runtime(project):
+        return None
+    ingresses = (ingress_of(project, app) for app in apps_of(project, handler))
+    budgets = [_budget_for(project, ingress, handler) for ingress in ingresses if ingress]
+    return None if None in budgets else max(filter(None, budgets), default=None)
+
+
+def _budget_for(project: Project, ingress: Ingress, handler: RequestHandler) -> float | None:
+    for table in literals(project, ingress.routes) if ingress.routes else ():
+        for route, seconds in filter(None, (operands(i, "pair") for i in operands(table, "dict"))):
+            if any(_matches(text, handler) for text in strings(project, route)):
+                return number(project, seconds)
+    return ingress.budget
+
+
+def _matches(route: str, handler: RequestHandler) -> bool:
+    """`route` is as the middleware takes it: `/reports/*` or `POST /files`."""
+    method, _, pattern = route.rpartition(" ")
+    path = "/" + handler.route.removeprefix("/")
+    return fnmatchcase(path, pattern) and method.strip().upper() in ("", *handler.methods)

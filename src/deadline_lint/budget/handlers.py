@@ -1,0 +1,72 @@
+"""Each handler's tree of waits, set against its budget."""
+
+from math import inf
+
+from deadline_lint.budget.costs import Cost, group, unresolved
+from deadline_lint.budget.declared import ingress_budget
+from deadline_lint.budget.leaves import site_of
+from deadline_lint.budget.summary import HandlerBudget, doubts, leaf_shares
+from deadline_lint.budget.tree import function_costs
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.scopes import Scope
+from deadline_lint.model.handlers import RequestHandler, handlers_in
+from deadline_lint.project.callees import handed_over
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role, qualified_name
+
+
+def file_budgets(project: Project, module: Module, default: float | None) -> list[HandlerBudget]:
+    return [handler_budget(project, each, default) for each in handlers_in(project, module)]
+
+
+def handler_budget(
+    project: Project, handler: RequestHandler, default: float | None = None
+) -> HandlerBudget:
+    """`default` stands in for the config's budget."""
+    function = handler.function
+    site = site_of(project, function.node)
+    try:
+        costs = _request_costs(project, function, set())
+    except RecursionError:
+        costs = [unresolved(function.qualname, site, "its calls are nested too deeply to follow")]
+    tree = group("sequence", f"{function.qualname}()", site, costs)
+    # A `within` can only shorten what the middleware allows.
+    in_code = [(_own_budget(tree), "within"), (ingress_budget(project, handler), "middleware")]
+    assumed = [(default, "--budget"), (project.config.budget, "settings")]
+    budget, source = min((each for each in in_code if each[0]), default=None) or next(
+        (each for each in assumed if each[0]), (None, "")
+    )
+    worst_case = tree.span.under(budget or inf)
+    return HandlerBudget(
+        name=handler.name,
+        function=qualified_name(project, function),
+        site=site,
+        tree=tree,
+        budget=budget,
+        budget_source=source,
+        worst_case=worst_case,
+        shares=leaf_shares(tree, worst_case),
+        unresolved=doubts(tree),
+    )
+
+
+def _request_costs(project: Project, function: Scope, seen: set[Scope]) -> list[Cost]:
+    """A handler's dependencies run first, each once a request."""
+    costs = []
+    for node in (each for part in function.node.children() for each in part.walk()):
+        for needed in handed_over(project, node) if calls_role(project, node, "dependency") else ():
+            if needed not in seen:
+                seen.add(needed)
+                if inner := _request_costs(project, needed, seen):
+                    site = site_of(project, node)
+                    costs.append(
+                        group("sequence", f"{needed.qualname}()", site, inner, "dependency")
+                    )
+    return costs + function_costs(project, function)
+
+
+def _own_budget(tree: Cost) -> float | None:
+    """The budget of a `within` that holds all of the handler's waits."""
+    while tree.budget is None and len(tree.children) == 1 and tree.times == 1:
+        tree = tree.children[0]
+    return tree.budget

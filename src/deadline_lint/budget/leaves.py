@@ -1,0 +1,119 @@
+"""The cost of one outbound call, sleep or wait."""
+
+from math import inf
+
+from msgspec.structs import replace
+
+from deadline_lint.budget.backoffs import library_pauses, mean_sleep
+from deadline_lint.budget.costs import Cost, Leaf, Site, unresolved
+from deadline_lint.budget.spans import duration, one_after_another, repeated, single_wait
+from deadline_lint.facts.flow import is_awaited, loops_around, origins
+from deadline_lint.facts.nodes import Attr, Call, Name, Node, dotted
+from deadline_lint.model.calls import OutboundCall
+from deadline_lint.model.clients import built_in_attempts, policy_of
+from deadline_lint.model.constants import number
+from deadline_lint.model.limits import Limit, limit_of
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role, has_role, names_of
+
+_LONGEST_LABEL = 48
+
+
+def site_of(project: Project, node: Node) -> Site:
+    module = node.scope.module
+    return Site(project.absolute(module), *module.lines.position(node.start))
+
+
+def label_of(node: Node) -> str:
+    """A call by the end of its name, and anything else by the start of its text."""
+    if isinstance(node, Call) and isinstance(node.func, Name | Attr):
+        return ".".join((dotted(node.func) or node.name).split(".")[-3:])
+    text = " ".join(node.text[: 4 * _LONGEST_LABEL].split())
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 3]}..."
+
+
+def limit_seconds(project: Project, limit: Limit) -> float | None:
+    """The longest that a limit allows. A parameter is taken at its default."""
+    if limit.kind == "parameter" and limit.param:
+        return number(project, limit.param.default)
+    if limit.kind == "derived" and limit.seconds is None:
+        # Time left on some clock of the project's own is not known to be the request's budget.
+        return inf if follows_budget(project, limit) else None
+    return inf if limit.kind == "unlimited" else limit.seconds
+
+
+def follows_budget(project: Project, limit: Limit) -> bool:
+    if limit.kind != "derived" or limit.extended or limit.origin is None:
+        return False
+    return calls_role(project, limit.origin, "time-left", "raw-time-left")
+
+
+def limited_wait(project: Project, kind: Leaf, node: Node, limit: Limit, awaited: bool) -> Cost:
+    label, site, seconds = label_of(node), site_of(project, node), limit_seconds(project, limit)
+    if seconds is None:
+        return unresolved(label, site, "its timeout is not known", kind)
+    derived = follows_budget(project, limit)
+    if derived:
+        note = "the time left" + (f", at most {duration(seconds)}" if seconds < inf else "")
+    else:
+        note = f"timeout {duration(seconds)}" if seconds < inf else "no timeout"
+    span = single_wait(seconds, derived=derived, awaited=awaited)
+    # A limit that shrinks with some other deadline is still not a fixed wait.
+    return Cost(
+        kind, label, site, replace(span, fixed=0) if limit.kind == "derived" else span, note
+    )
+
+
+def call_cost(project: Project, call: OutboundCall, limit: Limit) -> Cost:
+    """One call, with the retries that its client makes by itself."""
+    cost = limited_wait(project, "call", call.node, limit, call.interruptible)
+    if call.source == "default" and limit.kind == "fixed":
+        cost = replace(cost, note=f"default {cost.note}")
+    attempts, setting = built_in_attempts(project, call.node, call.target, call.spec)
+    if attempts is None:
+        return replace(
+            cost, doubt=cost.doubt or "its client's retries are not known", complete=False
+        )
+    if attempts <= 1:
+        return cost
+    pauses = _client_pauses(project, call, setting, attempts - 1)
+    waits = [repeated(cost.span, attempts), single_wait(pauses, awaited=call.interruptible)]
+    note = f"{attempts} attempts by the client" + (
+        f", {duration(pauses)} of backoff" * bool(pauses)
+    )
+    return replace(
+        cost,
+        span=one_after_another(waits),
+        times=attempts,
+        note=", ".join(filter(None, (cost.note, note))),
+    )
+
+
+def _client_pauses(project: Project, call: OutboundCall, setting: Node | None, count: int) -> float:
+    policies = [
+        (name, each)
+        for each in (origins(setting) if setting else ())
+        if isinstance(each, Call) and policy_of(project, each.func)
+        for name in names_of(project, each.func)
+    ]
+    totals = (
+        library_pauses(project, name, maker, count)
+        for name, maker in [*policies, (call.target.name, call.node)]
+    )
+    return next(filter(None, totals), 0)
+
+
+def sleep_cost(project: Project, call: Call, turns: float | None) -> Cost | None:
+    """`turns` is how often the nearest loop goes round."""
+    label, site = label_of(call), site_of(project, call)
+    delay = call.args[0].value
+    loop = next(iter(loops_around(call)), None)
+    seconds = mean_sleep(project, delay, loop, turns if turns and turns < inf else 1)
+    if seconds is None and (limit := limit_of(project, delay)).kind == "derived":
+        return limited_wait(project, "wait", call, limit, is_awaited(call))
+    if seconds is None:
+        return unresolved(label, site, "how long it sleeps is not known", "wait")
+    heeds = has_role(project, call.func, "budget-check")
+    span = single_wait(seconds, derived=heeds, awaited=is_awaited(call))
+    varies = loop and seconds != mean_sleep(project, delay, loop, 1)
+    return Cost("wait", label, site, span, "on average" if varies else "") if seconds else None

@@ -1,0 +1,108 @@
+"""What a handler's tree of waits comes to: its worst case, and each call site's share."""
+
+from collections.abc import Iterable
+from functools import cache
+from math import inf
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deadline_lint.budget.costs import Cost, Site, descendants
+from deadline_lint.budget.spans import exceeds, scaled
+
+
+class Share(Struct, frozen=True):
+    """All that one wait can cost one inbound request."""
+
+    cost: Cost
+    attempts: float
+    seconds: float
+
+
+class HandlerBudget(Struct):
+    name: str
+    function: str
+    site: Site
+    tree: Cost
+    budget: float | None
+    # Where the budget was declared, such as "middleware".
+    budget_source: str
+    worst_case: float
+    # The costliest first.
+    shares: list[Share]
+    unresolved: list[Cost]
+
+    @property
+    def max_attempts(self) -> float:
+        return max((each.attempts for each in self.shares if each.cost.kind == "call"), default=0)
+
+    @property
+    def status(self) -> str:
+        if self.worst_case == inf:
+            return "unbounded"
+        if self.budget is not None and exceeds(self.worst_case, self.budget):
+            return "over budget"
+        if self.unresolved:
+            return "unresolved"
+        if not self.shares:
+            return "no waits"
+        return "bounded" if self.budget is None else "within budget"
+
+
+def worst_first(handlers: Iterable[HandlerBudget]) -> list[HandlerBudget]:
+    def badness(handler: HandlerBudget) -> tuple[object, ...]:
+        return (
+            handler.worst_case == inf,
+            handler.status == "over budget",
+            handler.worst_case,
+            sum(share.seconds == inf for share in handler.shares),
+            handler.max_attempts,
+            handler.tree.span.finite,
+            len(handler.unresolved),
+        )
+
+    return sorted(sorted(handlers, key=lambda each: each.site), key=badness, reverse=True)
+
+
+def leaf_shares(tree: Cost, worst_case: float) -> list[Share]:
+    """Each wait, with retries and repeated calls multiplied in."""
+
+    @cache
+    def within(cost: Cost) -> dict[tuple[Site, str], Share]:
+        if not cost.children:
+            is_wait = cost.kind in ("call", "wait")
+            share = Share(cost, cost.times, cost.span.seconds)
+            return {(cost.site, cost.label): share} if is_wait else {}
+        shares: dict[tuple[Site, str], Share] = {}
+        for child in cost.children:
+            for key, share in within(child).items():
+                shares[key] = _merged(shares[key], share, cost) if key in shares else share
+        return {
+            key: Share(
+                share.cost,
+                scaled(share.attempts, cost.times),
+                min(scaled(share.seconds, cost.times), cost.span.seconds),
+            )
+            for key, share in shares.items()
+        }
+
+    shares = (
+        replace(each, seconds=min(each.seconds, worst_case)) for each in within(tree).values()
+    )
+    return sorted(shares, key=lambda each: (-each.seconds, -each.attempts))
+
+
+def _merged(first: Share, second: Share, parent: Cost) -> Share:
+    add_attempts = max if parent.kind == "either" else sum
+    add_seconds = max if parent.kind in ("either", "parallel") else sum
+    return replace(
+        first,
+        attempts=add_attempts((first.attempts, second.attempts)),
+        seconds=add_seconds((first.seconds, second.seconds)),
+    )
+
+
+def doubts(tree: Cost) -> list[Cost]:
+    """What makes the tree's figures a lower bound, once for each place."""
+    found = descendants(tree, where=lambda cost: not cost.complete)
+    return list({(cost.site, cost.doubt): cost for cost in found if cost.doubt}.values())

@@ -1,0 +1,354 @@
+"""Builds the tree of waits for a function, and for all that it calls."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from math import inf, prod
+
+from msgspec.structs import replace
+
+from deadline_lint.budget.costs import Cost, descendants, group, unresolved
+from deadline_lint.budget.joins import joins_in
+from deadline_lint.budget.leaves import (
+    call_cost,
+    follows_budget,
+    label_of,
+    limit_seconds,
+    limited_wait,
+    site_of,
+    sleep_cost,
+)
+from deadline_lint.budget.repeats import in_doubt, loop_cost, retry_cost, turns_of
+from deadline_lint.budget.spans import capped, duration, single_wait, stopping_at_deadline
+from deadline_lint.facts.arguments import own_parameter, passed_for, written
+from deadline_lint.facts.flow import exits, is_awaited, loops_around
+from deadline_lint.facts.nodes import (
+    Call,
+    Comp,
+    Def,
+    If,
+    Jump,
+    Loop,
+    Node,
+    Op,
+    Stmt,
+    Try,
+    With,
+    is_op,
+)
+from deadline_lint.facts.scopes import Scope
+from deadline_lint.model.calls import outbound
+from deadline_lint.model.limits import Limit
+from deadline_lint.model.queues import Handoff, handoff, outcome
+from deadline_lint.model.retries import decorating, repeated_parameters, retries, retry_at
+from deadline_lint.model.scopes import TimeScope, time_scope
+from deadline_lint.model.waits import is_finished, waiting
+from deadline_lint.project.callees import callees, functions, handed_over
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role, has_role, libraries
+
+Costs = list[Cost]
+
+
+def function_costs(project: Project, function: Scope, given: Limit | None = None) -> Costs:
+    """`given` is the timeout that the caller passes, where the function only hands it on."""
+    found: Costs | None = _function_costs(project, function, given)
+    if found is None:
+        site = site_of(project, function.node)
+        return [unresolved(function.qualname, site, "recursion, counted once", "recursion")]
+    return found
+
+
+@remembered(None)
+def _function_costs(project: Project, function: Scope, given: Limit | None) -> Costs:
+    walker = _Walker(project, function, given)
+    costs = walker.suite(function.body, [])
+    own = site_of(project, function.node)
+    if all(_only_recurses(cost, own) for cost in costs):
+        costs = []
+    retried = {retry.node: retry for retry in decorating(project, function)} if costs else {}
+    for decorator in reversed(function.node.decorators):
+        if decorator in retried:
+            costs = [retry_cost(project, retried[decorator], costs)]
+        elif isinstance(decorator, Call) and (scope := time_scope(project, decorator)):
+            costs = walker.limited(scope, costs)
+    return costs
+
+
+def _only_recurses(cost: Cost, into: object) -> bool:
+    """A function that calls itself and waits for nothing takes no time that counts here."""
+    if cost.span.seconds or cost.complete:
+        return False
+    leaves = (each for each in descendants(cost) if not each.children)
+    return all(each.kind == "recursion" and each.site == into for each in leaves)
+
+
+class _Walker:
+    """Walks one function. `after` is the cost of what runs next, unless the function is left."""
+
+    def __init__(self, project: Project, function: Scope, given: Limit | None) -> None:
+        self.project = project
+        self.given = given
+        self.joins = joins_in(project, function)
+
+    def suite(self, statements: Sequence[Stmt], after: Costs) -> Costs:
+        for statement in reversed(statements):
+            after = self._statement(statement, after)
+        return after
+
+    def _statement(self, node: Stmt, after: Costs) -> Costs:
+        if isinstance(node, If):
+            branches = (self.suite(each.statements, after) for each in (node.body, node.orelse))
+            return self._expression(node.test) + self._either(node, branches)
+        if isinstance(node, Try):
+            return self._try(node, after)
+        if isinstance(node, With):
+            return self._with(node, after)
+        if isinstance(node, Loop):
+            looped = self._loop(node, self.suite(node.body.statements, []))
+            return looped + self.suite(node.orelse.statements, []) + after
+        leaves = isinstance(node, Jump) and node.kind != "pass"
+        return self._expression(node) + ([] if leaves else after)
+
+    def _try(self, node: Try, after: Costs) -> Costs:
+        """The body can fail at its very end, so a handler's cost comes on top of all of it."""
+        endings = [handler.body for handler in node.handlers]
+        if "next" in exits(node.body.statements):
+            endings.append(node.orelse)
+        rest = self._either(node, (self.suite(each.statements, after) for each in endings))
+        return (
+            self.suite(node.body.statements, []) + self.suite(node.finalbody.statements, []) + rest
+        )
+
+    def _with(self, node: With, after: Costs) -> Costs:
+        scopes = [time_scope(self.project, item.value) for item in node.items]
+        is_plain = not any(scopes) and node not in self.joins.work
+        costs = self.suite(node.body.statements, after if is_plain else []) + self._joined(node)
+        for item, scope in zip(reversed(node.items), reversed(scopes), strict=True):
+            costs = self.limited(scope, costs) if scope else self._expression(item.value) + costs
+        return costs if is_plain else costs + after
+
+    def _loop(self, loop: Loop, body: Costs) -> Costs:
+        source = self._expression(loop.source)
+        before, each_turn = (source, body) if loop.target else ([], source + body)
+        return before + ([loop_cost(self.project, loop, each_turn)] if each_turn else [])
+
+    def _either(self, node: Node, branches: Iterable[Costs]) -> Costs:
+        ways: list[Costs] = []
+        for way in sorted(branches, key=len, reverse=True):
+            if way and not any(set(way) <= set(longer) for longer in ways):
+                ways.append(way)
+        if len(ways) < 2:
+            return ways[0] if ways else []
+        shared: Costs = []
+        while len({way[-1] for way in ways}) == 1:
+            shared.insert(0, ways[0][-1])
+            ways = [way[:-1] for way in ways]
+        options: Costs = []
+        for way in sorted(ways, key=lambda way: way[0].site):
+            option = way[0] if len(way) == 1 else group("sequence", "in turn", way[0].site, way)
+            options += option.children if option.kind == "either" else [option]
+        site = site_of(self.project, node)
+        return [group("either", "one of", site, list(dict.fromkeys(options))), *shared]
+
+    def _expression(self, node: Node) -> Costs:
+        if isinstance(node, Call):
+            return self._arguments(node) if node in self.joins.started else self._call(node)
+        if isinstance(node, Def):
+            return []
+        if isinstance(node, Comp):
+            costs = self._each([*node.tests, node.element])
+            for loop in reversed(node.loops):
+                costs = self._loop(loop, costs)
+            return costs
+        if isinstance(node, Op) and node.op == "if":
+            choices = map(self._expression, node.operands[::2])
+            return self._expression(node.operands[1]) + self._either(node, choices)
+        costs = self._each(node.children())
+        return costs + self._joined(node) if is_op(node, "await") else costs
+
+    def _each(self, nodes: Iterable[Node]) -> Costs:
+        return [cost for node in nodes for cost in self._expression(node)]
+
+    def _arguments(self, call: Call, *leaving: Node | None) -> Costs:
+        """What it costs to set a call up, without the work that it is handed."""
+        job = handoff(self.project, call)
+        skipped = (*leaving, job and job.work)
+        return self._each([call.func, *(a.value for a in call.args if a.value not in skipped)])
+
+    def _call(self, call: Call) -> Costs:
+        scope = time_scope(self.project, call)
+        if scope and (wrapped := written(call, scope.spec.wraps)):
+            inner = self._expression(wrapped) or self._unless_known(wrapped)
+            return self._arguments(call, wrapped) + self.limited(scope, inner)
+        return self._arguments(call) + self._running(call)
+
+    def _running(self, call: Call) -> Costs:
+        """The cost of the call itself, once its arguments are ready."""
+        project = self.project
+        if found := outbound(project, call):
+            is_passed_on = found.forwards or found.limit.kind == "parameter"
+            limit = self.given if self.given and is_passed_on else found.limit
+            if found.forwards and not self.given and found.forwards[1].kind == "fixed":
+                limit = found.forwards[1]
+            if found.inner:
+                return self._entering(call, callees(project, call), limit)
+            return [] if found.spec.connected else [call_cost(project, found, limit)]
+        if call in self.joins.work:
+            wait = waiting(project, call)
+            return (
+                self._cut_off(call, wait.limit, self._joined(call)) if wait else self._joined(call)
+            )
+        if job := handoff(project, call):
+            is_waited = is_awaited(call) or call in self.joins.started
+            in_place = job.spec.awaitable or job.inner
+            if is_waited or (in_place and outcome(project, job) & {"waited", "returned"}):
+                return self._work(job)
+            return []
+        if wait := waiting(project, call):
+            awaited = wait.spec.asynchronous or is_awaited(call)
+            cost = limited_wait(project, "wait", call, wait.limit, awaited)
+            return [] if is_finished(project, wait) else [cost]
+        if call.args and calls_role(project, call, "sleep"):
+            turns = next((turns_of(project, loop) for loop in loops_around(call)), None)
+            return [*filter(None, [sleep_cost(project, call, turns)])]
+        if (retry := retry_at(project, call)) and retry.kind == "function":
+            attempt = self._entering(call, retry.functions)
+            return [retry_cost(project, retry, attempt)] if attempt else []
+        targets = callees(project, call)
+        costs = self._entering(call, targets) + self._callbacks(call)
+        return costs or ([] if targets else self._unless_known(call, only_if_it_waits=True))
+
+    def _entering(self, call: Node, targets: Iterable[Scope], given: Limit | None = None) -> Costs:
+        entered = [
+            [
+                group(
+                    "sequence",
+                    f"{target.qualname or 'lambda'}()",
+                    site_of(self.project, call),
+                    costs,
+                )
+            ]
+            for target in targets
+            if (costs := function_costs(self.project, target, given))
+        ]
+        return self._either(call, entered)
+
+    def _callbacks(self, call: Call) -> Costs:
+        """Functions passed as arguments run once, or once an attempt of a helper that retries."""
+        project = self.project
+        costs = [
+            cost for each in handed_over(project, call) for cost in self._entering(call, [each])
+        ]
+        if not costs or has_role(
+            project, call.func, "after-response", "streaming-response", "partial"
+        ):
+            return []
+        for helper in functions(project, call.func):
+            for retry in retries(project, helper.scope.nodes):
+                if any(passed_for(call, each, helper.bound) for each in repeated_parameters(retry)):
+                    return [retry_cost(project, retry, costs)]
+        return costs
+
+    def _unless_known(self, node: Node, only_if_it_waits: bool = False) -> Costs:
+        """Marks an await, or a call with a timeout, whose target no code or rule pack describes."""
+        if isinstance(node, Call):
+            if only_if_it_waits and not (is_awaited(node) or node.keyword("timeout")):
+                return []
+            # A callable parameter is counted where it is passed.
+            if own_parameter(node.func) or callees(self.project, node):
+                return []
+            packages = {each.name.partition(".")[0] for each in libraries(self.project, node.func)}
+            if packages & (self.project.catalog.libraries | sys.stdlib_module_names):
+                return []
+            if packages:
+                doubt = f"no rule pack describes {min(packages)}"
+                return [unresolved(label_of(node), site_of(self.project, node), doubt)]
+        return [
+            unresolved(label_of(node), site_of(self.project, node), "what it runs is not known")
+        ]
+
+    def _work(self, job: Handoff) -> Costs:
+        work = job.work
+        if isinstance(work, Call) and not has_role(self.project, work.func, "partial"):
+            return self._call(work) or self._unless_known(work)
+        if work is None:
+            return []
+        targets = [each.scope for each in functions(self.project, work)]
+        costs = self._entering(job.node, targets)
+        if not targets and not own_parameter(work):
+            costs = self._unless_known(work)
+        # Cancelling the task that awaits a thread frees the task at once.
+        return (
+            [replace(cost, span=replace(cost.span, blocking=0)) for cost in costs]
+            if job.spec.awaitable
+            else costs
+        )
+
+    def _joined(self, join: Node) -> Costs:
+        branches = []
+        for call in self.joins.work.get(join, ()):
+            costs = self._running(call) or (
+                [] if handoff(self.project, call) else self._unless_known(call)
+            )
+            loops = [loop for loop in loops_around(call) if loop not in loops_around(join)]
+            if costs and loops:
+                branches.append(self._fanned_out(loops, costs))
+            elif costs:
+                branches += (
+                    costs
+                    if len(costs) == 1
+                    else [group("sequence", "in turn", costs[0].site, costs)]
+                )
+        if len(branches) < 2:
+            return branches
+        return [group("parallel", "side by side", site_of(self.project, join), branches)]
+
+    def _fanned_out(self, loops: list[Loop], costs: Costs) -> Cost:
+        source = loops[-1].source
+        label = f"side by side, for each of {label_of(source)}"
+        cost = group("sequence", label, site_of(self.project, source), costs)
+        turns = [turns_of(self.project, loop) for loop in loops]
+        if None in turns:
+            return in_doubt(cost, "how many is not known")
+        return replace(cost, times=prod(filter(None, turns)))
+
+    def _cut_off(self, call: Call, limit: Limit, costs: Costs) -> Costs:
+        if not costs or limit.kind == "unlimited":
+            return costs
+        cost = group("sequence", label_of(call), site_of(self.project, call), costs)
+        return [self._ended_by(limit, replace(cost, span=replace(cost.span, blocking=0)))]
+
+    def limited(self, scope: TimeScope, costs: Costs) -> Costs:
+        """The costs under `asyncio.timeout`, `deadlines.within` and the like."""
+        if not costs:
+            return []
+        cost = group("sequence", label_of(scope.node), site_of(self.project, scope.node), costs)
+        if not scope.spec.budget:
+            return [self._ended_by(scope.limit, cost)]
+        span = (
+            stopping_at_deadline(cost.span, cost.span.blocking) if scope.interrupts else cost.span
+        )
+        seconds = limit_seconds(self.project, scope.limit)
+        if seconds is None:
+            return [in_doubt(replace(cost, span=span), "its limit is not known")]
+        budget = seconds if seconds < inf and not scope.spec.silent else None
+        note = f"budget {duration(seconds)}" if seconds < inf else ""
+        return [replace(cost, span=capped(span, span.under(seconds)), note=note, budget=budget)]
+
+    def _ended_by(self, limit: Limit, cost: Cost) -> Cost:
+        """Cancellation ends the awaits, but a blocking call runs its course."""
+        seconds, span = limit_seconds(self.project, limit), cost.span
+        if seconds is None:
+            span = capped(span, span.blocking)
+            return in_doubt(replace(cost, span=span), "its limit is not known")
+        if not cost.complete and not span.blocking:
+            # Whatever is unknown in there, it is over by the limit.
+            span = replace(single_wait(seconds, awaited=True), fixed=min(span.fixed, seconds))
+            cost = replace(cost, complete=True)
+        if follows_budget(self.project, limit):
+            span = replace(
+                stopping_at_deadline(span, span.blocking), fixed=min(span.fixed, span.blocking)
+            )
+        note = f"ends its awaits after {duration(seconds)}" if seconds < inf else "the time left"
+        return replace(cost, span=capped(span, seconds + span.blocking), note=note)

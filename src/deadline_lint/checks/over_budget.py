@@ -1,0 +1,105 @@
+"""DL106: fixed waits that add up to more than the handler's budget."""
+
+from collections.abc import Iterator
+from math import inf
+
+from deadline_lint.budget.costs import Cost, descendants
+from deadline_lint.budget.declared import may_have_budget, uses_runtime
+from deadline_lint.budget.handlers import handler_budget
+from deadline_lint.budget.spans import duration, exceeds
+from deadline_lint.budget.summary import Share, leaf_shares
+from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Def, Node
+from deadline_lint.facts.scopes import scope_of
+from deadline_lint.findings import Step
+from deadline_lint.model.handlers import handler_of, handlers_in
+from deadline_lint.project.project import Project
+
+_WAITS_SHOWN = 5
+
+
+def suspects(project: Project, module: Module) -> Iterator[int]:
+    if project.config.budget or uses_runtime(project):
+        yield from (handler.function.node.start for handler in handlers_in(project, module))
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for node in nodes:
+        handler = handler_of(project, scope_of(node)) if isinstance(node, Def) else None
+        if handler is None or not may_have_budget(project, handler):
+            continue
+        found = handler_budget(project, handler)
+        scopes = [(each, each.budget) for each in descendants(found.tree) if each.budget]
+        for part, budget in [*scopes, (found.tree, found.budget)]:
+            fixed = sum(child.span.fixed for child in part.children)
+            if budget and exceeds(fixed, budget):
+                message = (
+                    f"{handler.name} can spend {duration(fixed)} on fixed waits,"
+                    f" but its budget is {duration(budget)}"
+                )
+                yield Hit(node, message, place=handler.function, steps=_costliest(part))
+                break
+
+
+def _costliest(part: Cost) -> list[Step]:
+    fixed = [share for share in leaf_shares(part, inf) if share.cost.span.fixed]
+    return [
+        Step(share.cost.site.path, share.cost.site.line, _describe(share))
+        for share in fixed[:_WAITS_SHOWN]
+    ]
+
+
+def _describe(share: Share) -> str:
+    times = f", {share.attempts:,.0f} times" if 1 < share.attempts < inf else ""
+    total = f"{duration(share.seconds)} in all" if times else duration(share.seconds)
+    return f"`{share.cost.label}`{times}: {total}"
+
+
+RULE = Rule(
+    code="DL106",
+    name="over-budget",
+    severity="error",
+    scope="request",
+    summary="A handler's fixed waits add up to more than its budget.",
+    why=(
+        "Each timeout may look short, but in sequence and times their retries they outlast the"
+        " request, so the handler goes on working for a caller that has gone."
+    ),
+    advice=(
+        "Take each timeout from the time left, with `deadlines.remaining(cap=...)`, or shorten the"
+        " waits, retry less or run them side by side. `deadline-lint budget` shows the sum."
+    ),
+    bad="""\
+import deadlines
+import requests
+from flask import Flask
+
+app = Flask(__name__)
+
+
+@app.get("/order")
+@deadlines.within(0.5)
+def order():
+    cart = requests.get("https://cart.internal/", timeout=0.3)
+    price = requests.get("https://price.internal/", timeout=0.3)
+    return cart.json() | price.json()
+""",
+    good="""\
+import deadlines
+import requests
+from flask import Flask
+
+app = Flask(__name__)
+
+
+@app.get("/order")
+@deadlines.within(0.5)
+def order():
+    cart = requests.get("https://cart.internal/", timeout=deadlines.remaining(cap=0.3))
+    price = requests.get("https://price.internal/", timeout=deadlines.remaining(cap=0.3))
+    return cart.json() | price.json()
+""",
+    suspects=suspects,
+    find=find,
+)

@@ -1,0 +1,118 @@
+"""The budget report for a terminal: a ranked table, then a tree for each handler."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+from deadline_lint.budget.costs import Cost, Site
+from deadline_lint.budget.spans import duration
+from deadline_lint.budget.summary import HandlerBudget
+from deadline_lint.report.paths import shown_path
+from deadline_lint.report.terminal import Painter, Tone, counted, table
+
+_TONES: dict[str, Tone] = {
+    "unbounded": "error",
+    "over budget": "warning",
+    "within budget": "good",
+}
+LONGEST_NAME = 56
+
+
+class Cells(NamedTuple):
+    worst_case: str
+    budget: str
+    attempts: str
+
+
+def handler_cells(handler: HandlerBudget) -> Cells:
+    attempts = handler.max_attempts
+    return Cells(
+        _at_least(handler.worst_case, complete=not handler.unresolved),
+        duration(handler.budget) if handler.budget else "-",
+        "no limit" if attempts == inf else f"{attempts:,.0f}" if attempts else "-",
+    )
+
+
+def cost_note(cost: Cost) -> str:
+    return "; ".join(filter(None, (cost.note, cost.doubt)))
+
+
+def cost_duration(cost: Cost) -> str:
+    if cost.span.heedless < cost.span.seconds == inf:
+        return "time left"
+    return _at_least(cost.span.seconds, cost.complete)
+
+
+def budget_lines(
+    handlers: Sequence[HandlerBudget], unanalysed: Sequence[str], paint: Painter, top: int | None
+) -> Iterator[str]:
+    waiting = [handler for handler in handlers if handler.status != "no waits"]
+    shown = waiting[:top]
+    if shown:
+        yield from _ranking(shown, paint)
+        yield ""
+    for handler in shown:
+        yield from _tree(handler, paint)
+        yield ""
+    statuses = Counter(handler.status for handler in handlers)
+    tally = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
+    tally = tally.replace("no waits", "with no waits") or "name yours in the `handlers` setting"
+    yield paint(f"{counted(len(handlers), 'handler')}: {tally}.", "bold")
+    if len(shown) < len(waiting):
+        yield f"Showing the worst {len(shown):,}."
+    if any(handler.unresolved for handler in shown):
+        yield "`?` marks what could not be resolved, and `+` a figure that leaves it out."
+    for path in unanalysed:
+        yield paint(f"Not analysed: {shown_path(path)}", "warning")
+
+
+def _at_least(seconds: float, complete: bool) -> str:
+    if complete or seconds == inf:
+        return duration(seconds)
+    return f"{duration(seconds)}+" if seconds else "?"
+
+
+def _place(site: Site) -> str:
+    return f"{shown_path(site.path)}:{site.line}"
+
+
+def _ranking(handlers: Sequence[HandlerBudget], paint: Painter) -> list[str]:
+    headings = "Worst case", "Budget", "Attempts", "Handler", "Costs most"
+    rows = [[paint(heading, "bold") for heading in headings]]
+    for handler in handlers:
+        worst_case, *figures = handler_cells(handler)
+        name = handler.name
+        name = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
+        costliest = [
+            f"{each.cost.label} at {_place(each.cost.site)}" for each in handler.shares[:1]
+        ]
+        worst_case = paint(worst_case, _TONES.get(handler.status))
+        rows.append([worst_case, *figures, paint(name), paint("".join(costliest))])
+    return table(rows, right={0, 1, 2})
+
+
+def _tree(handler: HandlerBudget, paint: Painter) -> Iterator[str]:
+    cells = handler_cells(handler)
+    budget = f", budget {cells.budget} ({handler.budget_source})" if handler.budget else ""
+    yield (
+        f"{paint(handler.name, 'bold')}: {paint(cells.worst_case, _TONES.get(handler.status))}"
+        f"{paint(budget)}  {paint(_place(handler.site), 'dim')}"
+    )
+    expanded: set[Cost] = set()
+
+    def branches(parent: Cost, indent: str) -> Iterator[str]:
+        for number, cost in enumerate(parent.children, 1):
+            last = number == len(parent.children)
+            note = "as above" if cost.children and cost in expanded else cost_note(cost)
+            seconds = paint(
+                cost_duration(cost).rjust(11), "error" if cost.span.heedless == inf else None
+            )
+            label = f"{cost.label}: {note}" if note else cost.label
+            twig = paint(indent + ("`- " if last else "|- "), "dim")
+            yield f"{seconds}  {twig}{paint(label)}  {paint(_place(cost.site), 'dim')}"
+            if cost not in expanded:
+                expanded.add(cost)
+                yield from branches(cost, indent + ("   " if last else "|  "))
+
+    yield from branches(handler.tree, "")
