@@ -11,6 +11,9 @@ from deadline_lint.budget.spans import Span, longest, one_after_another
 Leaf = Literal["call", "wait", "unresolved", "recursion"]
 Group = Literal["sequence", "either", "parallel"]
 
+# Pickling and drawing a tree recurse, within Python's usual limit.
+_DEEPEST = 120
+
 
 class Site(Struct, frozen=True, order=True):
     path: str
@@ -35,13 +38,18 @@ class Cost(Struct, frozen=True, eq=False):
     complete: bool = True
     # The budget that a `within` declares for the children.
     budget: float | None = None
+    depth: int = 1
 
 
 def group(kind: Group, label: str, site: Site, children: Sequence[Cost], note: str = "") -> Cost:
     spans = [child.span for child in children]
     span = one_after_another(spans) if kind == "sequence" else longest(spans)
     complete = all(child.complete for child in children)
-    return Cost(kind, label, site, span, note, tuple(children), complete=complete)
+    depth = 1 + max((child.depth for child in children), default=0)
+    if depth > _DEEPEST:
+        doubt = "its time is counted, but its calls are nested too deeply to list"
+        return Cost("wait", label, site, span, doubt=doubt, complete=False)
+    return Cost(kind, label, site, span, note, tuple(children), complete=complete, depth=depth)
 
 
 def unresolved(label: str, site: Site, doubt: str, kind: Leaf = "unresolved") -> Cost:

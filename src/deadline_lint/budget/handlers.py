@@ -2,7 +2,7 @@
 
 from math import inf
 
-from deadline_lint.budget.costs import Cost, group, unresolved
+from deadline_lint.budget.costs import Cost, group
 from deadline_lint.budget.declared import ingress_budget
 from deadline_lint.budget.leaves import site_of
 from deadline_lint.budget.summary import HandlerBudget, doubts, leaf_shares
@@ -25,10 +25,7 @@ def handler_budget(
     """`default` stands in for the config's budget."""
     function = handler.function
     site = site_of(project, function.node)
-    try:
-        costs = _request_costs(project, function, set())
-    except RecursionError:
-        costs = [unresolved(function.qualname, site, "its calls are nested too deeply to follow")]
+    costs = _request_costs(project, function, set())
     tree = group("sequence", f"{function.qualname}()", site, costs)
     # A `within` can only shorten what the middleware allows.
     in_code = [(_own_budget(tree), "within"), (ingress_budget(project, handler), "middleware")]

@@ -28,6 +28,10 @@ def label_of(node: Node) -> str:
     """A call by the end of its name, and anything else by the start of its text."""
     if isinstance(node, Call) and isinstance(node.func, Name | Attr):
         return ".".join((dotted(node.func) or node.name).split(".")[-3:])
+    return excerpt(node)
+
+
+def excerpt(node: Node) -> str:
     text = " ".join(node.text[: 4 * _LONGEST_LABEL].split())
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 3]}..."
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from deadline_lint.budget.backoffs import library_pauses, strategy_pauses
 from deadline_lint.budget.costs import Cost, group, unresolved
-from deadline_lint.budget.leaves import label_of, site_of
+from deadline_lint.budget.leaves import excerpt, site_of
 from deadline_lint.budget.spans import (
     capped,
     duration,
@@ -50,7 +50,7 @@ def loop_cost(project: Project, loop: Loop, body: Sequence[Cost]) -> Cost:
     if retry := retry_at(project, loop):
         return retry_cost(project, retry, body)
     label = (
-        f"for each of {label_of(loop.source)}" if loop.target else f"while {label_of(loop.source)}"
+        f"for each of {excerpt(loop.source)}" if loop.target else f"while {excerpt(loop.source)}"
     )
     cost = group("sequence", label, site_of(project, loop.source), body)
     if (turns := turns_of(project, loop)) is None:

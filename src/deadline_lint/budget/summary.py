@@ -77,6 +77,9 @@ def leaf_shares(tree: Cost, worst_case: float) -> list[Share]:
         for child in cost.children:
             for key, share in within(child).items():
                 shares[key] = _merged(shares[key], share, cost) if key in shares else share
+        if cost.span.seconds and not any(share.seconds for share in shares.values()):
+            # Only its own limit is known, as with a timeout around an unknown await.
+            shares[cost.site, cost.label] = Share(cost, 1, cost.span.seconds)
         return {
             key: Share(
                 share.cost,

@@ -10,6 +10,7 @@ from deadline_lint.budget.costs import Cost, descendants, group, unresolved
 from deadline_lint.budget.joins import joins_in
 from deadline_lint.budget.leaves import (
     call_cost,
+    excerpt,
     follows_budget,
     label_of,
     limit_seconds,
@@ -306,7 +307,7 @@ class _Walker:
 
     def _fanned_out(self, loops: list[Loop], costs: Costs) -> Cost:
         source = loops[-1].source
-        label = f"side by side, for each of {label_of(source)}"
+        label = f"side by side, for each of {excerpt(source)}"
         cost = group("sequence", label, site_of(self.project, source), costs)
         turns = [turns_of(self.project, loop) for loop in loops]
         if None in turns:

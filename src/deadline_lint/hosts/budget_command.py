@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--budget", metavar="SECONDS", type=seconds, help="for handlers whose code declares none")
     add("--format", choices=("text", "json", "html"), help="default: by --output's suffix, or text")
     add("--output", metavar="FILE", type=Path, help="write here instead of to stdout")
-    add("--top", metavar="N", type=whole_number, help="in text, show only the worst N handlers")
+    add("--top", metavar="N", type=whole_number, default=25, help="handlers to show as text (25)")
     add_engine_arguments(parser)
 
 

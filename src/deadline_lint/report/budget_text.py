@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import inf
+from textwrap import shorten
 from typing import NamedTuple
 
-from deadline_lint.budget.costs import Cost, Site
+from deadline_lint.budget.costs import Cost, Site, descendants
 from deadline_lint.budget.spans import duration
 from deadline_lint.budget.summary import HandlerBudget
+from deadline_lint.report.budget_outline import Outliner
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, Tone, counted, table
 
@@ -16,7 +18,11 @@ _TONES: dict[str, Tone] = {
     "over budget": "warning",
     "within budget": "good",
 }
-LONGEST_NAME = 56
+LONGEST_NAME = 44
+LONGEST_NOTE = 90
+FIGURE_WIDTH = 11
+LARGEST_OPEN_TREE = 40
+MOST_BRANCHES = 3
 
 
 class Cells(NamedTuple):
@@ -45,22 +51,23 @@ def cost_duration(cost: Cost) -> str:
 
 
 def budget_lines(
-    handlers: Sequence[HandlerBudget], unanalysed: Sequence[str], paint: Painter, top: int | None
+    handlers: Sequence[HandlerBudget], unanalysed: Sequence[str], paint: Painter, top: int
 ) -> Iterator[str]:
     waiting = [handler for handler in handlers if handler.status != "no waits"]
     shown = waiting[:top]
     if shown:
         yield from _ranking(shown, paint)
         yield ""
+    outliner = Outliner()
     for handler in shown:
-        yield from _tree(handler, paint)
+        yield from _tree(handler, outliner, paint)
         yield ""
     statuses = Counter(handler.status for handler in handlers)
     tally = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
     tally = tally.replace("no waits", "with no waits") or "name yours in the `handlers` setting"
     yield paint(f"{counted(len(handlers), 'handler')}: {tally}.", "bold")
     if len(shown) < len(waiting):
-        yield f"Showing the worst {len(shown):,}."
+        yield f"Showing the worst {len(shown):,}; `--top` shows more, and `--format html` all."
     if any(handler.unresolved for handler in shown):
         yield "`?` marks what could not be resolved, and `+` a figure that leaves it out."
     for path in unanalysed:
@@ -78,7 +85,7 @@ def _place(site: Site) -> str:
 
 
 def _ranking(handlers: Sequence[HandlerBudget], paint: Painter) -> list[str]:
-    headings = "Worst case", "Budget", "Attempts", "Handler", "Costs most"
+    headings = "Worst case", "Budget", "Attempts", "Handler", "", "Costs most"
     rows = [[paint(heading, "bold") for heading in headings]]
     for handler in handlers:
         worst_case, *figures = handler_cells(handler)
@@ -87,32 +94,55 @@ def _ranking(handlers: Sequence[HandlerBudget], paint: Painter) -> list[str]:
         costliest = [
             f"{each.cost.label} at {_place(each.cost.site)}" for each in handler.shares[:1]
         ]
+        place = paint(_place(handler.site), "dim")
         worst_case = paint(worst_case, _TONES.get(handler.status))
-        rows.append([worst_case, *figures, paint(name), paint("".join(costliest))])
+        rows.append([worst_case, *figures, paint(name), place, paint("".join(costliest))])
     return table(rows, right={0, 1, 2})
 
 
-def _tree(handler: HandlerBudget, paint: Painter) -> Iterator[str]:
+def _tree(handler: HandlerBudget, outliner: Outliner, paint: Painter) -> Iterator[str]:
     cells = handler_cells(handler)
     budget = f", budget {cells.budget} ({handler.budget_source})" if handler.budget else ""
     yield (
         f"{paint(handler.name, 'bold')}: {paint(cells.worst_case, _TONES.get(handler.status))}"
         f"{paint(budget)}  {paint(_place(handler.site), 'dim')}"
     )
-    expanded: set[Cost] = set()
+    tree = outliner.outline(handler.tree)
+    # A large tree is opened only along its costliest path.
+    is_small = len(descendants(tree, lambda cost: cost.kind != "unresolved")) <= LARGEST_OPEN_TREE
+    opened: set[Cost] = set()
 
     def branches(parent: Cost, indent: str) -> Iterator[str]:
-        for number, cost in enumerate(parent.children, 1):
+        ranked = sorted(parent.children, key=lambda cost: -cost.span.seconds)
+        kept = ranked if is_small else ranked[:MOST_BRANCHES]
+        shown = [cost for cost in parent.children if cost in kept]
+        for number, cost in enumerate(shown, 1):
             last = number == len(parent.children)
-            note = "as above" if cost.children and cost in expanded else cost_note(cost)
-            seconds = paint(
-                cost_duration(cost).rjust(11), "error" if cost.span.heedless == inf else None
-            )
-            label = f"{cost.label}: {note}" if note else cost.label
-            twig = paint(indent + ("`- " if last else "|- "), "dim")
-            yield f"{seconds}  {twig}{paint(label)}  {paint(_place(cost.site), 'dim')}"
-            if cost not in expanded:
-                expanded.add(cost)
+            yield _branch_line(cost, indent + ("`- " if last else "|- "), cost in opened, paint)
+            can_open = cost.children and cost.kind != "unresolved" and cost not in opened
+            if can_open and (is_small or cost is ranked[0]):
+                opened.add(cost)
                 yield from branches(cost, indent + ("   " if last else "|  "))
+        if left_out := len(parent.children) - len(shown):
+            yield " " * (FIGURE_WIDTH + 2) + paint(f"{indent}`- {left_out} smaller", "dim")
 
-    yield from branches(handler.tree, "")
+    yield from branches(tree, "")
+    yield from _doubt_lines(handler.unresolved, paint)
+
+
+def _branch_line(cost: Cost, twig: str, repeated: bool, paint: Painter) -> str:
+    note = "as above" if repeated else shorten(cost_note(cost), LONGEST_NOTE, placeholder=" ...")
+    tone: Tone | None = "error" if cost.span.heedless == inf else None
+    seconds = paint(cost_duration(cost).rjust(FIGURE_WIDTH), tone)
+    label = paint(f"{cost.label}: {note}" if note else cost.label)
+    return f"{seconds}  {paint(twig, 'dim')}{label}  {paint(_place(cost.site), 'dim')}"
+
+
+def _doubt_lines(doubts: Sequence[Cost], paint: Painter) -> Iterator[str]:
+    """One line for each reason, with its first place."""
+    reasons = Counter(cost.doubt for cost in doubts)
+    for reason, count in reasons.most_common():
+        first = next(cost for cost in doubts if cost.doubt == reason)
+        more = f" and {count - 1:,} more" if count > 1 else ""
+        place = paint(_place(first.site) + more, "dim")
+        yield f"{'?':>{FIGURE_WIDTH}}  {paint(f'{first.label}: {reason}')}  {place}"

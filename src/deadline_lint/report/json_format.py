@@ -12,8 +12,7 @@ from deadline_lint.report.statistics import count_by_rule
 
 def dumps(document: object) -> str:
     """Indented ASCII, which survives any console encoding and any file name."""
-    # `json` falls back to pure Python when asked to indent.
-    return msgspec.json.format(json.dumps(document, allow_nan=False))
+    return json.dumps(document, indent=2, allow_nan=False)
 
 
 def findings_document(report: Report, baselined: int, statistics: bool) -> dict[str, Any]:

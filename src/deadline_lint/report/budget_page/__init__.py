@@ -13,6 +13,7 @@ from typing import Any
 from deadline_lint.budget.costs import Cost
 from deadline_lint.budget.summary import HandlerBudget
 from deadline_lint.report.budget_json import figure, handler_fields, site_fields
+from deadline_lint.report.budget_outline import Outliner
 from deadline_lint.report.budget_text import cost_duration, cost_note, handler_cells
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import printable
@@ -22,9 +23,9 @@ LONGEST_LINE = 200
 
 
 def budget_page(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]) -> str:
-    table = _CostTable()
+    table, outliner = _CostTable(), Outliner()
     data = {
-        "handlers": [_handler(handler, table) for handler in handlers],
+        "handlers": [_handler(handler, table, outliner) for handler in handlers],
         "costs": table.rows,
         "sources": table.sources,
         "unanalysed": [shown_path(path) for path in unanalysed],
@@ -83,7 +84,8 @@ class _CostTable:
                 "finite_s": figure(cost.span.finite),
                 "times": figure(cost.times),
                 "children": children,
-                "rows": 1 + sum(self.rows[child]["rows"] for child in children),
+                "rows": 1
+                + (cost.kind != "unresolved") * sum(self.rows[i]["rows"] for i in children),
             }
         )
         excerpts = self.sources[shown_path(cost.site.path)]
@@ -92,13 +94,13 @@ class _CostTable:
                 excerpts[line] = printable(text.rstrip().expandtabs(4)[:LONGEST_LINE])
 
 
-def _handler(handler: HandlerBudget, table: _CostTable) -> dict[str, Any]:
+def _handler(handler: HandlerBudget, table: _CostTable, outliner: Outliner) -> dict[str, Any]:
     return {
         **handler_fields(handler),
         **handler_cells(handler)._asdict(),
-        "tree": table.index(handler.tree),
-        "calls": [table.index(share.cost) for share in handler.shares],
-        "unresolved": [table.index(cost) for cost in handler.unresolved],
+        "tree": table.index(outliner.outline(handler.tree)),
+        "calls": [table.index(outliner.outline(share.cost)) for share in handler.shares],
+        "unresolved": [table.index(outliner.outline(cost)) for cost in handler.unresolved],
     }
 
 

@@ -130,7 +130,7 @@ function excerpt(cost) {
 function bar(cost, { start, limit, scale }) {
   const end = Math.min(cost.seconds === null ? Infinity : start + cost.seconds, limit);
   const left = Math.min(start, limit) / scale;
-  const className = `bar ${cost.doubt && !cost.seconds ? "unresolved" : cost.kind} ${end === Infinity ? "endless" : ""}`;
+  const className = `bar ${cost.doubt && cost.seconds === 0 ? "unresolved" : cost.kind} ${end === Infinity ? "endless" : ""}`;
   const segmented = end !== Infinity && cost.times > 1 && cost.times <= 30;
   return styled(element("div", { className }), {
     left: `${100 * left}%`,
@@ -186,7 +186,7 @@ function childSteps(parent, position) {
       start,
       limit,
       depth: position.depth + 1,
-      open: parent.rows <= OPEN_ROWS || child === costliest,
+      open: child.kind !== "unresolved" && (position.small || child === costliest),
       costliest: position.costliest && child === costliest,
     });
   });
@@ -210,12 +210,13 @@ function waterfall(handler) {
   const limit = handler.worst_case_s ?? Infinity;
   const headroom = limit === Infinity ? 1.4 : 1.06;
   const scale = headroom * (Math.max(handler.worst_case_s ?? tree.finite_s, handler.budget_s) || 1);
+  const small = tree.rows <= OPEN_ROWS;
   const root = { ...tree, seconds: handler.worst_case_s, duration: handler.worst_case };
   const chart = element(
     "div",
     { className: handler.budget_s ? "budgeted" : "" },
     axis(scale, handler),
-    step(root, { start: 0, limit, scale, depth: 0, open: true, costliest: true }),
+    step(root, { start: 0, limit, scale, depth: 0, open: true, costliest: true, small }),
   );
   return styled(chart, { "--budget": `${(100 * handler.budget_s) / scale}%` });
 }

@@ -1,0 +1,56 @@
+"""Shortens a tree of waits for reading. In real services most of it is plumbing."""
+
+from msgspec.structs import replace
+
+from deadline_lint.budget.costs import Cost
+
+SHORTEST_FOLDED_CHAIN = 3
+
+
+class Outliner:
+    """Remembers its work, so that subtrees that were shared stay shared."""
+
+    def __init__(self) -> None:
+        self._outlines: dict[Cost, Cost] = {}
+        self._chains: dict[Cost, Cost] = {}
+
+    def outline(self, cost: Cost) -> Cost:
+        """Branches with no known wait come last, as one `unresolved` node."""
+        if cost not in self._outlines:
+            children = [self._shortened(child) for child in cost.children]
+            unknown = [child for child in children if child.kind in ("unresolved", "recursion")]
+            known = [child for child in children if child not in unknown]
+            if children and not known and not cost.span.seconds:
+                self._outlines[cost] = replace(cost, kind="unresolved", children=tuple(children))
+            else:
+                children = known + (unknown if len(unknown) < 2 else [_together(unknown)])
+                self._outlines[cost] = replace(cost, children=tuple(children))
+        return self._outlines[cost]
+
+    def _shortened(self, cost: Cost) -> Cost:
+        if cost not in self._chains:
+            self._chains[cost] = _without_chain(cost)
+        return self.outline(self._chains[cost])
+
+
+def _together(unknown: list[Cost]) -> Cost:
+    label = f"{len(unknown)} more with no known wait"
+    return Cost("unresolved", label, unknown[0].site, children=tuple(unknown), complete=False)
+
+
+def _without_chain(cost: Cost) -> Cost:
+    """Functions that do nothing but call the next become one node."""
+    chain = [cost]
+    while _is_function(chain[-1]) and len(below := chain[-1].children) == 1:
+        if not _is_function(below[0]):
+            break
+        chain.append(below[0])
+    if len(chain) < SHORTEST_FOLDED_CHAIN:
+        return cost
+    note = "through " + ", ".join(each.label for each in chain[1:-1])
+    label = f"{cost.label} to {chain[-1].label}"
+    return replace(cost, label=label, note=note, children=chain[-1].children)
+
+
+def _is_function(cost: Cost) -> bool:
+    return cost.label.endswith("()") and not (cost.note or cost.doubt)
