@@ -25,7 +25,7 @@ from deadline_lint.model.reach import (
 from deadline_lint.model.wording import path_evidence
 from deadline_lint.project.cache import digest
 from deadline_lint.project.project import Project
-from deadline_lint.source.directives import Directive, file_has_noqa, has_noqa
+from deadline_lint.source.directives import Directive
 
 _LONGEST_SOURCE_LINE = 500
 
@@ -85,14 +85,10 @@ class _Pieces:
             self._suspects[rule.suspects] = sorted(set(rule.suspects(project, self._module)))
         seen: set[Node] = set()
         for offset in self._suspects[rule.suspects]:
-            scope = top.scope_at(offset)
-            if (
-                rule.scope == "request"
-                and not rule.at_set_up
-                and not may_be_on_request_path(project, scope)
-            ):
+            needs_request = rule.scope == "request" and not rule.at_set_up
+            if needs_request and not may_be_on_request_path(project, self._module, offset):
                 continue
-            statements = scope.statements_at(offset)
+            statements = top.scope_at(offset).statements_at(offset)
             if statements and statements[0] not in seen:
                 seen.add(statements[0])
                 if statements[0] not in self._nodes:
@@ -157,7 +153,6 @@ def _finding(
         module.lines.position(start),
         module.lines.position(end),
     )
-    text = module.lines.text_of(line)
     finding = Finding(
         project.absolute(module),
         line,
@@ -169,8 +164,8 @@ def _finding(
         rule.severity,
         message,
     )
-    finding.source_line = text[: column + _LONGEST_SOURCE_LINE]
-    finding.noqa = has_noqa(text, rule.code) or file_has_noqa(module.text)
+    finding.source_line = module.lines.text_of(line, _LONGEST_SOURCE_LINE)
+    finding.noqa = module.noqa.covers(line, rule.code)
     return finding
 
 

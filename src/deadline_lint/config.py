@@ -1,5 +1,6 @@
 """The project root and its `[tool.deadline-lint]` settings."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -36,21 +37,28 @@ class Config(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
 
 def find_root(path: Path) -> Path:
     """The nearest folder with a `pyproject.toml`, else the git root, else the folder given."""
-    folder = path if path.is_dir() else path.parent
+    folder = path if os.path.isdir(path) else path.parent
     for parent in (folder, *folder.parents):
-        if (parent / "pyproject.toml").is_file() or (parent / ".git").exists():
+        # An installed package is no part of the project that holds its environment.
+        installed = parent.parent.name in ("site-packages", "dist-packages")
+        if (
+            installed
+            or os.path.isfile(parent / "pyproject.toml")
+            or os.path.exists(parent / ".git")
+        ):
             return parent
     # A host that names one file must see the same project as a run over the whole folder.
-    if folder.is_relative_to(Path.cwd()) and Path.cwd() not in (Path.home(), Path(folder.anchor)):
-        folder = Path.cwd()
-    while (folder / "__init__.py").is_file() and folder != folder.parent:
+    here = Path.cwd()
+    if folder.is_relative_to(here) and str(here) not in (os.path.expanduser("~"), folder.anchor):
+        folder = here
+    while os.path.isfile(folder / "__init__.py") and folder != folder.parent:
         folder = folder.parent
     return folder
 
 
 def load_config(root: Path) -> Config:
     file = root / "pyproject.toml"
-    if not file.is_file():
+    if not os.path.isfile(file):
         return Config()
     tools = validate(read_toml(file).get("tool", {}), dict[str, object], f"{file}: [tool]")
     return validate(tools.get("deadline-lint", {}), Config, f"{file}: [tool.deadline-lint]")

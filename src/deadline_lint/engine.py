@@ -128,7 +128,7 @@ def _remembered_report(
         return msgpack.decode(stored[len(state) :], type=Report)
     report = _report(selection, options, advance)
     report.findings = [finding for finding in report.findings if not finding.noqa]
-    if not project.unsettled and not report.unanalysed and all(map(project.has, selection.files)):
+    if not report.unanalysed and all(map(project.has, selection.files)):
         with suppress(UnicodeError):  # a file name that is not text
             project.cache.put(name, state + msgpack.encode(report))
     return report

@@ -35,11 +35,22 @@ class Selection(Struct):
     unreadable: dict[str, str] = {}
 
 
-def open_project(root: Path, options: Options, overlay: Mapping[str, bytes | str] = {}) -> Project:
+def open_project(
+    root: Path,
+    options: Options,
+    overlay: Mapping[str, bytes | str] = {},
+    unlisted: Sequence[str] = (),
+) -> Project:
     folder = (
         options.cache_dir / digest(os.fsencode(root))[:16] if options.cache_dir else root / FOLDER
     )
-    project = Project(root, folder if options.use_cache else None, overlay, sliced=options.sliced)
+    project = Project(
+        root,
+        folder if options.use_cache else None,
+        overlay,
+        sliced=options.sliced,
+        unlisted=unlisted,
+    )
     _selected(project, options)  # a wrong code is an error even with no file to check
     return project
 
@@ -47,7 +58,7 @@ def open_project(root: Path, options: Options, overlay: Mapping[str, bytes | str
 def select_files(
     paths: Sequence[Path], options: Options, buffers: Mapping[Path, bytes] = {}
 ) -> list[Selection]:
-    """A file that is named is checked even if git ignores it, but never if the config excludes it."""
+    """What is named is checked even if git ignores it, but never if the config excludes it."""
     unsaved = {locate(path): content for path, content in buffers.items()}
     selections: dict[Path, Selection] = {}
     roots: dict[Path, Path] = {}
@@ -57,16 +68,11 @@ def select_files(
             raise UsageError(f"{given}: no such file or folder")
     while pending:
         path = pending.pop()
-        is_folder = path.is_dir()
+        is_folder = os.path.isdir(path)
         folder = path if is_folder else path.parent
         root = roots[folder] = roots.get(folder) or find_root(folder)
         if root not in selections:
-            overlay = {
-                each.relative_to(root).as_posix(): data
-                for each, data in unsaved.items()
-                if each.is_relative_to(root)
-            }
-            selections[root] = Selection(open_project(root, options, overlay), set())
+            selections[root] = Selection(open_project(root, options, _below(root, unsaved)), set())
         selection, relative = (
             selections[root],
             "" if path == root else path.relative_to(root).as_posix(),
@@ -75,12 +81,37 @@ def select_files(
             pending += [root / each for each in _add_folder(selection, relative)]
         elif not selection.project.excluded.match(relative):
             selection.files.add(relative)
-    return list(selections.values())
+    return [
+        part for each in selections.values() for part in _apart_from_ignored(each, options, unsaved)
+    ]
+
+
+def _below(root: Path, unsaved: Mapping[Path, bytes]) -> dict[str, bytes]:
+    return {
+        path.relative_to(root).as_posix(): content
+        for path, content in unsaved.items()
+        if path.is_relative_to(root)
+    }
+
+
+def _apart_from_ignored(
+    selection: Selection, options: Options, unsaved: Mapping[Path, bytes]
+) -> list[Selection]:
+    """Ignored files that are named see each other, and change nothing for the project's own."""
+    project = selection.project
+    ignored = {path for path in selection.files if not project.has(path)}
+    if len(ignored) < 2:
+        return [selection]
+    wider = open_project(project.root, options, _below(project.root, unsaved), sorted(ignored))
+    selection.files -= ignored
+    return [selection, Selection(wider, ignored)]
 
 
 def locate(path: Path) -> Path:
     """The absolute path with its folders' links resolved. A linked file keeps its own name."""
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if os.path.isdir(path):
+        return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path.parent), path.name)
 
 
 def _add_folder(selection: Selection, folder: str) -> list[str]:
@@ -98,7 +129,7 @@ def _add_folder(selection: Selection, folder: str) -> list[str]:
 
 def codes_for(project: Project, options: Options, path: str) -> frozenset[str]:
     selected, per_file = _selected(project, options)
-    return selected.difference(*(codes for patterns, codes in per_file if patterns.match(path)))  # type: ignore[no-any-return]
+    return selected.difference(*(codes for patterns, codes in per_file if patterns.match(path)))
 
 
 @remembered()
@@ -112,16 +143,21 @@ def _selected(
         else expand_codes(options.select)
     )
     # Asking for a rule on the command line outranks the config that ignores it.
-    ignored = (expand_codes(config.ignore, where) - {*(options.select or ())}) | expand_codes(
-        options.ignore
-    )
+    ignored = expand_codes(config.ignore, where) - _named(options.select or ())
+    ignored |= expand_codes(options.ignore)
     per_file = [
         (PathPatterns([pattern]), expand_codes(codes, where))
         for pattern, codes in config.per_file_ignores.items()
     ]
     # A file that could not be read is never passed off as clean, unless that is asked for by name.
-    ignores_unread = "DL001" in (*config.ignore, *options.ignore)
+    ignores_unread = "DL001" in _named((*config.ignore, *options.ignore))
     return (selected - ignored - {"DL001"}) | ({"DL001"} if not ignores_unread else set()), per_file
+
+
+def _named(words: Sequence[str]) -> set[str]:
+    """The rules that are given by their whole code or their name."""
+    given = {word.upper() for word in words}
+    return {code for code, rule in RULES.items() if code in given or rule.name.upper() in given}
 
 
 def expand_codes(prefixes: Sequence[str], where: str = "") -> frozenset[str]:

@@ -3,7 +3,9 @@
 import gc
 import os
 import signal
+import threading
 from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from deadline_lint.errors import UnreadableSource
@@ -11,7 +13,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.syntax import check_syntax
 from deadline_lint.model.carriers import carriers
 from deadline_lint.project.project import Project
-from deadline_lint.source.limits import with_deep_stack
+from deadline_lint.source.limits import CRASHED, with_deep_stack
 
 T = TypeVar("T")
 Job = Callable[[Project, Module], T]
@@ -19,6 +21,7 @@ Job = Callable[[Project, Module], T]
 # Below this many files, starting workers costs more than it saves.
 _FEW_FILES = 40
 _LARGEST_BATCH = 100
+_MOST_WORKERS = 61  # as many as Windows can wait for
 
 _project: Project
 
@@ -28,7 +31,12 @@ def run_one(project: Project, job: Job[T], path: str) -> T | UnreadableSource:
     try:
         module = project.open(path)
         check_syntax(module)
-        return job(project, module)
+        result = job(project, module)
+        if module.failures:
+            # Perhaps only another file wanted that part. What is reported must not depend on it.
+            alone = project.afresh()
+            job(alone, module := alone.open(path))
+        return module.failures[0] if module.failures else result
     except UnreadableSource as error:
         return error
     except (RecursionError, MemoryError) as error:
@@ -46,19 +54,31 @@ def run_all(
 ) -> Iterator[tuple[str, T | UnreadableSource]]:
     """Results come in no particular order."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = jobs or min(cores or 1, 8, len(paths) // _FEW_FILES + 1)
+    count = min(jobs or min(cores or 1, 8, len(paths) // _FEW_FILES + 1), _MOST_WORKERS)
     size = max(1, min(_LARGEST_BATCH, len(paths) // (count * 8))) if count > 1 else _LARGEST_BATCH
     batches = [paths[start : start + size] for start in range(0, len(paths), size)]
-    if count == 1 or len(batches) <= 1:
+    if count == 1 or len(batches) <= 1 or not _can_start_workers():
         for batch in batches:
             yield from _run_batch(project, job, batch)[0]
         return
     with_deep_stack(lambda: carriers(project))  # once, so that forked workers inherit it
-    unfinished = yield from _in_pool(project, job, batches, count)
+    unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
     # A worker died. One file at a time shows which file killed it.
     remaining = [[path] for batch in unfinished for path in batch]
     while remaining := (yield from _in_pool(project, job, remaining, 1)):
-        yield remaining.pop(0)[0], UnreadableSource("the parser crashed or ran out of memory on it")
+        yield remaining.pop(0)[0], UnreadableSource(CRASHED)
+
+
+def _can_start_workers() -> bool:
+    """A pool needs semaphores, which some sandboxes lack and a full disk may refuse."""
+    import multiprocessing
+
+    try:
+        with _starting_workers():
+            multiprocessing.Lock()
+    except (OSError, ImportError):
+        return False
+    return not multiprocessing.current_process().daemon
 
 
 def _in_pool(
@@ -69,16 +89,19 @@ def _in_pool(
 
     if not batches:
         return []
-    lost = []
+    lost, futures = [], []
     pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(project,))
     try:
-        for batch, future in [(batch, pool.submit(_work, job, batch)) for batch in batches]:
+        with _starting_workers(), suppress(BrokenProcessPool):
+            for batch in batches:
+                futures.append(pool.submit(_work, job, batch))
+        for batch, future in zip(batches, futures, strict=False):
             try:
                 results, unsettled = future.result()
             except BrokenProcessPool:
                 lost.append(batch)
             else:
-                project.unsettled |= unsettled
+                project.cache.unsettled |= unsettled
                 yield from results
     except BaseException:
         for process in pool._processes.values():  # the executor has no public way to stop at once
@@ -86,7 +109,23 @@ def _in_pool(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-    return lost
+    return lost + batches[len(futures) :]
+
+
+@contextmanager
+def _starting_workers() -> Iterator[None]:
+    """Until it is set up, a new interpreter must not see Ctrl-C, nor import the checked code."""
+    chosen = "PYTHONSAFEPATH" in os.environ
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    block = getattr(signal, "pthread_sigmask", None)
+    blocked = block and block(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        if not chosen:
+            del os.environ["PYTHONSAFEPATH"]
+        if block:
+            block(signal.SIG_SETMASK, blocked)
 
 
 def _start_worker(project: Project) -> None:
@@ -94,6 +133,16 @@ def _start_worker(project: Project) -> None:
     _project = project
     gc.disable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed outright cannot stop its workers."""
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _work(job: Job[T], batch: list[str]) -> tuple[list[tuple[str, T | UnreadableSource]], bool]:
@@ -105,4 +154,4 @@ def _run_batch(
 ) -> tuple[list[tuple[str, T | UnreadableSource]], bool]:
     results = with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
     project.save()
-    return results, project.unsettled
+    return results, project.cache.unsettled

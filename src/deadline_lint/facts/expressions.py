@@ -105,7 +105,7 @@ class ExpressionReader(Cursor):
         return Op(parts[0].start, self.at, "format", pieces)
 
     def _formatted(self, node: cst.FormattedString | cst.TemplatedString) -> Expr:
-        start = self.take(node.start)
+        start = self.take(node.end) - len(node.start) + len(node.end)  # the prefix may be reworded
         parts = self._fields(node.parts)
         self.take(node.end)
         return Op(start, self.at, "format", parts)
@@ -142,8 +142,8 @@ class ExpressionReader(Cursor):
         return Op(start, self.at, ops[0], parts)
 
     def operator(self, node: Any) -> str:
-        tokens = node._get_tokens() if isinstance(node, cst.IsNot | cst.NotIn) else None
-        for token in (tokens := tokens or (node._get_token(),)):
+        tokens = node._get_tokens() if type(node) in (cst.IsNot, cst.NotIn) else [node._get_token()]
+        for token in tokens:
             self.take(token)
         return " ".join(tokens)
 

@@ -1,5 +1,6 @@
 """One source file, and the parts of it that have been parsed."""
 
+from contextlib import suppress
 from functools import cached_property
 
 from msgspec import msgpack
@@ -7,11 +8,15 @@ from msgspec import msgpack
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.nodes import Attr, Def, Name, Node, Stmt
 from deadline_lint.facts.scopes import Scope, scope_of
-from deadline_lint.source.limits import check_depth
-from deadline_lint.source.outline import Block, Masked, bracket_balance, mask, outline
+from deadline_lint.source.limits import check_part
+from deadline_lint.source.masking import Masked, mask
+from deadline_lint.source.noqa import Noqa
+from deadline_lint.source.outline import Block, bracket_balance, outline
 from deadline_lint.source.text import Lines
 
 _STATEMENTS = msgpack.Decoder(list[Stmt])
+# A longer part can take hundreds of megabytes, and LibCST aborts its process if it gets none.
+_LONGEST_IN_PROCESS = 200_000
 
 
 class Module:
@@ -25,6 +30,8 @@ class Module:
         self.lines = Lines(self.text)
         self.parts = parts
         self.changed = False
+        # Why each part that was wanted could not be parsed.
+        self.failures: list[UnreadableSource] = []
         self._sliced = sliced
         self.scope = Scope(self, None, Block(0, len(self.text)))
 
@@ -40,6 +47,10 @@ class Module:
         """The text with comments and strings blanked, for searching."""
         return self.masked.code if self.masked.reliable else self.text
 
+    @cached_property
+    def noqa(self) -> Noqa:
+        return Noqa(self.text, self.lines)
+
     def top_blocks(self) -> list[Block]:
         end = len(self.text)
         if self._sliced and self.masked.reliable and not bracket_balance(self.code, 0, end):
@@ -49,23 +60,27 @@ class Module:
     def read(self, start: int, end: int, header: bool = False) -> list[Stmt]:
         """Parse a part, or raise `UnreadableSource`."""
         key = f"{start}:{end}:{header:d}"
+        if key not in self.parts:
+            check_part(self.text, self.masked.code, start, end)
+            if end - start > _LONGEST_IN_PROCESS:
+                from deadline_lint.facts.isolated import parse_in_subprocess
+
+                self.remember(key, parse_in_subprocess(self.text, start, end, header))
         if key in self.parts:
             return _STATEMENTS.decode(self.parts[key])
         from deadline_lint.facts.parsing import parse_part
 
-        check_depth(self.masked.code, start, end)
         statements = parse_part(self.text, start, end, header=header)
-        try:
+        with suppress(RecursionError):  # deeper than this Python's C stack allows: not cached
             self.remember(key, msgpack.encode(statements))
-        except RecursionError:  # deeper than this Python's C stack allows, so it is not cached
-            pass
         return statements
 
     def parse(self, start: int, end: int, header: bool = False) -> list[Stmt]:
         """As `read`, but a broken part tells nothing. Its file gets DL001 when it is checked."""
         try:
             return self.read(start, end, header)
-        except UnreadableSource:
+        except UnreadableSource as error:
+            self.failures.append(error)
             return []
 
     def remember(self, key: str, data: bytes) -> None:

@@ -56,6 +56,13 @@ class Scope:
         return self.module.code[self.start : self.end]
 
     @property
+    def header_code(self) -> str:
+        """The masked text of the decorators and the signature, without parsing them."""
+        source = self._source
+        end = source.header_end if isinstance(source, Def) else source.body
+        return self.module.code[self.start : end]
+
+    @property
     def owner(self) -> Scope | None:
         """The class, if this is a method."""
         return self.parent if self.parent and self.parent.kind == "class" else None
@@ -161,6 +168,13 @@ class Scope:
     def block_at(self, offset: int) -> Block | None:
         index = bisect_right(self.blocks, offset, key=lambda block: block.start)
         return self.blocks[index - 1] if index else None
+
+    def outlined_at(self, offset: int) -> Scope:
+        """As `scope_at`, but a function stands for those nested in it, which spares a parse."""
+        block = self.block_at(offset)
+        if block and block.kind != "other":
+            return self.inner(block).outlined_at(offset)
+        return self.scope_at(offset) if block else self
 
     def scope_at(self, offset: int) -> Scope:
         """The innermost named scope at `offset`, which a function's header counts towards."""

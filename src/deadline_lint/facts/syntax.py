@@ -5,42 +5,43 @@ import warnings
 
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.source.outline import Block
+from deadline_lint.source.limits import check_part
 
 _VALID = "valid"
+# Python's parser takes about 100 bytes of memory a character, so it gets long files in pieces.
+_LONGEST_AT_ONCE = 500_000
 
 
 def check_syntax(module: Module) -> None:
-    """Raise `UnreadableSource` unless LibCST can parse the file.
+    """Raise `UnreadableSource` unless the file is valid Python.
 
     The running Python's parser is ten times faster, so whatever it accepts is taken as valid.
     It knows nothing of newer syntax, so only LibCST can reject.
     """
     if _VALID not in module.parts:
-        if not _host_accepts(module.text):
-            _check_blocks(module.scope)
+        if len(module.text) > _LONGEST_AT_ONCE or not _host_accepts(module.text):
+            _check_suite(module.scope, 0)
             module.remember(_VALID, b"")
         elif module.parts:  # not worth a cache entry of its own
             module.remember(_VALID, b"")
 
 
-def _check_blocks(scope: Scope) -> None:
+def _check_suite(scope: Scope, start: int) -> None:
+    """Each statement in turn, so that LibCST sees only those that the host does not accept."""
     module = scope.module
     for block in scope.blocks:
-        text = module.text[block.start : block.end]
-        if _host_accepts(f"if 1:\n{text}" if scope.parent else text):
-            continue
-        if block.kind == "class" and scope.inner(block).blocks:
-            module.read(block.start, block.body, header=True)
-            _check_blocks(scope.inner(block))
-        else:
-            module.read(block.start, block.end)
-    if scope.parent is None and _starts_indented(scope.blocks, module):
-        module.read(0, len(module.text))
-
-
-def _starts_indented(blocks: list[Block], module: Module) -> bool:
-    return not blocks or module.text[blocks[0].start] in " \t"
+        text = ("class _:\n" if scope.parent else "") + module.text[start : block.end]
+        if len(text) > _LONGEST_AT_ONCE or not _host_accepts(text):
+            if block.kind == "class" and scope.inner(block).blocks:
+                module.read(start, block.body, header=True)
+                _check_suite(scope.inner(block), block.body)
+            else:
+                check_part(module.text, module.masked.code, start, block.end)
+                if len(text) <= _LONGEST_AT_ONCE or not _host_accepts(text):
+                    module.read(start, block.end)
+        start = block.end
+    if start < scope.end:
+        module.read(start, scope.end)
 
 
 def _host_accepts(text: str) -> bool:

@@ -7,12 +7,15 @@ processes need no lock. Nothing in it is ever executed.
 
 import os
 import re
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha1
 from importlib.util import find_spec
 from pathlib import Path
+
+from deadline_lint.source.text import regular_size
 
 FOLDER = ".deadline_lint_cache"
 _SUFFIX = ".entry"
@@ -26,11 +29,15 @@ def digest(*parts: bytes) -> str:
 
 
 def tool_identity(extra: Iterable[Path]) -> bytes:
-    """Changes whenever this tool, its parser or one of the `extra` files does."""
+    """Changes whenever this tool, its parser, Python or one of the `extra` files does."""
     parser = find_spec("libcst")
-    files = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(parser and parser.origin or "")]
+    files = [
+        *sorted(Path(__file__).parents[1].rglob("*.py")),
+        Path((parser and parser.origin) or ""),
+    ]
     stamps = [(file.name, (stat := file.stat()).st_mtime_ns, stat.st_size) for file in files]
-    return repr(stamps).encode() + b"".join(file.read_bytes() for file in extra if file.is_file())
+    contents = [file.read_bytes() for file in extra if file.is_file()]
+    return digest(repr((sys.version, stamps)).encode(), *contents).encode()
 
 
 class Cache:
@@ -39,7 +46,10 @@ class Cache:
     def __init__(self, folder: Path | None, identity: bytes) -> None:
         self._folder: Path | None = None
         self._salt = b""
-        if folder is not None and not folder.is_symlink():
+        # Set once a file is seen to differ from the index. What is worked out from then on may be
+        # true of neither version, so it is not stored.
+        self.unsettled = False
+        if folder is not None and not os.path.islink(folder):
             with suppress(OSError):
                 marker = _mark(folder)
                 self._salt = digest(
@@ -50,13 +60,14 @@ class Cache:
     def get(self, name: str) -> bytes | None:
         if self._folder is not None:
             with suppress(OSError):
-                sealed = (self._folder / (name + _SUFFIX)).read_bytes()
+                entry = self._folder / (name + _SUFFIX)
+                sealed = entry.read_bytes() if regular_size(entry) else b""
                 if sealed[:_SEAL_BYTES] == self._seal(name, data := sealed[_SEAL_BYTES:]):
                     return data
         return None
 
     def put(self, name: str, data: bytes) -> None:
-        if self._folder is not None:
+        if self._folder is not None and not self.unsettled:
             draft = self._folder / f"{name}{_SUFFIX}.{os.getpid()}"
             try:
                 with draft.open("xb") as file:
@@ -85,8 +96,12 @@ class Cache:
 
 def _mark(folder: Path) -> os.stat_result:
     marker = folder / ".gitignore"
-    if not marker.is_file():
+    if not os.path.lexists(marker):
         folder.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError), marker.open("x") as file:
-            file.write("*\n")
-    return marker.stat()
+        try:
+            with suppress(FileExistsError), marker.open("x") as file:
+                file.write("*\n")
+        except OSError:
+            marker.unlink()  # left empty by a full disk, it would never hide the folder from git
+            raise
+    return marker.lstat()

@@ -1,6 +1,7 @@
 """Which files a project has, and which of them mention a word."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Mapping
@@ -17,6 +18,11 @@ from deadline_lint.source.text import decode, read_bytes
 # A file saved this recently could change again without its time stamps changing.
 _SETTLED_NS = 50_000_000
 _COARSE_SETTLED_NS = 2_000_000_000
+# What the index takes for one word. A folder's name, such as `order-service`, may hold several.
+_TOKEN = re.compile(r"[^\0-/:-@\[-^`{-\x7f\ud800-\udfff]+")
+_UNREADABLE = "unreadable"
+# Marks that join the word after them, so that attributes and definitions are indexed apart.
+_DOT, _DEF = "·".encode(), "¶".encode()
 _SCHEMA = """
     create table texts (id integer primary key, digest text unique);
     create virtual table words using fts5(
@@ -39,7 +45,7 @@ class Index:
         self._root = os.path.join(root, "")
         self._overlay = overlay
         self._cache = cache
-        self._fresh: dict[str, bytes] = {}
+        self._fresh: dict[str, bytes | str] = {}
         self._found: dict[tuple[str, ...], list[str]] = {}
         stored = cache.get("stamps")
         known = msgpack.decode(stored, type=dict[bytes, _Seen]) if stored else {}
@@ -54,13 +60,25 @@ class Index:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _words=_connect(state["_words"]))
 
-    def content(self, path: str) -> bytes | str:
+    def read(self, path: str) -> tuple[bytes | str, str]:
+        """A file's content and digest as they are now, or `UnreadableSource`."""
+        found = _UNREADABLE
+        try:
+            content = self._content(path)
+            return content, (found := _digest_of(content))
+        finally:
+            self._cache.unsettled |= self.digests.get(path, found) != found
+
+    def _content(self, path: str) -> bytes | str:
         return self._overlay[path] if path in self._overlay else read_bytes(self._root + path)
 
     def mentioning(self, *words: str) -> list[str]:
-        """The files that hold all the words, in any case, in code, strings or comments."""
+        """The files that hold all the words, in any case, in code, strings or comments.
+
+        `.name` asks for an attribute only, `def name` for a definition, `use name` for any other.
+        """
         if words not in self._found:
-            query = " ".join(f'"{word}"' for word in words)
+            query = " ".join(f'"{token}"' for token in _TOKEN.findall(" ".join(words))) or '""'
             rows = self._words.execute("select rowid from words where words match ?", [query])
             self._found[words] = sorted(
                 path for (row,) in rows for path in self._paths.get(row, ())
@@ -78,10 +96,10 @@ class Index:
                 settled = _SETTLED_NS if stat.st_ctime_ns % 1_000_000 else _COARSE_SETTLED_NS
                 if time.time_ns() - max(stamp[:2]) < settled:
                     stamp = None
-            data = self._fresh[path] = as_bytes(self.content(path))
-        except (OSError, UnreadableSource) as error:
-            return _Seen(None, digest(repr(error).encode()))
-        return _Seen(stamp, digest(data))
+            content = self._fresh[path] = self._content(path)
+        except (OSError, UnreadableSource):
+            return _Seen(None, _UNREADABLE)
+        return _Seen(stamp, _digest_of(content))
 
     @cached_property
     def _words(self) -> sqlite3.Connection:
@@ -91,17 +109,16 @@ class Index:
         if len(indexed) > 2 * len(self.digests) + 100:
             database, indexed = _connect(None), set()
         missing = {each: path for path, each in self.digests.items() if each not in indexed}
+        missing.pop(_UNREADABLE, None)
         for each, path in missing.items():
+            row = database.execute("insert into texts (digest) values (?)", [each]).lastrowid
             with suppress(UnreadableSource):
-                data = self._fresh.pop(path, None) or as_bytes(self.content(path))
-                if digest(data) == each:
-                    row = database.execute(
-                        "insert into texts (digest) values (?)", [each]
-                    ).lastrowid
-                    text = (
-                        data if data.isascii() or path in self._overlay else as_bytes(decode(data))
-                    )
-                    database.execute("insert into words (rowid, text) values (?, ?)", [row, text])
+                content = self._fresh.pop(path) if path in self._fresh else self.read(path)[0]
+                if isinstance(content, bytes) and not content.isascii():
+                    content = decode(content)
+                database.execute(
+                    "insert into words (rowid, text) values (?, ?)", [row, _as_bytes(content)]
+                )
         database.commit()
         self._fresh.clear()
         if missing:
@@ -115,12 +132,17 @@ class Index:
         rows = dict(self._words.execute("select digest, id from texts"))
         paths: dict[int, list[str]] = {}
         for path, each in self.digests.items():
-            if each in rows:
+            if each != _UNREADABLE:
                 paths.setdefault(rows[each], []).append(path)
         return paths
 
 
-def as_bytes(content: bytes | str) -> bytes:
+def _digest_of(content: bytes | str) -> str:
+    """Text differs from its own bytes, which may declare another encoding."""
+    return digest(_as_bytes(content)) + "-text" * isinstance(content, str)
+
+
+def _as_bytes(content: bytes | str) -> bytes:
     return content.encode(errors="replace") if isinstance(content, str) else content
 
 

@@ -15,9 +15,11 @@ class Memo:
         self.answers: dict[Hashable, Any] = {}
         # For an answer that closed a cycle, the questions that took part.
         self.cycles: dict[Hashable, list[Hashable]] = {}
-        # Each open question and its depth, and the shallowest one that the current one needed.
+        # Questions are numbered as they are asked. These are the open ones with their numbers,
+        # and the earliest one that the current one needed.
         self.open: dict[Hashable, int] = {}
         self.lowest = 0
+        self.asked = 0
         self.provisional: dict[Hashable, tuple[Any, int]] = {}
 
 
@@ -44,8 +46,8 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
                 memo.lowest = min(memo.lowest, needed)
                 return answer
 
-            depth = memo.open[key] = len(memo.open)
-            outer, memo.lowest, earlier = memo.lowest, depth, len(memo.provisional)
+            number = memo.open[key] = memo.asked = memo.asked + 1
+            outer, memo.lowest, earlier = memo.lowest, number, len(memo.provisional)
             try:
                 answer = function(project, *args)
             except BaseException:
@@ -54,7 +56,7 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
             finally:
                 del memo.open[key]
                 needed, memo.lowest = memo.lowest, min(outer, memo.lowest)
-            if needed < depth:
+            if needed < number:
                 memo.provisional[key] = (answer, needed)
                 return answer
             memo.answers[key] = answer

@@ -1,6 +1,7 @@
 """A project: its settings, its files, and the modules that have been opened."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from deadline_lint.catalog import Catalog, load_catalog, pack_files
 from deadline_lint.config import load_config
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
-from deadline_lint.project.cache import Cache, digest, tool_identity
-from deadline_lint.project.index import Index, as_bytes
+from deadline_lint.project.cache import Cache, tool_identity
+from deadline_lint.project.index import Index
 from deadline_lint.project.memo import Memo
 from deadline_lint.source.discovery import Listing, PathPatterns
 from deadline_lint.source.text import decode
@@ -22,7 +23,8 @@ class Project:
     """Paths are relative to `root`, with forward slashes.
 
     With `sliced` off, every file is parsed whole and every function is checked: slow, and the
-    standard that the shortcuts are tested against.
+    standard that the shortcuts are tested against. `unlisted` are files to take in although git
+    ignores them.
     """
 
     def __init__(
@@ -32,6 +34,7 @@ class Project:
         overlay: Mapping[str, bytes | str] = {},
         *,
         sliced: bool = True,
+        unlisted: Sequence[str] = (),
     ) -> None:
         self.root = root
         self.config = load_config(root)
@@ -44,15 +47,17 @@ class Project:
                 [self.config, sliced]
             )
         self.cache = Cache(cache_folder, identity)
-        self.index = Index(str(root), self.listing.files, overlay, self.cache)
-        # Whether a file was seen to change after it was indexed.
-        self.unsettled = False
+        self.index = Index(str(root), [*self.listing.files, *unlisted], overlay, self.cache)
         self._forget()
 
     def _forget(self) -> None:
         self.memo = Memo()
         self._modules: dict[str, Module | UnreadableSource] = {}
         self._digests: dict[Module, str] = {}
+
+    def afresh(self) -> "Project":
+        """The same project with nothing opened or worked out yet."""
+        return copy(self)
 
     def __getstate__(self) -> dict[str, Any]:
         local = ("memo", "catalog", "_modules", "_digests")
@@ -110,10 +115,7 @@ class Project:
                 module.changed = False
 
     def _read(self, path: str) -> Module:
-        content = self.index.content(path)
-        name = digest(as_bytes(content))
-        self.unsettled |= self.index.digests.get(path, name) != name
-        name += "-text" * isinstance(content, str)  # bytes may declare another encoding
+        content, name = self.index.read(path)
         stored = self.cache.get(name)
         parts = msgpack.decode(stored, type=dict[str, bytes]) if stored else {}
         text = content if isinstance(content, str) else decode(content)

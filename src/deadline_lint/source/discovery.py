@@ -1,9 +1,9 @@
 """Finds a project's Python files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -11,9 +11,11 @@ if TYPE_CHECKING:
 _TOOL_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".tox", ".nox", ".eggs", ".venv", ".direnv", ".mypy_cache"}
     | {".ruff_cache", ".pytest_cache", "__pycache__", "node_modules", "site-packages"}
-    | {"__pypackages__", ".ipynb_checkpoints"}
+    | {"__pypackages__", ".ipynb_checkpoints", ".deadline_lint_cache"}
 )
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+# Emacs's locks and macOS's resource forks are named after a Python file, and are not one.
+_COMPANIONS = (".#", "._")
 
 # A folder's path from the top of the repository, and the patterns that it holds.
 Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]
@@ -40,12 +42,15 @@ class Listing:
         self.unreadable: dict[str, str] = {}
         self._root = f"{root}{os.sep}"
         self._excluded = excluded
-        top = next((path for path in (root, *root.parents) if (path / ".git").exists()), root)
+        top = next((path for path in (root, *root.parents) if os.path.exists(path / ".git")), root)
         self._prefix = "".join(f"{part}/" for part in root.relative_to(top).parts)
-        self._walk(folder and f"{folder}/", () if folder else _inherited_ignores(top, root))
+        pending = [(folder and f"{folder}/", () if folder else _inherited_ignores(top, root))]
+        while pending:
+            pending += self._enter(*pending.pop())
         self.files.sort()
 
-    def _walk(self, folder: str, ignores: Ignores) -> None:
+    def _enter(self, folder: str, ignores: Ignores) -> Iterator[tuple[str, Ignores]]:
+        """Takes the folder's files, and yields the folders inside it."""
         try:
             with os.scandir(self._root + folder) as found:
                 entries = {entry.name: entry for entry in found}
@@ -62,8 +67,8 @@ class Listing:
         for name, entry in entries.items():
             if entry.is_dir(follow_symlinks=False):
                 if name not in _TOOL_FOLDERS and self._wanted(f"{folder}{name}/", ignores):
-                    self._walk(f"{folder}{name}/", ignores)
-            elif name.endswith(".py") and self._wanted(folder + name, ignores):
+                    yield f"{folder}{name}/", ignores
+            elif _is_source(name) and self._wanted(folder + name, ignores):
                 self.files.append(folder + name)
 
     def _wanted(self, path: str, ignores: Ignores) -> bool:
@@ -74,6 +79,10 @@ class Listing:
             if ignored is not None:
                 return not ignored
         return True
+
+
+def _is_source(name: str) -> bool:
+    return name.endswith(".py") and not name.startswith(_COMPANIONS)
 
 
 def _inherited_ignores(top: Path, root: Path) -> Ignores:
@@ -96,7 +105,7 @@ def _read_ignores(folder: str, file: Path) -> Ignores:
 def _compile(lines: list[str]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec  # slow to import, and many runs need no pattern
 
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         try:
             patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns

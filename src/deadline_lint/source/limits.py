@@ -12,12 +12,17 @@ from deadline_lint.errors import UnreadableSource
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 10_000_000
+MAX_PART_CHARACTERS = 1_000_000  # spaces, comments and the insides of strings do not count
 MAX_BRACKETS = 200  # CPython's own limit
 MAX_DEPTH = 2_500  # links in one chain of operators, calls or `elif`s
 
-_STACK_BYTES = 256 * 2**20
+CRASHED = "the parser crashed or ran out of memory on it"
+
+_STACK_BYTES = 128 * 2**20  # Windows refuses 256 MB
 _RECURSION_LIMIT = 40_000
-_LINK = re.compile(r"[-+*/%@&|^~.,;()\[\]{}\n]|<<|>>|\b(?:and|or|not|else|lambda|await|for)\b")
+_LINK = re.compile(
+    r"[-+*/%@&|^~.,:;()\[\]{}\n]|<<|>>|(?<![^\W\d])(?:and|or|not|else|lambda|await|for)\b"
+)
 _ELIF = re.compile(r"^([ \t]*)(el)?if\b", re.MULTILINE)
 
 
@@ -26,33 +31,49 @@ def check_size(size: int) -> None:
         raise UnreadableSource(f"it is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
 
 
-def check_depth(code: str, start: int, end: int) -> None:
-    """Refuse masked code whose tree is deep enough to overflow the parser's stack."""
-    if end - start > MAX_DEPTH:
-        offset = _too_long_chain(code, start, end) or _too_many_branches(code, start, end)
-        if offset:
-            raise UnreadableSource(
-                f"it nests deeper than the limit of {MAX_BRACKETS} brackets"
-                f" or {MAX_DEPTH} chained operations",
-                code.count("\n", 0, offset) + 1,
-            )
+def check_part(text: str, code: str, start: int, end: int) -> None:
+    """Refuse a part whose tree would fill the memory, or overflow the parser's stack."""
+    if end - start <= MAX_DEPTH:  # too short to nest to a dangerous depth
+        return
+    if end - start - code.count(" ", start, end) > MAX_PART_CHARACTERS:
+        raise UnreadableSource(
+            f"one statement or function has more than the limit of {MAX_PART_CHARACTERS:,}"
+            " characters of code",
+            text.count("\n", 0, start) + 1,
+        )
+    if offset := _too_long_chain(code, start, end) or _too_many_branches(code, start, end):
+        raise UnreadableSource(
+            f"it nests deeper than the limit of {MAX_BRACKETS} brackets"
+            f" or {MAX_DEPTH:,} chained operations",
+            text.count("\n", 0, offset) + 1,
+        )
 
 
 def _too_long_chain(code: str, start: int, end: int) -> int:
-    outer: list[int] = []
-    depth = floor = 0
+    """An operand sits below all the links of its chain, so brackets add their depth to it."""
+    outer: list[tuple[int, int, int, int]] = []
+    # Within the current brackets: this item's links and deepest operand, and the deepest item.
+    links = operand = deepest = lambdas = 0
     for match in _LINK.finditer(code, start, end):
         link = match[0]
         if link in "([{":
-            outer.append(floor)
-            floor = depth = depth + 1
+            outer.append((links + 1, operand, deepest, lambdas))
+            links = operand = deepest = lambdas = 0
         elif link in ")]}":
-            depth, floor = floor, outer.pop() if outer else 0
-        elif link in ",;" or (link == "\n" and not outer and code[match.start() - 1] != "\\"):
-            depth = floor
-        elif link != "\n":
-            depth += 1
-        if depth > MAX_DEPTH or len(outer) > MAX_BRACKETS:
+            inside = max(deepest, links + operand)
+            links, operand, deepest, lambdas = outer.pop() if outer else (0, 0, 0, 0)
+            operand = max(operand, inside)
+        elif link == "\n" and (outer or code[match.start() - 1] == "\\"):
+            continue
+        elif link in ";\n" or (link == "," and not lambdas):
+            deepest = max(deepest, links + operand)
+            links = operand = lambdas = 0
+        elif link == ":":
+            lambdas = max(0, lambdas - 1)
+        elif link != ",":
+            links += 1
+            lambdas += link == "lambda"  # commas part its parameters, and do not end the chain
+        if links + operand > MAX_DEPTH or len(outer) > MAX_BRACKETS:
             return match.start()
     return 0
 

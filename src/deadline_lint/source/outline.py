@@ -1,34 +1,16 @@
 """Splits a file into statements without parsing it, so that each can be parsed on demand."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import Literal
 
 from msgspec import Struct
 
-_STRING_OR_COMMENT = re.compile(
-    r'''(\#[^\n]*
-    |"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""
-    |\'\'\'[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*\'\'\'
-    |"[^"\\\n]*(?:\\.[^"\\\n]*)*"
-    |'[^'\\\n]*(?:\\.[^'\\\n]*)*'
-    |"|')''',
-    re.VERBOSE | re.DOTALL,
-)
-_FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])$", re.IGNORECASE)
-_NOT_CALL = re.compile(r"[^\w.()]")
-_HEADER = re.compile(r"[ \t\f]*(?:async[\s\\]+)?(def|class)[\s\\]+(\w+)")
+BRACKET = re.compile(r"[()\[\]{}]")
+_HEADER = re.compile(r"[ \t\f]*(?:async[\s\\]+)?(def|class)[\s\\]+([^\s\\(\[:]+)")
+_DECORATOR = re.compile(r"[ \t\f]*@")
 _CONTINUES = re.compile(r"(?:else|elif|except|finally)\b")
-_FIRST_INDENT = re.compile(r"^([ \t]*)[^\s]", re.MULTILINE)
-
-
-class Masked(Struct):
-    """A file's text, at the same offsets, with nothing in it that only looks like code."""
-
-    code: str
-    # False where a string could not be delimited without parsing, as in f"{row["id"]}".
-    reliable: bool
+_FIRST_INDENT = re.compile(r"^(?:[ \t]*\f)*([ \t]*)(?=\S)", re.MULTILINE)
 
 
 class Block(Struct, eq=False):
@@ -40,37 +22,6 @@ class Block(Struct, eq=False):
     name: str = ""
     # Where a definition's indented body starts; `end` when the body shares the header's line.
     body: int = 0
-
-
-def mask(text: str) -> Masked:
-    parts = _STRING_OR_COMMENT.split(text)
-    reliable = True
-    for index in range(1, len(parts), 2):
-        part = parts[index]
-        if part[0] == "#":
-            parts[index] = " " * len(part)
-        elif len(part) == 1:
-            reliable = False
-        elif "{" in part and _FORMAT_PREFIX.search(parts[index - 1][-3:]):
-            reliable &= part.count("{") == part.count("}")
-            parts[index] = _mask_format_string(part)
-        elif len(part) < 60 and part[1:-1].replace(".", "").isidentifier():
-            continue  # it may be an annotation, or the name of a setting or a task
-        else:
-            parts[index] = '"' + " " * (len(part) - 2) + '"'
-    return Masked("".join(parts), reliable)
-
-
-def _mask_format_string(literal: str) -> str:
-    """Keeps the names and calls in the fields."""
-    inner = _NOT_CALL.sub(" ", literal[1:-1])
-    if inner.count("(") != inner.count(")"):
-        inner = inner.replace("(", " ").replace(")", " ")
-    return f'"{inner}"'
-
-
-def comments(text: str) -> Iterator[re.Match[str]]:
-    return (found for found in _STRING_OR_COMMENT.finditer(text) if found[0][0] == "#")
 
 
 def outline(code: str, start: int, end: int) -> list[Block]:
@@ -90,7 +41,7 @@ def outline(code: str, start: int, end: int) -> list[Block]:
     blocks = []
     decorated = None
     for line, following in zip(lines, [*lines[1:], end], strict=True):
-        if code[line + len(first[1])] == "@" and following != end:
+        if _DECORATOR.match(code, line) and following != end:
             decorated = line if decorated is None else decorated
             continue
         block = Block(line if decorated is None else decorated, following)
@@ -106,6 +57,17 @@ def outline(code: str, start: int, end: int) -> list[Block]:
 def bracket_balance(code: str, start: int, end: int) -> int:
     count = code[start:end].count
     return count("(") + count("[") + count("{") - count(")") - count("]") - count("}")
+
+
+def unclosed_bracket(code: str, start: int, end: int) -> int | None:
+    """The offset of the last bracket that is opened and never closed."""
+    opened: list[int] = []
+    for bracket in BRACKET.finditer(code, start, end):
+        if bracket[0] in "([{":
+            opened.append(bracket.start())
+        elif not opened or code[opened.pop()] + bracket[0] not in "() [] {}":
+            return None
+    return opened[-1] if opened else None
 
 
 def logical_line_end(code: str, start: int, end: int) -> int:

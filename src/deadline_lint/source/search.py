@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from deadline_lint.source.outline import bracket_balance, logical_line_end
+from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
 
 _SPACED = bytes(c if c > 127 or chr(c).isalnum() or c == ord("_") else 32 for c in range(256))
-_BRACKET = re.compile(r"[()\[\]{}]")
 _OPENING = re.compile(r"\s*\(")
 _DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
 WORD = re.compile(r"\w+")
@@ -43,7 +42,7 @@ def call_end(code: str, offset: int) -> int:
     """The offset after the parentheses that open at `offset`; `offset` if none do."""
     if opening := _OPENING.match(code, offset):
         depth = 0
-        for bracket in _BRACKET.finditer(code, opening.end() - 1):
+        for bracket in BRACKET.finditer(code, opening.end() - 1):
             depth += 1 if bracket[0] in "([{" else -1
             if not depth:
                 return bracket.end()

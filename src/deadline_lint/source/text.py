@@ -1,7 +1,9 @@
 """Source text as Python reads it, and positions within it."""
 
+import errno
 import os
 import re
+import stat
 from bisect import bisect_right
 from functools import cached_property
 from importlib.util import decode_source
@@ -10,10 +12,18 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.source.limits import check_size
 
 
+def regular_size(path: str | os.PathLike[str]) -> int:
+    """Ask this before opening a file: reading a pipe or a device may never end."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "not a regular file")
+    return status.st_size
+
+
 def read_bytes(path: str) -> bytes:
     try:
+        check_size(regular_size(path))
         with open(path, "rb") as file:
-            check_size(os.fstat(file.fileno()).st_size)
             return file.read()
     except OSError as error:
         raise UnreadableSource(f"cannot read it: {error.strerror}") from error
@@ -23,6 +33,9 @@ def decode(data: bytes) -> str:
     """The text by its declared encoding, with no BOM and every line end as a line feed."""
     try:
         return decode_source(data)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnreadableSource(f"cannot decode it: {error}", line) from error
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise UnreadableSource(f"cannot decode it: {error}") from error
 
@@ -44,7 +57,12 @@ class Lines:
         line = self.line(offset)
         return line, offset - self.starts[line - 1] + 1
 
-    def text_of(self, line: int) -> str:
-        start = self.starts[min(line, len(self.starts)) - 1]
-        end = self._text.find("\n", start)
-        return self._text[start:] if end < 0 else self._text[start:end]
+    def span(self, line: int) -> tuple[int, int]:
+        """Where a line starts and ends, without its line end."""
+        if line < len(self.starts):
+            return self.starts[line - 1], self.starts[line] - 1
+        return self.starts[-1], len(self._text)
+
+    def text_of(self, line: int, most: int | None = None) -> str:
+        start, end = self.span(line)
+        return self._text[start : end if most is None else min(end, start + most)]
