@@ -10,6 +10,7 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Arg, Const, Def, Node, last_word
 from deadline_lint.facts.scopes import scope_of
+from deadline_lint.facts.syntax import check_syntax
 from deadline_lint.findings import Finding, Step
 from deadline_lint.model.declarations import directives_by_line, directives_on, head_end
 from deadline_lint.model.offline import is_offline_file
@@ -59,6 +60,8 @@ def faults_in(project: Project, module: Module, codes: frozenset[str]) -> list[F
                 found += [] if covering else [fault]
     if "DL002" in codes:
         found += _bad_directives(project, module, suppressed, codes)
+    if found:
+        check_syntax(module)
     return sorted(
         found, key=lambda fault: (fault.finding.line, fault.finding.column, fault.finding.code)
     )
@@ -164,7 +167,8 @@ def _finding(
         rule.severity,
         message,
     )
-    finding.source_line = module.lines.text_of(line, _LONGEST_SOURCE_LINE)
+    if column < 10 * _LONGEST_SOURCE_LINE:  # or each finding of a huge line would hold a copy of it
+        finding.source_line = module.lines.text_of(line, column + _LONGEST_SOURCE_LINE)
     finding.noqa = module.noqa.covers(line, rule.code)
     return finding
 
