@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from deadline_lint.facts.nodes import operands
-from deadline_lint.model.applications import Ingress, apps_of, ingress_of
+from deadline_lint.model.applications import Ingress, apps_of, ingress_of, runtime_users
 from deadline_lint.model.constants import literals, number, strings
 from deadline_lint.model.handlers import RequestHandler
 from deadline_lint.model.scopes import time_scope
@@ -11,7 +11,7 @@ from deadline_lint.project.project import Project
 
 
 def uses_runtime(project: Project) -> bool:
-    return bool(project.index.mentioning("deadlines"))
+    return bool(runtime_users(project))
 
 
 def may_have_budget(project: Project, handler: RequestHandler) -> bool:

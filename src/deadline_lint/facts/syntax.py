@@ -6,6 +6,11 @@ import warnings
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.source.limits import check_part
+from deadline_lint.source.outline import bracket_balance
+
+# Parsing all of a larger project would take longer than analysing it. There, a file is checked
+# in full only if it has a finding or looks broken; otherwise just the parts that rules need.
+MOST_FILES_FULLY_CHECKED = 500
 
 _VALID = "valid"
 # Python's parser takes about 100 bytes of memory a character, so it gets long files in pieces.
@@ -24,6 +29,16 @@ def check_syntax(module: Module) -> None:
             module.remember(_VALID, b"")
         elif module.parts:  # not worth a cache entry of its own
             module.remember(_VALID, b"")
+
+
+def looks_whole(module: Module) -> bool:
+    """A test that costs next to nothing: brackets and quotes pair up, and no merge is pending."""
+    text = module.text
+    if "\n<<<<<<< " in text or "\0" in text:
+        return False
+    if not bracket_balance(text, 0, len(text)) and text.count('"') % 2 == 0:
+        return True
+    return module.masked.reliable and not bracket_balance(module.code, 0, len(text))
 
 
 def _check_suite(scope: Scope, start: int) -> None:

@@ -1,5 +1,6 @@
 """Apps and servers, whether a deadline starts at their door, and who reads the budget."""
 
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from posixpath import commonpath
@@ -23,6 +24,7 @@ from deadline_lint.project.resolver import calls_role, entry_for, evaluate, name
 from deadline_lint.project.values import Instance, Library
 
 _RUNTIME = "deadlines"
+_NAMES_RUNTIME = re.compile(rf"(?:import|from|,)\s+{_RUNTIME}\b|[\"']{_RUNTIME}\.")
 
 
 class App(Struct, frozen=True):
@@ -44,8 +46,15 @@ class Ingress(Struct, frozen=True):
     routes: Node | None = None
 
 
+@remembered()
+def runtime_users(project: Project) -> list[Module]:
+    """The files that import the runtime, or name it in a setting."""
+    modules = project.modules(project.index.mentioning(_RUNTIME))
+    return [module for module in modules if _NAMES_RUNTIME.search(module.text)]
+
+
 def application_suspects(project: Project, module: Module) -> Iterator[int]:
-    if project.index.mentioning(_RUNTIME):
+    if runtime_users(project):
         yield from called(project, module, project.catalog.applications.words)
         for kind in project.catalog.handler_kinds:
             yield from (
@@ -184,7 +193,7 @@ def ingress_of(project: Project, app: App) -> Ingress | None:
 def _readers(project: Project) -> list[tuple[Call, RequestPath]]:
     """Each read of the budget that a request gets to with no `within` on the way."""
     found = []
-    for module in project.modules(project.index.mentioning(_RUNTIME)):
+    for module in runtime_users(project):
         for start, end in spelled(project, module, project.catalog.words("budget-reader")):
             node = (
                 module.node_at(start, module.code[start:end])
@@ -218,7 +227,7 @@ def _has_own_middleware(project: Project, app: App) -> bool:
         for name, spec in project.catalog.scopes.names.items()
         if spec.budget and not spec.silent
     }
-    for module in project.modules(project.index.mentioning(_RUNTIME)):
+    for module in runtime_users(project):
         for offset in called(project, module, words):
             scope = module.scope.scope_at(offset)
             for call in scope.calls if scope.kind == "function" else ():

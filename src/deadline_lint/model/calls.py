@@ -20,7 +20,7 @@ from deadline_lint.project.callees import from_callers, functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate
-from deadline_lint.project.values import Given, Library, Partial
+from deadline_lint.project.values import Given, Library, Partial, Written
 
 T = TypeVar("T")
 
@@ -162,10 +162,24 @@ def given_limit(project: Project, values: list[Node], spec: Timed) -> Limit:
     )
 
 
+def _with_prepared(
+    project: Project, call: Call, target: Library, spec: Outbound
+) -> tuple[Library, Outbound]:
+    """A request object brings its own timeout, and the call then refuses another."""
+    request = written(call, spec.prepared)
+    values = evaluate(project, request) if request else ()
+    if values and all(isinstance(value, Written) for value in values):
+        return target, spec
+    made = [each for v in values if isinstance(v, Library) for each in v.origins]
+    return replace(target, origins=(*target.origins, *made)), replace(spec, timeout=None)
+
+
 def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> OutboundCall:
     if spec.connected:
         return OutboundCall(call, spec, target, UNKNOWN, "client", None)
     given = passed(call, spec.timeout)
+    if spec.prepared and given.absent and not any(arg.keyword for arg in call.args):
+        target, spec = _with_prepared(project, call, target, spec)
     if given.values:
         limit = given_limit(project, [*given.values], spec)
         if limit.kind != "unlimited" or "call" not in spec.none_is_default:
@@ -176,6 +190,9 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
         fallback = (
             Limit("fixed", None, spec.default) if spec.default else process_limit(project, spec)
         )
+        fallback = UNKNOWN if spec.default_varies else fallback
+    elif fallback.kind == "fixed" and fallback.seconds == 0 and spec.zero == "unlimited":
+        fallback = Limit("unlimited", fallback.origin)
     if given.opaque or given.forwarded:
         forwards = None if given.opaque else (given.forwarded[0], fallback)
         return OutboundCall(call, spec, target, UNKNOWN, "call", spec.timeout, forwards=forwards)

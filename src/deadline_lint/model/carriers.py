@@ -6,7 +6,7 @@ where to look; what a name really is, the resolver decides.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -15,10 +15,11 @@ from msgspec import Struct, msgpack
 
 from deadline_lint.catalog import Catalog
 from deadline_lint.facts.module import Module
+from deadline_lint.project.callers import siblings
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import (
-    WORD,
+    any_word,
     before,
     call_end,
     enclosing_def,
@@ -34,16 +35,29 @@ Words = dict[str, Kind]
 
 _ROUNDS = 5
 _COMMON = 60
-_TARGET = re.compile(
-    r"(\w+)\]?\s*(?::[^=()]*|:?=(?!=)(?P<value>[^=]*)|:[^=()]*=(?!=)(?P<typed>[^=]*))$"
+_FEW_DEFINITIONS = 8
+# What may stand between a target and the word that gives it its value, and after that word.
+_LEAD = r"(?:[^=\n]*\b(?:or|else)\s+)?[\s(]*(?:await\s+)?(?:\w+(?:\([^()]*\))?\.)*$"
+_TRAIL = re.compile(r"[ \t]*(?:[\n),:=|\]\"']|(?:or|if|as)\b)")
+_ASSIGNED = re.compile(rf"(?<![\w\]])([^\W\d]\w*)\s*(?::[^=()]+)?:?=(?!=){_LEAD}")
+_ANNOTATED = re.compile(
+    r"(?:^\s*(?:self\.)?|[(,]\s*)([^\W\d]\w*): (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$"
 )
-_RESULT = re.compile(r"->[^:]*$|^\s*(?:return|yield)\b(?P<value>.*)$", re.DOTALL)
+_RESULT = re.compile(rf"-> (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$|^\s*(?:return|yield)\b{_LEAD}")
 _BASE = re.compile(r"\s*class\s+(\w+)")
-_ARGUMENT_OF = re.compile(r"(\w+)\((?:[^()]|\([^()]*\))*$")
 _CONTINUED = re.compile(r"\s*(?:(?:else|or|await)\s+)?[\w.]*$")
+_IS_TARGET = re.compile(r"=(?!=)|:\s*\S.*=")
 _NAMED_AFTER = re.compile(r"\s+as\s+(\w+)")
 _LINK = re.compile(r"(?:\[[^\]\n]*\])?\s*\)?\s*\.\s*(\w+)")
-_TIMEOUT_GIVEN = re.compile(r"\*\*\w|timeout")
+_TIMEOUT_GIVEN = re.compile(r"\*\*\w|timeout", re.IGNORECASE)
+_FORWARDED = re.compile(r"(?:\*\*|timeout\s*=[^,\n]*?)\b(\w+)\s*(?=[,)\n]|or\b|if\b)")
+# The first argument, or the second after what looks like a pool, perhaps inside `partial`.
+_WORK_GIVEN = re.compile(
+    r"\s*\(\s*(?:(?:None|[\w.]*(?i:executor|pool|exec)[\w.]*(?:\(\))?),\s*)?"
+    r"(?:[\w.]*partial\(\s*)?(?:lambda:\s*(\w+)\(|(\w+)\s*[,)])"
+)
+_PARAMETER = re.compile(r"[(,*]\s*(?!self\b|cls\b)(\w+)\s*(?::\s*([^,=\n]*)|(?=[=,)]))")
+_RUNNABLE = re.compile(r"Call|Coro|Await|Future|Any|Func|^_?[A-Z]\b")
 _KEYWORDS = frozenset({"else", "lambda", "try", "if", "self", "cls", "None", "return"})
 
 
@@ -52,7 +66,8 @@ class _Seeds(Struct):
     by_library: dict[str, Words]
     verbs: frozenset[str]
     handoffs: frozenset[str]
-    transparent: frozenset[str]
+    # The start of a call that gives back what it is given.
+    transparent: re.Pattern[str]
 
 
 class _Derived(Struct, array_like=True):
@@ -75,7 +90,10 @@ def _seeds(project: Project) -> _Seeds:
     by_library: dict[str, Words] = defaultdict(dict)
     tables = (catalog.calls, catalog.enqueues, catalog.waits)
     types: dict[str, Kind] = {}
-    for name in (name for table in tables for name in table.names if name[0] != "?"):
+    entries = (item for table in tables for item in table.names.items())
+    for name in (
+        name for name, entry in entries if name[0] != "?" and getattr(entry, "queued", True)
+    ):
         head, called, _ = name.rpartition("()")
         if called and (name in catalog.calls.names or name.rpartition(".")[2] in _EVERYDAY):
             if name.endswith("*") or head not in types:
@@ -88,7 +106,7 @@ def _seeds(project: Project) -> _Seeds:
         for alias, target in catalog.aliases.names.items()
     }
     for name in (*types, *renamed):
-        if kind := types.get(name) or types.get(renamed[name]):
+        if not name.endswith(".*") and (kind := types.get(name) or types.get(renamed[name])):
             by_library[name.partition(".")[0]][name.rpartition(".")[2]] = kind
     for alias, target in renamed.items():
         if "." not in alias and target in by_library:
@@ -98,11 +116,12 @@ def _seeds(project: Project) -> _Seeds:
         for name, entry in catalog.enqueues.names.items()
         if entry.work and entry.kind != "queue"
     ]
+    transparent = catalog.words("passthrough", "partial", "dependency") | {"cast", "setdefault"}
     return _Seeds(
         dict(by_library),
         frozenset().union(*(table.words for table in tables)),
         frozenset(name.rpartition(".")[2] for name in handoffs) - _EVERYDAY,
-        catalog.words("passthrough", "partial", "dependency") | {"cast", "setdefault"},
+        re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
     )
 
 
@@ -122,6 +141,7 @@ def carriers(project: Project) -> Carriers:
     known = msgpack.decode(stored, type=dict[str, _Derived]) if stored else {}
     kept: dict[str, _Derived] = {}
     found = Carriers({}, {}, {})
+    holders: set[tuple[str, str]] = set()
     pending = _seed_files(project)
     for _ in range(_ROUNDS):
         fresh: dict[str, str] = {}
@@ -132,6 +152,7 @@ def carriers(project: Project) -> Carriers:
             found.anywhere.update(
                 item for item in derived.local.items() if item[1] in ("client", "sdk")
             )
+            holders.update((word, path) for word in derived.local)
             for word, kind in derived.exported.items():
                 found.exported.setdefault(word, kind)
                 fresh[f"{word} {path}"] = kind
@@ -142,6 +163,9 @@ def carriers(project: Project) -> Carriers:
                 if user != path and word not in found.used.setdefault(user, {}):
                     found.used[user][word] = kind
                     pending.add(user)
+    for word, files in Counter(word for word, _ in holders).items():
+        if word in found.anywhere and len(project.index.mentioning(word)) > files * _COMMON:
+            del found.anywhere[word]  # such as `data`, which is almost always something else
     if kept.keys() != known.keys():
         project.cache.put("carriers", msgpack.encode(kept))
     return found
@@ -160,15 +184,17 @@ def _seed_files(project: Project) -> set[str]:
 
 
 def _users(project: Project, word: str, path: str) -> list[str]:
-    paths = project.index.mentioning(word)
-    if len(paths) <= _COMMON or len(re.findall(r"[A-Z]?[a-z]+", word)) > 2:
+    """The files that may mean this file's `word`. A usual word needs its module named too."""
+    index, used = project.index, f"use {word}"
+    paths = index.mentioning(used)
+    is_compound = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", word)) > 1
+    if len(index.mentioning(f"def {word}")) <= _FEW_DEFINITIONS and (
+        is_compound or len(paths) <= _COMMON
+    ):
         return paths
     parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
-    folder = path.rpartition("/")[0] + "/"
-    return [
-        *project.index.mentioning(word, *parts[-2:]),
-        *(each for each in paths if each.startswith(folder) and each.count("/") == path.count("/")),
-    ]
+    named = index.mentioning(used, *parts[-2:])
+    return [*(named if len(named) <= _COMMON or is_compound else ()), *siblings(paths, path)]
 
 
 @remembered()
@@ -242,32 +268,36 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[st
         is_value = kind in ("client", "sdk") and not (
             after > end and word in seeds.verbs and word.islower()
         )
-        if is_value and not _LINK.match(code, after):
+        if (
+            is_value
+            and _TRAIL.match(code, after)
+            and not code.endswith(("def ", "class "), 0, offset)
+        ):
+            if _LINK.match(code, after) or (after == end and _IS_TARGET.match(code, end)):
+                continue
             yield from (
                 (name, kind, exported) for name, exported in _receivers(code, offset, seeds)
             )
 
 
 def _receivers(code: str, offset: int, seeds: _Seeds) -> Iterator[tuple[str, bool]]:
+    """The variable, parameter, function or subclass that gets the value at `offset`."""
     start, prefix = line_start(code, offset), before(code, offset)
     if base := _BASE.match(prefix):
-        yield from [(base[1], True)] if "(" in prefix else []
+        yield from [(base[1], True)] if "(" in prefix and "[" not in prefix else []
         return
-    if (
-        _CONTINUED.fullmatch(prefix)
-        and (opening := code.rfind("(\n", max(0, start - 300), start)) >= 0
-    ):
-        if ")" not in code[opening:start].replace("()", ""):
-            start, prefix = line_start(code, opening), before(code, opening) + "("
-    if found := _RESULT.search(prefix) or _TARGET.search(prefix):
-        groups = found.groupdict()
-        inside = _ARGUMENT_OF.search(groups["value"] or groups.get("typed") or "")
-        if inside and inside[1] not in seeds.transparent:
+    if _CONTINUED.fullmatch(prefix):
+        opening = code.rfind("(\n", max(0, start - 300), start)
+        if opening < 0 or ")" in code[opening:start].replace("()", ""):
             return
-        if found.re is _TARGET:
-            yield found[1], found.start() == 0 and not prefix[0].isspace()
-        elif function := enclosing_def(code, offset):
-            yield function[2], True
+        prefix = before(code, opening) + "("
+    if "(" in prefix:
+        prefix = seeds.transparent.sub("", prefix)
+    is_type = code[offset].isupper()
+    if found := _ASSIGNED.search(prefix) or (is_type and _ANNOTATED.search(prefix)):
+        yield found[1], found.start(1) == 0
+    elif _RESULT.search(prefix) and (function := enclosing_def(code, offset)):
+        yield function[2], True
 
 
 def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str]) -> Iterator[int]:
@@ -275,7 +305,7 @@ def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str
     end = offset + len(word)
     if code.endswith(("def ", "class "), 0, offset):
         return
-    direct = kind in ("wrapper", "handoff") or word in verbs
+    direct = kind != "client" or word in verbs
     while True:
         after = call_end(code, end)
         if direct and (
@@ -290,28 +320,18 @@ def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str
 
 def _forwarder(code: str, offset: int, arguments: str, kind: Kind) -> str | None:
     """The enclosing function, if it seems to pass its own timeout or work on to this call."""
-    if kind != "handoff" and not _TIMEOUT_GIVEN.search(arguments.lower()):
-        return None
-    header = enclosing_def(code, offset)
-    if header is None:
+    passes = _WORK_GIVEN.match(arguments) if kind == "handoff" else _TIMEOUT_GIVEN.search(arguments)
+    header = enclosing_def(code, offset) if passes else None
+    if passes is None or header is None:
         return None
     signature = code[header.end() : call_end(code, code.find("(", header.end()))]
-    params = set(re.findall(r"[(,*]\s*(\w+)\s*(?=[:=,)])", signature)) - {"self", "cls"}
+    annotations = dict(_PARAMETER.findall(signature))
     if kind == "handoff":
-        leading = re.match(
-            r"\(\s*(?:[\w.]+,\s*(?=\w+\s*[,)]))?(?:[\w.]*partial\(\s*)?(\w+)\s*[,)]", arguments
-        )
-        first = WORD.search(arguments)
-        passes = any(
-            found
-            and found[found.lastindex or 0] in params
-            and not arguments.startswith(".", found.end())
-            for found in (leading, first)
-        )
-        return header[2] if passes else None
-    given = re.findall(r"(?:\*\*|timeout\s*=[^,\n]*?)\b(\w+)\s*(?=[,)\n]|or\b|if\b)", arguments)
+        given = [annotations[name] for name in passes.groups() if name in annotations]
+        return header[2] if any(not each or _RUNNABLE.search(each) for each in given) else None
+    has_timeout = any("timeout" in name.lower() for name in annotations)
     return (
-        header[2] if params.intersection(given) or "timeout" in " ".join(params).lower() else None
+        header[2] if has_timeout or annotations.keys() & {*_FORWARDED.findall(arguments)} else None
     )
 
 

@@ -13,6 +13,7 @@ from deadline_lint.facts.nodes import Attr, Call, Const, Node, last_word
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.constants import strings
 from deadline_lint.model.offline import is_offline_file
+from deadline_lint.model.suspects import decorators_that_may_be
 from deadline_lint.pack_schema import HandlerKind
 from deadline_lint.project.callers import confirm, mentions
 from deadline_lint.project.memo import remembered
@@ -29,16 +30,19 @@ from deadline_lint.project.resolver import (
     values_of,
 )
 from deadline_lint.project.values import Function, Library
-from deadline_lint.source.search import any_word
+from deadline_lint.source.search import any_word, call_end
 
 HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+_REQUEST_PARAMETER = re.compile(r"Request\b|\(\s*_?event\b")
 _IMPLIED_METHODS = {
     "create": "POST",
     "perform_create": "POST",
     "form_valid": "POST",
     "partial_update": "PATCH",
 }
-_ENCLOSING_CALL = re.compile(r"(\w+)\((?:[^()]|\([^()]*\))*$")
+# Any method of an RPC servicer is a handler, and it takes a request and a context.
+_TAKES_CONTEXT = re.compile(r"def [A-Z]|\b_?(?:context|ctx)\b")
+_UNCALLED = re.compile(r"(\w+)\s*[,)]")
 
 
 class RequestHandler(Struct, frozen=True):
@@ -79,18 +83,32 @@ def handlers_in(project: Project, module: Module) -> list[RequestHandler]:
     if project.sliced and not _may_have_handlers(project, module):
         return []
     return [
-        found for function in _functions(module.scope) if (found := handler_of(project, function))
+        found
+        for function in _functions(project, module.scope)
+        if (found := handler_of(project, function))
     ]
 
 
-def _functions(scope: Scope) -> Iterator[Scope]:
+def _functions(project: Project, scope: Scope) -> Iterator[Scope]:
     if scope.kind == "function":
         yield scope
-    if scope.kind != "function" or re.search(
-        r"\n\s+@[\w.]+\(.*\sdef\s", scope.code[scope.code.find("def ") :], re.DOTALL
-    ):
+    if scope.kind != "function" or may_nest_handlers(project, scope):
         for inner in scope.nested:
-            yield from _functions(inner)
+            yield from _functions(project, inner)
+
+
+@remembered()
+def may_nest_handlers(project: Project, function: Scope) -> bool:
+    """Whether the text of a function, such as an app factory, seems to define handlers."""
+    code, start = function.module.code, function.start + len(function.header_code)
+    if code.find("def ", start, function.end) < 0:
+        return False
+    nested = re.findall(r"def (\w+)", code[start : function.end])
+    return bool(
+        project.config.handlers
+        or _hint(project).search(code, start, function.end)
+        or _registered_words(project).intersection(nested)
+    )
 
 
 def _may_have_handlers(project: Project, module: Module) -> bool:
@@ -131,7 +149,7 @@ def _declared_by(
 
 def _decorated(project: Project, function: Scope) -> RequestHandler | None:
     found = []
-    for decorator in function.node.decorators:
+    for decorator in decorators_that_may_be(project, function, project.catalog.handler_decorators):
         func = decorator.func if isinstance(decorator, Call) else decorator
         kind = entry_for(project, func, project.catalog.handler_decorators)
         if kind or (kind := _routes_on_unknown_app(project, decorator)):
@@ -163,6 +181,12 @@ def _view_method(project: Project, function: Scope) -> RequestHandler | None:
     owner, name = function.owner, function.name
     if owner is None or name.startswith("_"):
         return None
+    if (
+        project.sliced
+        and name not in _view_method_names(project)
+        and not _TAKES_CONTEXT.search(function.header_code)
+    ):
+        return None
     kinds = _view_kinds(project, owner)
     if not kinds and name in _view_method_names(project):  # a mixin, which views inherit from
         kinds = [
@@ -170,14 +194,24 @@ def _view_method(project: Project, function: Scope) -> RequestHandler | None:
             for view in subclasses(project, owner, owner.name)
             for kind in _view_kinds(project, view)
         ]
-    for kind in kinds:
+    for kind in (*kinds, *_plain_class_kinds(project)):
         if name in _methods(project, kind) and len(function.params) > kind.method_parameters:
             verb = _IMPLIED_METHODS.get(name) or name.upper().rpartition("_")[2]
             is_http = verb in HTTP_METHODS and (
-                name.upper() in (verb, f"DO_{verb}") or name in _IMPLIED_METHODS
+                name.upper() in (verb, f"DO_{verb}", f"ON_{verb}") or name in _IMPLIED_METHODS
             )
             return RequestHandler(function, kind.framework, (verb,) if is_http else ())
     return None
+
+
+@remembered()
+def _plain_class_kinds(project: Project) -> list[HandlerKind]:
+    return [
+        kind
+        for pack in project.catalog.packs
+        for kind in pack.handler
+        if kind.methods and not kind.bases and any(map(project.index.mentioning, pack.modules))
+    ]
 
 
 @remembered()
@@ -215,33 +249,47 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def _registered(project: Project, function: Scope) -> RequestHandler | None:
-    table = project.catalog.handler_registrations
+    if project.sliced and function.name not in _registered_words(project):
+        return None
     for mention in mentions(project, function):
-        code, end = mention.scope.module.code, mention.offset + len(mention.word)
-        if code.startswith("(", end):
+        use = None if mention.is_followed_by("(", ".") else confirm(project, function, mention)
+        taker = passed_to(use.node) if use else None
+        if taker is None:
             continue
-        call = _ENCLOSING_CALL.search(code, max(0, mention.offset - 300), mention.offset)
-        if (
-            call
-            and (call[1] in table.words or code.startswith(")", end))
-            and (use := confirm(project, function, mention))
+        catalog = project.catalog
+        for call in filter(None, (taker, passed_to(taker))):  # it may be wrapped on the way
+            if kind := entry_for(project, call.func, catalog.handler_registrations):
+                return _declared_by(project, function, kind, call)
+        decorator = taker.func  # as in `app.get("/")(function)`
+        if isinstance(decorator, Call) and (
+            kind := entry_for(project, decorator.func, catalog.handler_decorators)
         ):
-            taker = passed_to(use.node)
-            for candidate in (
-                taker,
-                taker and passed_to(taker),
-            ):  # perhaps inside a decorator's call
-                if candidate and (kind := entry_for(project, candidate.func, table)):
-                    return _declared_by(project, function, kind, candidate)
-            if (
-                taker
-                and isinstance(taker.func, Call)
-                and (
-                    kind := entry_for(project, taker.func.func, project.catalog.handler_decorators)
-                )
-            ):
-                return _declared_by(project, function, kind, taker.func)
+            return _declared_by(project, function, kind, decorator)
     return None
+
+
+@remembered()
+def _registered_words(project: Project) -> frozenset[str]:
+    """The words that stand, uncalled, in what looks like a call that registers a handler."""
+    catalog, found = project.catalog, set()
+    for kind in catalog.handler_kinds:
+        table = names(kind.registrations)
+        roots = sorted({name.partition(".")[0] for name in (*table.names, *kind.decorators)})
+        pattern = re.compile(rf"{any_word(table.words)}(?=\()|\)(?=\([\w.]+\))")
+        for root in filter(str.isidentifier, roots):
+            paths = {
+                path
+                for word in (*table.words, "route")
+                for path in project.index.mentioning(root, word)
+            }
+            for module in project.modules(sorted(paths)):
+                for call in pattern.finditer(module.text):
+                    found.update(
+                        _UNCALLED.findall(
+                            module.text, call.end(), call_end(module.text, call.end())
+                        )
+                    )
+    return frozenset(found)
 
 
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
@@ -251,12 +299,8 @@ def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
         return None
     if function.owner and function.name.upper() in HTTP_METHODS:
         return RequestHandler(function, kind.framework, (function.name.upper(),))
-    direct = (
-        m
-        for m in mentions(project, function)
-        if m.scope.module.code.startswith("(", m.offset + len(m.word))
-    )
-    called = any(not is_offline_file(project, mention.scope.module) for mention in direct)
+    direct = (each for each in mentions(project, function) if each.is_followed_by("("))
+    called = any(not is_offline_file(project, mention.outer.module) for mention in direct)
     return (
         None
         if called or function.name.startswith("__")
@@ -266,7 +310,8 @@ def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
 
 def _request_kind(project: Project, function: Scope) -> HandlerKind | None:
     catalog = project.catalog
-    params = function.params[bool(function.owner) :]
+    is_hinted = _REQUEST_PARAMETER.search(function.header_code)
+    params = function.params[bool(function.owner) :] if is_hinted else []
     if params and params[0].annotation and "equest" in params[0].annotation.text:
         for value in instances(project, params[0].annotation):
             if isinstance(value, Library) and (

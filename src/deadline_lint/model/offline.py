@@ -7,6 +7,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Handler, If, Node, Suite, Try, is_op, words
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.carriers import words_of
+from deadline_lint.model.suspects import decorators_that_may_be
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
@@ -51,7 +52,8 @@ def is_offline(project: Project, scope: Scope) -> bool:
     """Whether the scope is offline by what it is, whoever calls it."""
     if scope.kind != "function" or is_offline_file(project, scope.module):
         return True
-    for decorator in scope.node.decorators:
+    marks = project.catalog.role("offline-decorator", "task")
+    for decorator in decorators_that_may_be(project, scope, marks):
         if has_role(
             project,
             decorator.func if isinstance(decorator, Call) else decorator,

@@ -1,5 +1,6 @@
 """Work handed to pools, queues, brokers and tasks."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -7,7 +8,18 @@ from msgspec import Struct
 from deadline_lint.facts.arguments import own_parameter, passed, passed_for, written
 from deadline_lint.facts.flow import assigned_to, loops_around, origins
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Attr, Call, Def, Expr, Name, Node, Param, Suite, last_word
+from deadline_lint.facts.nodes import (
+    Attr,
+    Call,
+    Def,
+    Expr,
+    Name,
+    Node,
+    Param,
+    Suite,
+    is_op,
+    last_word,
+)
 from deadline_lint.facts.scopes import Scope, function_of, scope_of
 from deadline_lint.model.calls import given_limit, library_targets
 from deadline_lint.model.carriers import everyday, suspect_calls
@@ -18,7 +30,7 @@ from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.limits import UNKNOWN, Limit
 from deadline_lint.model.scopes import is_detached_function
 from deadline_lint.model.sizes import is_small
-from deadline_lint.model.suspects import called
+from deadline_lint.model.suspects import called, spelled
 from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
@@ -32,6 +44,8 @@ from deadline_lint.project.resolver import (
     lineage,
 )
 from deadline_lint.project.values import Class, Library
+
+_DECORATED = re.compile(r"@(?:\w+\.)*(\w+)(?=.*?\bdef\s+(\w+))", re.DOTALL)
 
 
 class Handoff(Struct, frozen=True):
@@ -51,6 +65,26 @@ class Handoff(Struct, frozen=True):
 def suspects(project: Project, module: Module) -> Iterator[int]:
     yield from (end - 1 for end in suspect_calls(project, module))
     yield from called(project, module, _telling_words(project))
+    yield from (start for start, _ in spelled(project, module, _plainly_sent_tasks(project)))
+
+
+@remembered()
+def _plainly_sent_tasks(project: Project) -> frozenset[str]:
+    """The names of tasks that are enqueued with no telling word: by a call, or by `send`."""
+    catalog, found = project.catalog, set[str]()
+    plain = {
+        name.partition(".")[0]
+        for name, spec in catalog.enqueues.names.items()
+        if spec.kind == "broker" and (name.endswith("()") or everyday(name.rpartition(".")[2]))
+    }
+    for library in plain & {name.partition(".")[0] for name in catalog.role("task").names}:
+        for module in project.modules(project.index.mentioning(library)):
+            found.update(
+                task[2]
+                for task in _DECORATED.finditer(module.code)
+                if task[1] in catalog.words("task")
+            )
+    return frozenset(found)
 
 
 @remembered()
@@ -68,7 +102,8 @@ def _telling_words(project: Project) -> frozenset[str]:
 @remembered(None)
 def handoff(project: Project, call: Call) -> Handoff | None:
     table = project.catalog.enqueues
-    if isinstance(call.func, Name) or table.may_end_in(call.name):
+    is_task = call.name in _plainly_sent_tasks(project)
+    if is_task or isinstance(call.func, Name) or table.may_end_in(call.name):
         for target, spec in library_targets(project, call, table):
             return Handoff(call, spec, target, written(call, spec.work))
         if unresolved := entry_for(project, call.func, table):
@@ -109,6 +144,8 @@ def handoffs(project: Project, nodes: list[Node]) -> Iterator[Handoff]:
 def outcome(project: Project, found: Handoff) -> frozenset[str]:
     """What becomes of the work. Through a wrapper that returns it, the caller decides."""
     own: frozenset[str] = fates(project, found.node)
+    if found.spec.kind == "broker" and not found.spec.awaitable:
+        own = _of_receipt(project, found.node)
     if found.spec.timeout and found.spec.awaitable:  # its results are iterated over
         own |= (
             {"waited"} if found.node.parent and not isinstance(found.node.parent, Suite) else set()
@@ -119,6 +156,18 @@ def outcome(project: Project, found: Handoff) -> frozenset[str]:
     if "waited" in inside and found.inner.node.scope.node.is_async:
         return own or frozenset({"escaped"})  # nothing happens until the wrapper itself is awaited
     return (inside - {"returned"}) | own if "returned" in inside else inside
+
+
+def _of_receipt(project: Project, call: Call) -> frozenset[str]:
+    """Awaiting a broker only sends the job. What comes back may be a handle, or a mere receipt."""
+    waits = project.catalog.waits
+    own: frozenset[str] = fates(
+        project, call.parent if call.parent and is_op(call.parent, "await") else call
+    )
+    is_handle = any(
+        f"{each.name}.{word}" in waits for each in libraries(project, call) for word in waits.words
+    )
+    return own if is_handle else own - {"waited"}
 
 
 def pool_makers(project: Project, found: Handoff) -> list[Call]:
@@ -224,7 +273,9 @@ def is_durable(project: Project, found: Handoff) -> bool:
 def own_limit(project: Project, call: Call, spec: Timed) -> Limit:
     given = passed(call, spec.timeout)
     if given.values:
-        return given_limit(project, [*given.values], spec)
-    if not given.absent:
+        limit = given_limit(project, [*given.values], spec)
+        if limit.kind != "unlimited" or "call" not in spec.none_is_default:
+            return limit
+    elif not given.absent:
         return UNKNOWN
     return Limit("fixed", None, spec.default) if spec.default else Limit("unlimited")

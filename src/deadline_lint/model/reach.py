@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from deadline_lint.facts.flow import is_awaited, passed_to
+from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Node
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.handlers import RequestHandler, handler_of
+from deadline_lint.model.handlers import RequestHandler, handler_of, may_nest_handlers
 from deadline_lint.model.offline import (
     in_cleanup,
     is_cleanup_function,
@@ -18,7 +19,7 @@ from deadline_lint.model.offline import (
     under_main_guard,
 )
 from deadline_lint.model.scopes import is_detached, is_detached_function
-from deadline_lint.project.callers import Mention, Use, confirm, is_distinctive, mentions
+from deadline_lint.project.callers import Mention, Use, confirm, is_distinctive, mentions, uses
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import entry_for
@@ -96,7 +97,9 @@ def _exposed(project: Project, start: Scope, cover: Cover | None, live_only: boo
                 continue
             if use.caller.kind != "function" and use.call is None and not under_main_guard(node):
                 return True  # put in a table or a registry, from which anything may call it
-            onward = covering if use.call and not _is_spawned(project, node) else None
+            onward = (
+                covering if (use.call or use.table) and not _is_spawned(project, node) else None
+            )
             if onward and onward(project, node):
                 continue
             if not onward and not live_only:
@@ -113,8 +116,8 @@ def _uses(project: Project, function: Scope, live_only: bool) -> Iterator[Use | 
     """The function's uses by others. `None` stands for one in an offline file, left unparsed."""
     own = function.module
     for mention in mentions(project, function):
-        module = mention.scope.module
-        if mention.scope is function and mention.word:
+        module = mention.outer.module
+        if mention.word and module is own and function.start <= mention.offset < function.end:
             continue
         if module is not own and is_offline_file(project, module):
             # A method that only tests call by name is there for a framework, or for dispatch.
@@ -144,8 +147,10 @@ def request_path(project: Project, place: Place, cover: Cover | None = None) -> 
     return _path_to(project, scope_at(place), cover)  # type: ignore[no-any-return]
 
 
-def may_be_on_request_path(project: Project, function: Scope) -> bool:
-    """A test that parses no function's body. When it says no, there is no path."""
+def may_be_on_request_path(project: Project, module: Module, offset: int) -> bool:
+    """A test that hardly parses. When it says no, there is no path."""
+    outer = module.scope.outlined_at(offset)
+    function = _searched(project, outer, offset) if outer.kind == "function" else outer
     return _nearest_handler(project, function, frozenset()) is not None
 
 
@@ -176,19 +181,30 @@ def _path_to(project: Project, function: Scope, cover: Cover | None) -> RequestP
     return None
 
 
+def _serves(project: Project, function: Scope) -> bool:
+    return not is_offline(project, function) and not is_detached_function(project, function)
+
+
 def _carries_request(project: Project, use: Use, callee: Scope, cover: Cover | None) -> bool:
-    if not use.certain and not is_distinctive(callee.name):
+    node = use.call or use.node
+    if not (use.certain or is_distinctive(callee.name)) or not _serves(project, callee):
         return False
-    node: Node = use.call or use.node
-    while not (
+    if (
         is_detached(project, node)
         or is_registered_offline(project, node)
         or (cover and cover(project, node))
     ):
-        if node.scope.name or node.scope.parent is None:
-            return True
-        node = node.scope.node
-    return False
+        return False
+    caller = use.caller
+    if caller.parent is None or (
+        caller.name and (caller.parent.kind != "function" or handler_of(project, caller))
+    ):
+        return True
+    # The search may have passed over this nested function, so its own uses are checked here.
+    outside = (each for each in uses(project, caller) if each.caller.start < caller.start)
+    return any(
+        _carries_request(project, each, caller, cover) for each in outside
+    ) or may_nest_handlers(project, caller.parent)
 
 
 @remembered(None)
@@ -209,17 +225,27 @@ def _nearest_handler(
                 edges.append(edge)
                 function = edge[0]
             return handler, edges
-        for mention in callers:
-            if mention.scope not in came_from and (function, mention) not in refuted:
-                came_from[mention.scope] = (function, mention)
-                pending.append(mention.scope)
+        for caller, mention in callers:
+            if caller not in came_from and not (refuted and (function, mention) in refuted):
+                came_from[caller] = (function, mention)
+                pending.append(caller)
     return None
 
 
 @remembered((None, []))
-def _above(project: Project, function: Scope) -> tuple[RequestHandler | None, list[Mention]]:
+def _above(
+    project: Project, function: Scope
+) -> tuple[RequestHandler | None, list[tuple[Scope, Mention]]]:
     if handler := handler_of(project, function):
         return handler, []
-    if is_offline(project, function) or is_detached_function(project, function):
+    if is_offline_file(project, function.module) or (
+        "@" in function.header_code and not _serves(project, function)
+    ):
         return None, []
-    return None, [each for each in mentions(project, function) if each.scope.kind == "function"]
+    found = (each for each in mentions(project, function) if each.outer.kind == "function")
+    return None, [(_searched(project, each.outer, each.offset), each) for each in found]
+
+
+def _searched(project: Project, outer: Scope, offset: int) -> Scope:
+    """A function stands for those nested in it, unless they may be handlers."""
+    return outer.scope_at(offset) if may_nest_handlers(project, outer) else outer

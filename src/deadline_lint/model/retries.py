@@ -54,16 +54,17 @@ def _may_retry(body: str, source: str | None) -> bool:
 
 def _policy_words(project: Project, module: Module) -> Iterator[int]:
     words = words_of(project, module)
+    policies = [
+        (name, policy)
+        for name, policy in project.catalog.retries.names.items()
+        if project.index.mentioning(name.partition(".")[0])
+    ]
     present = {
         name.rpartition(".")[2]
-        for name, policy in project.catalog.retries.names.items()
+        for name, policy in policies
         if not policy.needs and (name.partition(".")[0] in words or policy.kind != "function")
     }
-    present |= {
-        policy.needs.keyword
-        for policy in project.catalog.retries.names.values()
-        if policy.needs and policy.needs.keyword
-    }
+    present |= {each.needs.keyword for _, each in policies if each.needs and each.needs.keyword}
     for start, end in spelled(project, module, present):
         line = module.code[module.code.rfind("\n", 0, start) + 1 : start].lstrip()
         if module.code.startswith(("(", "="), end) or line.startswith(("@", "for ", "async for ")):

@@ -317,7 +317,12 @@ def _http_statuses(project: Project, test: Expr) -> list[int]:
             ] or ([0] if last_word(subject) == "status_code" else [])
         elif isinstance(node, Attr) and node.attr in ("ok", "is_success"):
             found.append(200)
-    return [] if 202 in found or any(300 <= each < 400 for each in found) else found
+    # Going round on "accepted" is polling, and on a redirect it is following one.
+    return (
+        []
+        if max(found, default=0) < 400 and any(each > 201 for each in found)
+        else [each for each in found if each != 202]
+    )
 
 
 def _status(project: Project, node: Node) -> int:

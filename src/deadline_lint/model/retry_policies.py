@@ -31,6 +31,7 @@ from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     calls_role,
     definitions,
+    entry_for,
     evaluate,
     has_role,
     libraries,
@@ -71,23 +72,18 @@ def _policy_call(project: Project, node: Expr) -> Call | None:
 def used_at(project: Project, node: Node) -> Retry | None:
     """The retry that a loop over attempts, a call through a policy, or a policy object makes."""
     if isinstance(node, Loop) and node.target:
-        call = (
-            _policy_call(project, node.source)
-            if isinstance(node.source, Call) or node.target and last_word(node.target)
-            else None
-        )
+        call = _policy_call(project, node.source)
         policy = call and policy_of(project, call.func)
-        return (
-            _read(
-                project, Retry(node, "function", Failures(), policy, list(node.body.walk())), call
-            )
-            if policy
-            else None
-        )
+        reported = call if call and call.scope is node.scope and call.end < node.start else node
+        retry = Retry(reported, "function", Failures(), policy, list(node.body.walk()))
+        return _read(project, retry, call) if policy else None
     if not isinstance(node, Call) or isinstance(node.parent, Def):
         return None
     if (policy := policy_of(project, node.func)) and policy.kind == "transport":
         return _transport(project, node, policy)
+    if policy and policy.kind == "job":
+        jobs = _jobs_given(project, node)
+        return _read(project, Retry(node, "task", Failures(), policy, functions=jobs), node)
     if policy and policy.kind == "request":
         return _requested(project, node, policy)
     call = _policy_call(project, node.func) if node.positional else None
@@ -95,6 +91,19 @@ def used_at(project: Project, node: Node) -> Retry | None:
         repeated = [each.scope for each in functions(project, node.positional[0])]
         return _read(project, Retry(node, "function", Failures(), policy, functions=repeated), call)
     return None
+
+
+def _jobs_given(project: Project, policy: Call) -> list[Scope]:
+    """The task whose decorator, or the work whose enqueue, the policy is passed to."""
+    taker = passed_to(policy)
+    if taker and isinstance(taker.parent, Def):
+        return [scope_of(taker.parent)]
+    spec = entry_for(project, taker.func, project.catalog.enqueues) if taker else None
+    return [
+        each.scope
+        for work in _given(taker, spec.work if spec else None)
+        for each in functions(project, work)
+    ]
 
 
 def _given(call: Call | None, *arguments: Argument | None) -> list[Expr]:
@@ -122,6 +131,8 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
             limit_of(project, limit).kind != "unlimited",
             number(project, limit),
         )
+    if limits and retry.time_limit and policy.time_unit == "ms":
+        retry.time_limit /= 1000
     for stop in _given(call, policy.stop):
         _read_stop(project, retry, stop)
     if call and (

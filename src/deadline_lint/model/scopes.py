@@ -10,6 +10,7 @@ from deadline_lint.facts.flow import assigned_to, contexts_around, dominates, pa
 from deadline_lint.facts.nodes import Call, Const, Item, Jump, Name, Node, Op, With, is_op, operands
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.limits import Limit, limit_of, reads_clock
+from deadline_lint.model.suspects import decorators_that_may_be
 from deadline_lint.pack_schema import Argument, TimeoutScope
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
@@ -126,7 +127,10 @@ def is_detached(project: Project, node: Node) -> bool:
 
 
 def is_detached_function(project: Project, function: Scope) -> bool:
-    decorators = function.node.decorators if function.kind == "function" else ()
+    marks = project.catalog.role("detach")
+    decorators = (
+        decorators_that_may_be(project, function, marks) if function.kind == "function" else ()
+    )
     return any(
         has_role(project, each.func if isinstance(each, Call) else each, "detach")
         for each in decorators

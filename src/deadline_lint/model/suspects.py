@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
+from deadline_lint.catalog import Table
 from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Expr
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.carriers import words_of
+from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import occurrences
 
 Suspects = Callable[[Project, Module], Iterable[int]]
 
+T = TypeVar("T")
+
+_DECORATOR = re.compile(r"(?:^(?!\s*(?:def|async) )|@)\s*((?:\w+(?:\(\))?\.)*)(\w+)")
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _GLOBAL = re.compile(r"(\w+)\s*(?::[^=\n]*)?=(?!=)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
@@ -53,3 +61,23 @@ def function_code(module: Module, offset: int) -> str:
     while (block := scope.block_at(offset)) and block.kind == "class" and scope.inner(block).blocks:
         scope = scope.inner(block)
     return module.code[block.start : block.end] if block else ""
+
+
+def decorators_that_may_be(project: Project, function: Scope, table: Table[T]) -> list[Expr]:
+    """The function's decorators, unless their text shows that the table has none of them."""
+    spelled_as = _DECORATOR.findall(function.header_code)
+    words = words_of(project, function.module) if spelled_as else set()
+    for prefix, word in spelled_as:
+        from_library = not words.isdisjoint(_libraries_in(project, table))
+        if (
+            word in table.words
+            or not project.sliced
+            or (from_library and (not prefix or table.may_end_in(word)))
+        ):
+            return function.node.decorators
+    return []
+
+
+@remembered()
+def _libraries_in(project: Project, table: Table[T]) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in table.names)

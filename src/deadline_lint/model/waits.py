@@ -43,6 +43,8 @@ def waiting(project: Project, call: Call) -> Waiting | None:
         spec = entry_for(project, call.func, table)
     if spec is None or is_false(project, written(call, spec.block)):
         return None
+    if spec.needs and not written(call, spec.needs):
+        return None
     subject = written(call, spec.subject) if spec.subject else getattr(call.func, "value", None)
     return Waiting(call, spec, own_limit(project, call, spec), subject)
 

@@ -1,14 +1,16 @@
 """Who uses a function. Mentions are found in the text, and parsed only to be confirmed."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deadline_lint.facts.arguments import argument_for, passed
 from deadline_lint.facts.flow import called_as
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Attr, Call, Expr, Node, Param
+from deadline_lint.facts.nodes import Attr, Call, Expr, Node, Param, last_word
 from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
@@ -16,8 +18,11 @@ from deadline_lint.project.resolver import evaluate, library_bases, lineage
 from deadline_lint.project.values import Class, Function, Given, Instance, Library, Value, Written
 from deadline_lint.source.search import before, occurrences
 
-# A name in more files than this is looked for only beside the name of its module or class.
+# A name that is used in more files than this, or that several files define, is looked for only
+# where its module or class is named too.
 _COMMON = 80
+_FEW_DEFINITIONS = 3
+_FEW_USERS = 25
 _MOST_CALLERS = 12
 _RUN_BY_USING_THE_CLASS = frozenset(
     {
@@ -35,16 +40,29 @@ _RUN_BY_USING_THE_CLASS = frozenset(
 )
 _NOT_A_USE = re.compile(r"""(?:\b(?:def|class|as)\s+|["'])$|^\s*(?:lazy\s+)?(?:from|import)\s""")
 _ASSIGNED = re.compile(r"\s*=(?!=)")
+_TABLE = re.compile(r"(\w+)\s*(?::[^=\n]*)?=\s*[(\[{]")
+_IN_A_CALL = re.compile(r"\w\([^()]*$")
+_ON_SELF = ("self.", "cls.", "super().")
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 
 class Mention(Struct, frozen=True):
-    """A word that may refer to a function, and the named scope in which it stands."""
+    """A word that may refer to a function."""
 
-    scope: Scope
+    # The scope in which it stands, or the function that this scope is nested in.
+    outer: Scope
     offset: int
     word: str
+    # Whether the word names a table at module level that holds the function.
+    table: bool = False
+
+    @property
+    def scope(self) -> Scope:
+        return self.outer.scope_at(self.offset) if self.word else self.outer
+
+    def is_followed_by(self, *texts: str) -> bool:
+        return self.outer.module.code.startswith(texts, self.offset + len(self.word))
 
 
 class Use(Struct, frozen=True):
@@ -56,57 +74,104 @@ class Use(Struct, frozen=True):
     bound: bool = False
     # False where only the method's name matches, on a receiver of unknown type.
     certain: bool = True
+    # The reference is to a table that holds the function, so the caller picks it from there.
+    table: bool = False
 
 
 @remembered()
 def mentions(project: Project, function: Scope) -> list[Mention]:
-    parent = function.parent
+    parent, module = function.parent, function.module
     if parent is None or function.kind != "function":
         return []
     if not function.name:
         return [Mention(parent, function.start, "")]
-    target = parent if function.owner and function.name in _RUN_BY_USING_THE_CLASS else function
+    if function.owner and function.name in _RUN_BY_USING_THE_CLASS:
+        # An annotation or a base class runs nothing.
+        return [each for each in _of_name(project, parent) if each.is_followed_by("(")]
+    if function.owner is None:
+        return [
+            use for each in _of_name(project, function) for use in _through_table(project, each)
+        ]
+    modules = dict.fromkeys([module, *project.modules(_method_users(project, function, parent))])
+    found = (each for user in modules for each in _in_module(project, user, function.name, True))
+    return [each for each in found if _may_share_a_class(project, each, parent)]
+
+
+def _of_name(project: Project, target: Scope) -> list[Mention]:
+    """The mentions of a function or class that is reached by its name."""
     assert target.parent is not None
     if target.parent.kind == "function":
-        return [
-            m
-            for m in _in_module(project, target.module, target.name, False)
-            if target.parent.start <= m.offset < target.parent.end
-        ]
-    modules = dict.fromkeys([target.module, *project.modules(_files_near(project, target))])
-    found = [
-        m
-        for module in modules
-        for m in _in_module(
-            project, module, target.name, target.kind == "function" and target.owner is not None
-        )
-    ]
-    if target is not function:  # an annotation or a base class runs nothing
-        code = (m.scope.module.code for m in found)
-        found = [
-            m
-            for m, text in zip(found, code, strict=True)
-            if text.startswith("(", m.offset + len(m.word))
-        ]
-    return found
+        found = _in_module(project, target.module, target.name, False)
+        return [each for each in found if target.parent.start <= each.offset < target.parent.end]
+    return _of_global(project, target.module, target.name)
 
 
-def _files_near(project: Project, target: Scope) -> list[str]:
-    index, path = project.index, target.module.path
-    paths = index.mentioning(target.name)
-    if len(paths) <= _COMMON:
+def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
+    index, used = project.index, f"use {name}"
+    paths = index.mentioning(used)
+    if (
+        name.startswith("_")
+        or len(paths) > _COMMON
+        or len(index.mentioning(f"def {name}")) > _FEW_DEFINITIONS
+    ):
+        parts = module.path.removesuffix(".py").removesuffix("/__init__").split("/")
+        near = [
+            siblings(paths, module.path),
+            index.mentioning(used, *parts[-2:]),
+        ]
+        paths = [path for group in near for path in group[:_COMMON]]
+    modules = dict.fromkeys([module, *project.modules(paths)])
+    return [each for user in modules for each in _in_module(project, user, name, False)]
+
+
+def _through_table(project: Project, mention: Mention) -> list[Mention]:
+    """A function that is listed in a table at module level is used where the table is."""
+    scope = mention.outer
+    block = scope.block_at(mention.offset) if scope.kind == "module" else None
+    table = _TABLE.match(scope.module.code, block.start) if block else None
+    if (
+        table
+        and not mention.is_followed_by("(", ".")
+        and not _IN_A_CALL.search(before(scope.module.code, mention.offset))
+    ):
+        readers = [
+            each
+            for each in _of_global(project, scope.module, table[1])
+            if each.outer.kind == "function"
+        ]
+        return [replace(each, table=True) for each in readers] or [mention]
+    return [mention]
+
+
+def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
+    index, attribute = project.index, f".{method.name}"
+    paths = index.mentioning(attribute)
+    is_rare = len(index.mentioning(f"def {method.name}")) <= _FEW_DEFINITIONS
+    is_public = not method.name.startswith("_")
+    if len(paths) <= (_COMMON if is_rare else _FEW_USERS * is_public * is_distinctive(method.name)):
         return paths
-    parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
-    folder = path.rpartition("/")[0]
-    near = [
-        each for each in paths if each.startswith(folder) and each.count("/") == path.count("/")
-    ]
-    groups = [near, index.mentioning(target.name, *parts[-2:])]
-    for cls in lineage(project, target.owner) if target.owner else ():
-        groups += [index.mentioning(target.name, cls.name), [cls.module.path]]
-    if "_" in target.name.strip("_") and not target.owner:
-        groups.append(index.mentioning(target.name, parts[-1])[:_COMMON])
-    return [each for group in groups if len(group) <= _COMMON for each in group]
+    groups = [siblings(paths, method.module.path), index.mentioning(attribute, owner.name)]
+    for base in lineage(project, owner)[1:]:
+        if f"def {method.name}(" in base.code:  # callers may know only this class
+            groups += [index.mentioning(attribute, base.name), siblings(paths, base.module.path)]
+    return [path for group in groups if len(group) <= _COMMON for path in group]
+
+
+def _may_share_a_class(project: Project, mention: Mention, owner: Scope) -> bool:
+    """`self.name` can only be the method of a class above or below the one that it is in."""
+    cls, code = mention.outer.owner, mention.outer.module.code
+    if cls is None or cls is owner or not code.endswith(_ON_SELF, 0, mention.offset):
+        return True
+    if cls.module is owner.module or cls in lineage(project, owner):
+        return True
+    return owner in lineage(project, cls) or not cls.node.bases  # a mixin's class is open
+
+
+def siblings(paths: list[str], path: str) -> list[str]:
+    """Those of the sorted paths that are in the same folder as `path`."""
+    folder = path[: path.rfind("/") + 1]
+    inside = paths[bisect_left(paths, folder) : bisect_left(paths, f"{folder}\U0010ffff")]
+    return [each for each in inside if "/" not in each[len(folder) :]]
 
 
 @remembered()
@@ -119,7 +184,7 @@ def _in_module(project: Project, module: Module, word: str, is_method: bool) -> 
         if (renamed := _RENAMED.match(code, end)) and renamed[1] != word and not is_method:
             found += _in_module(project, module, renamed[1], False)
         elif not _ASSIGNED.match(code, end) and not _NOT_A_USE.search(before(code, offset)):
-            scope = module.scope.scope_at(offset)
+            scope = module.scope.outlined_at(offset)
             block = scope.block_at(offset)
             if not block or not _IMPORT.match(code, block.start):
                 found.append(Mention(scope, offset, word))
@@ -134,6 +199,8 @@ def confirm(project: Project, function: Scope, mention: Mention) -> Use | None:
     if node is None:
         return None
     caller = node.scope if not node.scope.name and node.scope.parent else mention.scope
+    if mention.table:
+        return Use(node, caller, None, table=True) if _holds(project, node, function) else None
     values = evaluate(project, node)
     for value in values:
         if _refers_to(project, value, function, node):
@@ -146,6 +213,12 @@ def confirm(project: Project, function: Scope, mention: Mention) -> Use | None:
         if _is_property_of(project, function, node):
             return Use(node, caller, None, bound=True)
     return None
+
+
+def _holds(project: Project, table: Node, function: Scope) -> bool:
+    written = (value.node for value in evaluate(project, table) if isinstance(value, Written))
+    names = (each for node in written for each in node.walk() if last_word(each) == function.name)
+    return any(Function(function) in evaluate(project, name) for name in names)
 
 
 def _refers_to(project: Project, value: Value, function: Scope, node: Node) -> bool:

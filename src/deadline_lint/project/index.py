@@ -23,6 +23,7 @@ _TOKEN = re.compile(r"[^\0-/:-@\[-^`{-\x7f\ud800-\udfff]+")
 _UNREADABLE = "unreadable"
 # Marks that join the word after them, so that attributes and definitions are indexed apart.
 _DOT, _DEF = "·".encode(), "¶".encode()
+_FORMS = {".": [_DOT], "def ": [_DEF], "use ": [b"", _DOT], "": [b"", _DOT, _DEF]}
 _SCHEMA = """
     create table texts (id integer primary key, digest text unique);
     create virtual table words using fts5(
@@ -78,7 +79,7 @@ class Index:
         `.name` asks for an attribute only, `def name` for a definition, `use name` for any other.
         """
         if words not in self._found:
-            query = " ".join(f'"{token}"' for token in _TOKEN.findall(" ".join(words))) or '""'
+            query = " AND ".join(form for word in words for form in _forms(word)) or '""'
             rows = self._words.execute("select rowid from words where words match ?", [query])
             self._found[words] = sorted(
                 path for (row,) in rows for path in self._paths.get(row, ())
@@ -116,9 +117,10 @@ class Index:
                 content = self._fresh.pop(path) if path in self._fresh else self.read(path)[0]
                 if isinstance(content, bytes) and not content.isascii():
                     content = decode(content)
-                database.execute(
-                    "insert into words (rowid, text) values (?, ?)", [row, _as_bytes(content)]
+                text = (
+                    _as_bytes(content).replace(b".", b" " + _DOT).replace(b"def ", b"def " + _DEF)
                 )
+                database.execute("insert into words (rowid, text) values (?, ?)", [row, text])
         database.commit()
         self._fresh.clear()
         if missing:
@@ -135,6 +137,14 @@ class Index:
             if each != _UNREADABLE:
                 paths.setdefault(rows[each], []).append(path)
         return paths
+
+
+def _forms(word: str) -> list[str]:
+    """A query for each of the word's tokens, in the forms that its prefix allows."""
+    prefix = next((each for each in _FORMS if word.startswith(each)), "")
+    tokens = _TOKEN.findall(word.removeprefix(prefix))
+    options = ([f'"{mark.decode()}{token}"' for mark in _FORMS[prefix]] for token in tokens)
+    return [f"({' OR '.join(each)})" for each in options]
 
 
 def _digest_of(content: bytes | str) -> str:
