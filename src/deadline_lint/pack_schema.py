@@ -52,6 +52,8 @@ class Timed(Entry, frozen=True, kw_only=True):
     default: float | None = None
     unit: Literal["s", "whole-s", "ms"] = "s"
     zero: Literal["expires", "unlimited"] = "expires"
+    # `None` selects the default, instead of removing the limit, on the client or on the call.
+    none_is_default: tuple[Literal["client", "call"], ...] = ()
     # What the library raises when the timeout passes.
     timeout_error: str | None = None
 
@@ -65,8 +67,10 @@ class Outbound(Timed, frozen=True, kw_only=True):
     needs: Argument | None = None
     # Where the client's constructor, or a call that derives it, takes a timeout for every call.
     client_timeout: tuple[Argument, ...] = ()
-    # `None` selects the default, instead of removing the limit, on the client or on the call.
-    none_is_default: tuple[Literal["client", "call"], ...] = ()
+    # Where it may be given a request object, which holds the timeout as a client would.
+    prepared: Argument | None = None
+    # The default depends on the version or the method, so a call that sets none is not judged.
+    default_varies: bool = False
     # Whether the timeout covers the whole call, and not each read.
     total: bool = False
     # With no timeout it follows `socket.setdefaulttimeout`.
@@ -136,6 +140,8 @@ class Wait(Timed, frozen=True, kw_only=True):
 
     # What is waited for, where it is not the receiver.
     subject: Argument | None = None
+    # The call only waits when it is given this argument.
+    needs: Argument | None = None
     block: Argument | None = None
     # False for a wait on an event, a lock or a process, which is not queued work.
     queued: bool = True
@@ -144,10 +150,11 @@ class Wait(Timed, frozen=True, kw_only=True):
 
 class RetryPolicy(Entry, frozen=True, kw_only=True):
     """A `function` policy decorates, wraps or loops; a `transport` one is given to a client; a
-    `task` one has a broker run a task again; a `request` is a task's own call to be run again.
+    `task` one has a broker run a task again; a `job` one is an argument that asks the same of an
+    enqueue or a task's decorator; a `request` is a task's own call to be run again.
     """
 
-    kind: Literal["function", "transport", "task", "request"] = "function"
+    kind: Literal["function", "transport", "task", "job", "request"] = "function"
     # It retries only when given this argument.
     needs: Argument | None = None
     attempts: Argument | None = None
@@ -158,6 +165,7 @@ class RetryPolicy(Entry, frozen=True, kw_only=True):
     # A dict argument that may hold `attempts`.
     options: Argument | None = None
     time_limit: Argument | None = None
+    time_unit: Literal["s", "ms"] = "s"
     default_time_limit: float | None = None
     # Stop conditions from the `stop-*` roles.
     stop: Argument | None = None
@@ -181,7 +189,8 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
 
     framework: str
     decorators: Names = ()
-    # Classes whose subclasses handle requests, in the `methods` named.
+    # Classes whose subclasses handle requests, in the `methods` named. With none, any class does
+    # in a project that uses the framework.
     bases: Names = ()
     methods: Names = ()
     # The least number of parameters, after `self`, that such a method has.
