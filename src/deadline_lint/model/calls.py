@@ -162,6 +162,13 @@ def given_limit(project: Project, values: list[Node], spec: Timed) -> Limit:
     )
 
 
+def selects_default(project: Project, values: list[Node], spec: Timed) -> bool:
+    """Whether these arguments are `None`, to a call that reads it as no choice at all."""
+    return "call" in spec.none_is_default and all(
+        limit_of(project, value).kind == "unlimited" for value in values
+    )
+
+
 def _with_prepared(
     project: Project, call: Call, target: Library, spec: Outbound
 ) -> tuple[Library, Outbound]:
@@ -180,10 +187,9 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
     given = passed(call, spec.timeout)
     if spec.prepared and given.absent and not any(arg.keyword for arg in call.args):
         target, spec = _with_prepared(project, call, target, spec)
-    if given.values:
+    if given.values and not selects_default(project, [*given.values], spec):
         limit = given_limit(project, [*given.values], spec)
-        if limit.kind != "unlimited" or "call" not in spec.none_is_default:
-            return OutboundCall(call, spec, target, limit, "call", spec.timeout)
+        return OutboundCall(call, spec, target, limit, "call", spec.timeout)
     source: Literal["client", "default"] = "client"
     if (fallback := client_limit(project, call, target, spec)) is None:
         source = "default"

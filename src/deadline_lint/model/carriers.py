@@ -68,6 +68,8 @@ class _Seeds(Struct):
     handoffs: frozenset[str]
     # The start of a call that gives back what it is given.
     transparent: re.Pattern[str]
+    # Libraries where any method gives a client: what finds the receivers of their calls.
+    fluent: dict[str, re.Pattern[str]]
 
 
 class _Derived(Struct, array_like=True):
@@ -122,7 +124,18 @@ def _seeds(project: Project) -> _Seeds:
         frozenset().union(*(table.words for table in tables)),
         frozenset(name.rpartition(".")[2] for name in handoffs) - _EVERYDAY,
         re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
+        _fluent(catalog),
     )
+
+
+def _fluent(catalog: Catalog) -> dict[str, re.Pattern[str]]:
+    found = {}
+    for chain in (name for name in catalog.aliases.names if name.endswith(".*()")):
+        start = chain.removesuffix("*()")
+        verbs = [name.removeprefix(start) for name in catalog.calls.names if name.startswith(start)]
+        if verbs:
+            found[chain.partition(".")[0]] = re.compile(rf"\b(\w+)\.{any_word(verbs)}\(")
+    return found
 
 
 # Method names so usual that they mean nothing unless the receiver is a carrier.
@@ -228,6 +241,8 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
                     for w in sorted(spelled)
                     if w in words and _is_imported(module, w, seeds)
                 )
+    for library in seeds.fluent.keys() & words:
+        found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
     found.local.update(used)
     pending = list(found.local)
     while pending:
@@ -261,6 +276,9 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[st
             if after == end or not (word in seeds.verbs and word.islower()):
                 yield renamed[1], kind, False
         for verb_end in calls_on(code, offset, word, kind, seeds.verbs):
+            if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
+                kept = _receivers(code, offset, seeds)
+                yield from ((name, "wrapper", exported) for name, exported in kept)
             if forwarder := _forwarder(
                 code, offset, code[verb_end : call_end(code, verb_end)], kind
             ):

@@ -63,9 +63,10 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
     if call.spec.effect == "by-method":
         what = _writing_request(project, call, chain)
         return Effect(node, chain, what, call) if what else None
-    if call.spec.effect == "by-name" and snake_case(node.name).partition("_")[
-        0
-    ] in project.catalog.role("read-verb"):
+    # The operation may be followed by a way to call it, as in `stub.GetUser.with_call`.
+    operation = call.target.name.rpartition("()")[2].split(".")[-2:]
+    verbs = (snake_case(word).partition("_")[0] for word in operation)
+    if call.spec.effect == "by-name" and any(v in project.catalog.role("read-verb") for v in verbs):
         return None
     return Effect(node, chain, f"`{node.name}`", call)
 

@@ -224,11 +224,11 @@ def _called(project: Project, node: Call) -> Limit:
     if inner := converted(node):
         limit = limit_of(project, inner)  # converting `None` would fail, so the setting is there
         return Limit("fixed", node) if limit.kind == "unlimited" else limit
-    if has_role(project, node.func, "raw-time-left"):
-        return Limit("derived", node, raw=True)
     if has_role(project, node.func, "time-left"):
         cap = node.keyword("cap") or next(iter(node.positional), None)
         return Limit("derived", node, limit_of(project, cap).seconds if cap else None)
+    if has_role(project, node.func, "raw-time-left"):
+        return Limit("derived", node, raw=True)
     if dotted(node.func) in ("min", "max") and node.positional[1:]:
         parts = [limit_of(project, each) for each in node.positional]
         return _least(parts) if node.name == "min" else _greatest(parts)

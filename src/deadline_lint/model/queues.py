@@ -21,7 +21,7 @@ from deadline_lint.facts.nodes import (
     last_word,
 )
 from deadline_lint.facts.scopes import Scope, function_of, scope_of
-from deadline_lint.model.calls import given_limit, library_targets
+from deadline_lint.model.calls import given_limit, library_targets, selects_default
 from deadline_lint.model.carriers import everyday, suspect_calls
 from deadline_lint.model.constants import is_false, number
 from deadline_lint.model.declarations import is_declared
@@ -273,9 +273,8 @@ def is_durable(project: Project, found: Handoff) -> bool:
 def own_limit(project: Project, call: Call, spec: Timed) -> Limit:
     given = passed(call, spec.timeout)
     if given.values:
-        limit = given_limit(project, [*given.values], spec)
-        if limit.kind != "unlimited" or "call" not in spec.none_is_default:
-            return limit
+        if not selects_default(project, [*given.values], spec):
+            return given_limit(project, [*given.values], spec)
     elif not given.absent:
         return UNKNOWN
     return Limit("fixed", None, spec.default) if spec.default else Limit("unlimited")
