@@ -20,6 +20,7 @@ from deadline_lint.facts.nodes import (
     Loop,
     Name,
     Node,
+    Param,
     is_op,
     last_word,
 )
@@ -80,7 +81,8 @@ def _total(wait: Timing) -> Node | None:
     """The parameter, or the one reading of time left, that the wait gets whole."""
     bindings = reaching(wait.value) if isinstance(wait.value, Name) else []
     if not bindings or any(
-        binding.kind == "update" or binding.node.scope is not wait.node.scope
+        binding.kind == "update"
+        or (binding.node.scope is not wait.node.scope and not isinstance(binding.node, Param))
         for binding in bindings
     ):
         return None

@@ -323,17 +323,15 @@ def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str
     end = offset + len(word)
     if code.endswith(("def ", "class "), 0, offset):
         return
-    direct = kind != "client" or word in verbs
+    direct, method = kind != "client" or word in verbs, ""
     while True:
         after = call_end(code, end)
-        if direct and (
-            after > end or (word in verbs and end > offset + len(word) and code[end] in ",)\n")
-        ):
+        if direct and (after > end or (method in verbs and code.startswith((",", ")", "\n"), end))):
             yield end
         link = _LINK.match(code, after)
         if link is None or kind in ("wrapper", "handoff"):
             return
-        end, direct = link.end(), kind == "sdk" or link[1] in verbs
+        end, method, direct = link.end(), link[1], kind == "sdk" or link[1] in verbs
 
 
 def _forwarder(code: str, offset: int, arguments: str, kind: Kind) -> str | None:
