@@ -66,6 +66,12 @@ def _absolute(project: Project, folder: str, dotted: str) -> str | None:
         roots = _source_roots(project, folder)
         elsewhere = _top_packages(project).get(top, [])
         roots += elsewhere if len(elsewhere) == 1 else []
+        portions = [
+            root
+            for root in _namespace_roots(project).get(top, [])
+            if dotted != top and exists(project, _join(root, relative))
+        ]
+        roots += portions if len(portions) == 1 else []
     found = next((path for root in roots if exists(project, path := _join(root, relative))), None)
     if found is None and top == project.root.name and project.has("__init__.py"):
         return inner if exists(project, inner := relative.partition("/")[2]) else None
@@ -93,6 +99,17 @@ def _top_packages(project: Project) -> dict[str, list[str]]:
     for folder in sorted(project.folders):
         parent = _parent(folder)
         if project.has(f"{folder}/__init__.py") and not project.has(_join(parent, "__init__.py")):
+            found[folder.rpartition("/")[2]].append(parent)
+    return found
+
+
+@remembered()
+def _namespace_roots(project: Project) -> dict[str, list[str]]:
+    """The name of each folder that may be part of a namespace package, and those that hold one."""
+    found = defaultdict(list)
+    for folder in sorted(project.folders):
+        parent = _parent(folder)
+        if not any(project.has(_join(each, "__init__.py")) for each in (folder, parent)):
             found[folder.rpartition("/")[2]].append(parent)
     return found
 
