@@ -209,6 +209,45 @@ class Application(Entry, frozen=True, kw_only=True):
     framework: str
 
 
+class IngressRecipe(Entry, frozen=True, kw_only=True):
+    """How `--budget` starts a deadline for these apps, or for handlers of these frameworks."""
+
+    # The runtime's middleware, interceptor, installer or decorator.
+    use: str
+    # A statement to follow the app's creation, with `{app}`, `{use}` and `{budget}` filled in.
+    statement: str | None = None
+    # Or the argument that lists the server's interceptors.
+    interceptors: Argument | None = None
+    # Or the setting that lists middleware, and the setting that holds the budget.
+    settings: tuple[str, str] | None = None
+
+
+class Rewrites(Schema, frozen=True, kw_only=True):
+    """What `deadline-fix` must know to edit a library's calls safely."""
+
+    # The attribute in which a client shows its timeout.
+    timeout_attributes: dict[Pattern, str] = {}
+    # For a call with no client, the name of a default that is more than one number.
+    default_timeouts: dict[Pattern, str] = {}
+    # What takes the place of a retry policy, a clock or a timeout's setter, or is added to it.
+    counterparts: dict[Pattern, str] = {}
+    # Calls whose timeout stays on the connection that they return.
+    lasting_timeouts: Names = ()
+    # Calls that behave differently once they are given any timeout.
+    sensitive_calls: Names = ()
+    # Waits that return, and do not raise, when their timeout passes.
+    silent_waits: Names = ()
+    # Calls and decorators whose function runs after the request's work, in the request's context.
+    runs_later: Names = ()
+    # Calls that store something, besides the roles `commit` and `insert`.
+    stores: Names = ()
+    # Words of the role `read-verb` that are safe to repeat, but do write.
+    write_verbs: Names = ()
+    # Methods, keyword arguments and attributes of a response that stream a body.
+    stream_words: Names = ()
+    ingress: tuple[IngressRecipe, ...] = ()
+
+
 class Pack(Schema, frozen=True, kw_only=True):
     library: str
     # The version that these facts were read from.
@@ -230,3 +269,4 @@ class Pack(Schema, frozen=True, kw_only=True):
     retry: tuple[RetryPolicy, ...] = ()
     handler: tuple[HandlerKind, ...] = ()
     application: tuple[Application, ...] = ()
+    fix: Rewrites = Rewrites()

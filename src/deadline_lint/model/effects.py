@@ -137,7 +137,7 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
             if is_general and not chain and not _url_texts(project, call, chain)
             else ""
         )
-    if not methods & WRITING_METHODS or _is_known_read(project, call, chain):
+    if not methods & WRITING_METHODS or is_known_read(project, call, chain):
         return ""
     return f"a {max(methods & WRITING_METHODS)}"
 
@@ -154,7 +154,7 @@ def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
     return found
 
 
-def _is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
+def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
     texts = _url_texts(project, call, chain)
     if any(
         matches_any(text, project.config.idempotent_operations) for text in (*texts, "".join(texts))
