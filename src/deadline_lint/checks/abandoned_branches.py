@@ -34,8 +34,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             loose = [
                 spawn
                 for spawn in spawns
-                if not fates(project, spawn) & {"cancelled", "escaped", "returned"}
-                and not _awaited_later(spawn, node)
+                if not _is_looked_after(project, spawn) and not _awaited_later(spawn, node)
             ]
             if loose and not _deals_with_the_rest(project, node):
                 yield Hit(
@@ -75,6 +74,11 @@ def _spawned_here(project: Project, tasks: Node) -> list[Call]:
         for each in spawns
         if each and each.spec.kind == "task" and not each.spec.supervised
     ]
+
+
+def _is_looked_after(project: Project, spawn: Call) -> bool:
+    found = queues.handoff(project, spawn)
+    return found is not None and bool(queues.outcome(project, found) - {"waited"})
 
 
 def _awaited_later(spawn: Call, race: Call) -> bool:

@@ -20,18 +20,21 @@ from deadline_lint.facts.nodes import (
     If,
     Item,
     Jump,
+    Loop,
     Name,
     Node,
     Stmt,
     Try,
     With,
     is_none,
+    is_op,
     last_word,
     operands,
     words,
 )
 from deadline_lint.model.calls import outbound
 from deadline_lint.model.errors import error_types, short
+from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.retry_loops import LOGGING
 from deadline_lint.model.scopes import time_scope
@@ -123,7 +126,10 @@ def _catches_deadline(project: Project, caught: Expr | None, body: Node) -> bool
         calls_role(project, call, "budget-check") for call in calls
     ):
         return not any(call.keyword("raises") for call in calls)
-    return any(_limits_work(project, call) for call in calls)
+    streams = any(
+        isinstance(node, Loop) and (node.is_async or node.target is None) for node in body.walk()
+    )
+    return not streams and any(_limits_work(project, call) for call in calls)
 
 
 def _limits_work(project: Project, call: Call) -> bool:
@@ -158,12 +164,7 @@ def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> b
     after = list(following(statement))
     for each in handling:
         if isinstance(each, Jump) and each.kind == "return":
-            return (
-                each.value is not None
-                and not is_none(each.value)
-                and _is_plain(each.value)
-                and each.value.text != "True"
-            )
+            return each.value is not None and _passes_for_an_answer(project, each.value)
         if not _leaves_no_mark(each, after):
             return False
     work = [
@@ -197,10 +198,20 @@ def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> b
     )
 
 
+def _passes_for_an_answer(project: Project, value: Node) -> bool:
+    """An empty result, or from a handler anything that does not speak of a failure."""
+    is_empty = is_op(value, "list", "dict", "tuple") and not value.children()
+    has_none = any(is_none(each) for each in value.walk())
+    return is_empty or (
+        handler_of(project, value.scope) is not None and _is_plain(value) and not has_none
+    )
+
+
 def _leaves_no_mark(statement: Stmt, after: list[Stmt]) -> bool:
     if isinstance(statement, Assign):
         return (
             statement.value is not None
+            and not is_none(statement.value)
             and isinstance(statement.targets[0], Name)
             and _is_plain(statement)
         )

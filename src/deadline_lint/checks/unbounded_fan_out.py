@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import is_awaited, loops_around, suspends
+from deadline_lint.facts.flow import is_awaited, loops_around, passed_to, suspends
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Loop, Node
+from deadline_lint.facts.nodes import Loop, Node, dotted
 from deadline_lint.model import queues
 from deadline_lint.model.branches import branches_of, gather_suspects, outbound_below
+from deadline_lint.model.reach import request_path
 from deadline_lint.model.sizes import is_small
 from deadline_lint.model.suspects import function_code
 from deadline_lint.model.wording import chain_evidence
@@ -25,53 +26,42 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    reported: set[Node] = set()
-    for node in reversed(nodes):  # a gather comes after the spawns that it collects
-        if calls_role(project, node, "gather"):
-            works = branches_of(project, node)
-        elif (
-            isinstance(node, Call)
-            and (spawn := queues.handoff(project, node))
-            and spawn.spec.kind == "task"
-            and spawn.work
-        ):
-            works = [spawn.work] if not _is_gathered(project, node, nodes) else []
-        else:
-            continue
+    gathers = {
+        node: branches_of(project, node) for node in nodes if calls_role(project, node, "gather")
+    }
+    gathered = {work for works in gathers.values() for work in works}
+    spawns = {
+        spawn.node: [spawn.work]
+        for spawn in queues.handoffs(project, nodes)
+        if spawn.spec.kind == "task" and spawn.work and spawn.work not in gathered
+    }
+    for node, works in (gathers | spawns).items():
         for work in works:
-            loop = next(
-                (
-                    each
-                    for each in loops_around(work)
-                    if each.target
-                    and not each.body.contains(node)
-                    or each.target
-                    and not calls_role(project, node, "gather")
-                ),
-                None,
-            )
-            if (
-                loop
-                and work not in reported
-                and not is_small(project, loop.source)
-                and not is_awaited(work)
-                and not _waits_each_turn(loop)
+            source = _collection(work, node if node in gathers else None)
+            if source is None or is_small(project, source) or is_awaited(work):
+                continue
+            if request_path(project, node) and (
+                found := outbound_below(project, work, limited=False)
             ):
-                if found := outbound_below(project, work, limited=False):
-                    reported.add(work)
-                    call, chain = found
-                    message = f"one concurrent call is made for each item of `{' '.join(loop.source.text.split())[:40]}`, with no limit"
-                    yield Hit(node, message, [*chain_evidence(chain), (call, "the outbound call")])
-                    break
+                call, chain = found
+                spelled = " ".join(source.text.split())[:40]
+                message = f"one concurrent call is made for each item of `{spelled}`, with no limit"
+                yield Hit(node, message, [*chain_evidence(chain), (call, "the outbound call")])
+                break
 
 
-def _is_gathered(project: Project, spawn: Call, nodes: list[Node]) -> bool:
-    return any(
-        spawn.contains(work)
-        for node in nodes
-        if calls_role(project, node, "gather")
-        for work in branches_of(project, node)
-    )
+def _collection(work: Node, gather: Node | None) -> Node | None:
+    """What is looped over to start `work`, unless each turn waits before the next."""
+    taker = passed_to(work)
+    if taker and dotted(taker.func) == "map":
+        return taker.positional[1]
+    for loop in loops_around(work):
+        if loop.target and not (gather and loop.body.contains(gather)):
+            is_paced = gather is None or (
+                taker is not None and taker.name.endswith(("task", "future"))
+            )
+            return None if is_paced and _waits_each_turn(loop) else loop.source
+    return None
 
 
 def _waits_each_turn(loop: Loop) -> bool:

@@ -11,6 +11,7 @@ from deadline_lint.facts.nodes import (
     Call,
     Jump,
     Node,
+    Suite,
     is_op,
 )
 from deadline_lint.model import queues
@@ -40,6 +41,8 @@ def _is_idle(node: Call, asynchronous: bool) -> bool:
     """A coroutine that is only made here, or a stream or worker waiting for its next item."""
     if asynchronous and not is_awaited(node):
         return True
+    if node.name == "map" and (node.parent is None or isinstance(node.parent, Jump | Suite)):
+        return True  # nothing waits until the results are read
     serves = any(loop.target is None for loop in loops_around(node)) and node.name == "get"
     return serves and (
         any(is_op(each, "yield") for each in node.scope.nodes)

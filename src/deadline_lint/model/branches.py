@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.facts.flow import contexts_around, reaching
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Comp, Name, Node, operands
+from deadline_lint.facts.nodes import Call, Comp, Name, Node, dotted, operands
 from deadline_lint.facts.stores import additions
 from deadline_lint.model.calls import outbound
 from deadline_lint.model.descent import Chain, calls_below
@@ -37,6 +37,8 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
             *additions(node),
         ]
     elif isinstance(node, Call):
+        if dotted(node.func) == "map" and node.positional[1:]:
+            return [node.positional[0]]
         spawn = handoff(project, node)
         if not (spawn and spawn.spec.kind == "task" and spawn.work):
             return [node]

@@ -20,6 +20,7 @@ from deadline_lint.facts.nodes import (
     operands,
     words,
 )
+from deadline_lint.model.errors import raised_types
 from deadline_lint.model.handlers import handler_of
 from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import uses
@@ -46,12 +47,13 @@ _MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
 def is_passed_on(project: Project, clause: Handler) -> bool:
     """Whether every path through the clause raises, now or later."""
     statements = clause.body.statements
-    if exits(statements) == {"raise"} or any(
-        isinstance(each, Call) and each.name in _ENDS_PROCESS for each in statements
-    ):
+    if any(isinstance(each, Call) and each.name in _ENDS_PROCESS for each in statements):
         return True
     nodes = list(clause.body.walk())
     raises = [node for node in nodes if isinstance(node, Jump) and node.kind == "raise"]
+    if exits(statements) == {"raise"} and not all(_converts(project, each) for each in raises):
+        return True
+
     if any(
         words(each) & _TELLS_APART
         for jump in raises
@@ -74,6 +76,17 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
     ):
         return True
     return _is_raised_later(clause, nodes, calls)
+
+
+def _converts(project: Project, jump: Jump) -> bool:
+    """Whether a `raise` is known to replace the cancellation with an ordinary error."""
+    raised = raised_types(project, jump.value) if isinstance(jump.value, Call) else []
+    kept = ("SystemExit", "KeyboardInterrupt", "Exit")
+    return (
+        bool(raised)
+        and not any("Cancel" in name or name.endswith(kept) for name in raised)
+        and raised[0].rpartition(".")[2][:1].isupper()
+    )
 
 
 def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> bool:

@@ -2,6 +2,7 @@
 
 from deadline_lint.facts.nodes import Call, Handler, Node, operands
 from deadline_lint.pack_schema import Role
+from deadline_lint.project.imports import exists
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate, library_bases, lineage, qualified_name
@@ -46,6 +47,11 @@ def raised_types(project: Project, node: Node) -> list[str]:
         elif isinstance(value, Library):
             found += project.catalog.lineage(value.name)
     return found
+
+
+def is_own_error(project: Project, error: str) -> bool:
+    path = error.rpartition(".")[0].replace(".", "/")
+    return bool(path) and (exists(project, path) or exists(project, f"src/{path}"))
 
 
 def covers(project: Project, caught: list[str], error: str) -> bool:

@@ -17,6 +17,7 @@ from deadline_lint.facts.nodes import (
     Op,
     dotted,
     is_op,
+    operands,
 )
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
@@ -81,6 +82,9 @@ def fates(project: Project, node: Node) -> frozenset[Fate]:
         return _of_method(project, parent)
     if isinstance(parent, Arg) and isinstance(parent.parent, Call):
         return _of_argument(project, parent.parent)
+    stored_in = operands(parent, "[]")
+    if stored_in[1:] == [node] and isinstance(parent.parent, Assign):  # as in `jobs[future] = name`
+        return _of_target(project, stored_in[0], collection=True)
     if isinstance(parent, Comp) or is_op(
         parent, "list", "set", "tuple", "dict", "pair", "star", "[]", "+", "|", "-", "or", "if"
     ):

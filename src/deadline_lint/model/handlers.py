@@ -15,7 +15,7 @@ from deadline_lint.model.constants import strings
 from deadline_lint.model.offline import is_offline_file
 from deadline_lint.model.suspects import decorators_that_may_be
 from deadline_lint.pack_schema import HandlerKind
-from deadline_lint.project.callers import confirm, mentions
+from deadline_lint.project.callers import Mention, confirm, mentions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
@@ -41,7 +41,7 @@ _IMPLIED_METHODS = {
     "partial_update": "PATCH",
 }
 # Any method of an RPC servicer is a handler, and it takes a request and a context.
-_TAKES_CONTEXT = re.compile(r"def [A-Z]|\b_?(?:context|ctx)\b")
+_TAKES_CONTEXT = re.compile(r"def [A-Z]|\(\s*self,\s*_?request\w*[^,]*,\s*_?(?:context|ctx)\b")
 _UNCALLED = re.compile(r"(\w+)\s*[,)]")
 
 
@@ -181,11 +181,8 @@ def _view_method(project: Project, function: Scope) -> RequestHandler | None:
     owner, name = function.owner, function.name
     if owner is None or name.startswith("_"):
         return None
-    if (
-        project.sliced
-        and name not in _view_method_names(project)
-        and not _TAKES_CONTEXT.search(function.header_code)
-    ):
+    is_hinted = name in _view_method_names(project) or (_TAKES_CONTEXT.search(function.header_code))
+    if project.sliced and not is_hinted:
         return None
     kinds = _view_kinds(project, owner)
     if not kinds and name in _view_method_names(project):  # a mixin, which views inherit from
@@ -275,11 +272,18 @@ def _registered_words(project: Project) -> frozenset[str]:
     for kind in catalog.handler_kinds:
         table = names(kind.registrations)
         roots = sorted({name.partition(".")[0] for name in (*table.names, *kind.decorators)})
-        pattern = re.compile(rf"{any_word(table.words)}(?=\()|\)(?=\([\w.]+\))")
+        # A registration as usual as `get` counts only with its module's name before it.
+        usual = {
+            ".".join(name.split(".")[-2:])
+            for name in table.names
+            if name.rpartition(".")[2].upper() in HTTP_METHODS
+        }
+        telling = {word for word in table.words if word.upper() not in HTTP_METHODS}
+        pattern = re.compile(rf"{any_word(usual | telling)}(?=\()|\)(?=\([\w.]+\))")
         for root in filter(str.isidentifier, roots):
             paths = {
                 path
-                for word in (*table.words, "route")
+                for word in (*usual, *telling, "route")
                 for path in project.index.mentioning(root, word)
             }
             for module in project.modules(sorted(paths)):
@@ -299,12 +303,26 @@ def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
         return None
     if function.owner and function.name.upper() in HTTP_METHODS:
         return RequestHandler(function, kind.framework, (function.name.upper(),))
-    direct = (each for each in mentions(project, function) if each.is_followed_by("("))
+    direct = (
+        each
+        for each in mentions(project, function)
+        if each.is_followed_by("(") or _is_handed_on(each)
+    )
     called = any(not is_offline_file(project, mention.outer.module) for mention in direct)
     return (
         None
         if called or function.name.startswith("__")
         else RequestHandler(function, kind.framework)
+    )
+
+
+def _is_handed_on(mention: Mention) -> bool:
+    """Passed as an argument by a function, with no route beside it."""
+    text = mention.outer.module.text[max(0, mention.offset - 120) : mention.offset]
+    return (
+        mention.outer.kind == "function"
+        and not mention.table
+        and not re.search(r"""["']/|route|Route""", text)
     )
 
 

@@ -142,6 +142,8 @@ def _named(project: Project, node: Name | Attr) -> Limit:
         if limit.kind == "unlimited" and len(limits) > 1 and _holds_by_default(project, binding):
             return replace(limit, setting=True)
     found = either(limit for _, limit in limits)
+    if found.kind == "derived" and any(_replaces_spent(project, *each) for each in limits):
+        return replace(found, extended="replaced", raw=False)
     is_local = all(binding.node.scope.kind == "function" for binding in bindings) and isinstance(
         node, Name
     )
@@ -158,6 +160,18 @@ def _named(project: Project, node: Name | Attr) -> Limit:
         replace(found, setting=True)
         if found.kind == "unlimited" and not is_local and not last_word(node).isupper()
         else found
+    )
+
+
+def _replaces_spent(project: Project, binding: Binding, limit: Limit) -> bool:
+    """As in `if left <= 0: left = 30`."""
+    if limit.kind != "fixed" or (limit.seconds or 1) <= _NEAR_ZERO:
+        return False
+    tests = (test for test, holds in guards(binding.node) if holds)
+    return any(
+        last_word(each) == last_word(binding.node)
+        for test in tests
+        for each in operands(test, "<", "<=", "not")[:1]
     )
 
 

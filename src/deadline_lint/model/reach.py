@@ -22,7 +22,7 @@ from deadline_lint.model.scopes import is_detached, is_detached_function
 from deadline_lint.project.callers import Mention, Use, confirm, is_distinctive, mentions, uses
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for
+from deadline_lint.project.resolver import entry_for, library_bases
 
 # A place in the code, or the start of a function.
 Place = Node | Scope
@@ -72,7 +72,7 @@ def _exposed(project: Project, start: Scope, cover: Cover | None, live_only: boo
     pending, seen = [(start, cover)], {(start, cover)}
     while pending and len(seen) < _MOST_VISITS:
         function, covering = pending.pop()
-        if handler_of(project, function):
+        if handler_of(project, function) or (live_only and _is_library_hook(project, function)):
             return True
         if (
             is_offline(project, function)
@@ -85,7 +85,7 @@ def _exposed(project: Project, start: Scope, cover: Cover | None, live_only: boo
                 return True
         used = False
         for use in _uses(project, function, live_only):
-            used = True
+            used |= use is None or use.certain  # a match by name cannot show that there is no other
             if use is None:
                 continue
             node = use.call or use.node
@@ -126,6 +126,14 @@ def _uses(project: Project, function: Scope, live_only: bool) -> Iterator[Use | 
         elif use := confirm(project, function, mention):
             if use.certain or is_distinctive(function.name) or module is own:
                 yield use
+
+
+def _is_library_hook(project: Project, function: Scope) -> bool:
+    """A method that extends a library class's own is called by that library."""
+    extends = function.owner is not None and f"super().{function.name}" in function.code
+    if not extends or function.name.startswith("__") or is_offline(project, function):
+        return False
+    return bool(function.owner and library_bases(project, function.owner))
 
 
 def _is_entry_point(function: Scope) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 
-from deadline_lint.facts.flow import exits, following, handlers_around, origins
-from deadline_lint.facts.nodes import Call, Const, Handler, Jump, Node, last_word
+from deadline_lint.facts.flow import exits, following, handlers_around, loops_around, origins
+from deadline_lint.facts.nodes import Call, Const, Handler, Jump, Loop, Node, Try, last_word
 from deadline_lint.model.effects import Effect
 from deadline_lint.model.errors import (
     EVERYTHING,
@@ -11,6 +11,7 @@ from deadline_lint.model.errors import (
     UNKNOWN_ERROR,
     covers,
     error_types,
+    is_own_error,
     raised_types,
     short,
 )
@@ -81,8 +82,16 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     ):
         return False  # the transaction was rolled back
     steps = [*(call for call, _ in effect.chain), effect.node]
-    if retry.kind == "loop" and not _is_attempted(retry, steps[0]):
+    if (
+        isinstance(retry.node, Loop)
+        and retry.kind == "loop"
+        and not _is_attempted(retry.node, steps[0])
+    ):
         return False
+    if errors and all(is_own_error(project, name) for name in errors):
+        return any(_is_raised_after(project, step, errors) for step in steps)
+    if retry.kind == "loop" and not isinstance(retry.node, Loop):
+        return True
     if _fails_later(steps[0], retry):
         return True
     for step in reversed(steps):
@@ -103,17 +112,32 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     return True
 
 
-def _is_attempted(retry: Retry, call: Call) -> bool:
+def _is_attempted(loop: Loop, call: Call) -> bool:
     """A call that only runs once the attempt has succeeded is not repeated."""
-    if call.scope is not retry.node.scope:
+    if call.scope is not loop.scope or any(loop.contains(each) for each in handlers_around(call)):
         return True
-    return (
-        any(retry.node.contains(clause) for clause in handlers_around(call))
-        or bool(exits(list(following(call, retry.node.body))) & {"next", "continue"})
-        or any(  # type: ignore[attr-defined]
-            hasattr(statement, "handlers")
-            for statement in following(call, retry.node.body)  # type: ignore[attr-defined]
-        )
+    rest = list(following(call, loop.body))
+    return bool(exits(rest) & {"next", "continue"}) or any(isinstance(each, Try) for each in rest)
+
+
+def _is_raised_after(project: Project, step: Call, errors: list[str]) -> bool:
+    """One of the project's own errors comes only from a `raise`, which has to follow the effect."""
+    later = [*handlers_around(step), *following(step), *loops_around(step)]
+    nodes = [node for each in later for node in each.walk()]
+    called = [
+        each.scope
+        for node in nodes
+        if isinstance(node, Call) and node is not step
+        for each in functions(project, node.func)
+    ]
+    raises = (
+        node
+        for node in (*nodes, *(each for function in called for each in function.nodes))
+        if isinstance(node, Jump) and node.kind == "raise"
+    )
+    return any(
+        jump.value and not {*raised_types(project, jump.value)}.isdisjoint(errors)
+        for jump in raises
     )
 
 

@@ -9,11 +9,13 @@ from deadline_lint.facts.arguments import own_parameter
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Def, Expr, Loop, Node, Param
 from deadline_lint.facts.scopes import Scope, function_of
+from deadline_lint.model import calls
 from deadline_lint.model.carriers import words_of
 from deadline_lint.model.reach import Cover
 from deadline_lint.model.retry import Retry
 from deadline_lint.model.retry_loops import retry_loop
 from deadline_lint.model.retry_policies import applied_to, used_at
+from deadline_lint.model.retry_recursion import retry_by_recursion
 from deadline_lint.model.scopes import is_interrupted, scopes_around
 from deadline_lint.model.suspects import spelled
 from deadline_lint.project.callees import functions
@@ -30,6 +32,7 @@ _DECORATOR = re.compile(r"@[\w.]*?(?i:retr[yi]|backoff|resilien)")
 def suspects(project: Project, module: Module) -> Iterator[int]:
     text, words = module.text, words_of(project, module)
     yield from _policy_words(project, module)
+    yield from _around_calls(project, module)
     if "etr" in text or "ackoff" in text or "esilien" in text:
         yield from (found.end() for found in _DECORATOR.finditer(module.code))
     if ("while" in words or "range" in words or "sleep" in words or "count" in words) and (
@@ -41,6 +44,16 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
                 body = code[loop.end() : suite_end(code, loop.end() - 1)]
                 if _may_retry(body, loop["source"]):
                     yield loop.end() - 1
+
+
+def _around_calls(project: Project, module: Module) -> Iterator[int]:
+    """A function that calls out may retry by calling itself, or through any decorator."""
+    for function in dict.fromkeys(map(module.scope.outlined_at, calls.suspects(project, module))):
+        if function.kind == "function":
+            if function.code.count(f"{function.name}(") > 1:
+                yield function.end - 1
+            if "@" in function.header_code:
+                yield function.start
 
 
 def _may_retry(body: str, source: str | None) -> bool:
@@ -80,6 +93,8 @@ def retry_at(project: Project, node: Node) -> Retry | None:
         return applied_to(project, node.parent, node) if node.parent.kind == "def" else None  # type: ignore[arg-type]
     if isinstance(node, Loop) and node.body.statements:
         return used_at(project, node) or retry_loop(project, node)
+    if isinstance(node, Call) and node.name == node.scope.name:
+        return retry_by_recursion(project, node) or used_at(project, node)
     if isinstance(node, Call) and (not project.sliced or _may_be_policy(node)):
         return used_at(project, node)
     return None

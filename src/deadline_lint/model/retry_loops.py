@@ -49,6 +49,8 @@ LOGGING = frozenset(
 _STATUS_WORDS = frozenset(
     {"status_code", "ok", "is_success", "is_error", "is_server_error", "status", "code"}
 )
+_TAKES_LOCK = re.compile(r"^(?:acquire|flock|lockf|locking)$")
+_DEADLINE = re.compile("deadline|end_time", re.IGNORECASE)
 _REMOTE_ERROR = re.compile(
     r"Connect|Timeout|Network|HTTP|Http|Unavailable|RateLimit|Throttl|Transport|Rpc|API|Api|Client|Server|Request|URLError|SMTP|Transient|Temporar|Retry"
 )
@@ -82,7 +84,9 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         return None
     retry = Retry(loop, "loop", failures, nodes=attempt, pauses=[*pauses])
     _read_limits(project, retry, loop, own)
-    return None if retry.attempts is not None and retry.attempts <= 1 else retry
+    if retry.attempts is not None and retry.attempts <= 1:
+        retry.attempts = None  # that is only a default: nobody writes the loop for one turn
+    return retry
 
 
 def _nearest_loop(node: Node) -> Loop | None:
@@ -206,7 +210,7 @@ def _read_handlers(project: Project, loop: Loop, statement: Try, failures: Failu
             if {EXCEPTION, EVERYTHING} & {*caught} or any(
                 name not in project.catalog.role("unsent-error") for name in caught
             ):
-                failures.filters += _classifiers(clause, statement, loop)
+                failures.filters += _classifiers(project, clause, statement, loop)
                 failures.filters += [
                     each.type
                     for each in statement.handlers[:index]
@@ -224,7 +228,7 @@ def _feeds_status(node: Call, loop: Loop) -> bool:
 
 
 def _statuses_in(test: Node) -> bool:
-    return bool(words(test) & _STATUS_WORDS)
+    return any(last_word(each) in _STATUS_WORDS for each in origins(test, 2))
 
 
 def _sets_permanent_apart(project: Project, clause: Handler) -> bool:
@@ -232,7 +236,7 @@ def _sets_permanent_apart(project: Project, clause: Handler) -> bool:
     return any(short(name) not in ignored for name in error_types(project, clause.type))
 
 
-def _classifiers(clause: Handler, statement: Try, loop: Loop) -> list[Node]:
+def _classifiers(project: Project, clause: Handler, statement: Try, loop: Loop) -> list[Node]:
     """The tests of the caught error that decide whether there is another attempt."""
     found: list[Node] = []
     for node in (
@@ -248,11 +252,28 @@ def _classifiers(clause: Handler, statement: Try, loop: Loop) -> list[Node]:
                 for each in origins(node.test, 3)
             )
         ):
-            if exits(node.body.statements) != exits(node.orelse.statements) and not is_op(
-                node.test, "is", "is not"
-            ):
+            if exits(node.body.statements) != exits(
+                node.orelse.statements
+            ) and not _only_tests_presence(node.test):
                 found.append(node.test)
+    # A helper that is shown the error and can raise picks the ones to give up on.
+    for call in (node for node in clause.body.walk() if isinstance(node, Call) and clause.name):
+        if any(last_word(arg.value) == last_word(clause.name) for arg in call.args) and _can_raise(
+            project, call
+        ):
+            found.append(call)
     return found
+
+
+def _only_tests_presence(test: Node) -> bool:
+    return all(isinstance(each, Name | Const) for each in operands(test, "is", "is not") or [None])
+
+
+def _can_raise(project: Project, call: Call) -> bool:
+    bodies = (each.scope.nodes for each in functions(project, call.func))
+    return any(
+        isinstance(node, Jump) and node.kind == "raise" for nodes in bodies for node in nodes
+    )
 
 
 def _read_statuses(project: Project, loop: Loop, own: list[Node], failures: Failures) -> None:
@@ -262,7 +283,7 @@ def _read_statuses(project: Project, loop: Loop, own: list[Node], failures: Fail
     for branch in (node for node in own if isinstance(node, If)):
         if any(isinstance(outer, Handler) and loop.contains(outer) for outer in branch.ancestors()):
             continue
-        statuses = _http_statuses(project, branch.test)
+        statuses = http_statuses(project, branch.test)
         ways = [
             exits(_rest_of_turn(branch, loop, suite.statements))
             for suite in (branch.body, branch.orelse)
@@ -278,7 +299,7 @@ def _read_statuses(project: Project, loop: Loop, own: list[Node], failures: Fail
         if (again[on_success] and leaves and not again[not on_success]) or (
             skips and (leaves or loop.target is None)
         ):
-            failures.statuses += [0] if on_success or min(statuses) < 400 else statuses
+            failures.statuses += [0] if min(statuses) < 400 else statuses
         elif (
             leaves
             and loop.target
@@ -289,7 +310,7 @@ def _read_statuses(project: Project, loop: Loop, own: list[Node], failures: Fail
             failures.statuses.append(0)
 
 
-def _http_statuses(project: Project, test: Expr) -> list[int]:
+def http_statuses(project: Project, test: Expr) -> list[int]:
     """The statuses that a test compares a response's with; 0 for ones that are not known."""
     found: list[int] = []
     for node in origins(test, 2):
@@ -345,6 +366,9 @@ def _tests_success(test: Expr, statuses: list[int]) -> bool:
         return _tests_success(
             next((part for part in parts if _statuses_in(part)), parts[0]), statuses
         )
+    values = [each.value for each in reaching(test) if each.value] if isinstance(test, Name) else []
+    if compared := [each for each in values if isinstance(each, Op) and each.end < test.start]:
+        return _tests_success(compared[0], statuses)
     good = all(200 <= each < 300 for each in statuses)
     if is_op(test, "<", "<="):
         return True
@@ -356,6 +380,12 @@ def _is_remote(
 ) -> bool:
     """Whether the attempts look like calls to another service, and not prompts or local waits."""
     calls = [node for node in attempt if isinstance(node, Call) and node not in pauses]
+    if any(
+        _TAKES_LOCK.search(word)
+        for call in calls
+        for word in words(call.func) | {last_word(arg.value) for arg in call.args[:1]}
+    ):
+        return any(outbound(project, call) for call in calls)
     if failures.statuses or any(
         outbound(project, call)
         or ((found := handoff(project, call)) and found.spec.kind == "broker")
@@ -432,6 +462,13 @@ def _read_limits(project: Project, retry: Retry, loop: Loop, own: list[Node]) ->
         for node in own
     )
     on_flag = loop.target is None and not is_endless(loop) and not _is_plain_flag(loop, inside)
+    has_deadline = any(
+        _DEADLINE.search(last_word(arg.value))
+        for node in own
+        if isinstance(node, Call) and node.name not in LOGGING
+        for arg in node.args
+    )
+    retry.timed |= has_deadline  # whatever is handed the deadline can be expected to keep it
     retry.bounded = (
         bool(limiting) or retry.timed or handed_on or on_flag or is_interrupted(project, loop)
     )
@@ -464,6 +501,13 @@ def _runs_on_failure(node: Assign, loop: Loop) -> bool:
         and dotted(each.targets[0]) == name
         for each in loop.body.statements
     )
+    for statement in (
+        each for each in loop.body.statements if isinstance(each, Try) and each.end <= node.start
+    ):
+        if statement.handlers and all(
+            exits(each.body.statements) == {"continue"} for each in statement.handlers
+        ):
+            return False
     return not reset and bool(exits(_rest_of_turn(node, loop, [])) & {"next", "continue"})
 
 
@@ -479,14 +523,8 @@ def _limits(node: Node, counters: set[str]) -> bool:
 
 
 def _may_raise_on(project: Project, call: Call, counters: set[str]) -> bool:
-    if call.name in ("next", "increment", "pop"):
-        return True
     given = any(dotted(arg.value) in counters for arg in call.args)
-    return given and any(
-        isinstance(node, Jump) and node.kind == "raise"
-        for each in functions(project, call.func)
-        for node in each.scope.nodes
-    )
+    return call.name in ("next", "increment", "pop") or (given and _can_raise(project, call))
 
 
 def _is_plain_flag(loop: Loop, inside: list[Node]) -> bool:

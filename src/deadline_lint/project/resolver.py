@@ -177,6 +177,8 @@ def values_of(project: Project, binding: Binding) -> Values:
 def _unpacked(project: Project, value: Value, index: int) -> Values:
     if isinstance(value, Library):
         return (library(project, f"{value.name}.{index}", value),)
+    if isinstance(value, Container):
+        return value.elements
     parts = operands(value.node, "tuple", "list") if isinstance(value, Written) else []
     return evaluate(project, parts[index]) if index < len(parts) else ()
 
@@ -304,8 +306,11 @@ def instances(project: Project, annotation: Node) -> Values:
                 Class(v.scope) for v in instances(project, arguments[0]) if isinstance(v, Instance)
             )
         if _COLLECTION_TYPE.fullmatch(generic):
-            element = arguments[-1 if generic.lower().endswith(("dict", "mapping")) else 0]
-            return (Container(instances(project, element)),)
+            chosen = (
+                arguments[-1:] if generic.lower().endswith(("dict", "mapping")) else arguments[:1]
+            )
+            listed = arguments if generic.lower() == "tuple" else chosen
+            return (Container(_merge(v for each in listed for v in instances(project, each))),)
         return instances(project, parts[0])
     aliases = [b.value for b in definitions(project, annotation) if isinstance(b.value, Op)]
     if aliases:
@@ -533,14 +538,16 @@ def called(project: Project, callee: Value, call: Call) -> Values:
     if isinstance(callee, Class):
         return (Instance(callee.scope, call),)
     if isinstance(callee, Function):
-        return _merge(
-            each
-            for value in returned(project, callee.scope)
-            for each in _seen_from(project, value, callee, call)
-        )
+        return _function_result(project, callee, call)
     if isinstance(callee, Partial):
         return tuple(_partial_result(project, callee.call, call))
     return (Given(callee.param, f"{callee.suffix}()"),) if isinstance(callee, Given) else ()
+
+
+@remembered()
+def _function_result(project: Project, callee: Function, call: Call) -> Values:
+    found = returned(project, callee.scope)
+    return _merge(each for value in found for each in _seen_from(project, value, callee, call))
 
 
 @remembered()
