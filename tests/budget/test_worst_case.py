@@ -11,7 +11,7 @@ from deadline_lint import engine
 from deadline_lint.budget.handlers import file_budgets
 
 PRELUDE = """\
-import asyncio, random, time
+import asyncio, random, threading, time
 from concurrent.futures import ThreadPoolExecutor
 
 import backoff, deadlines, httpx, requests, stamina, tenacity
@@ -37,6 +37,22 @@ def two():
 
 def fetch(url, timeout=9):
     return requests.get(url, timeout=timeout)
+
+
+def apply(work):
+    return work()
+
+
+def listen(listener):
+    ledger.listeners.append(listener)
+
+
+def persist(work):
+    for attempt in range(3):
+        try:
+            return work()
+        except requests.Timeout:
+            continue
 
 
 async def three():
@@ -104,12 +120,15 @@ EXACT = {
         1,
     ),
     "task group": (
-        "async with asyncio.TaskGroup() as g:\n    g.create_task(three())\n    g.create_task(four())",
+        "async with asyncio.TaskGroup() as g:\n g.create_task(three())\n g.create_task(four())",
         4,
         1,
     ),
     "abandoned task": ("asyncio.create_task(three())", 0, 0),
     "after the response": ("BackgroundTasks().add_task(one)", 0, 0),
+    "callback": ("apply(two)", 2, 1),
+    "kept callback": ("listen(two); threading.Thread(target=two).start()", 0, 0),
+    "retry helper": ("persist(lambda: two())", 6, 3),
     "thread": ("await asyncio.to_thread(two)", 2, 1),
     "shared pool": ("pool.submit(one).result()", inf, 0),
     "shared pool, limited": ("pool.submit(one).result(timeout=7)", 7, 0),
@@ -118,7 +137,7 @@ EXACT = {
     "scope around blocking": ("async with asyncio.timeout(1):\n    two()", 2, 1),
     "scope around unknown": ("await asyncio.wait_for(ledger.read(), 6)", 6, 0),
     "time left": (
-        "with deadlines.within(2):\n    requests.get(URL, timeout=deadlines.remaining())\n    one()",
+        "with deadlines.within(2):\n    requests.get(URL, timeout=deadlines.remaining()); one()",
         3,
         1,
     ),
@@ -193,7 +212,8 @@ def test_what_is_unknown_is_said_and_not_counted(tmp_path, body, doubt):
 
 
 def test_recursion_that_waits_for_nothing_is_no_doubt(tmp_path):
-    found = budget_of(service(tmp_path, "walk(items)", "def walk(tree):\n    walk(tree[0])"))
+    above = "def walk(tree):\n    visit(tree)\ndef visit(tree):\n    walk(tree)\n    visit(tree)"
+    found = budget_of(service(tmp_path, "walk(items)", above))
     assert found.status == "no waits"
 
 

@@ -1,14 +1,15 @@
 """The tree of a handler's waits. It holds no syntax, so it can leave a worker process."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deadline_lint.budget.spans import Span, longest, one_after_another
 
 # A `call` goes over the network; a `wait` is a sleep, or a wait for work that runs elsewhere.
-Leaf = Literal["call", "wait", "unresolved", "recursion"]
+Leaf = Literal["call", "wait", "unresolved"]
 Group = Literal["sequence", "either", "parallel"]
 
 # Pickling and drawing a tree recurse, within Python's usual limit.
@@ -19,6 +20,13 @@ class Site(Struct, frozen=True, order=True):
     path: str
     line: int
     column: int = 1
+
+
+class Recursion(NamedTuple):
+    # The functions that were called while they were still running.
+    into: frozenset[Site]
+    # The functions on the way that have turned out to wait for nothing themselves.
+    idle: frozenset[Site] = frozenset()
 
 
 class Cost(Struct, frozen=True, eq=False):
@@ -39,6 +47,8 @@ class Cost(Struct, frozen=True, eq=False):
     # The budget that a `within` declares for the children.
     budget: float | None = None
     depth: int = 1
+    # Set if it holds nothing but recursion.
+    recursion: Recursion | None = None
 
 
 def group(kind: Group, label: str, site: Site, children: Sequence[Cost], note: str = "") -> Cost:
@@ -49,7 +59,28 @@ def group(kind: Group, label: str, site: Site, children: Sequence[Cost], note: s
     if depth > _DEEPEST:
         doubt = "its time is counted, but its calls are nested too deeply to list"
         return Cost("wait", label, site, span, doubt=doubt, complete=False)
-    return Cost(kind, label, site, span, note, tuple(children), complete=complete, depth=depth)
+    return Cost(
+        kind,
+        label,
+        site,
+        span,
+        note,
+        tuple(children),
+        complete=complete,
+        depth=depth,
+        recursion=only_recursion(children),
+    )
+
+
+def only_recursion(costs: Sequence[Cost]) -> Recursion | None:
+    parts = [cost.recursion for cost in costs if cost.recursion]
+    if not parts or len(parts) < len(costs):
+        return None
+    return Recursion(*(frozenset().union(*sites) for sites in zip(*parts, strict=True)))
+
+
+def recursion(label: str, site: Site, found: Recursion) -> Cost:
+    return replace(unresolved(label, site, "recursion, counted once"), recursion=found)
 
 
 def unresolved(label: str, site: Site, doubt: str, kind: Leaf = "unresolved") -> Cost:

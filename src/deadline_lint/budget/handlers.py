@@ -8,11 +8,12 @@ from deadline_lint.budget.leaves import site_of
 from deadline_lint.budget.summary import HandlerBudget, doubts, leaf_shares
 from deadline_lint.budget.tree import function_costs
 from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Call
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.handlers import RequestHandler, handlers_in
 from deadline_lint.project.callees import handed_over
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, qualified_name
+from deadline_lint.project.resolver import has_role, qualified_name
 
 
 def file_budgets(project: Project, module: Module, default: float | None) -> list[HandlerBudget]:
@@ -50,15 +51,14 @@ def handler_budget(
 def _request_costs(project: Project, function: Scope, seen: set[Scope]) -> list[Cost]:
     """A handler's dependencies run first, each once a request."""
     costs = []
-    for node in (each for part in function.node.children() for each in part.walk()):
-        for needed in handed_over(project, node) if calls_role(project, node, "dependency") else ():
-            if needed not in seen:
-                seen.add(needed)
-                if inner := _request_costs(project, needed, seen):
-                    site = site_of(project, node)
-                    costs.append(
-                        group("sequence", f"{needed.qualname}()", site, inner, "dependency")
-                    )
+    for call in (each for part in function.node.children() for each in part.walk()):
+        if not (isinstance(call, Call) and has_role(project, call.func, "dependency")):
+            continue
+        for needed in [each for each in handed_over(project, call) if each not in seen]:
+            seen.add(needed)
+            if inner := _request_costs(project, needed, seen):
+                label, site = f"{needed.qualname}()", site_of(project, call)
+                costs.append(group("sequence", label, site, inner, "dependency"))
     return costs + function_costs(project, function)
 
 

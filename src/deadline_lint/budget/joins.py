@@ -11,7 +11,7 @@ from deadline_lint.model.queues import handoff, is_private, pool_makers
 from deadline_lint.model.waits import joining_block, waiting
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role
+from deadline_lint.project.resolver import has_role
 
 _COPIES = frozenset({"list", "tuple", "set", "values", "keys", "items", "shield", "wrap_future"})
 _ADDERS = frozenset({"append", "add", "extend"})
@@ -58,7 +58,7 @@ def _waited_at(project: Project, node: Node) -> list[Call]:
             # Behind a shared pool's queue, the work says nothing of how long the wait is.
             jobs = (handoff(project, call) for call in _makers(wait.subject, set()))
             return [job.node for job in jobs if job and is_private(project, job)]
-    elif calls_role(project, node, "gather"):
+    elif isinstance(node, Call) and has_role(project, node.func, "gather"):
         subjects = [arg.value for arg in node.args if not arg.keyword]
     made = (call for subject in subjects for call in _makers(subject, set()))
     return [call for call in made if not waiting(project, call) and not is_awaited(call)]

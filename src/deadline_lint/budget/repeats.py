@@ -73,9 +73,7 @@ def retry_cost(project: Project, retry: Retry, attempt: Sequence[Cost]) -> Cost:
         backoff = Cost("wait", "backoff", site, span, "all the pauses between attempts")
         if pauses is None:
             backoff = unresolved("backoff", site, "how long it pauses is not known")
-        cost = group(
-            "sequence", "retry with backoff", site, [replace(cost, label="attempts"), backoff]
-        )
+        cost = group("sequence", "retry with backoff", site, [cost, backoff])
     if retry.time_limit:
         # An attempt that starts just before the limit runs its course, after one more pause.
         pause = _pauses(project, retry, 1) or 0

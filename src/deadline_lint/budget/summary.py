@@ -1,7 +1,7 @@
 """What a handler's tree of waits comes to: its worst case, and each call site's share."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from math import inf
 
 from msgspec import Struct
@@ -66,33 +66,34 @@ def worst_first(handlers: Iterable[HandlerBudget]) -> list[HandlerBudget]:
 
 def leaf_shares(tree: Cost, worst_case: float) -> list[Share]:
     """Each wait, with retries and repeated calls multiplied in."""
-
-    @cache
-    def within(cost: Cost) -> dict[tuple[Site, str], Share]:
-        if not cost.children:
-            is_wait = cost.kind in ("call", "wait")
-            share = Share(cost, cost.times, cost.span.seconds)
-            return {(cost.site, cost.label): share} if is_wait else {}
-        shares: dict[tuple[Site, str], Share] = {}
-        for child in cost.children:
-            for key, share in within(child).items():
-                shares[key] = _merged(shares[key], share, cost) if key in shares else share
-        if cost.span.seconds and not any(share.seconds for share in shares.values()):
-            # Only its own limit is known, as with a timeout around an unknown await.
-            shares[cost.site, cost.label] = Share(cost, 1, cost.span.seconds)
-        return {
-            key: Share(
-                share.cost,
-                scaled(share.attempts, cost.times),
-                min(scaled(share.seconds, cost.times), cost.span.seconds),
-            )
-            for key, share in shares.items()
-        }
-
     shares = (
-        replace(each, seconds=min(each.seconds, worst_case)) for each in within(tree).values()
+        replace(each, seconds=min(each.seconds, worst_case)) for each in _shares(tree).values()
     )
     return sorted(shares, key=lambda each: (-each.seconds, -each.attempts))
+
+
+# Handlers share most of their subtrees.
+@lru_cache(maxsize=20_000)
+def _shares(cost: Cost) -> dict[tuple[Site, str], Share]:
+    if not cost.children:
+        is_wait = cost.kind in ("call", "wait")
+        share = Share(cost, cost.times, cost.span.seconds)
+        return {(cost.site, cost.label): share} if is_wait else {}
+    shares: dict[tuple[Site, str], Share] = {}
+    for child in cost.children:
+        for key, share in _shares(child).items():
+            shares[key] = _merged(shares[key], share, cost) if key in shares else share
+    if cost.span.seconds and not any(share.seconds for share in shares.values()):
+        # Only its own limit is known, as with a timeout around an unknown await.
+        shares[cost.site, cost.label] = Share(cost, 1, cost.span.seconds)
+    return {
+        key: Share(
+            share.cost,
+            scaled(share.attempts, cost.times),
+            min(scaled(share.seconds, cost.times), cost.span.seconds),
+        )
+        for key, share in shares.items()
+    }
 
 
 def _merged(first: Share, second: Share, parent: Cost) -> Share:

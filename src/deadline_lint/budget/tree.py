@@ -6,7 +6,8 @@ from math import inf, prod
 
 from msgspec.structs import replace
 
-from deadline_lint.budget.costs import Cost, descendants, group, unresolved
+from deadline_lint.budget.callbacks import run_by
+from deadline_lint.budget.costs import Cost, Recursion, group, only_recursion, recursion, unresolved
 from deadline_lint.budget.joins import joins_in
 from deadline_lint.budget.leaves import (
     call_cost,
@@ -43,10 +44,10 @@ from deadline_lint.model.queues import Handoff, handoff, outcome
 from deadline_lint.model.retries import decorating, repeated_parameters, retries, retry_at
 from deadline_lint.model.scopes import TimeScope, time_scope
 from deadline_lint.model.waits import is_finished, waiting
-from deadline_lint.project.callees import callees, functions, handed_over
+from deadline_lint.project.callees import callees, functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, has_role, libraries
+from deadline_lint.project.resolver import has_role, libraries
 
 Costs = list[Cost]
 
@@ -56,7 +57,7 @@ def function_costs(project: Project, function: Scope, given: Limit | None = None
     found: Costs | None = _function_costs(project, function, given)
     if found is None:
         site = site_of(project, function.node)
-        return [unresolved(function.qualname, site, "recursion, counted once", "recursion")]
+        return [recursion(function.qualname, site, Recursion(frozenset([site])))]
     return found
 
 
@@ -64,9 +65,11 @@ def function_costs(project: Project, function: Scope, given: Limit | None = None
 def _function_costs(project: Project, function: Scope, given: Limit | None) -> Costs:
     walker = _Walker(project, function, given)
     costs = walker.suite(function.body, [])
-    own = site_of(project, function.node)
-    if all(_only_recurses(cost, own) for cost in costs):
-        costs = []
+    if found := only_recursion(costs):
+        # Recursion matters only if one of the functions that take part waits for something.
+        own = site_of(project, function.node)
+        found = Recursion(found.into, found.idle | {own})
+        return [recursion(function.qualname, own, found)] if found.into - found.idle else []
     retried = {retry.node: retry for retry in decorating(project, function)} if costs else {}
     for decorator in reversed(function.node.decorators):
         if decorator in retried:
@@ -74,14 +77,6 @@ def _function_costs(project: Project, function: Scope, given: Limit | None) -> C
         elif isinstance(decorator, Call) and (scope := time_scope(project, decorator)):
             costs = walker.limited(scope, costs)
     return costs
-
-
-def _only_recurses(cost: Cost, into: object) -> bool:
-    """A function that calls itself and waits for nothing takes no time that counts here."""
-    if cost.span.seconds or cost.complete:
-        return False
-    leaves = (each for each in descendants(cost) if not each.children)
-    return all(each.kind == "recursion" and each.site == into for each in leaves)
 
 
 class _Walker:
@@ -210,7 +205,7 @@ class _Walker:
             awaited = wait.spec.asynchronous or is_awaited(call)
             cost = limited_wait(project, "wait", call, wait.limit, awaited)
             return [] if is_finished(project, wait) else [cost]
-        if call.args and calls_role(project, call, "sleep"):
+        if call.args and has_role(project, call.func, "sleep"):
             turns = next((turns_of(project, loop) for loop in loops_around(call)), None)
             return [*filter(None, [sleep_cost(project, call, turns)])]
         if (retry := retry_at(project, call)) and retry.kind == "function":
@@ -238,12 +233,8 @@ class _Walker:
     def _callbacks(self, call: Call) -> Costs:
         """Functions passed as arguments run once, or once an attempt of a helper that retries."""
         project = self.project
-        costs = [
-            cost for each in handed_over(project, call) for cost in self._entering(call, [each])
-        ]
-        if not costs or has_role(
-            project, call.func, "after-response", "streaming-response", "partial"
-        ):
+        costs = [cost for each in run_by(project, call) for cost in self._entering(call, [each])]
+        if not costs:
             return []
         for helper in functions(project, call.func):
             for retry in retries(project, helper.scope.nodes):

@@ -40,9 +40,12 @@ def apply(
     groups = _group(arguments, {find_root(path) for path in paths}, report.findings)
     if arguments.prune_baseline and not any(groups):
         raise UsageError("--prune-baseline needs --baseline, or `baseline` in the config")
-    new = groups.pop(None, [])
+    new = []
     notices = []
     for baseline, findings in groups.items():
+        if baseline is None:
+            new += findings
+            continue
         name = shown_path(baseline.file)
         stale = baseline.stale(findings, _coverage(paths, options, report))
         if arguments.write_baseline or arguments.prune_baseline:

@@ -18,7 +18,7 @@ class Outliner:
         """Branches with no known wait come last, as one `unresolved` node."""
         if cost not in self._outlines:
             children = [self._shortened(child) for child in cost.children]
-            unknown = [child for child in children if child.kind in ("unresolved", "recursion")]
+            unknown = [child for child in children if child.kind == "unresolved"]
             known = [child for child in children if child not in unknown]
             if children and not known and not cost.span.seconds:
                 self._outlines[cost] = replace(cost, kind="unresolved", children=tuple(children))

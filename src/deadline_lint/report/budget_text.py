@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from deadline_lint.budget.costs import Cost, Site, descendants
 from deadline_lint.budget.spans import duration
-from deadline_lint.budget.summary import HandlerBudget
+from deadline_lint.budget.summary import HandlerBudget, Share
 from deadline_lint.report.budget_outline import Outliner
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, Tone, counted, table
@@ -38,6 +38,13 @@ def handler_cells(handler: HandlerBudget) -> Cells:
         duration(handler.budget) if handler.budget else "-",
         "no limit" if attempts == inf else f"{attempts:,.0f}" if attempts else "-",
     )
+
+
+def share_total(share: Share) -> str:
+    total = _at_least(share.seconds, share.cost.complete)
+    if share.attempts == inf:
+        return f"{total}, with no limit on attempts"
+    return f"{total} over {share.attempts:,.0f} attempts" if share.attempts > 1 else total
 
 
 def cost_note(cost: Cost) -> str:

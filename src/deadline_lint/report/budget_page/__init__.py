@@ -14,7 +14,7 @@ from deadline_lint.budget.costs import Cost
 from deadline_lint.budget.summary import HandlerBudget
 from deadline_lint.report.budget_json import figure, handler_fields, site_fields
 from deadline_lint.report.budget_outline import Outliner
-from deadline_lint.report.budget_text import cost_duration, cost_note, handler_cells
+from deadline_lint.report.budget_text import cost_duration, cost_note, handler_cells, share_total
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import printable
 
@@ -99,7 +99,10 @@ def _handler(handler: HandlerBudget, table: _CostTable, outliner: Outliner) -> d
         **handler_fields(handler),
         **handler_cells(handler)._asdict(),
         "tree": table.index(outliner.outline(handler.tree)),
-        "calls": [table.index(outliner.outline(share.cost)) for share in handler.shares],
+        "calls": [
+            [table.index(outliner.outline(share.cost)), share_total(share)]
+            for share in handler.shares
+        ],
         "unresolved": [table.index(outliner.outline(cost)) for cost in handler.unresolved],
     }
 

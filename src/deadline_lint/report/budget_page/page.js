@@ -12,6 +12,7 @@ const COLUMNS = [
 ];
 // Past this many rows, a waterfall opens only along its costliest path.
 const OPEN_ROWS = 40;
+const SHORT_LIST = 5;
 const view = { status: null, column: null, order: 1, selected: null };
 
 function byId(id) {
@@ -34,8 +35,8 @@ function withStatus(node, status) {
   return node;
 }
 
-function clipped(tag, text, properties = {}) {
-  return element(tag, { className: "clip", title: text, ...properties }, text);
+function clipped(tag, text) {
+  return element(tag, { className: "clip", title: text }, text);
 }
 
 const place = (item) => `${item.path}:${item.line}`;
@@ -50,7 +51,7 @@ function handlerRow(handler) {
     element(
       "td",
       {},
-      clipped("a", handler.name, { href: `#${handler.anchor}` }),
+      element("a", { href: `#${handler.anchor}` }, handler.name),
       clipped("small", place(handler)),
     ),
     cell(handler.worst_case, "toned"),
@@ -127,6 +128,10 @@ function excerpt(cost) {
   return block;
 }
 
+function toggleExcerpt(holder, cost) {
+  holder.replaceChildren(...(holder.firstChild ? [] : [excerpt(cost)]));
+}
+
 function bar(cost, { start, limit, scale }) {
   const end = Math.min(cost.seconds === null ? Infinity : start + cost.seconds, limit);
   const left = Math.min(start, limit) / scale;
@@ -148,7 +153,7 @@ function step(cost, position) {
     fold.ariaExpanded = open;
     below.replaceChildren(...(open ? childSteps(cost, position) : []));
   };
-  const toggleSource = () => source.replaceChildren(...(source.firstChild ? [] : [excerpt(cost)]));
+  const toggleSource = () => toggleExcerpt(source, cost);
   if (cost.children.length) {
     fold.ariaLabel = `Waits within ${cost.label}`;
     fold.onclick = () => setOpen(fold.ariaExpanded === "false");
@@ -228,13 +233,21 @@ function figure(title, value, remark, className = "") {
   return element("div", {}, element("dt", {}, title), text);
 }
 
-function unresolvedList(handler) {
-  const items = handler.unresolved.map((index) => {
+// A list of costs, each of which opens its source.
+function sourceList(title, entries, open) {
+  const items = entries.map(([index, remark]) => {
     const cost = costs[index];
-    return element("li", {}, `${cost.label}: ${cost.doubt} `, element("small", {}, place(cost)));
+    const source = element("div", {});
+    const button = element(
+      "button",
+      { className: "show-source", onclick: () => toggleExcerpt(source, cost) },
+      element("span", {}, `${cost.label}: ${remark} `),
+      element("small", {}, place(cost)),
+    );
+    return element("li", {}, button, source);
   });
-  const title = element("h3", {}, "Not resolved, so not counted");
-  return items.length ? [title, element("ul", {}, ...items)] : [];
+  const list = element("details", { open }, element("summary", {}, title), element("ul", {}, ...items));
+  return items.length ? [list] : [];
 }
 
 function showSelected() {
@@ -244,26 +257,30 @@ function showSelected() {
   view.selected = handler;
   handler.row.ariaCurrent = true;
   handler.row.scrollIntoView({ block: "nearest" });
-  const costliest = costs[handler.calls[0]];
+  const costliest = costs[handler.calls[0]?.[0]];
+  const verdict = handler.status === "unbounded" ? "can wait forever" : handler.status;
+  const isLarge = costs[handler.tree].rows > SHORT_LIST * 2;
+  const doubts = handler.unresolved.map((index) => [index, costs[index].doubt]);
   withStatus(byId("detail"), handler.status).replaceChildren(
     element("h2", {}, handler.name),
     element("small", {}, `${handler.function} \u00b7 ${place(handler)}`),
     element(
       "dl",
       {},
-      figure("Worst case", handler.worst_case, handler.status, "toned"),
+      figure("Worst case", handler.worst_case, verdict, "toned"),
       figure("Budget", handler.budget, handler.budget_source || "none declared"),
       figure("Attempts", handler.attempts, "most from one call"),
       figure("Costs most", costliest?.label ?? "-", costliest ? place(costliest) : ""),
     ),
+    ...sourceList("Costliest waits", isLarge ? handler.calls.slice(0, SHORT_LIST) : [], true),
+    ...sourceList(`${doubts.length} not resolved`, doubts, doubts.length <= SHORT_LIST),
     waterfall(handler),
-    ...unresolvedList(handler),
   );
   byId("detail").scrollTop = 0;
 }
 
 for (const handler of handlers) {
-  const items = [handler, ...handler.calls.map((index) => costs[index])];
+  const items = [handler, ...handler.calls.map(([index]) => costs[index])];
   const words = items.map((item) => `${item.name ?? item.label} ${place(item)}`);
   handler.searchable = [handler.function, ...words].join(" ").toLowerCase();
   handler.anchor = encodeURIComponent(`${place(handler)} ${handler.name}`);
