@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from deadline_lint.errors import UnreadableSource
+from deadline_lint.errors import UnreadableSource, UsageError
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.syntax import MOST_FILES_FULLY_CHECKED, check_syntax, looks_whole
 from deadline_lint.model.carriers import carriers
@@ -40,6 +40,8 @@ def run_one(project: Project, job: Job[T], path: str) -> T | UnreadableSource:
         return module.failures[0] if module.failures else result
     except UnreadableSource as error:
         return error
+    except UsageError:  # a rule pack is read only once a file needs it
+        raise
     except (RecursionError, MemoryError) as error:
         return UnreadableSource(f"it is too deeply nested or too large ({type(error).__name__})")
     except Exception as error:

@@ -1,5 +1,6 @@
 """One source file, and the parts of it that have been parsed."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from deadline_lint.source.outline import Block, bracket_balance, outline
 from deadline_lint.source.text import Lines
 
 _STATEMENTS = msgpack.Decoder(list[Stmt])
+_IMPORTED = re.compile(r"import\b[ \t]*(?:\([^)]*|.*)")
+_ALIAS = re.compile(r"\b(\w+)\s+as\s+(\w+)")
 # A longer part can take hundreds of megabytes, and LibCST aborts its process if it gets none.
 _LONGEST_IN_PROCESS = 200_000
 
@@ -50,6 +53,15 @@ class Module:
     @cached_property
     def noqa(self) -> Noqa:
         return Noqa(self.text, self.lines)
+
+    def unaliased(self, word: str) -> str:
+        """What `word` is called where it comes from, if it is imported with `as`."""
+        return self._aliases.get(word, word)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        imports = (found[0] for found in _IMPORTED.finditer(self.code) if "as" in found[0])
+        return {alias: name for each in imports for name, alias in _ALIAS.findall(each)}
 
     def top_blocks(self) -> list[Block]:
         end = len(self.text)

@@ -16,8 +16,10 @@ _FIRST_INDENT = re.compile(r"(?:[ \t\f]*+(?:#.*)?\n)*+(?:[ \t]*\f)*+([ \t]*)")
 _WITHIN_PART = re.compile(r"^\w+ error: | on line \d+| at byte range \S+$")
 # Valid Python on which LibCST 1.10 fails, and a spelling with the same lines that it accepts.
 _REWORDINGS = (
+    (re.compile(r"^[ \t\f]*\f", re.MULTILINE), ""),
+    (re.compile(r"(?<=[)\]}])(?=\w)"), " "),
     (re.compile(r"\basync([\s\\]+)for\b"), r"async for\1"),
-    (re.compile(r"\b(else|if|in|and|or|not)(?=\(+lambda\b)"), r"\1 "),
+    (re.compile(r"\b(else|if|in|is|and|or|not|from)(?=[(\[{])"), r"\1 "),
     (re.compile(r"""\b(?:t(r?)|(r)t)(?=["'])""", re.IGNORECASE), r"f\1\2"),
     (re.compile(r"^(?<!\\\n)(?:([ \t]+)\\\n[ \t]*|\\\n)", re.MULTILINE), r"\n\1"),
 )
@@ -55,9 +57,9 @@ def _indent(part: str) -> str:
 
 def _parse(part: str, *, nested: bool) -> Any:
     if nested and _indent(part):
-        body: Any = cst.parse_module(f"with _:\n{part}\n").body
+        body: Any = cst.parse_module(f"with _:\n{part}").body
         return [*body[0].body.body, *body[1:]]
-    return cst.parse_module(f"{part}\n").body
+    return cst.parse_module(part).body
 
 
 def _reworded(part: str) -> str:

@@ -230,7 +230,8 @@ class Scope:
         code, found = self.module.code, defaultdict(list)
         for block in self.blocks:
             text = code[block.start : block.end] if block.kind == "other" else ""
-            plain = _PLAIN_TARGETS.match(text)
+            # A file that could not be outlined is one block of many statements.
+            plain = _PLAIN_TARGETS.match(text) if len(self.blocks) > 1 else None
             if block.kind != "other":
                 names = {block.name}
             elif plain and plain[1] not in _COMPOUND and ";" not in text and ":=" not in text:

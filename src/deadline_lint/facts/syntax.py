@@ -3,6 +3,7 @@
 import symtable
 import warnings
 
+from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.source.limits import check_part
@@ -25,7 +26,7 @@ def check_syntax(module: Module) -> None:
     """
     if _VALID not in module.parts:
         if len(module.text) > _LONGEST_AT_ONCE or not _host_accepts(module.text):
-            _check_suite(module.scope, 0)
+            _check_in_parts(module)
             module.remember(_VALID, b"")
         elif module.parts:  # not worth a cache entry of its own
             module.remember(_VALID, b"")
@@ -39,6 +40,16 @@ def looks_whole(module: Module) -> bool:
     if not bracket_balance(text, 0, len(text)) and text.count('"') % 2 == 0:
         return True
     return module.masked.reliable and not bracket_balance(module.code, 0, len(text))
+
+
+def _check_in_parts(module: Module) -> None:
+    try:
+        _check_suite(module.scope, 0)
+    except UnreadableSource as error:
+        # A statement that is cut short fails at the next one, which its own part does not show.
+        if "Expected" in error.cause and len(module.text) <= _LONGEST_AT_ONCE:
+            module.read(0, len(module.text))
+        raise
 
 
 def _check_suite(scope: Scope, start: int) -> None:

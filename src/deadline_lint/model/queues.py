@@ -82,7 +82,7 @@ def _plainly_sent_tasks(project: Project) -> frozenset[str]:
             found.update(
                 task[2]
                 for task in _DECORATED.finditer(module.code)
-                if task[1] in catalog.words("task")
+                if module.unaliased(task[1]) in catalog.words("task")
             )
     return frozenset(found)
 

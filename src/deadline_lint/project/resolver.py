@@ -203,7 +203,8 @@ def _defined(project: Project, node: Def) -> Values:
         return (Class(scope),)
     for decorator in node.decorators:
         call = decorator if isinstance(decorator, Call) else None
-        if last_word(call.func if call else decorator) in project.catalog.words("task"):
+        word = decorator.scope.module.unaliased(last_word(call.func if call else decorator))
+        if word in project.catalog.words("task"):
             for found in libraries(project, call.func if call else decorator):
                 if found.name in project.catalog.role("task"):
                     task = Library(found.name, (call,) if call else (), scope)

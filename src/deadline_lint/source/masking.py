@@ -48,7 +48,7 @@ def mask(text: str) -> Masked:
         elif len(part) >= 60 or not part[1:-1].replace(".", "").isidentifier():
             # A name is kept: it may be an annotation, or the name of a setting or a task.
             parts[index] = '"' + " " * (len(part) - 2) + '"'
-    return Masked("".join(parts), True)
+    return Masked(_join_lines("".join(parts)), True)
 
 
 def strings_and_comments(text: str) -> Iterator[tuple[int, int]]:
@@ -70,10 +70,21 @@ def _mask_exactly(text: str) -> Masked:
         kept = start + 1
         parts.append('"')
         for field_start, field_end in fields:
-            parts += " " * (field_start - kept), text[field_start:field_end].replace("\\\n", "  ")
+            parts += " " * (field_start - kept), text[field_start:field_end]
             kept = field_end
         parts += " " * (end - kept - 1), '"'
-    return Masked("".join(parts) + text[copied:], reliable)
+    return Masked(_join_lines("".join(parts) + text[copied:]), reliable)
+
+
+def _join_lines(code: str) -> str:
+    """Blanks each backslash that continues code, with its line end. A lone one is indentation."""
+    *continued, last = code.split("\\\n")
+    parts, follows_code = [], False
+    for piece in continued:
+        _, new_line, line = piece.rpartition("\n")
+        follows_code = bool(line.strip()) or (follows_code and not new_line)
+        parts.append(piece + ("  " if follows_code else "\\\n"))
+    return "".join([*parts, last])
 
 
 def _mask_plain_format(literal: str) -> str:
@@ -136,7 +147,7 @@ class _FormatReader:
         while self._depth <= _MOST_NESTED_FIELDS and (found := _IN_FIELD.search(text, at)):
             at, mark = found.end(), found[0]
             if mark in "#\"'":
-                self.code.append((start, found.start()))
+                self.code.append((start, found.start() if mark == "#" else at))
                 start = at = self._string_or_comment(found.start())
             elif mark in ":}" and not brackets:
                 self.code.append((start, found.start()))
