@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -11,16 +12,25 @@ def write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():
         path.write_bytes(content)  # A pipe or a device must not be replaced.
         return
+    with staged(path, content) as commit:
+        commit()
+
+
+@contextmanager
+def staged(path: Path, content: bytes) -> Iterator[Callable[[], None]]:
+    """Writes a draft beside the file, and yields the function that puts it in the file's place."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".deadline-lint-{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as stream:
+            with suppress(OSError, AttributeError):  # only root can, and Windows has no owners
+                os.chown(draft, (old := target.stat()).st_uid, old.st_gid)
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
-        os.replace(draft, target)
+        yield lambda: os.replace(draft, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:

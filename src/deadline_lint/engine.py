@@ -159,4 +159,8 @@ def _report(selection: Selection, options: Options, advance: Callable[[int], Non
 
 def _check_file(options: Options, project: Project, module: Module) -> tuple[list[Finding], int]:
     faults = faults_in(project, module, codes_for(project, options, module.path))
+    if faults and options.with_fixes:
+        from deadline_lint.fixes.planning import describe_fixes  # a warm run has no use for it
+
+        describe_fixes(project, module, faults)
     return [fault.finding for fault in faults], len(handlers_in(project, module))

@@ -1,0 +1,1 @@
+"""Automatic fixes. `planning` proposes edits; `migration` applies and verifies them."""

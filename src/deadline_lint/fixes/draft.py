@@ -1,0 +1,62 @@
+"""Collects the edits of one fix."""
+
+from deadline_lint.facts.nodes import Node
+from deadline_lint.fixes.edits import Edit, Fix, Needed, Rank, Settings
+from deadline_lint.fixes.knowledge import Knowledge, knowledge
+from deadline_lint.fixes.naming import RUNTIME, existing_name, new_name
+from deadline_lint.project.project import Project
+
+
+class Draft:
+    """Each `place` says which file an edit is for, and which names it can see."""
+
+    def __init__(self, project: Project, settings: Settings) -> None:
+        self.project = project
+        self.settings = settings
+        self.known: Knowledge = knowledge(project)
+        self.edits: list[Edit] = []
+        self.retired: list[tuple[str, str]] = []
+        self.guards: list[tuple[str, int]] = []
+        self.risk = ""
+        self._imports: list[Needed] = []
+
+    def name(self, place: Node, target: str) -> str:
+        """How to write the dotted name `target` here. It is imported if it has to be."""
+        if target.startswith("builtins."):
+            return target.removeprefix("builtins.")
+        if spelled := existing_name(place, target):
+            return spelled
+        spelled, needed = new_name(self.project, place, target)
+        self._imports.append(needed)
+        return spelled
+
+    def runtime(self, place: Node, member: str) -> str:
+        return self.name(place, f"{RUNTIME}.{member}")
+
+    def insert(self, place: Node, offset: int, text: str, rank: Rank) -> None:
+        self.edits.append(Edit(place.scope.module.path, offset, offset, rank, text))
+
+    def replace_span(self, place: Node, start: int, end: int, text: str) -> None:
+        self.edits.append(Edit(place.scope.module.path, start, end, Rank.OPENING, text))
+
+    def replace(self, node: Node, text: str) -> None:
+        self.replace_span(node, node.start, node.end, text)
+
+    def wrap(self, node: Node, opening: str, closing: str) -> None:
+        if opening:
+            self.insert(node, node.start, opening, Rank.OPENING)
+        if closing:
+            self.insert(node, node.end, closing, Rank.CLOSING)
+
+    def unsafe(self, risk: str) -> None:
+        """The first risk that is found is the one that the user is told."""
+        self.risk = self.risk or risk
+
+    def finish(self) -> Fix:
+        return Fix(
+            tuple(sorted({*self.edits})),
+            tuple(sorted({*self._imports})),
+            tuple(self.retired),
+            tuple(sorted({*self.guards})),
+            self.risk,
+        )

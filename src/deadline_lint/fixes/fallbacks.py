@@ -1,0 +1,132 @@
+"""Keeps an `except` for a library's timeout working when the runtime refuses the call instead."""
+
+from collections.abc import Iterator
+
+from deadline_lint.facts.flow import contexts_around, handlers_around
+from deadline_lint.facts.nodes import Call, Node, last_word, operands
+from deadline_lint.fixes.draft import Draft
+from deadline_lint.fixes.naming import existing_name, imported_name, means_the_same
+from deadline_lint.fixes.routes import routes_to
+from deadline_lint.fixes.safety import where
+from deadline_lint.model.errors import error_types, short
+from deadline_lint.model.retries import decorating
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role, definitions
+from deadline_lint.source.search import before, occurrences
+
+REFUSAL = "builtins.TimeoutError"
+_MOST_REGISTRY_FILES = 60
+
+
+def raises_argument(draft: Draft, node: Node, error: str | None) -> list[str]:
+    """`raises=...` if some handler needs it, for a runtime call at `node`."""
+    project = draft.project
+    if not error or error == REFUSAL:
+        return []
+    listed = _listed_around(project, node)
+    wanted = [(each, name) for each, name in listed if is_timeout(project, name, error)]
+    wanted = wanted or _registered(project, error)
+    if not wanted:
+        return []
+    _check_order(draft, listed, wanted[0], error)
+    # A real timeout is usually a read's, and an error that is also that class suits most clauses.
+    written, name = max(
+        wanted,
+        key=lambda pair: (
+            pair[1] not in project.catalog.role("unsent-error"),
+            len([*project.catalog.lineage(pair[1])]),
+        ),
+    )
+    return [f"raises={_spelling(draft, node, written, name, error)}"]
+
+
+def is_timeout(project: Project, caught: str, error: str) -> bool:
+    """Whether the class can catch the library's timeout, but not the runtime's own error."""
+    lineage = project.catalog.lineage
+    related = caught in lineage(error) or error in lineage(caught)
+    return related and caught not in lineage(REFUSAL)
+
+
+def _check_order(
+    draft: Draft, listed: list[tuple[Node, str]], first: tuple[Node, str], error: str
+) -> None:
+    """The runtime's error is an `OSError` too, which an earlier clause could take for its own."""
+    lineage = draft.project.catalog.lineage
+    for written, name in listed[: listed.index(first)] if first in listed else ():
+        if (
+            name in lineage(REFUSAL)
+            and name not in lineage(error)
+            and written.parent is not first[0].parent
+        ):
+            draft.unsafe(f"the `except` at {where(written)} would run in place of the timeout's")
+
+
+def _spelling(draft: Draft, place: Node, written: Node, name: str, error: str) -> str:
+    is_base = name in draft.project.catalog.lineage(error)
+    source = imported_name(draft.project, written)
+    same_library = source.partition(".")[0] == error.partition(".")[0]
+    if is_base and name != error and same_library and (spelled := existing_name(place, error)):
+        return spelled
+    if means_the_same(written, place) and last_word(written) == short(source or name):
+        if not source or existing_name(place, source):
+            return written.text
+    return draft.name(place, source or name)
+
+
+def _listed_around(project: Project, node: Node) -> list[tuple[Node, str]]:
+    """Each class that code on the way to `node` catches or tests for, nearest first."""
+    links = (link for link in routes_to(project, node.scope).links if link.duty == "work")
+    return [
+        pair for place in (node, *(link.node for link in links)) for pair in _at(project, place)
+    ]
+
+
+@remembered()
+def _at(project: Project, place: Node) -> list[tuple[Node, str]]:
+    found: list[Node] = []
+    for clause in handlers_around(place):
+        found += filter(None, [clause.type])
+        found += [
+            each.positional[1]
+            for each in clause.body.walk()
+            if isinstance(each, Call) and each.name == "isinstance" and each.positional[1:]
+        ]
+    for item in contexts_around(place):
+        if calls_role(project, item.value, "suppress"):
+            found += [arg.value for arg in item.value.args]
+    if place.scope.kind == "function" and place.scope.node.decorators:
+        policies = (retry.node for retry in decorating(project, place.scope))
+        found += [
+            each.value for policy in policies for each in policy.walk() if hasattr(each, "star")
+        ]  # type: ignore[attr-defined]
+    return [pair for each in found for pair in _classes(project, each)]
+
+
+def _classes(project: Project, node: Node, depth: int = 3) -> Iterator[tuple[Node, str]]:
+    """Each class that `node` lists, with the expression that names it."""
+    parts: list[Node] = [*operands(node, "tuple", "list", "star", "+")]
+    if not parts and last_word(node):
+        parts = [b.value for b in definitions(project, node) if b.value and b.kind == "assign"]
+    if parts and depth:
+        for part in parts:
+            yield from _classes(project, part, depth - 1)
+    elif last_word(node):
+        yield from ((node, name) for name in error_types(project, node))
+
+
+@remembered()
+def _registered(project: Project, error: str) -> list[tuple[Node, str]]:
+    """Where the app has a handler for the class, as in `@app.errorhandler(requests.Timeout)`."""
+    catalog = project.catalog
+    family = [name for name in (error, *catalog.error_bases) if is_timeout(project, name, error)]
+    found = []
+    for word in sorted({short(name) for name in family}):
+        paths = project.index.mentioning(word, error.partition(".")[0])
+        for module in project.modules(paths[:_MOST_REGISTRY_FILES]):
+            for offset in occurrences(module.code, word):
+                if "handler(" in before(module.code, offset) and (
+                    node := module.node_at(offset, word)
+                ):
+                    found += [pair for pair in _classes(project, node) if pair[1] in family]
+    return found

@@ -1,0 +1,56 @@
+"""Detaches a call site, so that what it runs is free of the request's deadline."""
+
+from deadline_lint.facts.flow import is_awaited
+from deadline_lint.facts.nodes import Assign, Call, Def, Jump, Name, Node, Op, is_op
+from deadline_lint.fixes.draft import Draft
+from deadline_lint.fixes.edits import Declined
+from deadline_lint.fixes.layout import enclose, has_own_lines, statement_of
+from deadline_lint.fixes.routes import makes_coroutine
+from deadline_lint.project.resolver import evaluate
+from deadline_lint.project.values import Function
+
+
+def detach_statement(draft: Draft, node: Node) -> bool:
+    """Puts the statement under `with detached():`, if it is a simple one."""
+    statement = statement_of(node)
+    is_simple = isinstance(statement, Call | Assign | Jump | Op) and has_own_lines(statement)
+    # A block that is open at a `yield` would detach the consumer too.
+    if not is_simple or any(is_op(each, "yield") for each in statement.walk()):
+        return False
+    enclose(draft, statement, f"with {draft.runtime(node, 'detached')}():")
+    draft.guards.append((node.scope.module.path, statement.start))
+    return True
+
+
+def detach_value(draft: Draft, node: Node) -> None:
+    """Wraps a function or a coroutine where it is handed on."""
+    draft.wrap(node, f"{draft.runtime(node, 'detached')}(", ")")
+    draft.guards.append((node.scope.module.path, node.start))
+
+
+def detach(draft: Draft, node: Node, is_call: bool = True) -> None:
+    """`node` calls a function, or with `is_call` off, names one for other code to call."""
+    project = draft.project
+    is_coroutine = makes_coroutine(project, node)
+    if not is_call:
+        values = evaluate(project, node)
+        if not isinstance(node, Def) and not all(isinstance(each, Function) for each in values):
+            raise Declined("it is not a plain function")
+        detach_value(draft, node)
+    elif is_coroutine and not is_awaited(node):
+        detach_value(draft, node)
+    elif detach_statement(draft, node):
+        return
+    elif is_coroutine:
+        detach_value(draft, node)
+    elif isinstance(node, Call) and _is_ordinary_function(draft, node.func):
+        detach_value(draft, node.func)
+    else:
+        raise Declined("it is not in a simple statement")
+
+
+def _is_ordinary_function(draft: Draft, func: Node) -> bool:
+    values = evaluate(draft.project, func)
+    return (bool(values) or isinstance(func, Name)) and all(
+        isinstance(each, Function) and not each.scope.node.decorators for each in values
+    )

@@ -1,0 +1,225 @@
+"""The one place that applies fixes and verifies them. It works in memory; `saving` writes."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import partial
+
+from msgspec import Struct
+
+from deadline_lint.engine import Progress
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.module import Module
+from deadline_lint.fixes import import_lines
+from deadline_lint.fixes.edits import Declined, Edit, Fix, Proposal, Settings
+from deadline_lint.fixes.permission import Permission
+from deadline_lint.fixes.splicing import overlap, splice
+from deadline_lint.fixes.survey import Survey, survey
+from deadline_lint.project.cache import digest
+from deadline_lint.project.project import Project
+from deadline_lint.selection import Options, Selection, open_project
+from deadline_lint.source.text import decode, read_bytes
+from deadline_lint.workers import run_all
+
+# A fix can make another one safe, or have to wait for one that it overlaps.
+_MOST_ROUNDS = 8
+
+
+class Choice(Struct, eq=False):
+    proposal: Proposal
+    fix: Fix
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """What stays the same when lines move."""
+        return self.proposal.path, self.proposal.function, self.proposal.code
+
+
+class Left(Struct):
+    proposal: Proposal
+    # Nothing for a rule that has no fix.
+    reason: str
+    needs_unsafe: bool = False
+
+
+class Migration:
+    """The fixes for one project."""
+
+    def __init__(
+        self, selection: Selection, permission: Permission, options: Options, settings: Settings
+    ) -> None:
+        self.project = selection.project
+        self.originals: dict[str, bytes] = {}
+        self.contents: dict[str, bytes] = {}
+        self.applied: list[Choice] = []
+        self.unread: dict[str, str] = {**selection.unreadable}
+        self._paths = {path for path in selection.files if not permission.is_second_name(path)}
+        self._permission, self._options, self._settings = permission, options, settings
+        self._surveys: dict[str, Survey] = {}
+        self._dropped: dict[tuple[str, str, str], str] = {}
+
+    def run(self, progress: Progress | None = None) -> None:
+        for done, (path, result) in enumerate(self._survey(self.project, self._paths), 1):
+            if progress:
+                progress(done, len(self._paths))
+            if isinstance(result, UnreadableSource):
+                self.unread[path] = result.cause
+            else:
+                self._surveys[path] = result
+        for _ in range(_MOST_ROUNDS):
+            # Each failure drops a fix for good, so this ends.
+            while (chosen := self._choose()) and not self._apply(chosen):
+                pass
+            if not chosen:
+                return
+
+    def left(self) -> list[Left]:
+        found = (
+            self._judge(each)
+            for path in sorted(self._surveys)
+            for each in self._surveys[path].proposals
+        )
+        unsettled = "other fixes kept getting in its way; run again"
+        return [
+            Left(each.proposal, unsettled) if isinstance(each, Choice) else each for each in found
+        ]
+
+    def _survey(
+        self, project: Project, paths: Iterable[str]
+    ) -> Iterable[tuple[str, Survey | UnreadableSource]]:
+        job = partial(survey, self._options, self._settings)
+        return run_all(project, job, sorted(paths), self._options.jobs)
+
+    def _judge(self, proposal: Proposal) -> Choice | Left:
+        if reason := self._dropped.get((proposal.path, proposal.function, proposal.code)):
+            return Left(proposal, reason)
+        first: Left | None = None
+        for fix in proposal.fixes:
+            refusal = next(filter(None, map(self._refusal, sorted(fix.paths))), "")
+            if not refusal and (self._settings.unsafe or not fix.risk):
+                return Choice(proposal, fix)
+            first = first or Left(proposal, refusal or fix.risk, needs_unsafe=not refusal)
+        return first or Left(proposal, proposal.reason)
+
+    def _refusal(self, path: str) -> str:
+        if path in self.unread:
+            return f"it needs an edit in {path}, which could not be read"
+        return self._permission.refusal(path)
+
+    def _choose(self) -> list[Choice]:
+        """Every fix that is allowed, less those that overlap an earlier one."""
+        chosen: list[Choice] = []
+        taken: dict[str, list[Edit]] = defaultdict(list)
+        for path in sorted(self._surveys):
+            for verdict in map(self._judge, self._surveys[path].proposals):
+                if isinstance(verdict, Choice) and not any(
+                    overlap(edit, other) for edit in verdict.fix.edits for other in taken[edit.path]
+                ):
+                    chosen.append(verdict)
+                    for edit in verdict.fix.edits:
+                        taken[edit.path].append(edit)
+        return chosen
+
+    def _apply(self, chosen: list[Choice]) -> bool:
+        """Takes all the fixes, or drops those that fail verification and takes none."""
+        by_file: dict[str, list[Choice]] = defaultdict(list)
+        for choice in chosen:
+            for path in choice.fix.paths:
+                by_file[path].append(choice)
+        dropped = len(self._dropped)
+        drafts = {path: self._render_or_drop(path, choices) for path, choices in by_file.items()}
+        if len(self._dropped) > dropped:
+            return False
+        contents = self.contents | drafts
+        project = open_project(self.project.root, self._options, contents)
+        # A proposal that waits may hold offsets into a file that has now changed.
+        waiting = {p for p, each in self._surveys.items() if any(x.fixes for x in each.proposals)}
+        after = dict(self._survey(project, waiting | {*drafts}))
+        for path, result in after.items():
+            own = [choice for choice in chosen if choice.proposal.path == path]
+            self._verify(path, result, own, by_file.get(path, []))
+        if len(self._dropped) > dropped:
+            return False
+        self.contents = contents
+        self.applied += chosen
+        self._surveys |= {p: each for p, each in after.items() if isinstance(each, Survey)}
+        return True
+
+    def _drop(self, choices: Iterable[Choice], reason: str) -> None:
+        for choice in choices:
+            self._dropped.setdefault(choice.key, f"the edit was dropped: {reason}")
+
+    def _render_or_drop(self, path: str, choices: list[Choice]) -> bytes:
+        try:
+            return self._render(path, [choice.fix for choice in choices])
+        except (Declined, UnreadableSource) as error:
+            reason = str(error.args[0])
+        culprits = []
+        for choice in choices:
+            try:
+                self._render(path, [choice.fix])
+            except (Declined, UnreadableSource):
+                culprits.append(choice)
+        self._drop(culprits or choices, reason)
+        return b""
+
+    def _render(self, path: str, fixes: list[Fix]) -> bytes:
+        old = self._current(path)
+        edited = splice(old, (edit for fix in fixes for edit in fix.edits if edit.path == path))
+        needed = [each for fix in fixes for each in fix.imports if each.path == path]
+        imported = splice(
+            edited, import_lines.additions(self.project, _module(path, edited), needed)
+        )
+        retired = [name for fix in fixes for file, name in fix.retired if file == path]
+        new = splice(imported, import_lines.removals(_module(path, imported), retired))
+        if not _compiles(new) and _compiles(old):
+            raise Declined("the result would not compile")
+        return new
+
+    def _current(self, path: str) -> bytes:
+        if path not in self.originals:
+            data = read_bytes(str(self.project.root / path))
+            if self.project.index.digests.get(path, digest(data)) != digest(data):
+                raise Declined(f"{path} changed while it was being read")
+            self.originals[path] = data
+        return self.contents.get(path, self.originals[path])
+
+    def _verify(
+        self, path: str, after: Survey | UnreadableSource, own: list[Choice], editing: list[Choice]
+    ) -> None:
+        """Each fixed finding is gone, and none is new."""
+        if isinstance(after, UnreadableSource):
+            self._drop([*own, *editing], f"the result could not be read: {after.cause}")
+            return
+        before = self._surveys[path].counts
+        fixed = Counter(choice.key[1:] for choice in own)
+        for (function, code), count in after.counts.items():
+            nearby = [choice for choice in own if choice.proposal.function == function]
+            if count > before[function, code] and not self._may_appear(code):
+                self._drop(nearby or editing, f"it would add a {code} finding")
+            elif fixed[function, code] and count >= before[function, code]:
+                stuck = [choice for choice in nearby if choice.proposal.code == code]
+                self._drop(stuck, "it would not remove the finding")
+
+    def _may_appear(self, code: str) -> bool:
+        """A new budget can be found too small, and a new cap is a fixed timeout."""
+        settings = self._settings
+        return (
+            code == "DL108"
+            or (code == "DL106" and settings.budget is not None)
+            or (code in ("DL101", "DL106") and settings.default_timeout is not None)
+        )
+
+
+def _module(path: str, data: bytes) -> Module:
+    return Module(path, decode(data), {})
+
+
+def _compiles(data: bytes) -> bool:
+    """Compiling runs nothing, and finds what parsing misses, such as a repeated keyword."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(data, "<fixed>", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True

@@ -1,0 +1,129 @@
+"""How code at some place can refer to a dotted name, with or without a new import."""
+
+import re
+
+from deadline_lint.facts.flow import lookup
+from deadline_lint.facts.module import Module
+from deadline_lint.facts.nodes import Attr, If, Import, Name, Node, dotted, words
+from deadline_lint.fixes.edits import Declined, Needed
+from deadline_lint.project.imports import import_module
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.values import Package
+from deadline_lint.source.search import before, occurrences
+
+RUNTIME = "deadlines"
+_RENAMED = re.compile(r"\s+as\s+(\w+)")
+_IMPORTED_PATH = re.compile(r"\s*(?:from\s+|import\s+)$")
+
+
+def existing_name(place: Node, target: str) -> str | None:
+    """`target` as the imports that hold at `place` already spell it."""
+    code, parts = place.scope.module.code, target.split(".")
+    renamed = [
+        alias[1]
+        for word in parts
+        for offset in occurrences(code, word)
+        if (alias := _RENAMED.match(code, offset + len(word)))
+    ]
+    for word in dict.fromkeys([*reversed(parts), *renamed]):
+        found = [binding.node for binding in lookup(word, place)] if word in code else []
+        for node in found if all(isinstance(each, Import) for each in found) else ():
+            assert isinstance(node, Import)
+            path = _path_of(node)
+            if f"{target}.".startswith(f"{path}.") and _has_run(node, place):
+                if _loads(node, target):
+                    return word + target.removeprefix(path)
+    return None
+
+
+def _path_of(node: Import) -> str:
+    if node.name:
+        return f"{node.module}.{node.name}"
+    return node.module if node.alias else node.bound
+
+
+def _loads(node: Import, target: str) -> bool:
+    """`import urllib.parse` binds `urllib`, but does not bring `urllib.request`."""
+    holder = target.rpartition(".")[0]
+    return bool(node.name) or "." not in node.module or "." not in holder or holder == node.module
+
+
+def _has_run(node: Import, place: Node) -> bool:
+    tests = (outer.test for outer in node.ancestors() if isinstance(outer, If))
+    if any("TYPE_CHECKING" in words(test) for test in tests):
+        return False
+    runs_at_import = place.scope.kind != "function" or place.scope is node.scope
+    return node.end <= place.start or not runs_at_import
+
+
+def new_name(project: Project, place: Node, target: str) -> tuple[str, Needed]:
+    """`target` as a new import would spell it, and that import."""
+    module = place.scope.module
+    holder, _, last = target.rpartition(".")
+    if target.startswith(f"{RUNTIME}."):
+        _require_runtime_importable(project, module)
+        holder, last = RUNTIME, target.removeprefix(f"{RUNTIME}.")
+    if isinstance(import_module(project, module, holder), Package):
+        alias = _free_alias(module, last)
+        return alias or last, Needed(module.path, holder, last, alias)
+    alias = _free_alias(module, holder.partition(".")[0])
+    return f"{alias or holder}.{last}", Needed(module.path, holder, "", alias)
+
+
+def _require_runtime_importable(project: Project, module: Module) -> None:
+    folder = module.path[: module.path.rfind("/") + 1]
+    is_sibling = project.has(f"{folder}{RUNTIME}.py") and not project.has(f"{folder}__init__.py")
+    if is_sibling or isinstance(import_module(project, module, RUNTIME), Package):
+        raise Declined(f"the project's own `{RUNTIME}` module would hide the runtime")
+
+
+def _free_alias(module: Module, word: str) -> str:
+    """Nothing if `word` itself is free."""
+    if not _is_taken(module, word):
+        return ""
+    alias = f"request_{word}" if word == RUNTIME else f"_{word}"
+    while _is_taken(module, alias):
+        alias += "_"
+    return alias
+
+
+def _is_taken(module: Module, word: str) -> bool:
+    """Whether the file uses `word` for anything but the module of that name."""
+    code = module.code
+    for offset in occurrences(code, word):
+        if code[offset - 1] in ".\"'" or _IMPORTED_PATH.fullmatch(before(code, offset)):
+            continue
+        node = module.node_at(offset, word)
+        bound = [each.node for each in lookup(word, node)] if isinstance(node, Name) else []
+        is_module = bound and all(
+            isinstance(each, Import) and _path_of(each) == word for each in bound
+        )
+        if not is_module:
+            return True
+    return False
+
+
+def free_variable(place: Node, *wishes: str) -> str:
+    """The first of the names that the function does not mention."""
+    scope = place.scope.named
+    candidates = [*wishes, *(f"{wishes[0]}_{number}" for number in range(2, 100))]
+    return next(name for name in candidates if not any(True for _ in occurrences(scope.code, name)))
+
+
+def imported_name(project: Project, node: Node) -> str:
+    """The dotted name that `node` has by its import, before any rule pack's aliases."""
+    found = [binding.node for binding in definitions(project, node)]
+    if found and isinstance(found[0], Import):
+        return _path_of(found[0])
+    if isinstance(node, Attr) and (base := imported_name(project, node.value)):
+        return f"{base}.{node.attr}"
+    return ""
+
+
+def means_the_same(node: Node, place: Node) -> bool:
+    """Whether the text of `node` could be copied to `place`."""
+    if node.scope.module is not place.scope.module or not dotted(node):
+        return False
+    root = dotted(node).partition(".")[0]
+    return lookup(root, node) == lookup(root, place)

@@ -1,0 +1,68 @@
+"""Proposes the fixes for a file's findings. Nothing here changes a file."""
+
+import os
+from collections.abc import Callable
+
+from deadline_lint.analysis import Fault
+from deadline_lint.facts.module import Module
+from deadline_lint.findings import Replacement
+from deadline_lint.fixes import timeouts
+from deadline_lint.fixes.draft import Draft
+from deadline_lint.fixes.edits import Declined, Fix, Proposal, Settings
+from deadline_lint.fixes.import_lines import additions
+from deadline_lint.fixes.splicing import in_order
+from deadline_lint.project.project import Project
+
+# It adds edits to the draft, raises `Declined`, or does neither where it does not apply.
+Strategy = Callable[[Draft, Fault], None]
+
+_TIMEOUTS = (timeouts.in_wrapper_by_default, timeouts.at_call, timeouts.in_wrapper)
+STRATEGIES: dict[str, tuple[Strategy, ...]] = {
+    "DL101": _TIMEOUTS,
+    "DL102": (*_TIMEOUTS, timeouts.with_default_timeout),
+}
+
+
+def attempt(project: Project, settings: Settings, build: Callable[[Draft], None]) -> Fix | str:
+    """The fix, or why there is none."""
+    draft = Draft(project, settings)
+    try:
+        build(draft)
+    except Declined as reason:
+        return str(reason)
+    except Exception as error:  # a finding is still worth having without its fix
+        if os.environ.get("DEADLINE_LINT_DEBUG") or isinstance(error, RecursionError):
+            raise
+        return f"a fault in deadline-fix ({error!r}); DEADLINE_LINT_DEBUG=1 shows where"
+    return draft.finish() if draft.edits else ""
+
+
+def propose(project: Project, module: Module, fault: Fault, settings: Settings) -> Proposal:
+    finding = fault.finding
+    proposal = Proposal(module.path, finding.line, finding.code, finding.function, [])
+    for strategy in STRATEGIES.get(finding.code, ()):
+        result = attempt(project, settings, lambda draft: strategy(draft, fault))  # noqa: B023
+        if isinstance(result, str):
+            proposal.reason = result or proposal.reason
+        elif result not in proposal.fixes:
+            proposal.fixes.append(result)
+            # One that edits another file needs a second choice, for a run that excludes that file.
+            if not result.risk and result.paths == {module.path}:
+                break
+    proposal.fixes.sort(key=lambda fix: bool(fix.risk))
+    return proposal
+
+
+def describe_fixes(project: Project, module: Module, faults: list[Fault]) -> None:
+    """Fills in each finding's `fix`, and its `replacements` if they are all in its own file."""
+    for fault in (each for each in faults if each.finding.code in STRATEGIES):
+        fixes = propose(project, module, fault, Settings()).fixes
+        if not fixes:
+            continue
+        fix, position = fixes[0], module.lines.position
+        fault.finding.fix = "unsafe" if fix.risk else "safe"
+        if fix.paths == {module.path}:
+            edits = in_order([*fix.edits, *additions(project, module, fix.imports)])
+            fault.finding.replacements = [
+                Replacement(*position(edit.start), *position(edit.end), edit.text) for edit in edits
+            ]

@@ -1,0 +1,66 @@
+"""Applies edits to a file's bytes. Every byte outside the edits stays as it was."""
+
+import re
+import tokenize
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+
+from deadline_lint.errors import UnreadableSource
+from deadline_lint.fixes.edits import Declined, Edit, Rank
+from deadline_lint.source.text import Lines, decode
+
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Each edit once, less the headers of blocks that continue the block before them."""
+    unique = sorted({*edits})
+    headers = {(edit.start, edit.text) for edit in unique if edit.rank == Rank.BLOCK}
+    return [edit for edit in unique if (edit.joins, edit.text) not in headers]
+
+
+def overlap(first: Edit, second: Edit) -> bool:
+    """Whether the two cannot both be made. Insertions at one offset can, and so can equal edits."""
+    if first.path != second.path or first == second:
+        return False
+    if first.rank == second.rank == Rank.ARGUMENT and first.start == second.start:
+        return True
+    return first.start < second.end and second.start < first.end
+
+
+def edited_text(text: str, edits: Iterable[Edit]) -> str:
+    parts, at = [], 0
+    for edit in in_order(edits):
+        parts += [text[at : edit.start], edit.text]
+        at = edit.end
+    return "".join([*parts, text[at:]])
+
+
+def splice(data: bytes, edits: Iterable[Edit]) -> bytes:
+    """A new line ends as the line that it is added to does."""
+    text, ordered = decode(data), in_order(edits)
+    lines = Lines(text)
+    ends = list(_LINE_END.finditer(data))
+    starts = [len(BOM_UTF8) * data.startswith(BOM_UTF8), *(each.end() for each in ends)]
+    encoding = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+    encoding = encoding.removesuffix("-sig")
+
+    def locate(offset: int) -> int:
+        line = lines.line(min(offset, len(text))) - 1
+        return starts[line] + len(text[lines.starts[line] : offset].encode(encoding))
+
+    parts, at = [], 0
+    try:
+        for edit in ordered:
+            ending = ends[min(lines.line(edit.start), len(ends)) - 1][0] if ends else b"\n"
+            parts += [
+                data[at : locate(edit.start)],
+                edit.text.encode(encoding).replace(b"\n", ending),
+            ]
+            at = locate(edit.end)
+        result = b"".join([*parts, data[at:]])
+        if decode(result) == edited_text(text, ordered):
+            return result
+    except (UnicodeError, IndexError, UnreadableSource):
+        pass
+    raise Declined(f"the edit cannot be written exactly in the file's encoding, {encoding}")

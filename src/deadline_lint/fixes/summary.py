@@ -1,0 +1,117 @@
+"""The closing summary: what was fixed, what was left and why, and what to do next."""
+
+import json
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from deadline_lint.checks import RULES
+from deadline_lint.fixes.edits import INGRESS, PROPAGATION, SHIELD, Settings
+from deadline_lint.fixes.migration import Choice, Left, Migration
+from deadline_lint.fixes.naming import RUNTIME
+from deadline_lint.report.paths import shown_path
+from deadline_lint.report.terminal import Painter, counted, table
+
+_STEPS = {INGRESS: "deadline started at the door", PROPAGATION: "time left passed on"}
+
+
+def summary_lines(
+    unwritten: dict[Migration, dict[str, str]], settings: Settings, is_dry_run: bool, paint: Painter
+) -> Iterator[str]:
+    """`unwritten` has each project's migration, and those of its files that could not be saved."""
+    applied = [
+        (migration, choice)
+        for migration, failed in unwritten.items()
+        for choice in migration.applied
+        if choice.fix.paths.isdisjoint(failed)
+    ]
+    left = [(migration, each) for migration in unwritten for each in migration.left()]
+    yield from _left_lines(left, paint)
+    for migration, failed in unwritten.items():
+        for verb, files in ("Not read", migration.unread), ("Not written", failed):
+            for path, reason in sorted(files.items()):
+                yield f"{paint(verb, 'error')} {paint(f'{_shown(migration, path)}: {reason}')}"
+    files_changed = sum(len(each.contents) - len(failed) for each, failed in unwritten.items())
+    yield from _fixed_lines(applied, files_changed, is_dry_run, paint)
+    if steps := list(_next_steps(applied, left, settings, is_dry_run)):
+        yield from ["", paint("Next", "bold"), *(paint(f"  {step}") for step in steps)]
+
+
+def _shown(migration: Migration, path: str) -> str:
+    return shown_path(migration.project.root / path)
+
+
+def _left_lines(left: list[tuple[Migration, Left]], paint: Painter) -> Iterator[str]:
+    groups: dict[str, list[str]] = defaultdict(list)
+    for migration, each in left:
+        proposal = each.proposal
+        if each.reason:
+            title = "Left, as the fix is unsafe" if each.needs_unsafe else "Left to fix by hand"
+            place = f"{_shown(migration, proposal.path)}:{proposal.line}"
+            groups[title].append(
+                f"  {paint(place, 'accent')} {proposal.code}: {paint(each.reason)}"
+            )
+    for title, lines in sorted(groups.items()):
+        yield from [paint(title, "bold"), *lines, ""]
+
+
+def _fixed_lines(
+    applied: list[tuple[Migration, Choice]], files: int, is_dry_run: bool, paint: Painter
+) -> Iterator[str]:
+    if not files:
+        yield paint("No file would change." if is_dry_run else "No file changed.", "bold")
+        return
+    counts = Counter(choice.proposal.code for _, choice in applied)
+    findings = sum(count for code, count in counts.items() if code in RULES)
+    verb = "Would fix" if is_dry_run else "Fixed"
+    yield paint(
+        f"{verb} {counted(findings, 'finding')}, changing {counted(files, 'file')}.", "good"
+    )
+    rows = [
+        ["", f"{count:,}", f"{code} {RULES[code].name}" if code in RULES else _STEPS[code]]
+        for code, count in sorted(counts.items())
+        if code != SHIELD
+    ]
+    if guards := {(migration, each) for migration, choice in applied for each in choice.fix.guards}:
+        rows.append(["", f"{len(guards):,}", "detached, so that the work still finishes"])
+    yield from table(rows, right=[1])
+
+
+def _next_steps(
+    applied: list[tuple[Migration, Choice]],
+    left: list[tuple[Migration, Left]],
+    settings: Settings,
+    is_dry_run: bool,
+) -> Iterator[str]:
+    codes = {choice.proposal.code for _, choice in applied}
+    imports = {each.module for _, choice in applied for each in choice.fix.imports}
+    if applied and is_dry_run:
+        yield "Run it again without --diff and --check to write the changes."
+    if RUNTIME in imports:
+        yield f"Add the runtime to the service: pip install {shlex.quote(_runtime_source())}"
+    lacks_ingress = any(each.proposal.code == "DL108" for _, each in left)
+    if settings.budget is None and lacks_ingress:
+        yield "Nothing starts a deadline yet, so nothing has changed: deadline-fix --budget SECONDS"
+    elif INGRESS in codes and not settings.propagate_to:
+        yield "Pass the time left to your own services: deadline-fix --propagate-to HOST"
+    if unsafe := sum(each.needs_unsafe for _, each in left):
+        yield f"Review {counted(unsafe, 'unsafe fix', 'unsafe fixes')}: deadline-fix --unsafe --diff"
+    if remaining := sum(each.proposal.code in RULES for _, each in left):
+        yield f"See {counted(remaining, 'remaining finding')}: deadline-lint check"
+
+
+def _runtime_source() -> str:
+    """Beside wherever this tool was installed from. The bare name would be a stranger's package."""
+    with suppress(PackageNotFoundError, KeyError, ValueError):
+        origin = json.loads(distribution("deadline-lint").read_text("direct_url.json") or "{}")
+        if vcs := origin.get("vcs_info"):
+            return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}#subdirectory=runtime"
+        folder = Path(url2pathname(urlsplit(origin["url"]).path), "runtime")
+        if folder.is_dir():
+            return str(folder)
+    return "path/to/deadline-lint/runtime"

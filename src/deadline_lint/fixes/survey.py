@@ -1,0 +1,30 @@
+"""What a worker reports of one file: its findings, and what could be done about them."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from deadline_lint.analysis import faults_in
+from deadline_lint.facts.module import Module
+from deadline_lint.fixes.edits import Proposal, Settings
+from deadline_lint.fixes.planning import propose
+from deadline_lint.project.project import Project
+from deadline_lint.selection import Options, codes_for
+
+
+class Survey(Struct):
+    proposals: list[Proposal]
+    # The findings by function and code, those that are not to be fixed included.
+    counts: Counter[tuple[str, str]]
+
+
+def survey(options: Options, settings: Settings, project: Project, module: Module) -> Survey:
+    wanted = codes_for(project, options, module.path)
+    # A fix may not add a finding of any rule that the project checks, selected for this run or not.
+    faults = faults_in(project, module, wanted | codes_for(project, Options(), module.path))
+    proposals = [
+        propose(project, module, fault, settings)
+        for fault in faults
+        if fault.finding.code in wanted and not fault.finding.noqa
+    ]
+    return Survey(proposals, Counter((each.finding.function, each.finding.code) for each in faults))

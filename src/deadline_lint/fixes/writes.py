@@ -1,0 +1,126 @@
+"""Writes, and whether stopping at some place would leave one made and the next one not."""
+
+from collections.abc import Iterator
+
+from deadline_lint.catalog import snake_case
+from deadline_lint.facts.flow import exclusive, loops_around
+from deadline_lint.facts.nodes import Attr, Call, Handler, Node
+from deadline_lint.fixes.knowledge import knowledge
+from deadline_lint.model.calls import OutboundCall, outbound
+from deadline_lint.model.descent import Chain
+from deadline_lint.model.effects import http_methods, is_known_read
+from deadline_lint.model.queues import handoff
+from deadline_lint.model.retries import retry_at
+from deadline_lint.project.callees import functions, handed_over
+from deadline_lint.project.memo import remembered
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role
+
+_READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+_MOST_DEPTH = 3
+
+
+def sends_write(project: Project, call: OutboundCall, chain: Chain = ()) -> bool:
+    """Unlike for a retry, a PUT or a DELETE counts. So does a method that is not known."""
+    effect = call.spec.effect
+    if effect == "by-name":
+        verb = snake_case(call.node.name).partition("_")[0]
+        return verb in knowledge(project).write_verbs or verb not in project.catalog.role(
+            "read-verb"
+        )
+    if effect != "by-method":
+        return effect == "write"
+    methods = http_methods(project, call, chain)
+    if methods and methods <= _READING_METHODS:
+        return False
+    return bool(methods - {"POST"}) or not is_known_read(project, call, chain)
+
+
+@remembered(False)
+def may_write(project: Project, call: Call) -> bool:
+    """Whether the call, or something a few calls below it, writes."""
+    return _writes(project, call, ())
+
+
+def _writes(project: Project, call: Call, chain: Chain) -> bool:
+    if _stores(project, call):
+        return True
+    if (found := outbound(project, call)) and not found.inner:
+        return sends_write(project, found, chain)
+    if len(chain) >= _MOST_DEPTH:
+        return False
+    below = [each.scope for each in functions(project, call.func)]
+    below += handed_over(project, call) if handoff(project, call) else ()
+    entered = {function for _, function in chain}
+    return any(
+        _writes(project, inner, (*chain, (call, function)))
+        for function in below
+        if function not in entered
+        for inner in _leads(project, function, _MOST_DEPTH - len(chain) - 1)
+    )
+
+
+@remembered([])
+def _leads(project: Project, function: object, depth: int) -> list[Call]:
+    """The function's calls that write or go out, or that lead to one within `depth` more calls."""
+    return [
+        call
+        for call in getattr(function, "calls", ())
+        if _stores(project, call)
+        or outbound(project, call)
+        or (
+            depth
+            and any(_leads(project, f.scope, depth - 1) for f in functions(project, call.func))
+        )
+    ]
+
+
+def _stores(project: Project, call: Call) -> bool:
+    func = call.func
+    if isinstance(func, Attr):
+        receiver = func.value.attr if isinstance(func.value, Attr) else "_"
+        if f"?.{receiver}.{func.attr}" in knowledge(project).stores:
+            return True
+    queued = handoff(project, call)
+    return calls_role(project, call, "commit", "insert") or bool(
+        queued and queued.spec.kind == "broker"
+    )
+
+
+def _turns(project: Project, node: Node) -> Iterator[Call]:
+    """The calls of other turns of the loops around `node`. A retry's turns are one write."""
+    for loop in loops_around(node):
+        if loop.body.statements and retry_at(project, loop):
+            continue
+        body = loop if loop.body.statements else loop.parent
+        yield from (each for each in (body.walk() if body else ()) if isinstance(each, Call))
+
+
+def _is_in_handler(call: Call, node: Node) -> bool:
+    """A handler's calls run when the stop has happened, so they are not lost to it."""
+    return any(
+        isinstance(outer, Handler) and not outer.contains(node) for outer in call.ancestors()
+    )
+
+
+@remembered(None)
+def write_before(project: Project, node: Node) -> Call | None:
+    """A write of the same function that may have been made by the time `node` is reached."""
+    earlier = [
+        call for call in node.scope.calls if call.end <= node.start and not exclusive(call, node)
+    ]
+    arguments = [each for each in node.walk() if isinstance(each, Call) and each is not node]
+    candidates = [*earlier, *(arguments if isinstance(node, Call) else ()), *_turns(project, node)]
+    return next((call for call in candidates if may_write(project, call)), None)
+
+
+@remembered(None)
+def write_after(project: Project, node: Node) -> Call | None:
+    """A write of the same function that an error at `node` would skip."""
+    later = [
+        call
+        for call in node.scope.calls
+        if call.end > node.end and not exclusive(node, call) and not _is_in_handler(call, node)
+    ]
+    candidates = [*later, *_turns(project, node)]
+    return next((call for call in candidates if may_write(project, call)), None)
