@@ -20,7 +20,7 @@ Role = Literal[
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry",
-    "idempotency-key", "fresh-value", "read-url", "read-verb", "commit", "insert", "mount",
+    "idempotency-key", "fresh-value", "read-url", "read-verb", "insert", "mount",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
@@ -239,7 +239,7 @@ class Rewrites(Schema, frozen=True, kw_only=True):
     silent_waits: Names = ()
     # Calls and decorators whose function runs after the request's work, in the request's context.
     runs_later: Names = ()
-    # Calls that store something, besides the roles `commit` and `insert`.
+    # Calls that store something, besides the role `insert`.
     stores: Names = ()
     # Words of the role `read-verb` that are safe to repeat, but do write.
     write_verbs: Names = ()

@@ -82,7 +82,7 @@ def _stores(project: Project, call: Call) -> bool:
         if f"?.{receiver}.{func.attr}" in knowledge(project).stores:
             return True
     queued = handoff(project, call)
-    return calls_role(project, call, "commit", "insert") or bool(
+    return calls_role(project, call, "insert") or bool(
         queued and queued.spec.kind == "broker"
     )
 

@@ -13,7 +13,7 @@ from typing import Literal
 
 from msgspec import Struct, msgpack
 
-from deadline_lint.catalog import Catalog
+from deadline_lint.catalog import Catalog, names
 from deadline_lint.facts.module import Module
 from deadline_lint.project.callers import siblings
 from deadline_lint.project.memo import remembered
@@ -70,6 +70,8 @@ class _Seeds(Struct):
     transparent: re.Pattern[str]
     # Libraries where any method gives a client: what finds the receivers of their calls.
     fluent: dict[str, re.Pattern[str]]
+    # The verbs that are a library's own functions: calling one gives a reply, not a client.
+    functions: frozenset[str]
 
 
 class _Derived(Struct, array_like=True):
@@ -125,6 +127,9 @@ def _seeds(project: Project) -> _Seeds:
         frozenset(name.rpartition(".")[2] for name in handoffs) - _EVERYDAY,
         re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
         _fluent(catalog),
+        frozenset(
+            filter(str.islower, names(n for n in catalog.calls.names if "()" not in n).words)
+        ),
     )
 
 
@@ -231,7 +236,6 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     if module is None:
         return found
     seeds, words = _seeds(project), words_of(project, module)
-    found.local.update(dict.fromkeys(sorted(seeds.handoffs & words), "handoff"))
     for library, starts in seeds.by_library.items():
         if library in words or ("*" in library and library[1:] in module.text):
             for start, kind in starts.items():
@@ -243,6 +247,7 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
                 )
     for library in seeds.fluent.keys() & words:
         found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
+    found.local.update(dict.fromkeys(sorted(seeds.handoffs & words), "handoff"))
     found.local.update(used)
     pending = list(found.local)
     while pending:
@@ -260,7 +265,7 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
 
 def _is_imported(module: Module, word: str, seeds: _Seeds) -> bool:
     """A function such as `get` starts a chain only where it is imported by that name."""
-    if word not in seeds.verbs or not word.islower():
+    if word not in seeds.functions:
         return True
     return (
         re.search(rf"import\s+(?:\*|\([^)]*\b{word}\b|[^\n]*\b{word}\b)", module.code) is not None
@@ -272,9 +277,9 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[st
     for offset in occurrences(code, word):
         end = offset + len(word)
         after = call_end(code, end)
-        if renamed := _NAMED_AFTER.match(code, after):
-            if after == end or not (word in seeds.verbs and word.islower()):
-                yield renamed[1], kind, False
+        is_reply = after > end and word in seeds.functions
+        if not is_reply and (renamed := _NAMED_AFTER.match(code, after)):
+            yield renamed[1], kind, False
         for verb_end in calls_on(code, offset, word, kind, seeds.verbs):
             if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
                 kept = _receivers(code, offset, seeds)
@@ -283,9 +288,7 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[st
                 code, offset, code[verb_end : call_end(code, verb_end)], kind
             ):
                 yield forwarder, "handoff" if kind == "handoff" else "wrapper", True
-        is_value = kind in ("client", "sdk") and not (
-            after > end and word in seeds.verbs and word.islower()
-        )
+        is_value = kind in ("client", "sdk") and not is_reply
         if (
             is_value
             and _TRAIL.match(code, after)
