@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sysconfig
 import textwrap
@@ -47,6 +48,15 @@ def write_project(root, files, config=""):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
     return root
+
+
+def copy_fixtures(source, target):
+    """Each single-file fixture becomes a project, under a name that shadows no library."""
+    if source.name != "rules":
+        return shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*"))
+    for file in source.glob("*.py"):
+        shutil.copy(file, write_project(target / f"{file.stem}_case", {}) / f"{file.stem}_case.py")
+    return target
 
 
 def fetching(*calls):

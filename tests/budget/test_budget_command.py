@@ -48,3 +48,14 @@ def test_a_very_deep_chain_of_calls_keeps_its_time(tmp_path):
     source += "def level400():\n    requests.get('x', timeout=7)\n"
     write_project(tmp_path, {"app.py": source, "other.py": ""})
     assert "GET /: 7 s+" in budget("--jobs=2", root=tmp_path)
+
+
+def test_a_large_tree_opens_along_the_way_to_its_costliest_call(tmp_path):
+    source = "import requests, flask\napp = flask.Flask('a')\n"
+    source += "def many():\n" + "    requests.get('x', timeout=1)\n" * 50
+    source += "def slow():\n    requests.post('x', timeout=9)\n"
+    source += "@app.get('/')\ndef view():\n    many()\n    slow()\n"
+    output = budget(root=write_project(tmp_path, {"app.py": source}))
+    assert "50 s  |- many()" in output
+    assert "requests.post: timeout 9 s" in output
+    assert "requests.get" not in output

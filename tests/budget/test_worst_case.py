@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import backoff, deadlines, httpx, requests, stamina, tenacity
 from fastapi import BackgroundTasks, Depends, FastAPI
+from fastapi.responses import StreamingResponse
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
@@ -129,6 +130,7 @@ EXACT = {
     "callback": ("apply(two)", 2, 1),
     "kept callback": ("listen(two); threading.Thread(target=two).start()", 0, 0),
     "retry helper": ("persist(lambda: two())", 6, 3),
+    "streamed body": ("def rows():\n    yield two()\nreturn StreamingResponse(rows())", 0, 0),
     "thread": ("await asyncio.to_thread(two)", 2, 1),
     "shared pool": ("pool.submit(one).result()", inf, 0),
     "shared pool, limited": ("pool.submit(one).result(timeout=7)", 7, 0),

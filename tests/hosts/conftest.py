@@ -1,10 +1,8 @@
-import shutil
-
 import pytest
 
-from commands import EXAMPLE
+from commands import EXAMPLE, copy_fixtures
 
 
 @pytest.fixture
 def example(tmp_path):
-    return shutil.copytree(EXAMPLE, tmp_path / "example", ignore=shutil.ignore_patterns(".*"))
+    return copy_fixtures(EXAMPLE, tmp_path / "example")

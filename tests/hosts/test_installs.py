@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from commands import REPOSITORY, environment, places, run
+from commands import REPOSITORY, copy_fixtures, environment, places, run
 
 
 def git(repository, *arguments):
@@ -77,8 +77,7 @@ def try_hooks(source, project, tmp_path, *arguments):
 
 def test_the_lint_hook_agrees_with_the_command(source, example, tmp_path):
     for folder in "rules", "projects":
-        fixtures = REPOSITORY / "fixtures" / folder
-        shutil.copytree(fixtures, example / folder, ignore=shutil.ignore_patterns(".*"))
+        copy_fixtures(REPOSITORY / "fixtures" / folder, example / folder)
     commit_everything(example)
     expected = run("deadline-lint", "check", "--no-cache", cwd=example).stdout
     result = try_hooks(source, example, tmp_path, "deadline-lint", "--all-files")

@@ -1,15 +1,14 @@
 """Real flake8 and real pylint give the command's findings."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
-from commands import EXAMPLE, REPOSITORY, fetching, findings, run, write_project
+import marks
+from commands import copy_fixtures, fetching, findings, run, write_project
 from deadline_lint.checks import RULES
 
-FIXTURES = [REPOSITORY / "fixtures/rules", EXAMPLE, *sorted(REPOSITORY.glob("fixtures/projects/*"))]
 PLUGIN = "--load-plugins=deadline_lint.pylint"
 
 
@@ -48,12 +47,10 @@ STDIN_ARGUMENTS = {
 }
 
 
-@pytest.fixture(scope="module", params=FIXTURES, ids=lambda path: path.name)
+@pytest.fixture(scope="module", params=["rules", "projects"])
 def project(request, tmp_path_factory):
     """The folder, its files and the command's findings."""
-    root = tmp_path_factory.mktemp("project")
-    shutil.copytree(request.param, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
-    (root / "pyproject.toml").touch()
+    root = copy_fixtures(marks.FIXTURES / request.param, tmp_path_factory.mktemp("hosts") / "copy")
     # Both hosts answer for themselves on a file that their own Python cannot parse.
     files = [path.relative_to(root).as_posix() for path in root.rglob("*.py") if parses(path)]
     return root, files, command(root, *files)
@@ -64,6 +61,12 @@ def parses(path):
         return compile(path.read_bytes(), path, "exec", dont_inherit=True)
     except SyntaxError:
         return False
+
+
+def test_the_command_gives_what_the_fixtures_mark(project):
+    root, files, found = project
+    marked = marks.expected(root, [root / name for name in files])
+    assert {(path, line, code) for path, line, _, code, _ in found} == marked
 
 
 @pytest.mark.parametrize("jobs", ["-j1", "-j2"])

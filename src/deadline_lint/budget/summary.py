@@ -72,6 +72,10 @@ def leaf_shares(tree: Cost, worst_case: float) -> list[Share]:
     return sorted(shares, key=lambda each: (-each.seconds, -each.attempts))
 
 
+def share_of(wait: Cost, tree: Cost) -> Share | None:
+    return _shares(tree).get((wait.site, wait.label))
+
+
 # Handlers share most of their subtrees.
 @lru_cache(maxsize=20_000)
 def _shares(cost: Cost) -> dict[tuple[Site, str], Share]:

@@ -6,7 +6,7 @@ from math import inf, prod
 
 from msgspec.structs import replace
 
-from deadline_lint.budget.callbacks import run_by
+from deadline_lint.budget.callbacks import is_streamed, run_by
 from deadline_lint.budget.costs import Cost, Recursion, group, only_recursion, recursion, unresolved
 from deadline_lint.budget.joins import joins_in
 from deadline_lint.budget.leaves import (
@@ -212,6 +212,8 @@ class _Walker:
             attempt = self._entering(call, retry.functions)
             return [retry_cost(project, retry, attempt)] if attempt else []
         targets = callees(project, call)
+        if any(is_streamed(project, call, target) for target in targets):
+            return []
         costs = self._entering(call, targets) + self._callbacks(call)
         return costs or ([] if targets else self._unless_known(call, only_if_it_waits=True))
 

@@ -1,8 +1,11 @@
 """Shortens a tree of waits for reading. In real services most of it is plumbing."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from deadline_lint.budget.costs import Cost
+from deadline_lint.budget.summary import Share, share_of
 
 SHORTEST_FOLDED_CHAIN = 3
 
@@ -31,6 +34,15 @@ class Outliner:
         if cost not in self._chains:
             self._chains[cost] = _without_chain(cost)
         return self.outline(self._chains[cost])
+
+
+def costliest_path(outline: Cost, shares: Sequence[Share]) -> list[Cost]:
+    """The nodes that lead down to the wait that costs most."""
+    path = [outline]
+    for wanted in shares[:1]:
+        while below := [each for each in path[-1].children if share_of(wanted.cost, each)]:
+            path.append(max(below, key=lambda each: each.span.seconds))
+    return path
 
 
 def _together(unknown: list[Cost]) -> Cost:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from deadline_lint.budget.costs import Cost, Site, descendants
 from deadline_lint.budget.spans import duration
 from deadline_lint.budget.summary import HandlerBudget, Share
-from deadline_lint.report.budget_outline import Outliner
+from deadline_lint.report.budget_outline import Outliner, costliest_path
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, Tone, counted, table
 
@@ -117,17 +117,18 @@ def _tree(handler: HandlerBudget, outliner: Outliner, paint: Painter) -> Iterato
     tree = outliner.outline(handler.tree)
     # A large tree is opened only along its costliest path.
     is_small = len(descendants(tree, lambda cost: cost.kind != "unresolved")) <= LARGEST_OPEN_TREE
+    path = costliest_path(tree, handler.shares)
     opened: set[Cost] = set()
 
     def branches(parent: Cost, indent: str) -> Iterator[str]:
-        ranked = sorted(parent.children, key=lambda cost: -cost.span.seconds)
+        ranked = sorted(parent.children, key=lambda cost: (cost not in path, -cost.span.seconds))
         kept = ranked if is_small else ranked[:MOST_BRANCHES]
         shown = [cost for cost in parent.children if cost in kept]
         for number, cost in enumerate(shown, 1):
             last = number == len(parent.children)
             yield _branch_line(cost, indent + ("`- " if last else "|- "), cost in opened, paint)
             can_open = cost.children and cost.kind != "unresolved" and cost not in opened
-            if can_open and (is_small or cost is ranked[0]):
+            if can_open and (is_small or cost in path):
                 opened.add(cost)
                 yield from branches(cost, indent + ("   " if last else "|  "))
         if left_out := len(parent.children) - len(shown):

@@ -13,7 +13,7 @@ from typing import Any
 from deadline_lint.budget.costs import Cost
 from deadline_lint.budget.summary import HandlerBudget
 from deadline_lint.report.budget_json import figure, handler_fields, site_fields
-from deadline_lint.report.budget_outline import Outliner
+from deadline_lint.report.budget_outline import Outliner, costliest_path
 from deadline_lint.report.budget_text import cost_duration, cost_note, handler_cells, share_total
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import printable
@@ -95,10 +95,12 @@ class _CostTable:
 
 
 def _handler(handler: HandlerBudget, table: _CostTable, outliner: Outliner) -> dict[str, Any]:
+    tree = outliner.outline(handler.tree)
     return {
         **handler_fields(handler),
         **handler_cells(handler)._asdict(),
-        "tree": table.index(outliner.outline(handler.tree)),
+        "tree": table.index(tree),
+        "costliest_path": [table.index(cost) for cost in costliest_path(tree, handler.shares)],
         "calls": [
             [table.index(outliner.outline(share.cost)), share_total(share)]
             for share in handler.shares

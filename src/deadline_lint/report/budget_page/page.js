@@ -178,9 +178,8 @@ function step(cost, position) {
 
 function childSteps(parent, position) {
   const children = parent.children.map((index) => costs[index]);
-  const weight = (cost) => cost.seconds ?? Infinity;
-  const costliest = children.reduce((a, b) => (weight(b) > weight(a) ? b : a));
-  const limit = Math.min(position.limit, position.start + weight(parent));
+  const costliest = position.costliest && costs[position.path[position.depth + 1]];
+  const limit = Math.min(position.limit, position.start + (parent.seconds ?? Infinity));
   const together = parent.kind === "either" || parent.kind === "parallel";
   let next = position.start;
   return children.map((child) => {
@@ -192,7 +191,7 @@ function childSteps(parent, position) {
       limit,
       depth: position.depth + 1,
       open: child.kind !== "unresolved" && (position.small || child === costliest),
-      costliest: position.costliest && child === costliest,
+      costliest: child === costliest,
     });
   });
 }
@@ -216,12 +215,13 @@ function waterfall(handler) {
   const headroom = limit === Infinity ? 1.4 : 1.06;
   const scale = headroom * (Math.max(handler.worst_case_s ?? tree.finite_s, handler.budget_s) || 1);
   const small = tree.rows <= OPEN_ROWS;
+  const path = handler.costliest_path;
   const root = { ...tree, seconds: handler.worst_case_s, duration: handler.worst_case };
   const chart = element(
     "div",
     { className: handler.budget_s ? "budgeted" : "" },
     axis(scale, handler),
-    step(root, { start: 0, limit, scale, depth: 0, open: true, costliest: true, small }),
+    step(root, { start: 0, limit, scale, depth: 0, open: true, costliest: true, small, path }),
   );
   return styled(chart, { "--budget": `${(100 * handler.budget_s) / scale}%` });
 }
