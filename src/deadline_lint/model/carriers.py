@@ -13,7 +13,7 @@ from typing import Literal
 
 from msgspec import Struct, msgpack
 
-from deadline_lint.catalog import Catalog, names
+from deadline_lint.catalog import Catalog
 from deadline_lint.facts.module import Module
 from deadline_lint.project.callers import siblings
 from deadline_lint.project.memo import remembered
@@ -70,8 +70,10 @@ class _Seeds(Struct):
     transparent: re.Pattern[str]
     # Libraries where any method gives a client: what finds the receivers of their calls.
     fluent: dict[str, re.Pattern[str]]
-    # The verbs that are a library's own functions: calling one gives a reply, not a client.
+    # The verbs whose call gives a reply, and not a client.
     functions: frozenset[str]
+    # Classes that are used as clients themselves. Their names are apt to be a project's too.
+    static: frozenset[str]
 
 
 class _Derived(Struct, array_like=True):
@@ -121,15 +123,24 @@ def _seeds(project: Project) -> _Seeds:
         if entry.work and entry.kind != "queue"
     ]
     transparent = catalog.words("passthrough", "partial", "dependency") | {"cast", "setdefault"}
+    static = [
+        alias
+        for alias, target in catalog.aliases.names.items()
+        if re.fullmatch(r"\w+\.[A-Z]\w*", alias) and target.endswith("()")
+    ]
+    for library in {alias.partition(".")[0] for alias in static}:
+        by_library[library][library] = "client"
+    verbs = frozenset().union(*(table.words for table in tables))
+    clients = {name.rpartition("()")[0] for name in catalog.calls.names}
+    factories = {name.rpartition(".")[2] for name, made in renamed.items() if made in clients}
     return _Seeds(
         dict(by_library),
-        frozenset().union(*(table.words for table in tables)),
+        verbs,
         frozenset(name.rpartition(".")[2] for name in handoffs) - _EVERYDAY,
         re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
         _fluent(catalog),
-        frozenset(
-            filter(str.islower, names(n for n in catalog.calls.names if "()" not in n).words)
-        ),
+        frozenset(filter(str.islower, verbs)) - factories,
+        frozenset(name.rpartition(".")[2] for name in static),
     )
 
 
@@ -243,7 +254,7 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
                 found.local.update(
                     (w, kind)
                     for w in sorted(spelled)
-                    if w in words and _is_imported(module, w, seeds)
+                    if w in words and _is_imported(module, w, library, seeds)
                 )
     for library in seeds.fluent.keys() & words:
         found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
@@ -263,8 +274,10 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     return found
 
 
-def _is_imported(module: Module, word: str, seeds: _Seeds) -> bool:
+def _is_imported(module: Module, word: str, library: str, seeds: _Seeds) -> bool:
     """A function such as `get` starts a chain only where it is imported by that name."""
+    if word in seeds.static:
+        return f"from {library} import" in module.code
     if word not in seeds.functions:
         return True
     return (
