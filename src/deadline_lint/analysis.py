@@ -14,15 +14,8 @@ from deadline_lint.facts.syntax import check_syntax
 from deadline_lint.findings import Finding, Step
 from deadline_lint.model.declarations import directives_by_line, directives_on, head_end
 from deadline_lint.model.offline import is_offline_file
-from deadline_lint.model.reach import (
-    RequestPath,
-    is_covered,
-    is_live,
-    may_be_on_request_path,
-    request_path,
-    scope_at,
-    serves_live_code,
-)
+from deadline_lint.model.reach import is_covered, is_live, scope_at, serves_live_code
+from deadline_lint.model.request_paths import RequestPath, may_be_on_request_path, request_path
 from deadline_lint.model.wording import path_evidence
 from deadline_lint.project.cache import digest
 from deadline_lint.project.project import Project

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.facts.flow import (
@@ -37,6 +38,7 @@ _TOTAL = re.compile(
 )
 _PASSED_ON = re.compile(
     r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"
+    r"|timeout=[a-z_]\w*\s*[,)]"
 )
 
 
@@ -44,7 +46,8 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
     if words_of(project, module) & {"timeout", "wait_for", "wait", "join"}:
         for found in _PASSED_ON.finditer(module.code):
             code = function_code(module, found.start())
-            if len(_PASSED_ON.findall(code)) > 1 or "for " in code or "while " in code:
+            again = next(islice(_PASSED_ON.finditer(code), 1, None), None)
+            if again or "for " in code or "while " in code:
                 yield found.start()
 
 

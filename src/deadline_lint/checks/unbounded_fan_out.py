@@ -8,7 +8,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Loop, Node, dotted
 from deadline_lint.model import queues
 from deadline_lint.model.branches import branches_of, gather_suspects, outbound_below
-from deadline_lint.model.reach import request_path
+from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.sizes import is_small
 from deadline_lint.model.suspects import function_code
 from deadline_lint.model.wording import chain_evidence

@@ -9,7 +9,7 @@ from deadline_lint.facts.nodes import (
     Node,
 )
 from deadline_lint.model import retries
-from deadline_lint.model.reach import request_path
+from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retry import Retry
 from deadline_lint.project.project import Project
 

@@ -1,6 +1,8 @@
 """Parses one part of a file with LibCST. Importing this module imports LibCST, which is slow."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import libcst as cst
@@ -55,6 +57,18 @@ def _indent(part: str) -> str:
     return found[1] if found else ""
 
 
+@contextmanager
+def _unvalidated() -> Iterator[None]:
+    """LibCST checks each node as if a person had built it, which is a third of a parse."""
+    validate = cst.CSTNode.__post_init__
+    cst.CSTNode.__post_init__ = tuple  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        cst.CSTNode.__post_init__ = validate  # type: ignore[method-assign]
+
+
+@_unvalidated()
 def _parse(part: str, *, nested: bool) -> Any:
     if nested and _indent(part):
         body: Any = cst.parse_module(f"with _:\n{part}").body

@@ -15,7 +15,7 @@ from deadline_lint.facts.scopes import scope_of
 from deadline_lint.model.constants import number
 from deadline_lint.model.handlers import RequestHandler, handler_of
 from deadline_lint.model.offline import is_offline_file
-from deadline_lint.model.reach import RequestPath, request_path
+from deadline_lint.model.request_paths import RequestPath, request_path
 from deadline_lint.model.scopes import starts_budget
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.project.memo import remembered
@@ -210,7 +210,7 @@ def _readers(project: Project) -> list[tuple[Call, RequestPath]]:
 
 
 def unguarded_reader(project: Project, app: App) -> tuple[Call, RequestPath] | None:
-    if ingress_of(project, app) or _has_own_middleware(project, app):
+    if ingress_of(project, app) or has_own_middleware(project, app):
         return None
     for call, path in _readers(project):
         apps = apps_of(project, path.handler)
@@ -220,7 +220,7 @@ def unguarded_reader(project: Project, app: App) -> tuple[Call, RequestPath] | N
     return None
 
 
-def _has_own_middleware(project: Project, app: App) -> bool:
+def has_own_middleware(project: Project, app: App) -> bool:
     """Whether some `within` encloses a call that passes the request on, as a middleware's does."""
     words = {
         name.rpartition(".")[2]

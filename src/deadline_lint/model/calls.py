@@ -271,3 +271,10 @@ def outbound_calls(project: Project, nodes: list[Node]) -> Iterator[OutboundCall
     return (
         found for node in nodes if isinstance(node, Call) and (found := outbound(project, node))
     )
+
+
+def outbound_calls_in(project: Project, module: Module) -> Iterator[OutboundCall]:
+    """Those that the file makes inside functions."""
+    scopes = dict.fromkeys(module.scope.scope_at(at) for at in sorted(suspects(project, module)))
+    for scope in (each for each in scopes if each.kind == "function"):
+        yield from outbound_calls(project, scope.nodes)

@@ -23,7 +23,7 @@ from deadline_lint.source.search import (
     before,
     call_end,
     enclosing_def,
-    line_start,
+    lines_before,
     occurrences,
     vocabulary,
 )
@@ -45,7 +45,7 @@ _ANNOTATED = re.compile(
 )
 _RESULT = re.compile(rf"-> (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$|^\s*(?:return|yield)\b{_LEAD}")
 _BASE = re.compile(r"\s*class\s+(\w+)")
-_CONTINUED = re.compile(r"\s*(?:(?:else|or|await)\s+)?[\w.]*$")
+_CONTINUED = re.compile(rf"(?!\s*(?:return|yield)\b)\s*\.?{_LEAD}")
 _IS_TARGET = re.compile(r"=(?!=)|:\s*\S.*=")
 _NAMED_AFTER = re.compile(r"\s+as\s+(\w+)")
 _LINK = re.compile(r"(?:\[[^\]\n]*\])?\s*\)?\s*\.\s*(\w+)")
@@ -316,15 +316,17 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[st
 
 def _receivers(code: str, offset: int, seeds: _Seeds) -> Iterator[tuple[str, bool]]:
     """The variable, parameter, function or subclass that gets the value at `offset`."""
-    start, prefix = line_start(code, offset), before(code, offset)
+    prefix = before(code, offset)
     if base := _BASE.match(prefix):
         yield from [(base[1], True)] if "(" in prefix and "[" not in prefix else []
         return
-    if _CONTINUED.fullmatch(prefix):
-        opening = code.rfind("(\n", max(0, start - 300), start)
-        if opening < 0 or ")" in code[opening:start].replace("()", ""):
-            return
-        prefix = before(code, opening) + "("
+    if ")" in prefix or _CONTINUED.fullmatch(prefix):
+        above, _, prefix = lines_before(code, offset).rpartition("\n")
+        while _CONTINUED.fullmatch(seeds.transparent.sub("", prefix)):
+            opening = above.replace("()", "  ").rfind("(")
+            if opening < 0:
+                return
+            above, _, prefix = above[: opening + 1].rpartition("\n")
     if "(" in prefix:
         prefix = seeds.transparent.sub("", prefix)
     is_type = code[offset].isupper()

@@ -85,7 +85,7 @@ def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set
         built = [
             each
             for each in (origins(url, 2) if url else ())
-            if isinstance(each, Call) and each.name.endswith("Request")
+            if isinstance(each, Call) and each.scope.module.unaliased(each.name).endswith("Request")
         ]
         named = {
             text.upper()

@@ -287,7 +287,9 @@ def _registered_words(project: Project) -> frozenset[str]:
                 for path in project.index.mentioning(root, word)
             }
             for module in project.modules(sorted(paths)):
-                for call in pattern.finditer(module.text):
+                renamed = [alias for alias, word in module.aliases.items() if word in telling]
+                aliased = re.finditer(any_word(renamed), module.text) if renamed else ()
+                for call in (*pattern.finditer(module.text), *aliased):
                     found.update(
                         _UNCALLED.findall(
                             module.text, call.end(), call_end(module.text, call.end())

@@ -7,7 +7,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Handler, If, Node, Suite, Try, is_op, words
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.carriers import words_of
-from deadline_lint.model.suspects import decorators_that_may_be
+from deadline_lint.model.suspects import has_decorator
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
@@ -52,21 +52,19 @@ def is_offline(project: Project, scope: Scope) -> bool:
     """Whether the scope is offline by what it is, whoever calls it."""
     if scope.kind != "function" or is_offline_file(project, scope.module):
         return True
-    marks = project.catalog.role("offline-decorator", "task")
-    for decorator in decorators_that_may_be(project, scope, marks):
-        if has_role(
-            project,
-            decorator.func if isinstance(decorator, Call) else decorator,
-            "offline-decorator",
-            "task",
-        ):
-            return True
+    if has_offline_decorator(project, scope):
+        return True
+
     if scope.owner and any(
         base in project.catalog.role("offline-base") for base in library_bases(project, scope.owner)
     ):
         return True
     parsers = [word for word in project.catalog.words("command-line") if f"{word}(" in scope.code]
     return bool(parsers) and any(calls_role(project, call, "command-line") for call in scope.calls)
+
+
+def has_offline_decorator(project: Project, function: Scope) -> bool:
+    return has_decorator(project, function, "offline-decorator", "task")
 
 
 def is_registered_offline(project: Project, reference: Node) -> bool:

@@ -1,15 +1,11 @@
-"""Where code is reached from: a request, other live code, or only offline code and cleanup."""
+"""Whether live code can get to a place, or only offline code and cleanup can."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 
-from msgspec import Struct
-
 from deadline_lint.facts.flow import is_awaited, passed_to
-from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Node
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.handlers import RequestHandler, handler_of, may_nest_handlers
+from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.offline import (
     in_cleanup,
     is_cleanup_function,
@@ -19,7 +15,7 @@ from deadline_lint.model.offline import (
     under_main_guard,
 )
 from deadline_lint.model.scopes import is_detached, is_detached_function
-from deadline_lint.project.callers import Mention, Use, confirm, is_distinctive, mentions, uses
+from deadline_lint.project.callers import Use, confirm, is_distinctive, mentions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import entry_for, library_bases
@@ -31,13 +27,6 @@ Cover = Callable[[Project, Node], bool]
 
 # How many functions one search may visit, which keeps a hub of the call graph cheap.
 _MOST_VISITS = 300
-_MOST_CONFIRMATIONS = 60
-
-
-class RequestPath(Struct, frozen=True):
-    handler: RequestHandler
-    # The calls from the handler down to the place, each with the function that it enters.
-    steps: tuple[tuple[Use, Scope], ...] = ()
 
 
 def scope_at(place: Place) -> Scope:
@@ -144,116 +133,3 @@ def _is_spawned(project: Project, call: Node) -> bool:
     taker = passed_to(call)
     spec = taker and entry_for(project, taker.func, project.catalog.enqueues)
     return bool(spec and not spec.supervised and not is_awaited(taker))  # type: ignore[arg-type]
-
-
-def request_path(project: Project, place: Place, cover: Cover | None = None) -> RequestPath | None:
-    """A shortest path from a handler to `place` on which nothing covers it."""
-    if isinstance(place, Node) and (
-        is_detached(project, place) or (cover and cover(project, place))
-    ):
-        return None
-    return _path_to(project, scope_at(place), cover)  # type: ignore[no-any-return]
-
-
-def may_be_on_request_path(project: Project, module: Module, offset: int) -> bool:
-    """A test that hardly parses. When it says no, there is no path."""
-    outer = module.scope.outlined_at(offset)
-    function = _searched(project, outer, offset) if outer.kind == "function" else outer
-    return _nearest_handler(project, function, frozenset()) is not None
-
-
-Edge = tuple[Scope, Mention]
-
-
-@remembered(None)
-def _path_to(project: Project, function: Scope, cover: Cover | None) -> RequestPath | None:
-    """Searches over mentions in the text, then parses only the chain found, to confirm it."""
-    if not function.name and function.parent:  # a lambda is reached through where it is written
-        outer = request_path(project, function.node, cover)
-        return None if outer is None or is_registered_offline(project, function.node) else outer
-    refuted: frozenset[Edge] = frozenset()
-    for _ in range(_MOST_CONFIRMATIONS):
-        found = _nearest_handler(project, function, refuted)
-        if found is None:
-            return None
-        handler, edges = found
-        steps = []
-        for callee, mention in reversed(edges):
-            use = confirm(project, callee, mention)
-            if use is None or not _carries_request(project, use, callee, cover):
-                refuted |= {(callee, mention)}
-                break
-            steps.append((use, callee))
-        else:
-            return RequestPath(handler, tuple(reversed(steps)))
-    return None
-
-
-def _serves(project: Project, function: Scope) -> bool:
-    return not is_offline(project, function) and not is_detached_function(project, function)
-
-
-def _carries_request(project: Project, use: Use, callee: Scope, cover: Cover | None) -> bool:
-    node = use.call or use.node
-    if not (use.certain or is_distinctive(callee.name)) or not _serves(project, callee):
-        return False
-    if (
-        is_detached(project, node)
-        or is_registered_offline(project, node)
-        or (cover and cover(project, node))
-    ):
-        return False
-    caller = use.caller
-    if caller.parent is None or (
-        caller.name and (caller.parent.kind != "function" or handler_of(project, caller))
-    ):
-        return True
-    # The search may have passed over this nested function, so its own uses are checked here.
-    outside = (each for each in uses(project, caller) if each.caller.start < caller.start)
-    return any(
-        _carries_request(project, each, caller, cover) for each in outside
-    ) or may_nest_handlers(project, caller.parent)
-
-
-@remembered(None)
-def _nearest_handler(
-    project: Project, start: Scope, refuted: frozenset[Edge]
-) -> tuple[RequestHandler, list[Edge]] | None:
-    """The handler, and the mentions that lead from it down to `start`."""
-    came_from: dict[Scope, Edge | None] = {start: None}
-    pending = deque([start])
-    for _ in range(_MOST_VISITS):
-        if not pending:
-            break
-        function = pending.popleft()
-        handler, callers = _above(project, function)
-        if handler:
-            edges = []
-            while edge := came_from[function]:
-                edges.append(edge)
-                function = edge[0]
-            return handler, edges
-        for caller, mention in callers:
-            if caller not in came_from and not (refuted and (function, mention) in refuted):
-                came_from[caller] = (function, mention)
-                pending.append(caller)
-    return None
-
-
-@remembered((None, []))
-def _above(
-    project: Project, function: Scope
-) -> tuple[RequestHandler | None, list[tuple[Scope, Mention]]]:
-    if handler := handler_of(project, function):
-        return handler, []
-    if is_offline_file(project, function.module) or (
-        "@" in function.header_code and not _serves(project, function)
-    ):
-        return None, []
-    found = (each for each in mentions(project, function) if each.outer.kind == "function")
-    return None, [(_searched(project, each.outer, each.offset), each) for each in found]
-
-
-def _searched(project: Project, outer: Scope, offset: int) -> Scope:
-    """A function stands for those nested in it, unless they may be handlers."""
-    return outer.scope_at(offset) if may_nest_handlers(project, outer) else outer

@@ -1,6 +1,7 @@
 """Timeout scopes, budget checks and detachment around a piece of code."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from deadline_lint.facts.flow import assigned_to, contexts_around, dominates, pa
 from deadline_lint.facts.nodes import Call, Const, Item, Jump, Name, Node, Op, With, is_op, operands
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.limits import Limit, limit_of, reads_clock
-from deadline_lint.model.suspects import decorators_that_may_be
+from deadline_lint.model.suspects import has_decorator
 from deadline_lint.pack_schema import Argument, TimeoutScope
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
@@ -23,6 +24,7 @@ from deadline_lint.project.resolver import (
 )
 
 # The project's own functions are looked into for a budget check only under such a name.
+_MOST_USES = 20  # of a variable, after one assignment to it
 _TIME_WORD = re.compile(r"deadline|budget|time_left|remaining|expired|timed_out", re.IGNORECASE)
 
 
@@ -103,8 +105,10 @@ def _takers(node: Node) -> Iterator[Call]:
         yield taker
         value = taker
     for target in assigned_to(value) if not is_op(value.parent, "await") else ():
-        for use in value.scope.uses(getattr(target, "id", "")):
-            if use.start > value.end and passed_to(use):
+        uses = value.scope.uses(getattr(target, "id", ""))
+        first = bisect_right(uses, value.end, key=lambda use: use.start)
+        for use in uses[first : first + _MOST_USES]:
+            if passed_to(use):
                 yield from _takers(use)
 
 
@@ -127,14 +131,7 @@ def is_detached(project: Project, node: Node) -> bool:
 
 
 def is_detached_function(project: Project, function: Scope) -> bool:
-    marks = project.catalog.role("detach")
-    decorators = (
-        decorators_that_may_be(project, function, marks) if function.kind == "function" else ()
-    )
-    return any(
-        has_role(project, each.func if isinstance(each, Call) else each, "detach")
-        for each in decorators
-    )
+    return has_decorator(project, function, "detach")
 
 
 @remembered(False)

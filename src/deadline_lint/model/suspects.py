@@ -6,11 +6,13 @@ from typing import TypeVar
 
 from deadline_lint.catalog import Table
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Expr
+from deadline_lint.facts.nodes import Call, Expr
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.carriers import words_of
+from deadline_lint.pack_schema import Role
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import has_role
 from deadline_lint.source.search import occurrences
 
 Suspects = Callable[[Project, Module], Iterable[int]]
@@ -18,6 +20,7 @@ Suspects = Callable[[Project, Module], Iterable[int]]
 T = TypeVar("T")
 
 _DECORATOR = re.compile(r"(?:^(?!\s*(?:def|async) )|@)\s*((?:\w+(?:\(\))?\.)*)(\w+)")
+_BUILT_IN = frozenset({"property", "staticmethod", "classmethod", "override", "abstractmethod"})
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _GLOBAL = re.compile(r"(\w+)\s*(?::[^=\n]*)?=(?!=)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
@@ -65,19 +68,29 @@ def function_code(module: Module, offset: int) -> str:
 
 def decorators_that_may_be(project: Project, function: Scope, table: Table[T]) -> list[Expr]:
     """The function's decorators, unless their text shows that the table has none of them."""
-    spelled_as = _DECORATOR.findall(function.header_code)
-    words = words_of(project, function.module) if spelled_as else set()
-    for prefix, word in spelled_as:
-        from_library = not words.isdisjoint(_libraries_in(project, table))
-        if (
-            word in table.words
-            or not project.sliced
-            or (from_library and (not prefix or table.may_end_in(word)))
-        ):
+    code = function.module.code
+    for prefix, word in _DECORATOR.findall(function.header_code):
+        if word in table.words or not project.sliced:
+            return function.node.decorators
+        libraries = _libraries_in(project, table, not prefix and f"as {word}" in code)
+        if word not in _BUILT_IN and any(name in code for name in libraries):
             return function.node.decorators
     return []
 
 
+def has_decorator(project: Project, function: Scope, *roles: Role) -> bool:
+    if function.kind != "function":
+        return False
+    decorators = decorators_that_may_be(project, function, project.catalog.role(*roles))
+    return any(
+        has_role(project, each.func if isinstance(each, Call) else each, *roles)
+        for each in decorators
+    )
+
+
 @remembered()
-def _libraries_in(project: Project, table: Table[T]) -> frozenset[str]:
-    return frozenset(name.partition(".")[0] for name in table.names)
+def _libraries_in(project: Project, table: Table[T], renamed: bool) -> frozenset[str]:
+    """Those whose decorators can have any spelling: by a wildcard, or by being renamed."""
+    return frozenset(
+        name.partition(".")[0] for name in table.names if renamed or name.endswith("*")
+    )

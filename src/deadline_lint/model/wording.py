@@ -3,7 +3,7 @@
 from deadline_lint.facts.nodes import Node
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.model.descent import Chain
-from deadline_lint.model.reach import RequestPath
+from deadline_lint.model.request_paths import RequestPath
 
 Evidence = tuple[Node, str]
 

@@ -16,7 +16,7 @@ from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate, library_bases, lineage
 from deadline_lint.project.values import Class, Function, Given, Instance, Library, Value, Written
-from deadline_lint.source.search import before, occurrences
+from deadline_lint.source.search import before, lines_before, occurrences
 
 # A name that is used in more files than this, or that several files define, is looked for only
 # where its module or class is named too.
@@ -42,12 +42,14 @@ _NOT_A_USE = re.compile(r"""(?:\b(?:def|class|as)\s+|["'])$|^\s*(?:lazy\s+)?(?:f
 _ASSIGNED = re.compile(r"\s*=(?!=)")
 _TABLE = re.compile(r"(\w+)\s*(?::[^=\n]*)?=\s*[(\[{]")
 _IN_A_CALL = re.compile(r"\w\([^()]*$")
+_QUALIFIER = re.compile(r"\b(?!self\b)(\w+)\.$")
+_BASE = re.compile(r"[(,]\s*(?:\w+\.)*([^\W\d]\w*)\s*(?=[,)\[])")
 _ON_SELF = ("self.", "cls.", "super().")
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 
-class Mention(Struct, frozen=True):
+class Mention(Struct, frozen=True, eq=False):
     """A word that may refer to a function."""
 
     # The scope in which it stands, or the function that this scope is nested in.
@@ -121,7 +123,23 @@ def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
         ]
         paths = [path for group in near for path in group[:_COMMON]]
     modules = dict.fromkeys([module, *project.modules(paths)])
-    return [each for user in modules for each in _in_module(project, user, name, False)]
+    found = (each for user in modules for each in _in_module(project, user, name, False))
+    return [each for each in found if _may_name_global(each, module)]
+
+
+def _may_name_global(mention: Mention, home: Module) -> bool:
+    """Before a dot there must be a module, and a bare name elsewhere must have been imported."""
+    user = mention.outer.module
+    if user.code[mention.offset - 1] != ".":
+        return user is home or f"def {mention.word}(" not in user.code
+    qualifier = _QUALIFIER.search(user.code, max(0, mention.offset - 60), mention.offset)
+    is_module = qualifier and (
+        qualifier[1] in re.split(r"[/.]", home.path) or f" as {qualifier[1]}" in user.code
+    )
+    return bool(is_module) or (
+        qualifier is not None
+        and re.search(rf"import [^\n]*\b{qualifier[1]}\b", user.code) is not None
+    )
 
 
 def _through_table(project: Project, mention: Mention) -> list[Mention]:
@@ -132,7 +150,7 @@ def _through_table(project: Project, mention: Mention) -> list[Mention]:
     if (
         table
         and not mention.is_followed_by("(", ".")
-        and not _IN_A_CALL.search(before(scope.module.code, mention.offset))
+        and not _IN_A_CALL.search(lines_before(scope.module.code, mention.offset).replace("()", ""))
     ):
         readers = [
             each
@@ -151,7 +169,7 @@ def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
     if len(paths) <= (_COMMON if is_rare else _FEW_USERS * is_public * is_distinctive(method.name)):
         return paths
     groups = [siblings(paths, method.module.path), index.mentioning(attribute, owner.name)]
-    for base in lineage(project, owner)[1:]:
+    for base in _named_bases(project, owner):
         if f"def {method.name}(" in base.code:  # callers may know only this class
             groups += [index.mentioning(attribute, base.name), siblings(paths, base.module.path)]
     return [path for group in groups if len(group) <= _COMMON for path in group]
@@ -162,9 +180,32 @@ def _may_share_a_class(project: Project, mention: Mention, owner: Scope) -> bool
     cls, code = mention.outer.owner, mention.outer.module.code
     if cls is None or cls is owner or not code.endswith(_ON_SELF, 0, mention.offset):
         return True
-    if cls.module is owner.module or cls in lineage(project, owner):
+    if cls in _named_bases(project, owner) or owner in _named_bases(project, cls):
         return True
-    return owner in lineage(project, cls) or not cls.node.bases  # a mixin's class is open
+    # A mixin may call what only the classes that it is mixed with define.
+    return "(" not in cls.header_code and f"def {mention.word}(" not in cls.code
+
+
+@remembered()
+def _named_bases(project: Project, cls: Scope) -> tuple[Scope, ...]:
+    """The classes that the text alone suggests `cls` inherits from, which spares parsing imports."""
+    found: list[Scope] = []
+    header = cls.header_code.partition(f"class {cls.name}")[2]
+    for word in _BASE.findall(header):
+        renamed = (
+            re.search(rf"(\w+) as {word}\b", cls.module.code)
+            if f" as {word}" in cls.module.code
+            else None
+        )
+        name = renamed[1] if renamed else word
+        paths = project.index.mentioning(f"def {name}")
+        if len(paths) > _FEW_DEFINITIONS:
+            paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
+        for module in project.modules(paths):
+            blocks = (block for block in module.scope.blocks if block.name == name)
+            bases = [base for block in blocks if (base := module.scope.inner(block)) is not cls]
+            found += [each for base in bases for each in (base, *_named_bases(project, base))]
+    return tuple(dict.fromkeys(found))
 
 
 def siblings(paths: list[str], path: str) -> list[str]:
