@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ._admission import Limit
-from ._attempts import attempt
-from ._budget import check, fits, remaining, remaining_ms, remaining_whole_seconds
+from ._attempts import attempt, may_retry
+from ._budget import check, fits, remaining, remaining_ms, remaining_of, remaining_whole_seconds
 from ._deadline import Deadline, current
 from ._detached import detached
 from ._egress import propagate, stop_propagating
@@ -31,10 +31,12 @@ __all__ = [
     "follow_into_executors",
     "hedge",
     "hedge_in_threads",
+    "may_retry",
     "optional",
     "propagate",
     "remaining",
     "remaining_ms",
+    "remaining_of",
     "remaining_whole_seconds",
     "sleep",
     "stop_propagating",

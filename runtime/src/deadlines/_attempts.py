@@ -56,7 +56,7 @@ def follow(run: _Run, number_of: Callable[[_Run], int | None]) -> None:
     _number.set(number)
 
 
-def may_retry(seconds: float) -> bool:
+def may_retry(seconds: float = 0) -> bool:
     """Whether a sleep and an attempt that take `seconds` together fit. Records a refusal."""
     if fits(seconds):
         return True

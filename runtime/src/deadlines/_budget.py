@@ -7,10 +7,11 @@ from typing import Any, TypeVar, overload
 
 from ._caps import clamp
 from ._deadline import SHORTEST_WAIT, active
-from ._errors import Cause
+from ._errors import Cause, exceeded
 
 Raises = type[BaseException] | None
 _Cap = TypeVar("_Cap")
+_NO_DEADLINE = 1e9
 
 
 @overload
@@ -81,6 +82,20 @@ def _whole_units(cap: float | None, per_second: int, raises: Raises) -> float | 
         return cap
     units = max(1, int(left * per_second))
     return cap if cap is not None and 0 < cap < units else units
+
+
+def remaining_of(
+    left: float | None, *, margin: float = 0.05, raises: Raises = None
+) -> float | None:
+    """Like `remaining`, for seconds left that a framework reports, as `time_remaining()` does.
+
+    It keeps `margin` back. None and gRPC's huge number both mean that the caller set no deadline.
+    """
+    if left is None or left > _NO_DEADLINE:
+        return remaining(raises=raises)
+    if left - margin < SHORTEST_WAIT:
+        raise exceeded(Cause.EXPIRED, also=raises)
+    return remaining(left - margin, raises=raises)
 
 
 def fits(seconds: float = 0) -> bool:

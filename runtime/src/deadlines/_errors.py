@@ -60,6 +60,7 @@ def exceeded(
     blend = _blend(cast(Hashable, also))
     error = blend.__new__(blend)
     _set_library_attributes(error, also, DeadlineExceeded(cause, detail))
+    _give_request(error, also)
     DeadlineExceeded.__init__(error, cause, detail)
     return error
 
@@ -81,6 +82,13 @@ def _rpc_status_methods() -> dict[str, object]:
         "initial_metadata": lambda self: (),
         "trailing_metadata": lambda self: (),
     }
+
+
+def _give_request(error: Any, cls: type[BaseException]) -> None:
+    """Handlers of httpx errors log `error.request.url`, which raises if there is no request."""
+    library = cls.__module__.partition(".")[0]
+    if library in ("httpx", "httpx2"):
+        error.request = importlib.import_module(library).Request("GET", "unsent:")
 
 
 def _set_library_attributes(

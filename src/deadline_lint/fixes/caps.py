@@ -1,73 +1,107 @@
-"""The limit that a call has without a `timeout` argument, written so that it can be the cap."""
+"""The limit that a call has without a `timeout` argument, written so that it can be the cap.
+
+An argument replaces the client's own limit, so anything but that exact limit would be wrong.
+"""
 
 from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.nodes import Attr, Call, Const, Node, Op, dotted
+from deadline_lint.facts.flow import lookup
+from deadline_lint.facts.nodes import Attr, Call, Const, Import, Node, Op, dotted
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import number_text
 from deadline_lint.fixes.naming import means_the_same
 from deadline_lint.model.calls import OutboundCall
+from deadline_lint.model.clients import set_up
 from deadline_lint.model.limits import Limit
-from deadline_lint.project.resolver import libraries
+from deadline_lint.project.imports import module_name
+from deadline_lint.project.resolver import calls_role, libraries
 
-_UNIT_FACTOR = {"s": 1, "whole-s": 1, "ms": 1000}
+UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}
 
 
 def inherited_cap(draft: Draft, call: OutboundCall, limit: Limit) -> str | None:
-    """None where there is no limit. A timeout argument replaces the client's, so it must be exact."""
+    """None where there is no limit."""
     project, spec, node = draft.project, call.spec, call.node
-    if client := _client_attribute(draft, node):
-        return client
+    if shown := _client_attribute(draft, node):
+        return shown
     if spec.client_timeout and "()" in call.target.name and not call.target.origins:
         raise Declined("its client is made elsewhere, and may have a stricter timeout")
-    configured = [
-        given
-        for maker in call.target.origins
-        for argument in spec.client_timeout
-        if not (given := passed(maker, argument)).absent
-    ]
-    if configured:
-        values = configured[-1].values
-        if len(values) != 1 or not is_portable(values[0], node):
-            raise Declined("its client's timeout cannot be named here, so it cannot be kept")
-        return values[0].text
+    options = (passed(maker, each) for maker in call.target.origins for each in spec.client_timeout)
+    if configured := [given for given in options if not given.absent]:
+        return _only_value(draft, [*configured[-1].values], node)
     if call.source == "client" or (limit.origin and not spec.socket_default):
-        raise Declined("its session sets timeouts by itself: bound them there")
+        return _only_value(draft, _installed_on_session(draft, call, limit), node)
     if spec.socket_default and not project.config.default_timeout:
         setters = project.catalog.role("process-timeout").names
         getter = next(filter(None, map(draft.known.counterparts.get, setters)))
         return f"{draft.name(node, getter)}()"
     if name := draft.known.default_timeouts.get(call.target.name):
         return draft.name(node, name)
-    if _shows_timeout(draft, call):
+    if any(call.target.name.startswith(name) for name in draft.known.timeout_attributes.names):
         raise Declined("its client has no name here, so the client's timeout cannot be kept")
-    return number_text(limit.seconds * _UNIT_FACTOR[spec.unit]) if limit.seconds else None
+    return number_text(limit.seconds * UNITS_PER_SECOND[spec.unit]) if limit.seconds else None
 
 
-def _shows_timeout(draft: Draft, call: OutboundCall) -> bool:
-    return any(call.target.name.startswith(name) for name in draft.known.timeout_attributes.names)
-
-
-def client_of(draft: Draft, call: Call) -> tuple[Node, str] | None:
-    """The part of the callee that is a client which shows its timeout, and that attribute."""
+def _client_attribute(draft: Draft, call: Call) -> str | None:
+    """Such as `self.client.timeout`, for a client that shows its timeout and has a name."""
     part: Node = call.func
     while isinstance(part, Attr):
         part = part.value
         for value in libraries(draft.project, part):
             if attribute := draft.known.timeout_attributes.get(value.name):
-                return part, attribute
+                return f"{dotted(part)}.{attribute}" if dotted(part) else None
     return None
 
 
-def _client_attribute(draft: Draft, call: Call) -> str | None:
-    client, attribute = client_of(draft, call) or (None, "")
-    return f"{dotted(client)}.{attribute}" if dotted(client) else None
+def _installed_on_session(draft: Draft, call: OutboundCall, limit: Limit) -> list[Node]:
+    """The timeout of a partial that replaces a method, of a mounted adapter, or of a subclass."""
+    holders: list[Node | None] = []
+    for node in set_up(call.target):
+        if isinstance(node, Attr) and node.attr in call.spec.funnel:
+            holders += [each.value for each in node.scope.bindings(f".{node.attr}")]
+        elif calls_role(draft.project, node, "mount") and node.args:
+            adapter = node.args[-1].value
+            holders += [adapter, *(each.value for each in lookup(dotted(adapter), adapter))]
+    makers = [each for each in (*holders, *call.target.origins) if isinstance(each, Call)]
+    given = {each.text: each for maker in makers for each in passed(maker, call.argument).values}
+    owner, origin = call.target.owner, limit.origin
+    is_own_default = (
+        isinstance(origin, Const)
+        and owner is not None
+        and owner.node.scope.module is origin.scope.module
+        and owner.start <= origin.start < owner.end
+        and not any(maker.args for maker in makers)
+    )
+    return [*given.values()] or ([origin] if origin and is_own_default else [])
 
 
-def is_portable(value: Node, place: Node) -> bool:
-    """Whether a copy of the expression would mean the same at `place`."""
+def _only_value(draft: Draft, values: list[Node], place: Node) -> str:
+    if len(values) != 1:
+        raise Declined("its client's timeout cannot be named here, so it cannot be kept")
+    return copied(draft, values[0], place, "its client's timeout")
+
+
+def copied(draft: Draft, value: Node, place: Node, what: str) -> str:
+    """An expression that means at `place` what `value` means where it stands."""
+    if _is_portable(value, place):
+        return value.text
+    root, dot, rest = dotted(value).partition(".")
+    bindings = lookup(root, value) if root else []
+    if len(bindings) == 1 and bindings[0].node.scope.kind == "module":
+        source = bindings[0].node
+        if isinstance(source, Import) and source.name and not source.module.startswith("."):
+            return draft.name(place, f"{source.module}.{source.name}") + dot + rest
+        # Importing from a module that this file already imports cannot start a cycle.
+        home = module_name(draft.project, value.scope.module)
+        is_public = not isinstance(source, Import) and not root.startswith("_")
+        if is_public and f"from {home} import" in place.scope.module.code:
+            return draft.name(place, f"{home}.{root}") + dot + rest
+    raise Declined(f"{what} cannot be named here, so it cannot be kept")
+
+
+def _is_portable(value: Node, place: Node) -> bool:
     if "\n" in value.text:
         return False
     if isinstance(value, Op) and value.op in ("tuple", "+", "-", "*", "/"):
-        return all(is_portable(each, place) for each in value.operands)
+        return all(_is_portable(each, place) for each in value.operands)
     return isinstance(value, Const) or means_the_same(value, place)

@@ -1,17 +1,33 @@
 """Collects the edits of one fix."""
 
+from typing import TypeVar
+
+from deadline_lint.analysis import Fault
+from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Node
-from deadline_lint.fixes.edits import Edit, Fix, Needed, Rank, Settings
+from deadline_lint.fixes.edits import Declined, Edit, Fix, Needed, Rank, Settings
 from deadline_lint.fixes.knowledge import Knowledge, knowledge
 from deadline_lint.fixes.naming import RUNTIME, existing_name, new_name
 from deadline_lint.project.project import Project
+
+T = TypeVar("T")
+
+
+def subject_of(fault: Fault, kind: type[T]) -> T:
+    """The model's record of what was found."""
+    subject = fault.hit and fault.hit.subject
+    if not isinstance(subject, kind):
+        raise Declined("this form of it has no automatic fix")
+    return subject
 
 
 class Draft:
     """Each `place` says which file an edit is for, and which names it can see."""
 
-    def __init__(self, project: Project, settings: Settings) -> None:
+    def __init__(self, project: Project, module: Module, settings: Settings) -> None:
         self.project = project
+        # The file of the finding.
+        self.module = module
         self.settings = settings
         self.known: Knowledge = knowledge(project)
         self.edits: list[Edit] = []

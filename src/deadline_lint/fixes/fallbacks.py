@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from deadline_lint.facts.flow import contexts_around, handlers_around
-from deadline_lint.facts.nodes import Call, Node, last_word, operands
+from deadline_lint.facts.nodes import Arg, Call, Node, last_word, operands
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.naming import existing_name, imported_name, means_the_same
 from deadline_lint.fixes.routes import routes_to
@@ -22,14 +22,10 @@ _MOST_REGISTRY_FILES = 60
 def raises_argument(draft: Draft, node: Node, error: str | None) -> list[str]:
     """`raises=...` if some handler needs it, for a runtime call at `node`."""
     project = draft.project
-    if not error or error == REFUSAL:
+    wanted = _fallbacks(project, node, error)
+    if not wanted or not error:
         return []
-    listed = _listed_around(project, node)
-    wanted = [(each, name) for each, name in listed if is_timeout(project, name, error)]
-    wanted = wanted or _registered(project, error)
-    if not wanted:
-        return []
-    _check_order(draft, listed, wanted[0], error)
+    _check_order(draft, _listed_around(project, node), wanted[0], error)
     # A real timeout is usually a read's, and an error that is also that class suits most clauses.
     written, name = max(
         wanted,
@@ -39,6 +35,18 @@ def raises_argument(draft: Draft, node: Node, error: str | None) -> list[str]:
         ),
     )
     return [f"raises={_spelling(draft, node, written, name, error)}"]
+
+
+def has_fallback(project: Project, node: Node, error: str | None) -> bool:
+    return bool(_fallbacks(project, node, error))
+
+
+def _fallbacks(project: Project, node: Node, error: str | None) -> list[tuple[Node, str]]:
+    if not error or error == REFUSAL:
+        return []
+    listed = _listed_around(project, node)
+    found = [(each, name) for each, name in listed if is_timeout(project, name, error)]
+    return found or _registered(project, error)
 
 
 def is_timeout(project: Project, caught: str, error: str) -> bool:
@@ -68,15 +76,19 @@ def _spelling(draft: Draft, place: Node, written: Node, name: str, error: str) -
     same_library = source.partition(".")[0] == error.partition(".")[0]
     if is_base and name != error and same_library and (spelled := existing_name(place, error)):
         return spelled
-    if means_the_same(written, place) and last_word(written) == short(source or name):
-        if not source or existing_name(place, source):
-            return written.text
+    is_original = last_word(written) == short(source or name)
+    if (
+        is_original
+        and means_the_same(written, place)
+        and (not source or existing_name(place, source))
+    ):
+        return written.text
     return draft.name(place, source or name)
 
 
 def _listed_around(project: Project, node: Node) -> list[tuple[Node, str]]:
     """Each class that code on the way to `node` catches or tests for, nearest first."""
-    links = (link for link in routes_to(project, node.scope).links if link.duty == "work")
+    links = routes_to(project, node.scope).open_links
     return [
         pair for place in (node, *(link.node for link in links)) for pair in _at(project, place)
     ]
@@ -93,13 +105,11 @@ def _at(project: Project, place: Node) -> list[tuple[Node, str]]:
             if isinstance(each, Call) and each.name == "isinstance" and each.positional[1:]
         ]
     for item in contexts_around(place):
-        if calls_role(project, item.value, "suppress"):
-            found += [arg.value for arg in item.value.args]
+        if calls_role(project, opened := item.value, "suppress"):
+            found += [arg.value for arg in opened.args]
     if place.scope.kind == "function" and place.scope.node.decorators:
-        policies = (retry.node for retry in decorating(project, place.scope))
-        found += [
-            each.value for policy in policies for each in policy.walk() if hasattr(each, "star")
-        ]  # type: ignore[attr-defined]
+        parts = (each for retry in decorating(project, place.scope) for each in retry.node.walk())
+        found += [each.value for each in parts if isinstance(each, Arg)]
     return [pair for each in found for pair in _classes(project, each)]
 
 

@@ -84,6 +84,11 @@ class Migration:
             Left(each.proposal, unsettled) if isinstance(each, Choice) else each for each in found
         ]
 
+    @property
+    def doors(self) -> list[bool]:
+        """For each place where requests come in, whether a deadline starts there."""
+        return [door for each in self._surveys.values() for door in each.doors]
+
     def _survey(
         self, project: Project, paths: Iterable[str]
     ) -> Iterable[tuple[str, Survey | UnreadableSource]]:

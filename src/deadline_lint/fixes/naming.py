@@ -31,9 +31,9 @@ def existing_name(place: Node, target: str) -> str | None:
         for node in found if all(isinstance(each, Import) for each in found) else ():
             assert isinstance(node, Import)
             path = _path_of(node)
-            if f"{target}.".startswith(f"{path}.") and _has_run(node, place):
-                if _loads(node, target):
-                    return word + target.removeprefix(path)
+            leads_there = f"{target}.".startswith(f"{path}.") and _loads(node, target)
+            if leads_there and _has_run(node, place):
+                return word + target.removeprefix(path)
     return None
 
 

@@ -2,30 +2,64 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
+from typing import Protocol
 
 from deadline_lint.analysis import Fault
 from deadline_lint.facts.module import Module
 from deadline_lint.findings import Replacement
-from deadline_lint.fixes import timeouts
+from deadline_lint.fixes import (
+    background,
+    cancellation,
+    checkpoints,
+    clocks,
+    directives,
+    races,
+    retries,
+    reused_totals,
+    time_left_misuse,
+    timeouts,
+    waits,
+)
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Fix, Proposal, Settings
 from deadline_lint.fixes.import_lines import additions
 from deadline_lint.fixes.splicing import in_order
 from deadline_lint.project.project import Project
 
-# It adds edits to the draft, raises `Declined`, or does neither where it does not apply.
-Strategy = Callable[[Draft, Fault], None]
 
-_TIMEOUTS = (timeouts.in_wrapper_by_default, timeouts.at_call, timeouts.in_wrapper)
+class Strategy(Protocol):
+    def __call__(self, draft: Draft, fault: Fault) -> None:
+        """Adds edits to the draft, raises `Declined`, or does neither where it does not apply."""
+
+
+_TIMEOUTS = (
+    timeouts.in_wrapper_by_default,
+    timeouts.at_call,
+    timeouts.in_wrapper,
+    timeouts.by_interrupting,
+)
 STRATEGIES: dict[str, tuple[Strategy, ...]] = {
+    "DL002": (directives.remove_idle,),
     "DL101": _TIMEOUTS,
     "DL102": (*_TIMEOUTS, timeouts.with_default_timeout),
+    "DL103": (reused_totals.share_total,),
+    "DL104": (time_left_misuse.stop_extending,),
+    "DL105": (time_left_misuse.keep_margin,),
+    "DL107": (clocks.use_monotonic,),
+    "DL202": (retries.stop_at_deadline,),
+    "DL203": (retries.stop_at_deadline,),
+    "DL301": (checkpoints.check_before_enqueue,),
+    "DL303": (waits.bound_wait,),
+    "DL401": (cancellation.raise_again,),
+    "DL403": (races.cancel_losers,),
+    "DL404": (background.detach_work,),
+    "DL406": (checkpoints.check_each_turn,),
 }
 
 
-def attempt(project: Project, settings: Settings, build: Callable[[Draft], None]) -> Fix | str:
+def attempt(draft: Draft, build: Callable[[Draft], None]) -> Fix | str:
     """The fix, or why there is none."""
-    draft = Draft(project, settings)
     try:
         build(draft)
     except Declined as reason:
@@ -41,13 +75,17 @@ def propose(project: Project, module: Module, fault: Fault, settings: Settings) 
     finding = fault.finding
     proposal = Proposal(module.path, finding.line, finding.code, finding.function, [])
     for strategy in STRATEGIES.get(finding.code, ()):
-        result = attempt(project, settings, lambda draft: strategy(draft, fault))  # noqa: B023
+        if proposal.fixes and strategy is timeouts.by_interrupting:
+            continue  # it is for calls that have no better way
+        result = attempt(Draft(project, module, settings), partial(strategy, fault=fault))
         if isinstance(result, str):
             proposal.reason = result or proposal.reason
         elif result not in proposal.fixes:
             proposal.fixes.append(result)
             # One that edits another file needs a second choice, for a run that excludes that file.
-            if not result.risk and result.paths == {module.path}:
+            if result.paths == {module.path} and (
+                not result.risk or settings.default_timeout is None
+            ):
                 break
     proposal.fixes.sort(key=lambda fix: bool(fix.risk))
     return proposal

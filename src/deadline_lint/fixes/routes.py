@@ -56,6 +56,13 @@ class Routes(Struct):
     def links(self) -> list[Link]:
         return [link for links in self.into.values() for link in links]
 
+    @property
+    def open_links(self) -> list[Link]:
+        """Those that still carry a deadline once cleanup and background work are detached."""
+        work = [link for link in self.links if link.duty == "work"]
+        exposed = reachable(self.entries, work)
+        return [link for link in work if link.caller in exposed]
+
 
 @remembered()
 def routes_to(project: Project, start: Scope) -> Routes:
@@ -77,9 +84,14 @@ def routes_to(project: Project, start: Scope) -> Routes:
 
 
 def reachable(entries: set[Scope], links: list[Link]) -> set[Scope]:
-    found = {*entries}
-    while more := {link.callee for link in links if link.caller in found} - found:
-        found |= more
+    below: dict[Scope, list[Scope]] = {}
+    for link in links:
+        below.setdefault(link.caller, []).append(link.callee)
+    found, pending = {*entries}, [*entries]
+    while pending:
+        callees = below.pop(pending.pop(), [])
+        found.update(callees)
+        pending += callees
     return found
 
 
@@ -132,7 +144,7 @@ def _link(project: Project, use: Use, callee: Scope) -> Link | None:
 
 
 def _taker_of(node: Node) -> Call | None:
-    """The call that is given the function or coroutine: directly, or through a partial or a name."""
+    """The call that gets the function or coroutine: directly, or through a partial or a name."""
     taker = passed_to(node)
     if taker and taker.name == "partial":
         return _taker_of(taker)
@@ -171,10 +183,13 @@ def duty_at(project: Project, node: Node) -> Duty:
     if is_cleanup_function(scope) or _is_tear_down(project, node):
         return "cleanup"
     clause = next((outer for outer in node.ancestors() if isinstance(outer, Handler)), None)
-    if clause is not None and any(retry_at(project, loop) for loop in loops_around(clause)[:1]):
-        if not isinstance(node, Call) or not may_write(project, node):
-            return "work"  # it prepares the next attempt
     compensates = clause is not None and isinstance(node, Call) and may_write(project, node)
+    if (
+        clause
+        and not compensates
+        and any(retry_at(project, loop) for loop in loops_around(clause)[:1])
+    ):
+        return "work"  # it prepares the next attempt
     return "cleanup" if compensates or in_cleanup(node) else "work"
 
 

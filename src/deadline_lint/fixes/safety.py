@@ -4,12 +4,15 @@ from collections import deque
 
 from deadline_lint.facts.flow import exits, following, handlers_around, loops_around
 from deadline_lint.facts.nodes import Call, Node
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.guards import detach
-from deadline_lint.fixes.routes import Link, Routes, duty_at, reachable, routes_to
+from deadline_lint.fixes.routes import Link, Routes, duty_at, is_shielded, reachable, routes_to
 from deadline_lint.fixes.writes import may_write, write_after, write_before
 from deadline_lint.model.errors import covers, error_types
+from deadline_lint.model.reach import Place, scope_at
+from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retries import decorating, retry_at
 from deadline_lint.project.project import Project
 
@@ -23,34 +26,64 @@ def where(node: Node) -> str:
     return f"{node.scope.module.path}:{node.line}"
 
 
-def protect(draft: Draft, node: Node, writes: bool) -> None:
-    """Adds the guards that `node` needs once it can stop, or marks the fix as unsafe.
+def protect(draft: Draft, place: Place, writes: bool) -> None:
+    """Adds the guards that `place` needs once it can stop, or marks the fix as unsafe.
 
-    `writes` says whether stopping at `node` can itself lose a write.
+    `writes` says whether stopping there can itself lose a write.
     """
-    project = draft.project
-    if duty_at(project, node) != "work":
+    project, function = draft.project, scope_at(place)
+    if isinstance(place, Node) and duty_at(project, place) != "work":
         raise Declined("it is cleanup, which must run after the deadline too")
-    routes = routes_to(project, node.scope)
+    routes = routes_to(project, function)
     if not routes.complete:
         draft.unsafe("it has too many callers to show that none is cleanup")
         return
-    durable = _outermost([link for link in routes.links if link.duty != "work"], routes, node)
-    if durable and not _serves_requests(routes, durable, node):
+    durable = _durable_links(routes)
+    if durable and not _serves_requests(routes, durable, function):
         raise Declined(f"only {_describe(durable[0])} reaches it")
-    second_writes = _second_writes(draft, node, writes, routes, durable)
-    guarded = [*durable, *second_writes]
-    if second_writes and (
-        len(guarded) > _MOST_GUARDS or not _serves_requests(routes, guarded, node)
-    ):
-        draft.unsafe(
-            f"it may cut off a write that follows another, at {where(second_writes[0].node)}"
-        )
-        guarded = durable
     if len(durable) > _MOST_GUARDS:
         raise Declined(f"{len(durable)} places share it, such as {_describe(durable[0])}")
+    second_writes = []
+    if isinstance(place, Node) and (earlier := _write_in_progress(project, place, writes)):
+        draft.unsafe(f"it may cut off a write that follows the one at {where(earlier)}")
+    else:
+        second_writes = _second_writes(project, place, writes, routes, durable)
+    guarded = [*durable, *second_writes]
+    if second_writes and (
+        len(guarded) > _MOST_GUARDS
+        or not _serves_requests(routes, guarded, function)
+        or not all(_can_guard(draft, link) for link in second_writes)
+    ):
+        first = where(second_writes[0].node)
+        draft.unsafe(f"it may cut off a write that follows another, at {first}")
+        guarded = durable
     for link in guarded:
         _guard(draft, link)
+
+
+def shield(draft: Draft, call: Call, second_writes: bool = True) -> None:
+    """Detaches whatever must finish and leads to `call`, which will mind the deadline unedited."""
+    project = draft.project
+    routes = routes_to(project, call.scope)
+    if not routes.into or is_shielded(project, call):
+        return
+    writes = second_writes and may_write(project, call)
+    duty = duty_at(project, call)
+    if duty != "work" or (writes and write_before(project, call)):
+        _guard(draft, Link(call, call.scope, duty, is_call=True))
+        return
+    guarded = _durable_links(routes)
+    guarded += _second_writes(project, call, True, routes, guarded) if writes else ()
+    for link in guarded:
+        _guard(draft, link)
+
+
+def _can_guard(draft: Draft, link: Link) -> bool:
+    try:
+        _guard(Draft(draft.project, draft.module, draft.settings), link)
+    except Declined:
+        return False
+    return True
 
 
 def _describe(link: Link) -> str:
@@ -66,29 +99,31 @@ def _guard(draft: Draft, link: Link) -> None:
         raise Declined(f"{_describe(link)} shares it, and cannot be detached: {reason}") from None
 
 
-def _outermost(links: list[Link], routes: Routes, node: Node) -> list[Link]:
-    """Less those that a deadline can only get to through another of them."""
-    exposed = reachable(routes.entries, [link for link in routes.links if link not in links])
-    return [link for link in links if link.caller in exposed]
+def _durable_links(routes: Routes) -> list[Link]:
+    """Cleanup and background work, less what a deadline only gets to through more of the same."""
+    exposed = reachable(routes.entries, [link for link in routes.links if link.duty == "work"])
+    return [link for link in routes.links if link.duty != "work" and link.caller in exposed]
 
 
-def _serves_requests(routes: Routes, guarded: list[Link], node: Node) -> bool:
+def _serves_requests(routes: Routes, guarded: list[Link], function: Scope) -> bool:
     open_links = [link for link in routes.links if link not in guarded]
-    return node.scope in reachable(routes.entries, open_links)
+    return function in reachable(routes.entries, open_links)
+
+
+def _write_in_progress(project: Project, node: Node, writes: bool) -> Call | None:
+    """An earlier write of the same function, if `node` or what follows it writes too."""
+    earlier = write_before(project, node)
+    return earlier if earlier and (writes or write_after(project, node)) else None
 
 
 def _second_writes(
-    draft: Draft, node: Node, writes: bool, routes: Routes, guarded: list[Link]
+    project: Project, place: Place, writes: bool, routes: Routes, guarded: list[Link]
 ) -> list[Link]:
-    """The calls above `node` at which it first comes to stand between two writes."""
-    project = draft.project
-    earlier = write_before(project, node)
-    later = write_after(project, node) is not None
-    if earlier and (writes or later):
-        draft.unsafe(f"it may cut off a write that follows the one at {where(earlier)}")
-        return []
+    """The calls above `place` at which it first comes to stand between two writes."""
     found: list[Link] = []
-    start = (node.scope, earlier is not None, later)
+    start = (scope_at(place), False, False)
+    if isinstance(place, Node):
+        start = (place.scope, bool(write_before(project, place)), bool(write_after(project, place)))
     pending, seen = deque([(start, 0)]), {start}
     while pending:
         (function, before, after), depth = pending.popleft()
@@ -97,7 +132,7 @@ def _second_writes(
                 continue
             wrote = before or write_before(project, link.node) is not None
             will_write = after or write_after(project, link.node) is not None
-            if wrote and (will_write or (writes and _writes_by(project, link, node))):
+            if wrote and (will_write or (writes and _writes_by(project, link, place))):
                 found.append(link)
             elif (state := (link.caller, wrote, will_write)) not in seen:
                 seen.add(state)
@@ -105,23 +140,29 @@ def _second_writes(
     return found
 
 
-def _writes_by(project: Project, link: Link, node: Node) -> bool:
+def _writes_by(project: Project, link: Link, place: Place) -> bool:
     """A general helper, such as `request(method, path)`, writes only for some of its callers."""
-    is_general = isinstance(node, Call) and link.callee is node.scope and may_write(project, node)
+    is_general = (
+        isinstance(place, Call) and link.callee is place.scope and may_write(project, place)
+    )
     return not (is_general and isinstance(link.node, Call)) or may_write(project, link.node)
 
 
 def refuse_to_spin(draft: Draft, node: Node, error: str) -> None:
     """Once the budget is spent every attempt fails at once, so an endless retry would never end."""
     project = draft.project
-    places = [
-        node,
-        *(link.node for link in routes_to(project, node.scope).links if link.duty == "work"),
-    ]
-    for place in places:
+    links = routes_to(project, node.scope).open_links
+    for place in (node, *(link.node for link in links)):
         retries = [retry_at(project, loop) for loop in loops_around(place)]
         retries += decorating(project, place.scope) if place.scope.kind == "function" else ()
-        if any(each and not each.bounded for each in retries) or _loops_on(project, place, error):
+        spins = any(each and not each.bounded for each in retries) or _loops_on(
+            project, place, error
+        )
+        # Far above, a loop that no request is seen to reach is a daemon's, which has no deadline.
+        is_near = place is node or any(
+            link.node is place and link.callee is node.scope for link in links
+        )
+        if spins and (is_near or request_path(project, place)):
             draft.unsafe(f"the loop around {where(place)} would go on for ever once time is spent")
             return
 

@@ -24,20 +24,20 @@ from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import calls_role, definitions, entry_for
 
-_BODY_KEYWORDS = ("data", "content", "body")
+_BODY_KEYWORDS = ("data", "content", "body", "Body", "file", "files")
 
 
-def spare_streams(draft: Draft, call: OutboundCall) -> None:
+def spare_streams(draft: Draft, call: OutboundCall, total: bool = False) -> None:
     """Marks the fix as unsafe where a shorter timeout would break a transfer that now finishes."""
     project, node = draft.project, call.node
-    if call.spec.total:
+    if total or call.spec.total:
         if _is_streamed(project, node, hops=2) or _has_no_total(project, call):
             draft.unsafe("its response may be streamed, and a total limit would cut that off")
         elif _uploads(project, node):
             draft.unsafe("it uploads a stream, and a total limit would cut that off")
     elif _asks_for_stream(draft, node) and _outlives_request_work(project, node):
         draft.unsafe("its stream may be read after the response has started")
-    if call.target.name in draft.known.lasting_timeouts and is_kept(node):
+    if not total and call.target.name in draft.known.lasting_timeouts and is_kept(node):
         draft.unsafe("the connection is kept, and would keep this request's timeout")
 
 
@@ -139,7 +139,7 @@ def _asks_for_stream(draft: Draft, call: Call) -> bool:
             return True
     reads = (called_as(use.parent) for use in result_uses(call) if isinstance(use.parent, Attr))
     return any(word in marks for word in words(call.func)) or any(
-        calls_role(draft.project, each, "stream-read") and each.args for each in reads
+        each and each.args and calls_role(draft.project, each, "stream-read") for each in reads
     )
 
 

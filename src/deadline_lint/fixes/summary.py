@@ -38,7 +38,8 @@ def summary_lines(
                 yield f"{paint(verb, 'error')} {paint(f'{_shown(migration, path)}: {reason}')}"
     files_changed = sum(len(each.contents) - len(failed) for each, failed in unwritten.items())
     yield from _fixed_lines(applied, files_changed, is_dry_run, paint)
-    if steps := list(_next_steps(applied, left, settings, is_dry_run)):
+    doors = [door for migration in unwritten for door in migration.doors]
+    if steps := list(_next_steps(applied, left, doors, settings, is_dry_run)):
         yield from ["", paint("Next", "bold"), *(paint(f"  {step}") for step in steps)]
 
 
@@ -85,6 +86,7 @@ def _fixed_lines(
 def _next_steps(
     applied: list[tuple[Migration, Choice]],
     left: list[tuple[Migration, Left]],
+    doors: list[bool],
     settings: Settings,
     is_dry_run: bool,
 ) -> Iterator[str]:
@@ -94,9 +96,10 @@ def _next_steps(
         yield "Run it again without --diff and --check to write the changes."
     if RUNTIME in imports:
         yield f"Add the runtime to the service: pip install {shlex.quote(_runtime_source())}"
-    lacks_ingress = any(each.proposal.code == "DL108" for _, each in left)
-    if settings.budget is None and lacks_ingress:
-        yield "Nothing starts a deadline yet, so nothing has changed: deadline-fix --budget SECONDS"
+    if not doors and (settings.budget or settings.propagate_to):
+        yield "No app or server is built in these paths: add the runtime's middleware by hand."
+    elif applied and not settings.budget and not all(doors or [False]):
+        yield "The fixes take effect once a deadline starts: deadline-fix --budget SECONDS"
     elif INGRESS in codes and not settings.propagate_to:
         yield "Pass the time left to your own services: deadline-fix --propagate-to HOST"
     if unsafe := sum(each.needs_unsafe for _, each in left):

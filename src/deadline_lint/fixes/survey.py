@@ -7,7 +7,9 @@ from msgspec import Struct
 from deadline_lint.analysis import faults_in
 from deadline_lint.facts.module import Module
 from deadline_lint.fixes.edits import Proposal, Settings
+from deadline_lint.fixes.ingress import doors_in
 from deadline_lint.fixes.planning import propose
+from deadline_lint.fixes.setting_up import set_up_proposals
 from deadline_lint.project.project import Project
 from deadline_lint.selection import Options, codes_for
 
@@ -16,6 +18,8 @@ class Survey(Struct):
     proposals: list[Proposal]
     # The findings by function and code, those that are not to be fixed included.
     counts: Counter[tuple[str, str]]
+    # For each place where requests come in, whether a deadline starts there.
+    doors: list[bool]
 
 
 def survey(options: Options, settings: Settings, project: Project, module: Module) -> Survey:
@@ -27,4 +31,7 @@ def survey(options: Options, settings: Settings, project: Project, module: Modul
         for fault in faults
         if fault.finding.code in wanted and not fault.finding.noqa
     ]
-    return Survey(proposals, Counter((each.finding.function, each.finding.code) for each in faults))
+    doors = list(doors_in(project, module))
+    proposals += set_up_proposals(project, module, settings, doors)
+    counts = Counter((each.finding.function, each.finding.code) for each in faults)
+    return Survey(proposals, counts, [door.has_deadline for door in doors])

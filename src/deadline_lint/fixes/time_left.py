@@ -4,12 +4,14 @@ from deadline_lint.facts.nodes import Def, Node
 from deadline_lint.facts.scopes import scope_of
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
-from deadline_lint.fixes.fallbacks import REFUSAL, raises_argument
+from deadline_lint.fixes.fallbacks import REFUSAL, has_fallback, raises_argument
 from deadline_lint.fixes.safety import refuse_to_spin
 from deadline_lint.pack_schema import Timed
 from deadline_lint.project.imports import import_module
 from deadline_lint.project.resolver import members
 
+# Zero would mean no limit to some libraries, and an error to others.
+SHORTEST_WAIT = "0.001"
 _READERS = {"s": "remaining", "ms": "remaining_ms", "whole-s": "remaining_whole_seconds"}
 
 
@@ -50,7 +52,7 @@ def _own_function(draft: Draft, place: Node, spec: Timed) -> tuple[str, bool]:
     name = project.config.time_left_function or ""
     if spec.unit != "s":
         raise Declined(f"`{name}` gives seconds, and this call takes another unit")
-    if raises_argument(Draft(project, draft.settings), place, spec.timeout_error):
+    if has_fallback(project, place, spec.timeout_error):
         draft.unsafe(f"if `{name}` raises, the fallback for the library's timeout does not run")
     holder, _, word = name.rpartition(".")
     found = [each.node for each in members(project, import_module(project, module, holder), word)]

@@ -5,9 +5,10 @@ from deadline_lint.facts.arguments import passed, written
 from deadline_lint.facts.flow import handlers_around, is_awaited, loops_around
 from deadline_lint.facts.nodes import Attr, Call, Const, Name, Node, is_none, is_op, operands
 from deadline_lint.facts.scopes import function_of
-from deadline_lint.fixes.caps import inherited_cap, is_portable
-from deadline_lint.fixes.draft import Draft
+from deadline_lint.fixes.caps import copied, inherited_cap
+from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
+from deadline_lint.fixes.interrupting import interrupt_at_deadline
 from deadline_lint.fixes.layout import (
     add_argument,
     binds_loosely,
@@ -28,18 +29,13 @@ from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import entry_for, libraries
 
 
-def _subject(fault: Fault) -> OutboundCall:
-    assert fault.hit is not None and isinstance(fault.hit.subject, OutboundCall)
-    return fault.hit.subject
-
-
 def _require_live(project: Project, call: OutboundCall) -> None:
     if not is_live(project, call.node):
         raise Declined("no deadline applies to it; give it a fixed one with --default-timeout")
 
 
 def at_call(draft: Draft, fault: Fault) -> None:
-    call = _subject(fault)
+    call = subject_of(fault, OutboundCall)
     _require_live(draft.project, call)
     if call.inner:
         _require_plain_wrapper(draft, call)
@@ -48,7 +44,7 @@ def at_call(draft: Draft, fault: Fault) -> None:
 
 def in_wrapper(draft: Draft, fault: Fault) -> None:
     """One edit where the project's wrapper makes the call serves all of its callers."""
-    call = _subject(fault)
+    call = subject_of(fault, OutboundCall)
     if call.inner is None:
         return
     _require_live(draft.project, call)
@@ -59,14 +55,24 @@ def in_wrapper(draft: Draft, fault: Fault) -> None:
 
 def in_wrapper_by_default(draft: Draft, fault: Fault) -> None:
     """A caller that leaves the timeout to the wrapper should not have to repeat its default."""
-    call = _subject(fault)
+    call = subject_of(fault, OutboundCall)
     if call.inner and call.source == "default" and not call.inner.forwards:
         in_wrapper(draft, fault)
 
 
+def by_interrupting(draft: Draft, fault: Fault) -> None:
+    """An await can be cancelled, which needs no argument and leaves the client's limit alone."""
+    call = subject_of(fault, OutboundCall)
+    if call.interruptible and is_awaited(call.node):
+        _require_live(draft.project, call)
+        interrupt_at_deadline(draft, call.node, call.spec)
+        spare_streams(draft, call, total=True)
+        protect(draft, call.node, may_write(draft.project, call.node))
+
+
 def with_default_timeout(draft: Draft, fault: Fault) -> None:
     """Where no deadline can apply, a fixed timeout is still better than none."""
-    call, seconds = _subject(fault), draft.settings.default_timeout
+    call, seconds = subject_of(fault, OutboundCall), draft.settings.default_timeout
     if seconds is None or call.argument is None or call.argument.keyword is None:
         return
     if call.inner and call.inner.limit.scaled:
@@ -135,9 +141,7 @@ def _implicit_cap(draft: Draft, call: OutboundCall, time_left: TimeLeft) -> str 
         return None
     if param is None or param.default is None or call.inner.limit.otherwise:
         raise Declined("the wrapper chooses its timeout, which cannot be named here")
-    if not is_portable(param.default, call.node):
-        raise Declined("the wrapper's default timeout cannot be named here")
-    return param.default.text
+    return copied(draft, param.default, call.node, "the wrapper's default timeout")
 
 
 def _bound_value(draft: Draft, call: OutboundCall, value: Node, time_left: TimeLeft) -> None:
@@ -145,9 +149,8 @@ def _bound_value(draft: Draft, call: OutboundCall, value: Node, time_left: TimeL
         _require_read_in_time(call, value)
     if number(draft.project, value) == 0 and call.spec.zero == "expires":
         raise Declined("a timeout of 0 means that it does not wait")
-    if call.inner and call.inner.limit.otherwise and call.limit.origin is not None:
-        if is_none(value) or call.limit == call.inner.limit.otherwise:
-            raise Declined("the wrapper chooses its timeout, which cannot be named here")
+    if call.inner and call.inner.limit.otherwise and not number(draft.project, value):
+        raise Declined("the wrapper may choose its own timeout, which cannot be named here")
     default = _default_text(draft, call)
     if is_none(value) or (default and isinstance(value, Const)):
         draft.replace(value, time_left.call(default))

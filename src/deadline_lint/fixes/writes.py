@@ -1,10 +1,13 @@
 """Writes, and whether stopping at some place would leave one made and the next one not."""
 
+import itertools
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from deadline_lint.catalog import snake_case
 from deadline_lint.facts.flow import exclusive, loops_around
 from deadline_lint.facts.nodes import Attr, Call, Handler, Node
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.knowledge import knowledge
 from deadline_lint.model.calls import OutboundCall, outbound
 from deadline_lint.model.descent import Chain
@@ -22,14 +25,11 @@ _MOST_DEPTH = 3
 
 def sends_write(project: Project, call: OutboundCall, chain: Chain = ()) -> bool:
     """Unlike for a retry, a PUT or a DELETE counts. So does a method that is not known."""
-    effect = call.spec.effect
-    if effect == "by-name":
-        verb = snake_case(call.node.name).partition("_")[0]
-        return verb in knowledge(project).write_verbs or verb not in project.catalog.role(
-            "read-verb"
-        )
+    effect, verb = call.spec.effect, snake_case(call.node.name).partition("_")[0]
+    if effect == "by-name" and verb not in project.catalog.role("read-verb"):
+        return True
     if effect != "by-method":
-        return effect == "write"
+        return effect == "write" or verb in knowledge(project).write_verbs
     methods = http_methods(project, call, chain)
     if methods and methods <= _READING_METHODS:
         return False
@@ -61,11 +61,11 @@ def _writes(project: Project, call: Call, chain: Chain) -> bool:
 
 
 @remembered([])
-def _leads(project: Project, function: object, depth: int) -> list[Call]:
+def _leads(project: Project, function: Scope, depth: int) -> list[Call]:
     """The function's calls that write or go out, or that lead to one within `depth` more calls."""
     return [
         call
-        for call in getattr(function, "calls", ())
+        for call in function.calls
         if _stores(project, call)
         or outbound(project, call)
         or (
@@ -82,9 +82,7 @@ def _stores(project: Project, call: Call) -> bool:
         if f"?.{receiver}.{func.attr}" in knowledge(project).stores:
             return True
     queued = handoff(project, call)
-    return calls_role(project, call, "insert") or bool(
-        queued and queued.spec.kind == "broker"
-    )
+    return calls_role(project, call, "insert") or bool(queued and queued.spec.kind == "broker")
 
 
 def _turns(project: Project, node: Node) -> Iterator[Call]:
@@ -103,24 +101,34 @@ def _is_in_handler(call: Call, node: Node) -> bool:
     )
 
 
+@remembered([])
+def _own_writes(project: Project, function: Scope) -> list[Call]:
+    """In the order in which they end."""
+    found = (call for call in function.calls if may_write(project, call))
+    return sorted(found, key=lambda call: call.end)
+
+
 @remembered(None)
 def write_before(project: Project, node: Node) -> Call | None:
     """A write of the same function that may have been made by the time `node` is reached."""
-    earlier = [
-        call for call in node.scope.calls if call.end <= node.start and not exclusive(call, node)
-    ]
+    ended = itertools.takewhile(
+        lambda call: call.end <= node.start, _own_writes(project, node.scope)
+    )
+    earlier = (call for call in ended if not exclusive(call, node))
     arguments = [each for each in node.walk() if isinstance(each, Call) and each is not node]
-    candidates = [*earlier, *(arguments if isinstance(node, Call) else ()), *_turns(project, node)]
+    candidates = itertools.chain(
+        earlier, arguments if isinstance(node, Call) else (), _turns(project, node)
+    )
     return next((call for call in candidates if may_write(project, call)), None)
 
 
 @remembered(None)
 def write_after(project: Project, node: Node) -> Call | None:
     """A write of the same function that an error at `node` would skip."""
-    later = [
-        call
-        for call in node.scope.calls
-        if call.end > node.end and not exclusive(node, call) and not _is_in_handler(call, node)
-    ]
-    candidates = [*later, *_turns(project, node)]
+    writes = _own_writes(project, node.scope)
+    following = writes[bisect_right(writes, node.end, key=lambda call: call.end) :]
+    later = (
+        call for call in following if not exclusive(node, call) and not _is_in_handler(call, node)
+    )
+    candidates = itertools.chain(later, _turns(project, node))
     return next((call for call in candidates if may_write(project, call)), None)
