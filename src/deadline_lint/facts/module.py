@@ -56,10 +56,10 @@ class Module:
 
     def unaliased(self, word: str) -> str:
         """What `word` is called where it comes from, if it is imported with `as`."""
-        return self._aliases.get(word, word)
+        return self.aliases.get(word, word)
 
     @cached_property
-    def _aliases(self) -> dict[str, str]:
+    def aliases(self) -> dict[str, str]:
         imports = (found[0] for found in _IMPORTED.finditer(self.code) if "as" in found[0])
         return {alias: name for each in imports for name, alias in _ALIAS.findall(each)}
 

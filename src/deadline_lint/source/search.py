@@ -1,14 +1,21 @@
 """Text searches over masked code. They choose what to parse, and never decide a finding."""
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
 
 _SPACED = bytes(c if c > 127 or chr(c).isalnum() or c == ord("_") else 32 for c in range(256))
 _OPENING = re.compile(r"\s*\(")
 _DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
+_CLOSED = re.compile(r"\([^()]*\)")
 WORD = re.compile(r"\w+")
+# Searching a long file once for each of its words would take quadratic time.
+_INDEXED_FROM = 30_000
+_SEARCHES_BEFORE_INDEXING = 200
 
 
 def vocabulary(text: str) -> set[str]:
@@ -17,12 +24,35 @@ def vocabulary(text: str) -> set[str]:
 
 def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> Iterator[int]:
     """Where `word` stands as a whole word."""
+    if len(code) > _INDEXED_FROM and (offsets := _word_index(code).offsets(word)) is not None:
+        last = (len(code) if end is None else end) - len(word)
+        yield from offsets[bisect_left(offsets, start) : bisect_left(offsets, last + 1)]
+        return
     found = code.find(word, start, end)
     while found >= 0:
         after = found + len(word)
         if not _in_word(code[after : after + 1]) and not (found and _in_word(code[found - 1])):
             yield found
         found = code.find(word, after, end)
+
+
+class _WordIndex:
+    """Built only once a text has been searched often enough to repay it."""
+
+    def __init__(self, code: str) -> None:
+        self._code = code
+        self._searches = 0
+        self._offsets: dict[str, list[int]] = defaultdict(list)
+
+    def offsets(self, word: str) -> list[int] | None:
+        self._searches += 1
+        if self._searches == _SEARCHES_BEFORE_INDEXING:
+            for found in WORD.finditer(self._code):
+                self._offsets[found[0]].append(found.start())
+        return self._offsets.get(word, []) if self._offsets and WORD.fullmatch(word) else None
+
+
+_word_index = lru_cache(maxsize=16)(_WordIndex)
 
 
 def _in_word(character: str) -> bool:
@@ -36,6 +66,17 @@ def line_start(code: str, offset: int) -> int:
 def before(code: str, offset: int) -> str:
     """The part of the line that precedes `offset`, or its last few hundred characters."""
     return code[max(0, offset - 300) : offset].rpartition("\n")[2]
+
+
+def lines_before(code: str, offset: int) -> str:
+    """The few hundred characters before `offset`, with closed parentheses emptied.
+
+    What was inside them, and over how many lines, then makes no difference.
+    """
+    text, emptied = code[max(0, offset - 600) : offset], 1
+    while emptied:
+        text, emptied = _CLOSED.subn("\0", text)
+    return text.replace("\0", "()")
 
 
 def call_end(code: str, offset: int) -> int:
