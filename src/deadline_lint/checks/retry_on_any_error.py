@@ -54,7 +54,7 @@ def _raises_for_any_status(project: Project, retry: Retry) -> Call | None:
         (node for node in attempt if isinstance(node, Call) and node.name == "raise_for_status"),
         None,
     )
-    if check is None or (retry.kind != "loop" and any(handlers_around(check))):
+    if check is None or (retry.policy and any(handlers_around(check))):
         return None
     errors = project.catalog.role("permanent-error").names
     retried = [name for name in retry.failures.errors if not name.startswith("builtins.")]

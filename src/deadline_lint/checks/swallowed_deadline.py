@@ -38,7 +38,7 @@ from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.retry_loops import LOGGING
 from deadline_lint.model.scopes import time_scope
-from deadline_lint.model.suspects import function_code, spelled
+from deadline_lint.model.suspects import in_functions_that, spelled
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     calls_role,
@@ -77,10 +77,12 @@ _MARKS_FAILURE = re.compile(
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
     sources = project.catalog.scopes.words | project.catalog.words("budget-reader")
-    for start, _ in spelled(project, module, project.catalog.words("deadline-error")):
-        code = function_code(module, start)
-        if "Deadline" in code or any(f"{word}(" in code for word in sources):
-            yield start
+    errors = spelled(project, module, project.catalog.words("deadline-error"))
+    return in_functions_that(
+        lambda code: "Deadline" in code or any(f"{word}(" in code for word in sources),
+        module,
+        (start for start, _ in errors),
+    )
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -10,7 +10,7 @@ from deadline_lint.model import queues
 from deadline_lint.model.branches import branches_of, gather_suspects, outbound_below
 from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.sizes import is_small
-from deadline_lint.model.suspects import function_code
+from deadline_lint.model.suspects import in_functions_that
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import calls_role
@@ -18,11 +18,8 @@ from deadline_lint.project.resolver import calls_role
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
     yield from gather_suspects(project, module)
-    yield from (
-        offset
-        for offset in queues.suspects(project, module)
-        if "for " in function_code(module, offset)
-    )
+    handoffs = queues.suspects(project, module)
+    yield from in_functions_that(lambda code: "for " in code, module, handoffs)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -29,6 +29,9 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope, scope_of
 
+# Of one name's bindings under different conditions, only this many of the latest are followed.
+_MOST_REACHING = 24
+
 
 def reaching(use: Name) -> list[Binding]:
     """The bindings whose value `use` can read."""
@@ -90,6 +93,8 @@ def _reaching_here(found: list[Binding], use: Node) -> list[Binding]:
         if _comprehension_of(binding) or exclusive(binding.node, use):
             continue
         visible.append(binding)
+        if len(visible) == _MOST_REACHING:
+            break
         branch = _branch_of(binding.node)
         if (
             _replaces(binding)

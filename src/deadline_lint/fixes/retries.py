@@ -14,6 +14,8 @@ from deadline_lint.model.retry import Retry
 def stop_at_deadline(draft: Draft, fault: Fault) -> None:
     retry = subject_of(fault, Retry)
     require_runtime(draft)
+    if retry.kind == "recursion":
+        raise Declined("it retries by calling itself: call `deadlines.check()` before it does")
     if retry.kind not in ("loop", "function", "transport"):
         raise Declined("a broker's job has no deadline: limit its attempts")
     if not retry.bounded:

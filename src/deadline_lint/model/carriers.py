@@ -292,7 +292,8 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[st
         after = call_end(code, end)
         is_reply = after > end and word in seeds.functions
         if not is_reply and (renamed := _NAMED_AFTER.match(code, after)):
-            yield renamed[1], kind, False
+            # A function's new name is no verb, so every call of it has to count.
+            yield renamed[1], "sdk" if word in seeds.functions else kind, False
         for verb_end in calls_on(code, offset, word, kind, seeds.verbs):
             if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
                 kept = _receivers(code, offset, seeds)
@@ -320,7 +321,7 @@ def _receivers(code: str, offset: int, seeds: _Seeds) -> Iterator[tuple[str, boo
     if base := _BASE.match(prefix):
         yield from [(base[1], True)] if "(" in prefix and "[" not in prefix else []
         return
-    if ")" in prefix or _CONTINUED.fullmatch(prefix):
+    if ")" in prefix or _CONTINUED.fullmatch(seeds.transparent.sub("", prefix)):
         above, _, prefix = lines_before(code, offset).rpartition("\n")
         while _CONTINUED.fullmatch(seeds.transparent.sub("", prefix)):
             opening = above.replace("()", "  ").rfind("(")

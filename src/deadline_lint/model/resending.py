@@ -90,7 +90,7 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
         return False
     if errors and all(is_own_error(project, name) for name in errors):
         return any(_is_raised_after(project, step, errors) for step in steps)
-    if retry.kind == "loop" and not isinstance(retry.node, Loop):
+    if retry.kind == "recursion":
         return True
     if _fails_later(steps[0], retry):
         return True

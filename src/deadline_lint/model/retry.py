@@ -25,7 +25,7 @@ class Failures(Struct):
 class Retry(Struct, eq=False):
     # The decorator, loop, policy or `retry()` call.
     node: Node
-    kind: Literal["loop", "function", "transport", "task", "request"]
+    kind: Literal["loop", "recursion", "function", "transport", "task", "request"]
     failures: Failures
     # The library's policy; `None` for a hand-written loop.
     policy: RetryPolicy | None = None

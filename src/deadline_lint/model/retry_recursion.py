@@ -39,7 +39,7 @@ def retry_by_recursion(project: Project, call: Call) -> Retry | None:
         return None
     failures = Failures(list(error_types(project, clause.type)) if clause else [], statuses)
     failures.filters = [test for test in tests if clause and last_word(clause.name) in words(test)]
-    retry = Retry(call, "loop", failures, nodes=attempt)
+    retry = Retry(call, "recursion", failures, nodes=attempt)
     retry.pauses = [
         each for each in function.calls if each.end < call.start and is_pause(project, each)
     ]

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 from deadline_lint.catalog import Table
@@ -13,6 +15,7 @@ from deadline_lint.pack_schema import Role
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import has_role
+from deadline_lint.source.outline import Block
 from deadline_lint.source.search import occurrences
 
 Suspects = Callable[[Project, Module], Iterable[int]]
@@ -60,10 +63,25 @@ def called(project: Project, module: Module, words: Iterable[str]) -> Iterator[i
 
 def function_code(module: Module, offset: int) -> str:
     """The masked text of the outermost function, or other statement, around `offset`."""
+    block = _function_block(module, offset)
+    return module.code[block.start : block.end] if block else ""
+
+
+def in_functions_that(
+    test: Callable[[str], object], module: Module, offsets: Iterable[int]
+) -> Iterator[int]:
+    """The offsets whose `function_code` passes the test, which is made once a function."""
+    for _, group in groupby(sorted(offsets), partial(_function_block, module)):
+        first, *others = group
+        if test(function_code(module, first)):
+            yield from (first, *others)
+
+
+def _function_block(module: Module, offset: int) -> Block | None:
     scope = module.scope
     while (block := scope.block_at(offset)) and block.kind == "class" and scope.inner(block).blocks:
         scope = scope.inner(block)
-    return module.code[block.start : block.end] if block else ""
+    return block
 
 
 def decorators_that_may_be(project: Project, function: Scope, table: Table[T]) -> list[Expr]:

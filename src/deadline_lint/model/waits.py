@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from deadline_lint.facts.arguments import own_parameter, written
-from deadline_lint.facts.flow import dominates, guards, origins
+from deadline_lint.facts.flow import dominates, following, guards, origins
 from deadline_lint.facts.nodes import Call, Expr, Item, Loop, Name, Node, With, words
 from deadline_lint.model.calls import library_targets
 from deadline_lint.model.carriers import suspect_calls
@@ -15,7 +15,7 @@ from deadline_lint.model.queues import handoff, own_limit
 from deadline_lint.pack_schema import Wait
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for, has_role, libraries
+from deadline_lint.project.resolver import calls_role, entry_for, has_role, libraries
 
 
 class Waiting(Struct, frozen=True):
@@ -95,7 +95,7 @@ def is_finished(project: Project, wait: Waiting) -> bool:
             and earlier.spec.queued
             and earlier.spec.subject
             and words(earlier.subject) & variables
-            and earlier.limit.kind == "unlimited"
+            and (earlier.limit.kind == "unlimited" or _raises_if_cut_short(project, earlier))
         ):
             return True
     makers = [each.origins[0] for each in libraries(project, subject) if each.origins]
@@ -113,6 +113,12 @@ def is_finished(project: Project, wait: Waiting) -> bool:
 
 def libraries_text(project: Project, node: Node) -> str:
     return " ".join(each.name for each in libraries(project, node))
+
+
+def _raises_if_cut_short(project: Project, wait: Waiting) -> bool:
+    """It gets all the time left, and the next statement checks the budget."""
+    is_whole = wait.limit.kind == "derived" and wait.limit.seconds is None
+    return is_whole and calls_role(project, next(following(wait.node), None), "budget-check")
 
 
 def joining_block(project: Project, maker: Call) -> With | None:
