@@ -9,7 +9,7 @@ from deadline_lint.facts.nodes import Attr, Call, Const, Import, Node, Op, dotte
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import number_text
-from deadline_lint.fixes.naming import means_the_same
+from deadline_lint.fixes.naming import imported_path, means_the_same
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.model.clients import set_up
 from deadline_lint.model.limits import Limit
@@ -59,7 +59,7 @@ def _installed_on_session(draft: Draft, call: OutboundCall, limit: Limit) -> lis
     for node in set_up(call.target):
         if isinstance(node, Attr) and node.attr in call.spec.funnel:
             holders += [each.value for each in node.scope.bindings(f".{node.attr}")]
-        elif calls_role(draft.project, node, "mount") and node.args:
+        elif isinstance(node, Call) and node.args and calls_role(draft.project, node, "mount"):
             adapter = node.args[-1].value
             holders += [adapter, *(each.value for each in lookup(dotted(adapter), adapter))]
     makers = [each for each in (*holders, *call.target.origins) if isinstance(each, Call)]
@@ -89,8 +89,8 @@ def copied(draft: Draft, value: Node, place: Node, what: str) -> str:
     bindings = lookup(root, value) if root else []
     if len(bindings) == 1 and bindings[0].node.scope.kind == "module":
         source = bindings[0].node
-        if isinstance(source, Import) and source.name and not source.module.startswith("."):
-            return draft.name(place, f"{source.module}.{source.name}") + dot + rest
+        if isinstance(source, Import) and source.name:
+            return draft.name(place, imported_path(draft.project, source)) + dot + rest
         # Importing from a module that this file already imports cannot start a cycle.
         home = module_name(draft.project, value.scope.module)
         is_public = not isinstance(source, Import) and not root.startswith("_")

@@ -40,7 +40,7 @@ class Draft:
         """How to write the dotted name `target` here. It is imported if it has to be."""
         if target.startswith("builtins."):
             return target.removeprefix("builtins.")
-        if spelled := existing_name(place, target):
+        if spelled := existing_name(self.project, place, target):
             return spelled
         spelled, needed = new_name(self.project, place, target)
         self._imports.append(needed)

@@ -74,13 +74,18 @@ def _spelling(draft: Draft, place: Node, written: Node, name: str, error: str) -
     is_base = name in draft.project.catalog.lineage(error)
     source = imported_name(draft.project, written)
     same_library = source.partition(".")[0] == error.partition(".")[0]
-    if is_base and name != error and same_library and (spelled := existing_name(place, error)):
+    if (
+        is_base
+        and name != error
+        and same_library
+        and (spelled := existing_name(draft.project, place, error))
+    ):
         return spelled
     is_original = last_word(written) == short(source or name)
     if (
         is_original
         and means_the_same(written, place)
-        and (not source or existing_name(place, source))
+        and (not source or existing_name(draft.project, place, source))
     ):
         return written.text
     return draft.name(place, source or name)
@@ -105,7 +110,7 @@ def _at(project: Project, place: Node) -> list[tuple[Node, str]]:
             if isinstance(each, Call) and each.name == "isinstance" and each.positional[1:]
         ]
     for item in contexts_around(place):
-        if calls_role(project, opened := item.value, "suppress"):
+        if isinstance(opened := item.value, Call) and calls_role(project, opened, "suppress"):
             found += [arg.value for arg in opened.args]
     if place.scope.kind == "function" and place.scope.node.decorators:
         parts = (each for retry in decorating(project, place.scope) for each in retry.node.walk())

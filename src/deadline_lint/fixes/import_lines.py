@@ -11,6 +11,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.fixes.edits import Edit, Needed, Rank
 from deadline_lint.fixes.layout import above_comments, line_end, line_start
 from deadline_lint.project.imports import import_module
+from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.values import Package
 from deadline_lint.source.outline import logical_line_end, outline
@@ -44,6 +45,7 @@ def _section(project: Project, module: Module, name: str) -> int:
     return _OWN if is_own else _THIRD_PARTY
 
 
+@remembered()
 def _head(project: Project, module: Module) -> tuple[list[_Line], int, int]:
     """The leading imports, where a docstring ends, and where the other code starts."""
     code, found, prologue_end = module.masked.code, [], 0
@@ -61,6 +63,7 @@ def _head(project: Project, module: Module) -> tuple[list[_Line], int, int]:
     return found, prologue_end, len(code)
 
 
+@remembered()
 def after_imports(project: Project, module: Module) -> int:
     """The line end after the last top-level import that comes before any definition."""
     code, end = module.masked.code, 0
@@ -149,7 +152,7 @@ def _first_import(module: Module, text: str, prologue_end: int, code_start: int)
 def removals(module: Module, names: Iterable[str]) -> Iterator[Edit]:
     """A package's `__init__.py` may import a name for others."""
     for name in sorted({*names}) if not module.path.endswith("__init__.py") else ():
-        offsets = list(occurrences(module.code, name))
+        offsets = [at for at in occurrences(module.code, name) if module.code[at - 1] != "."]
         if len(offsets) == 1 and (span := _import_span(module, name, offsets[0])):
             yield Edit(module.path, *span, Rank.OPENING, "")
 

@@ -17,6 +17,7 @@ from deadline_lint.fixes.layout import (
     binds_loosely,
     indent_at,
     insert_after,
+    line_end,
     line_start,
     prepend_item,
     quoted,
@@ -149,11 +150,13 @@ def propagate(draft: Draft, door: Door) -> None:
     if (door.recipe and door.recipe.settings) or not end or end > top.start:
         if isinstance(top, Def):
             raise Declined("the file has no imports before its app; call `propagate` at start-up")
-        insert_after(draft, statement_of(top), "", f"{draft.runtime(top, 'propagate')}({listed})")
-    else:
-        place = Const(end, end, None, scope=module.scope)
-        call = f"{draft.runtime(place, 'propagate')}({listed})"
-        draft.insert(place, end, f"\n\n{call}", Rank.STATEMENT)
+        end = line_end(module, _outermost(top).end)
+    place = Const(end, end, None, scope=module.scope)
+    draft.insert(place, end, f"\n\n{draft.runtime(place, 'propagate')}({listed})", Rank.BLOCK)
+
+
+def _outermost(node: Node) -> Node:
+    return [node, *node.ancestors()][-1]
 
 
 def _named(project: Project, module: Module) -> set[str]:

@@ -6,41 +6,42 @@ from deadline_lint.facts.flow import lookup
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Attr, If, Import, Name, Node, dotted, words
 from deadline_lint.fixes.edits import Declined, Needed
-from deadline_lint.project.imports import import_module
+from deadline_lint.project.imports import import_module, module_name
+from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import definitions
 from deadline_lint.project.values import Package
 from deadline_lint.source.search import before, occurrences
 
 RUNTIME = "deadlines"
-_RENAMED = re.compile(r"\s+as\s+(\w+)")
 _IMPORTED_PATH = re.compile(r"\s*(?:from\s+|import\s+)$")
 
 
-def existing_name(place: Node, target: str) -> str | None:
+def existing_name(project: Project, place: Node, target: str) -> str | None:
     """`target` as the imports that hold at `place` already spell it."""
-    code, parts = place.scope.module.code, target.split(".")
-    renamed = [
-        alias[1]
-        for word in parts
-        for offset in occurrences(code, word)
-        if (alias := _RENAMED.match(code, offset + len(word)))
-    ]
+    parts = target.split(".")
+    renamed = [alias for alias, word in place.scope.module.aliases.items() if word in parts]
     for word in dict.fromkeys([*reversed(parts), *renamed]):
-        found = [binding.node for binding in lookup(word, place)] if word in code else []
+        found = [binding.node for binding in lookup(word, place)]
         for node in found if all(isinstance(each, Import) for each in found) else ():
             assert isinstance(node, Import)
-            path = _path_of(node)
+            path = imported_path(project, node)
             leads_there = f"{target}.".startswith(f"{path}.") and _loads(node, target)
             if leads_there and _has_run(node, place):
                 return word + target.removeprefix(path)
     return None
 
 
-def _path_of(node: Import) -> str:
-    if node.name:
-        return f"{node.module}.{node.name}"
-    return node.module if node.alias else node.bound
+def imported_path(project: Project, node: Import) -> str:
+    """The absolute dotted name of what the import binds."""
+    if not node.name:
+        return node.module if node.alias else node.bound
+    holder, importer = node.module, node.scope.module
+    if levels := len(holder) - len(holder.lstrip(".")):
+        parts = module_name(project, importer).split(".")
+        package = parts[: len(parts) - levels + importer.path.endswith("__init__.py")]
+        holder = ".".join(filter(None, [*package, holder.lstrip(".")]))
+    return f"{holder}.{node.name}".lstrip(".")
 
 
 def _loads(node: Import, target: str) -> bool:
@@ -64,10 +65,17 @@ def new_name(project: Project, place: Node, target: str) -> tuple[str, Needed]:
     if target.startswith(f"{RUNTIME}."):
         _require_runtime_importable(project, module)
         holder, last = RUNTIME, target.removeprefix(f"{RUNTIME}.")
+    if not holder:
+        raise Declined(f"`{target}` cannot be imported here")
     if isinstance(import_module(project, module, holder), Package):
-        alias = _free_alias(module, last)
+        prefix = holder.rpartition(".")[2].strip("_")
+        wish = f"{prefix.upper() if last.isupper() else prefix}_{last}"
+        is_used = any(module.code[at - 1] != "." for at in occurrences(module.code, last))
+        alias = _free_name(project, module, wish) if is_used else ""
         return alias or last, Needed(module.path, holder, last, alias)
-    alias = _free_alias(module, holder.partition(".")[0])
+    top = holder.partition(".")[0]
+    wish = f"request_{top}" if top == RUNTIME else f"_{holder.replace('.', '_')}"
+    alias = _free_name(project, module, wish) if _is_taken(project, module, top) else ""
     return f"{alias or holder}.{last}", Needed(module.path, holder, "", alias)
 
 
@@ -78,17 +86,14 @@ def _require_runtime_importable(project: Project, module: Module) -> None:
         raise Declined(f"the project's own `{RUNTIME}` module would hide the runtime")
 
 
-def _free_alias(module: Module, word: str) -> str:
-    """Nothing if `word` itself is free."""
-    if not _is_taken(module, word):
-        return ""
-    alias = f"request_{word}" if word == RUNTIME else f"_{word}"
-    while _is_taken(module, alias):
-        alias += "_"
-    return alias
+def _free_name(project: Project, module: Module, wish: str) -> str:
+    while _is_taken(project, module, wish):
+        wish += "_"
+    return wish
 
 
-def _is_taken(module: Module, word: str) -> bool:
+@remembered()
+def _is_taken(project: Project, module: Module, word: str) -> bool:
     """Whether the file uses `word` for anything but the module of that name."""
     code = module.code
     for offset in occurrences(code, word):
@@ -97,7 +102,8 @@ def _is_taken(module: Module, word: str) -> bool:
         node = module.node_at(offset, word)
         bound = [each.node for each in lookup(word, node)] if isinstance(node, Name) else []
         is_module = bound and all(
-            isinstance(each, Import) and _path_of(each) == word for each in bound
+            isinstance(each, Import) and each.bound == word and not (each.name or each.alias)
+            for each in bound
         )
         if not is_module:
             return True
@@ -115,7 +121,7 @@ def imported_name(project: Project, node: Node) -> str:
     """The dotted name that `node` has by its import, before any rule pack's aliases."""
     found = [binding.node for binding in definitions(project, node)]
     if found and isinstance(found[0], Import):
-        return _path_of(found[0])
+        return imported_path(project, found[0])
     if isinstance(node, Attr) and (base := imported_name(project, node.value)):
         return f"{base}.{node.attr}"
     return ""

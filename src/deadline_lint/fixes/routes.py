@@ -193,10 +193,15 @@ def duty_at(project: Project, node: Node) -> Duty:
     return "cleanup" if compensates or in_cleanup(node) else "work"
 
 
+@remembered()
+def _yields(project: Project, scope: Scope) -> list[Node]:
+    return [each for each in scope.nodes if is_op(each, "yield")] if "yield" in scope.code else []
+
+
 def _is_tear_down(project: Project, node: Node) -> bool:
     """After the one `yield` of a dependency or fixture, or in a hook that ends the request."""
     scope = node.scope
-    yields = [each for each in scope.nodes if is_op(each, "yield")] if "yield" in scope.code else []
+    yields = _yields(project, scope)
     if len(yields) == 1 and not loops_around(yields[0]) and yields[0].end <= node.start:
         return True
     table = knowledge(project).runs_later

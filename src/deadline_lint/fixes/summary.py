@@ -103,7 +103,8 @@ def _next_steps(
     elif INGRESS in codes and not settings.propagate_to:
         yield "Pass the time left to your own services: deadline-fix --propagate-to HOST"
     if unsafe := sum(each.needs_unsafe for _, each in left):
-        yield f"Review {counted(unsafe, 'unsafe fix', 'unsafe fixes')}: deadline-fix --unsafe --diff"
+        fixes = counted(unsafe, "unsafe fix", "unsafe fixes")
+        yield f"Review {fixes}: deadline-fix --unsafe --diff"
     if remaining := sum(each.proposal.code in RULES for _, each in left):
         yield f"See {counted(remaining, 'remaining finding')}: deadline-lint check"
 
