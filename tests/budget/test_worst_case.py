@@ -131,6 +131,7 @@ EXACT = {
     "kept callback": ("listen(two); threading.Thread(target=two).start()", 0, 0),
     "retry helper": ("persist(lambda: two())", 6, 3),
     "streamed body": ("def rows():\n    yield two()\nreturn StreamingResponse(rows())", 0, 0),
+    "lock, only tried": ("threading.Lock().acquire(blocking=False)", 0, 0),
     "thread": ("await asyncio.to_thread(two)", 2, 1),
     "shared pool": ("pool.submit(one).result()", inf, 0),
     "shared pool, limited": ("pool.submit(one).result(timeout=7)", 7, 0),
