@@ -44,5 +44,8 @@ def fixture_projects():
 
 def copy_of(project, folder):
     root = shutil.copytree(project, folder / project.name, ignore=shutil.ignore_patterns(".*"))
-    (root / "pyproject.toml").touch()
+    if not (root / "pyproject.toml").exists():
+        (root / "pyproject.toml").touch()
+        for file in sorted(root.glob("*.py")):  # or `celery.py` would stand in for the library
+            file.rename(root / f"about_{file.name}")
     return root
