@@ -11,7 +11,7 @@ Role = Literal[
     # Clocks and budgets
     "sleep", "wall-clock", "monotonic-clock", "duration", "time-left", "raw-time-left",
     "budget-check", "budget-reader", "detach", "optional", "commit-hook", "setting",
-    "process-timeout", "ignored-timeout",
+    "process-timeout", "ignored-timeout", "capping", "cappable", "uncappable",
     # Errors
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     # Concurrency

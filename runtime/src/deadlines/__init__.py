@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ._admission import Limit
 from ._attempts import attempt, may_retry
 from ._budget import check, fits, remaining, remaining_ms, remaining_of, remaining_whole_seconds
+from ._capped import capped
 from ._deadline import Deadline, current
 from ._detached import detached
 from ._egress import propagate, stop_propagating
@@ -24,6 +25,7 @@ __all__ = [
     "async_sleep",
     "attempt",
     "bind",
+    "capped",
     "check",
     "current",
     "detached",

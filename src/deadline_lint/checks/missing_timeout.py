@@ -7,7 +7,6 @@ from deadline_lint.facts.nodes import (
     Node,
 )
 from deadline_lint.model import calls
-from deadline_lint.model.scopes import is_interrupted
 from deadline_lint.model.wording import limit_source
 from deadline_lint.project.project import Project
 
@@ -24,7 +23,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 f"{call.label} {reason}, so it can wait forever",
                 evidence,
                 cause,
-                unless=is_interrupted if call.interruptible else None,
+                unless=calls.cover_of(project, call),
                 subject=call,
             )
 

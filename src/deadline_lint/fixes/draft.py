@@ -5,9 +5,11 @@ from typing import TypeVar
 from deadline_lint.analysis import Fault
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Node
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.edits import Declined, Edit, Fix, Needed, Rank, Settings
 from deadline_lint.fixes.knowledge import Knowledge, knowledge
 from deadline_lint.fixes.naming import RUNTIME, existing_name, new_name
+from deadline_lint.fixes.routes import Routes, routes_to
 from deadline_lint.project.project import Project
 
 T = TypeVar("T")
@@ -48,6 +50,9 @@ class Draft:
 
     def runtime(self, place: Node, member: str) -> str:
         return self.name(place, f"{RUNTIME}.{member}")
+
+    def routes(self, function: Scope) -> Routes:
+        return routes_to(self.project, function, self.settings.most_callers)
 
     def insert(self, place: Node, offset: int, text: str, rank: Rank) -> None:
         self.edits.append(Edit(place.scope.module.path, offset, offset, rank, text))

@@ -13,6 +13,8 @@ class Settings(Struct, frozen=True):
     budget: float | None = None
     propagate_to: tuple[str, ...] = ()
     default_timeout: float | None = None
+    # How many functions above an edit are searched for cleanup before it is called unsafe.
+    most_callers: int = 400
 
 
 class Rank(IntEnum):

@@ -6,7 +6,6 @@ from deadline_lint.facts.flow import contexts_around, handlers_around
 from deadline_lint.facts.nodes import Arg, Call, Node, last_word, operands
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.naming import existing_name, imported_name, means_the_same
-from deadline_lint.fixes.routes import routes_to
 from deadline_lint.fixes.safety import where
 from deadline_lint.model.errors import error_types, short
 from deadline_lint.model.retries import decorating
@@ -22,10 +21,10 @@ _MOST_REGISTRY_FILES = 60
 def raises_argument(draft: Draft, node: Node, error: str | None) -> list[str]:
     """`raises=...` if some handler needs it, for a runtime call at `node`."""
     project = draft.project
-    wanted = _fallbacks(project, node, error)
+    wanted = _fallbacks(draft, node, error)
     if not wanted or not error:
         return []
-    _check_order(draft, _listed_around(project, node), wanted[0], error)
+    _check_order(draft, _listed_around(draft, node), wanted[0], error)
     # A real timeout is usually a read's, and an error that is also that class suits most clauses.
     written, name = max(
         wanted,
@@ -37,14 +36,15 @@ def raises_argument(draft: Draft, node: Node, error: str | None) -> list[str]:
     return [f"raises={_spelling(draft, node, written, name, error)}"]
 
 
-def has_fallback(project: Project, node: Node, error: str | None) -> bool:
-    return bool(_fallbacks(project, node, error))
+def has_fallback(draft: Draft, node: Node, error: str | None) -> bool:
+    return bool(_fallbacks(draft, node, error))
 
 
-def _fallbacks(project: Project, node: Node, error: str | None) -> list[tuple[Node, str]]:
+def _fallbacks(draft: Draft, node: Node, error: str | None) -> list[tuple[Node, str]]:
+    project = draft.project
     if not error or error == REFUSAL:
         return []
-    listed = _listed_around(project, node)
+    listed = _listed_around(draft, node)
     found = [(each, name) for each, name in listed if is_timeout(project, name, error)]
     return found or _registered(project, error)
 
@@ -91,11 +91,13 @@ def _spelling(draft: Draft, place: Node, written: Node, name: str, error: str) -
     return draft.name(place, source or name)
 
 
-def _listed_around(project: Project, node: Node) -> list[tuple[Node, str]]:
+def _listed_around(draft: Draft, node: Node) -> list[tuple[Node, str]]:
     """Each class that code on the way to `node` catches or tests for, nearest first."""
-    links = routes_to(project, node.scope).open_links
+    links = draft.routes(node.scope).open_links
     return [
-        pair for place in (node, *(link.node for link in links)) for pair in _at(project, place)
+        pair
+        for place in (node, *(link.node for link in links))
+        for pair in _at(draft.project, place)
     ]
 
 

@@ -1,10 +1,10 @@
 """Detaches a call site, so that what it runs is free of the request's deadline."""
 
 from deadline_lint.facts.flow import is_awaited
-from deadline_lint.facts.nodes import Assign, Call, Def, Jump, Name, Node, Op, is_op
+from deadline_lint.facts.nodes import Call, Def, Name, Node
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
-from deadline_lint.fixes.layout import enclose, has_own_lines, statement_of
+from deadline_lint.fixes.layout import enclose, simple_statement_of
 from deadline_lint.fixes.routes import makes_coroutine
 from deadline_lint.project.resolver import evaluate
 from deadline_lint.project.values import Function
@@ -12,10 +12,8 @@ from deadline_lint.project.values import Function
 
 def detach_statement(draft: Draft, node: Node) -> bool:
     """Puts the statement under `with detached():`, if it is a simple one."""
-    statement = statement_of(node)
-    is_simple = isinstance(statement, Call | Assign | Jump | Op) and has_own_lines(statement)
-    # A block that is open at a `yield` would detach the consumer too.
-    if not is_simple or any(is_op(each, "yield") for each in statement.walk()):
+    statement = simple_statement_of(node)
+    if statement is None:
         return False
     enclose(draft, statement, f"with {draft.runtime(node, 'detached')}():")
     draft.guards.append((node.scope.module.path, statement.start))

@@ -3,7 +3,7 @@
 import re
 
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Comp, Def, Node, Op, Stmt, Suite, is_op
+from deadline_lint.facts.nodes import Assign, Call, Comp, Def, Jump, Node, Op, Stmt, Suite, is_op
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Edit, Rank
 
@@ -125,6 +125,14 @@ def has_own_lines(statement: Node) -> bool:
         and not re.match(r"elif\b|case\s", statement.text)
         and (bool(statement.scope.name) or statement.scope.parent is None)
     )
+
+
+def simple_statement_of(node: Node) -> Node | None:
+    """The statement, if it can go in a block. One that is open at a `yield` covers the consumer."""
+    statement = statement_of(node)
+    is_simple = isinstance(statement, Call | Assign | Jump | Op) and has_own_lines(statement)
+    yields = any(is_op(each, "yield") for each in statement.walk())
+    return statement if is_simple and not yields else None
 
 
 def _require_own_lines(statement: Node) -> None:

@@ -38,6 +38,7 @@ _TIMEOUTS = (
     timeouts.at_call,
     timeouts.in_wrapper,
     timeouts.by_interrupting,
+    timeouts.by_capping,
 )
 STRATEGIES: dict[str, tuple[Strategy, ...]] = {
     "DL002": (directives.remove_idle,),
@@ -57,6 +58,9 @@ STRATEGIES: dict[str, tuple[Strategy, ...]] = {
     "DL406": (checkpoints.check_each_turn,),
 }
 
+# A check follows fewer callers than the fixer, so it may call a fix unsafe that proves safe.
+_QUICK = Settings(most_callers=20)
+
 
 def attempt(draft: Draft, build: Callable[[Draft], None]) -> Fix | str:
     """The fix, or why there is none."""
@@ -75,17 +79,13 @@ def propose(project: Project, module: Module, fault: Fault, settings: Settings) 
     finding = fault.finding
     proposal = Proposal(module.path, finding.line, finding.code, finding.function, [])
     for strategy in STRATEGIES.get(finding.code, ()):
-        if proposal.fixes and strategy is timeouts.by_interrupting:
-            continue  # it is for calls that have no better way
         result = attempt(Draft(project, module, settings), partial(strategy, fault=fault))
         if isinstance(result, str):
             proposal.reason = result or proposal.reason
         elif result not in proposal.fixes:
             proposal.fixes.append(result)
             # One that edits another file needs a second choice, for a run that excludes that file.
-            if result.paths == {module.path} and (
-                not result.risk or settings.default_timeout is None
-            ):
+            if not result.risk and result.paths == {module.path}:
                 break
     proposal.fixes.sort(key=lambda fix: bool(fix.risk))
     return proposal
@@ -94,7 +94,7 @@ def propose(project: Project, module: Module, fault: Fault, settings: Settings) 
 def describe_fixes(project: Project, module: Module, faults: list[Fault]) -> None:
     """Fills in each finding's `fix`, and its `replacements` if they are all in its own file."""
     for fault in (each for each in faults if each.finding.code in STRATEGIES):
-        fixes = propose(project, module, fault, Settings()).fixes
+        fixes = propose(project, module, fault, _QUICK).fixes
         if not fixes:
             continue
         fix, position = fixes[0], module.lines.position

@@ -5,7 +5,6 @@ from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.retry_loops import bound_loop
 from deadline_lint.fixes.retry_policies import bound_policy
-from deadline_lint.fixes.routes import routes_to
 from deadline_lint.fixes.time_left import require_runtime
 from deadline_lint.model.reach import scope_at
 from deadline_lint.model.retry import Retry
@@ -19,7 +18,7 @@ def stop_at_deadline(draft: Draft, fault: Fault) -> None:
     if retry.kind not in ("loop", "function", "transport"):
         raise Declined("a broker's job has no deadline: limit its attempts")
     if not retry.bounded:
-        if retry.kind != "transport" and not routes_to(draft.project, scope_at(retry.place)).into:
+        if retry.kind != "transport" and not draft.routes(scope_at(retry.place)).into:
             raise Declined("no deadline applies to it: limit its attempts")
         draft.unsafe("it never gave up before, so its callers may not expect an error")
     if retry.policy:

@@ -29,8 +29,6 @@ from deadline_lint.project.resolver import calls_role, entry_for, has_role
 # `work` is the request's own. The others have to finish whatever time is left.
 Duty = Literal["work", "cleanup", "background"]
 
-_MOST_FUNCTIONS = 150
-
 
 class Link(Struct, frozen=True):
     """One call to a function, or one place where it is handed to other code."""
@@ -65,10 +63,10 @@ class Routes(Struct):
 
 
 @remembered()
-def routes_to(project: Project, start: Scope) -> Routes:
+def routes_to(project: Project, start: Scope, most: int) -> Routes:
     into: dict[Scope, list[Link]] = {}
     entries, pending = set(), deque([start])
-    while pending and len(into) < _MOST_FUNCTIONS:
+    while pending and len(into) < most:
         if (function := pending.popleft()) not in into:
             is_entry, into[function] = _links_into(project, function)
             entries |= {function} if is_entry else set()

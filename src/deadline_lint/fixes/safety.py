@@ -8,7 +8,7 @@ from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.guards import detach
-from deadline_lint.fixes.routes import Link, Routes, duty_at, is_shielded, reachable, routes_to
+from deadline_lint.fixes.routes import Link, Routes, duty_at, is_shielded, reachable
 from deadline_lint.fixes.writes import may_write, write_after, write_before
 from deadline_lint.model.errors import covers, error_types
 from deadline_lint.model.reach import Place, scope_at
@@ -19,6 +19,8 @@ from deadline_lint.project.project import Project
 _MOST_GUARDS = 6
 # How many calls up an earlier write still counts as part of the same operation.
 _OPERATION_DEPTH = 4
+# Nearer than this, two calls from one function are followed separately.
+_EVERY_PATH_DEPTH = 2
 _DUTIES = {"cleanup": "cleanup", "background": "background work"}
 
 
@@ -34,7 +36,7 @@ def protect(draft: Draft, place: Place, writes: bool) -> None:
     project, function = draft.project, scope_at(place)
     if isinstance(place, Node) and duty_at(project, place) != "work":
         raise Declined("it is cleanup, which must run after the deadline too")
-    routes = routes_to(project, function)
+    routes = draft.routes(function)
     if not routes.complete:
         draft.unsafe("it has too many callers to show that none is cleanup")
         return
@@ -64,7 +66,7 @@ def protect(draft: Draft, place: Place, writes: bool) -> None:
 def shield(draft: Draft, call: Call, second_writes: bool = True) -> None:
     """Detaches whatever must finish and leads to `call`, which will mind the deadline unedited."""
     project = draft.project
-    routes = routes_to(project, call.scope)
+    routes = draft.routes(call.scope)
     if not routes.into or is_shielded(project, call):
         return
     writes = second_writes and may_write(project, call)
@@ -121,22 +123,25 @@ def _second_writes(
 ) -> list[Link]:
     """The calls above `place` at which it first comes to stand between two writes."""
     found: list[Link] = []
-    start = (scope_at(place), False, False)
-    if isinstance(place, Node):
-        start = (place.scope, bool(write_before(project, place)), bool(write_after(project, place)))
-    pending, seen = deque([(start, 0)]), {start}
+    # What comes after each step is only looked into once a write is known to come before.
+    steps: tuple[Node, ...] = (place,) if isinstance(place, Node) else ()
+    start = (scope_at(place), any(write_before(project, each) for each in steps))
+    pending, seen = deque([(start, steps, 0)]), {start}
     while pending:
-        (function, before, after), depth = pending.popleft()
+        (function, before), below, depth = pending.popleft()
         for link in routes.into.get(function, ()) if depth < _OPERATION_DEPTH else ():
             if link in guarded or link in found:
                 continue
+            path = (*below, link.node)
             wrote = before or write_before(project, link.node) is not None
-            will_write = after or write_after(project, link.node) is not None
-            if wrote and (will_write or (writes and _writes_by(project, link, place))):
+            if wrote and (
+                (writes and _writes_by(project, link, place))
+                or any(write_after(project, each) for each in path)
+            ):
                 found.append(link)
-            elif (state := (link.caller, wrote, will_write)) not in seen:
-                seen.add(state)
-                pending.append((state, depth + 1))
+            elif depth < _EVERY_PATH_DEPTH or (link.caller, wrote) not in seen:
+                seen.add((link.caller, wrote))
+                pending.append(((link.caller, wrote), path, depth + 1))
     return found
 
 
@@ -151,7 +156,7 @@ def _writes_by(project: Project, link: Link, place: Place) -> bool:
 def refuse_to_spin(draft: Draft, node: Node, error: str) -> None:
     """Once the budget is spent every attempt fails at once, so an endless retry would never end."""
     project = draft.project
-    links = routes_to(project, node.scope).open_links
+    links = draft.routes(node.scope).open_links
     for place in (node, *(link.node for link in links)):
         retries = [retry_at(project, loop) for loop in loops_around(place)]
         retries += decorating(project, place.scope) if place.scope.kind == "function" else ()

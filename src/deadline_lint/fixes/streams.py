@@ -18,7 +18,6 @@ from deadline_lint.facts.nodes import (
     words,
 )
 from deadline_lint.fixes.draft import Draft
-from deadline_lint.fixes.routes import routes_to
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
@@ -31,7 +30,7 @@ def spare_streams(draft: Draft, call: OutboundCall, total: bool = False) -> None
     """Marks the fix as unsafe where a shorter timeout would break a transfer that now finishes."""
     project, node = draft.project, call.node
     if total or call.spec.total:
-        if _is_streamed(project, node, hops=2) or _has_no_total(project, call):
+        if _is_streamed(draft, node, hops=2) or _has_no_total(project, call):
             draft.unsafe("its response may be streamed, and a total limit would cut that off")
         elif _uploads(project, node):
             draft.unsafe("it uploads a stream, and a total limit would cut that off")
@@ -70,8 +69,8 @@ def _is_handed_back(use: Node) -> bool:
     return (isinstance(parent, Jump) and parent.kind == "return") or is_op(parent, "yield")
 
 
-def _is_streamed(project: Project, call: Node, hops: int) -> bool:
-    uses = result_uses(call)
+def _is_streamed(draft: Draft, call: Node, hops: int) -> bool:
+    project, uses = draft.project, result_uses(call)
     for use in uses:
         parent = use.parent
         if isinstance(parent, Loop) and parent.source is use:
@@ -85,8 +84,8 @@ def _is_streamed(project: Project, call: Node, hops: int) -> bool:
             return True
     if not hops or not any(map(_is_handed_back, uses)):
         return False
-    callers = routes_to(project, call.scope).into.get(call.scope, ())
-    return any(_is_streamed(project, link.node, hops - 1) for link in callers if link.is_call)
+    callers = draft.routes(call.scope).into.get(call.scope, ())
+    return any(_is_streamed(draft, link.node, hops - 1) for link in callers if link.is_call)
 
 
 def _reads_on(project: Project, taker: Call) -> bool:

@@ -52,7 +52,7 @@ def _own_function(draft: Draft, place: Node, spec: Timed) -> tuple[str, bool]:
     name = project.config.time_left_function or ""
     if spec.unit != "s":
         raise Declined(f"`{name}` gives seconds, and this call takes another unit")
-    if has_fallback(project, place, spec.timeout_error):
+    if has_fallback(draft, place, spec.timeout_error):
         draft.unsafe(f"if `{name}` raises, the fallback for the library's timeout does not run")
     holder, _, word = name.rpartition(".")
     found = [each.node for each in members(project, import_module(project, module, holder), word)]

@@ -5,6 +5,7 @@ from deadline_lint.facts.arguments import passed, written
 from deadline_lint.facts.flow import handlers_around, is_awaited, loops_around
 from deadline_lint.facts.nodes import Attr, Call, Const, Name, Node, is_none, is_op, operands
 from deadline_lint.facts.scopes import function_of
+from deadline_lint.fixes.capping import cap_requests
 from deadline_lint.fixes.caps import copied, inherited_cap
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
@@ -22,7 +23,7 @@ from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.streams import is_kept, spare_streams
 from deadline_lint.fixes.time_left import TimeLeft
 from deadline_lint.fixes.writes import may_write
-from deadline_lint.model.calls import OutboundCall, outbound, outbound_calls
+from deadline_lint.model.calls import OutboundCall, is_cappable, outbound, outbound_calls
 from deadline_lint.model.constants import number
 from deadline_lint.model.reach import is_live
 from deadline_lint.project.project import Project
@@ -67,6 +68,14 @@ def by_interrupting(draft: Draft, fault: Fault) -> None:
         _require_live(draft.project, call)
         interrupt_at_deadline(draft, call.node, call.spec)
         spare_streams(draft, call, total=True)
+        protect(draft, call.node, may_write(draft.project, call.node))
+
+
+def by_capping(draft: Draft, fault: Fault) -> None:
+    call = subject_of(fault, OutboundCall)
+    if is_cappable(draft.project, call):
+        _require_live(draft.project, call)
+        cap_requests(draft, call)
         protect(draft, call.node, may_write(draft.project, call.node))
 
 

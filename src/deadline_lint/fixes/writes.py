@@ -42,6 +42,12 @@ def may_write(project: Project, call: Call) -> bool:
     return _writes(project, call, ())
 
 
+def goes_out(project: Project, call: Call) -> bool:
+    """Whether the call, or something a few calls below it, goes over the network or writes."""
+    below = (each.scope for each in functions(project, call.func))
+    return bool(outbound(project, call)) or any(_leads(project, each, 1) for each in below)
+
+
 def _writes(project: Project, call: Call, chain: Chain) -> bool:
     if _stores(project, call):
         return True

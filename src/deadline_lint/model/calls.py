@@ -1,6 +1,6 @@
 """Outbound calls, direct or through the project's own wrappers, and what limits each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.carriers import carriers, suspect_calls
 from deadline_lint.model.clients import client_limit, process_limit
 from deadline_lint.model.limits import UNKNOWN, Limit, as_called, either, limit_of
+from deadline_lint.model.scopes import is_capped, is_interrupted
 from deadline_lint.pack_schema import Argument, Outbound, Timed
 from deadline_lint.project.callees import from_callers, functions
 from deadline_lint.project.memo import remembered
@@ -52,6 +53,18 @@ class OutboundCall(Struct, frozen=True):
             return self.inner.interruptible
         handed_on = passed_to(self.node) is not None and "Async" in self.target.name
         return self.spec.asynchronous or is_awaited(self.node) or handed_on
+
+
+def is_cappable(project: Project, call: OutboundCall) -> bool:
+    name, role = call.target.name, project.catalog.role
+    return not call.interruptible and name in role("cappable") and name not in role("uncappable")
+
+
+def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], bool] | None:
+    """What, around the call or around every way to it, makes it follow the deadline."""
+    if call.interruptible:
+        return is_interrupted
+    return is_capped if is_cappable(project, call) else None
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

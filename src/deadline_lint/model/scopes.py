@@ -117,6 +117,11 @@ def is_interrupted(project: Project, node: Node) -> bool:
     return any(scope.interrupts for scope in scopes_around(project, node))
 
 
+def is_capped(project: Project, node: Node) -> bool:
+    """Whether a block in the same function cuts the timeouts of the requests made at `node`."""
+    return any(calls_role(project, item.value, "capping") for item in contexts_around(node))
+
+
 def starts_budget(project: Project, node: Node) -> bool:
     return any(scope.spec.budget for scope in scopes_around(project, node))
 
