@@ -118,7 +118,10 @@ class Index:
                 if isinstance(content, bytes) and not content.isascii():
                     content = decode(content)
                 text = (
-                    _as_bytes(content).replace(b".", b" " + _DOT).replace(b"def ", b"def " + _DEF).replace(b"class ", b"class " + _DEF)
+                    _as_bytes(content)
+                    .replace(b".", b" " + _DOT)
+                    .replace(b"def ", b"def " + _DEF)
+                    .replace(b"class ", b"class " + _DEF)
                 )
                 database.execute("insert into words (rowid, text) values (?, ?)", [row, text])
         database.commit()
