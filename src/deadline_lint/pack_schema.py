@@ -199,6 +199,8 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
     registrations: Names = ()
     # Types of a handler's request parameter, and request globals.
     requests: Names = ()
+    # The attribute through which a middleware class's `__call__` passes the request on.
+    next_handler: str | None = None
     # Parameter names that mark a module-level function that nothing calls.
     signature: tuple[str, ...] = ()
 
@@ -239,6 +241,8 @@ class Rewrites(Schema, frozen=True, kw_only=True):
     silent_waits: Names = ()
     # Calls and decorators whose function runs after the request's work, in the request's context.
     runs_later: Names = ()
+    # Calls that run a coroutine to its end before they return.
+    runs_now: Names = ()
     # Calls that store something, besides the role `insert`.
     stores: Names = ()
     # Words of the role `read-verb` that are safe to repeat, but do write.

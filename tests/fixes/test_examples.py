@@ -43,7 +43,8 @@ def test_the_example_is_fixed_as_shown_and_only_once(example, root, fix):
     }
     assert {line for line, _ in reasons} == {*marks}
     assert all(marks[line] in reason for line, reason in reasons), reasons
-    assert {*(Counter(each.code for each in findings_in(root)) - before)} <= {"DL108"}
+    added = Counter(each.code for each in findings_in(root)) - before
+    assert {*added} <= ({"DL106"} if "--budget" in flags_of(source) else {"DL108"})
     fix("--check", *flags_of(source))
 
 

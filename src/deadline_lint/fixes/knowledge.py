@@ -20,6 +20,7 @@ class Knowledge:
         self.sensitive_calls = names(name for part in parts for name in part.sensitive_calls)
         self.silent_waits = names(name for part in parts for name in part.silent_waits)
         self.runs_later = names(name for part in parts for name in part.runs_later)
+        self.runs_now = names(name for part in parts for name in part.runs_now)
         self.stores = names(name for part in parts for name in part.stores)
         self.write_verbs = names(name for part in parts for name in part.write_verbs)
         self.stream_words = names(name for part in parts for name in part.stream_words)

@@ -81,7 +81,7 @@ def propose(project: Project, module: Module, fault: Fault, settings: Settings) 
     for strategy in STRATEGIES.get(finding.code, ()):
         result = attempt(Draft(project, module, settings), partial(strategy, fault=fault))
         if isinstance(result, str):
-            proposal.reason = result or proposal.reason
+            proposal.reason = proposal.reason or result
         elif result not in proposal.fixes:
             proposal.fixes.append(result)
             # One that edits another file needs a second choice, for a run that excludes that file.

@@ -30,8 +30,8 @@ from deadline_lint.fixes.layout import (
 from deadline_lint.fixes.naming import free_variable
 from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.writes import may_write
+from deadline_lint.model.call_kinds import is_logging
 from deadline_lint.model.retry import Retry
-from deadline_lint.model.retry_loops import LOGGING
 from deadline_lint.project.resolver import has_role
 
 _PURE_CALLS = frozenset({"min", "max", "float", "int", "pow", "abs", "round", "len"})
@@ -158,7 +158,7 @@ def _until_exit(statements: list[Stmt]) -> list[Stmt]:
 
 def _copied(statements: list[Stmt]) -> list[str]:
     """The same ending, less messages that say that the attempts have run out."""
-    kept = [each for each in statements if not (isinstance(each, Call) and each.name in LOGGING)]
+    kept = [each for each in statements if not is_logging(each)]
     module, lines = statements[0].scope.module, []
     for statement in kept:
         indent = indent_at(module, statement.start)

@@ -1,12 +1,13 @@
 """Every way by which a function can come to run while a deadline is active."""
 
+import re
 from collections import deque
 from typing import Literal
 
 from msgspec import Struct
 
 from deadline_lint.facts.flow import assigned_to, is_awaited, loops_around, passed_to
-from deadline_lint.facts.nodes import Call, Def, Handler, Node, is_op
+from deadline_lint.facts.nodes import Call, Def, Handler, Node, Suite, is_op
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.knowledge import knowledge
 from deadline_lint.fixes.writes import may_write
@@ -28,6 +29,8 @@ from deadline_lint.project.resolver import calls_role, entry_for, has_role
 
 # `work` is the request's own. The others have to finish whatever time is left.
 Duty = Literal["work", "cleanup", "background"]
+
+_SPAWNS = re.compile(r"task|spawn|future|background|schedule|job|thread", re.IGNORECASE)
 
 
 class Link(Struct, frozen=True):
@@ -154,12 +157,15 @@ def _taker_of(node: Node) -> Call | None:
 def _runs_later(project: Project, taker: Call, is_coroutine: bool) -> bool:
     if calls_role(project, taker, "after-response", "commit-hook", "shield"):
         return True
-    if entry_for(project, taker.func, knowledge(project).runs_later):
+    known = knowledge(project)
+    if entry_for(project, taker.func, known.runs_later):
         return True
-    # A coroutine that is handed to a plain statement can only be run by a task of its own.
-    is_dropped = taker.parent is None or (not is_awaited(taker) and not passed_to(taker))
+    if not is_coroutine or is_awaited(taker) or entry_for(project, taker.func, known.runs_now):
+        return False
+    # A coroutine that is handed over, with nobody waiting, can only run in a task of its own.
     is_collected = taker.name in ("append", "add", "extend") or calls_role(project, taker, "gather")
-    return is_coroutine and is_dropped and not is_collected and not is_op(taker.parent, "await")
+    is_dropped = taker.parent is None or isinstance(taker.parent, Suite)
+    return not is_collected and (is_dropped or _SPAWNS.search(taker.name) is not None)
 
 
 def is_shielded(project: Project, node: Node) -> bool:

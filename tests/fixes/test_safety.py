@@ -1,0 +1,483 @@
+"""What "safe" means, shown by running code before and after its fix against real clients."""
+
+import asyncio
+import contextlib
+
+import httpx
+import pytest
+import requests
+from starlette.testclient import TestClient
+
+import deadlines
+
+CALLS = {
+    "requests": "requests.get(url, timeout=60).status_code",
+    "requests-missing": "requests.Session().get(url).status_code",
+    "requests-pair": "requests.get(url, timeout=(60, 60)).status_code",
+    "urlopen": "urllib.request.urlopen(url).status",
+    "urlopen-positional": "urllib.request.urlopen(url, None, 60).status",
+    "urllib3": "urllib3.PoolManager(timeout=60, retries=False).request('GET', url).status",
+    "httpx-object": "httpx.get(url, timeout=httpx.Timeout(60, connect=5)).status_code",
+    "httpx-client": "CLIENT.get(url).status_code",
+    "aiohttp": "asyncio.run(with_aiohttp(url))",
+}
+CLIENTS = """
+import asyncio
+import urllib.request
+
+import aiohttp
+import httpx
+import requests
+import urllib3
+
+CLIENT = httpx.Client(timeout=60, verify=False)
+
+
+async def with_aiohttp(url):
+    async with aiohttp.ClientSession() as session, session.get(url) as response:
+        return response.status
+
+
+def fetch(url):
+    return {}
+"""
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_a_call_is_as_before_with_no_deadline_and_stops_earlier_with_one(call, migrate, upstream):
+    before, after = migrate(CLIENTS.format(call))
+
+    assert before.fetch(upstream.url) == after.fetch(upstream.url) == 200
+    assert upstream.headers[0].items() == upstream.headers[1].items()
+    with deadlines.within(0):
+        assert before.fetch(upstream.url) == 200
+        with pytest.raises(deadlines.DeadlineExceeded):
+            after.fetch(upstream.url)
+    assert len(upstream.seen) == 3
+    with deadlines.within(0.2), pytest.raises(Exception) as stopped:
+        after.fetch(f"{upstream.url}/stall")
+    assert "Timeout" in stopped.typename or "DeadlineExceeded" in stopped.typename
+
+
+HELPER = """
+import requests
+
+
+def call(url, path):
+    return requests.get(f"{url}/{path}", timeout=60)
+"""
+CLEANUPS = {
+    "finally": """
+        try:
+            call(url, "spend")
+            call(url, "more")
+        finally:
+            call(url, "cleanup")
+    """,
+    "except": """
+        try:
+            call(url, "spend")
+            call(url, "more")
+            raise ValueError
+        except Exception:
+            call(url, "cleanup")
+            raise
+    """,
+    "exit": """
+        class Lease:
+            def __enter__(self):
+                call(url, "spend")
+
+            def __exit__(self, *error):
+                if call(url, "cleanup").ok:
+                    return False
+
+        with Lease():
+            call(url, "more")
+    """,
+    "exit-stack": """
+        with contextlib.ExitStack() as stack:
+            stack.callback(call, url, "cleanup")
+            call(url, "spend")
+            call(url, "more")
+    """,
+    "two-calls-down": """
+        def release():
+            return call(url, "cleanup")
+
+        try:
+            call(url, "spend")
+            call(url, "more")
+        finally:
+            release()
+    """,
+}
+
+
+@pytest.mark.parametrize("body", CLEANUPS.values(), ids=CLEANUPS)
+def test_cleanup_that_shares_a_helper_in_another_file_still_runs(body, migrate, upstream):
+    head = "import contextlib\n\nfrom helper import call\n\n\ndef work(url):"
+    before, after = migrate(head + body, helper=HELPER)
+
+    with upstream.budget(), contextlib.suppress(ValueError):
+        before.work(upstream.url)
+    assert upstream.seen == ["spend", "more", "cleanup"]
+    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+        after.work(upstream.url)
+    assert upstream.seen == ["spend", "cleanup"]
+
+
+def test_a_background_task_that_shares_a_helper_still_runs(migrate, upstream):
+    _, after = migrate("""
+        import asyncio
+
+        import httpx
+
+
+        async def call(url):
+            async with httpx.AsyncClient(verify=False) as client:
+                return await client.get(url)
+
+
+        async def audit(url, go):
+            await go.wait()
+            await call(f"{url}/audit")
+
+
+        async def work(url, go):
+            asyncio.create_task(audit(url, go))
+            await call(f"{url}/spend")
+            await call(f"{url}/more")
+    """)
+
+    async def request():
+        go = asyncio.Event()
+        with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+            await after.work(upstream.url, go)
+        go.set()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(request())
+    assert upstream.seen == ["spend", "audit"]
+
+
+def test_a_job_after_the_response_still_runs(migrate, upstream):
+    _, after = migrate(
+        """
+        from fastapi import BackgroundTasks, FastAPI
+
+        from helper import call
+
+        app = FastAPI()
+
+
+        @app.post("/")
+        def order(url: str, background: BackgroundTasks):
+            background.add_task(call, url, "receipt")
+            call(url, "spend")
+        """,
+        helper=HELPER,
+    )
+
+    async def under_a_deadline(scope, receive, send):
+        with upstream.budget():
+            await after.app(scope, receive, send)
+
+    assert TestClient(under_a_deadline).post("/", params={"url": upstream.url}).is_success
+    assert upstream.seen == ["spend", "receipt"]
+
+
+@pytest.mark.parametrize(
+    ("call", "caught"),
+    [
+        ("requests.get(url, timeout=60)", "requests.Timeout"),
+        ("requests.get(url, timeout=60)", "requests.exceptions.ReadTimeout"),
+        ("requests.get(url)", "requests.RequestException"),
+        ("httpx.get(url)", "httpx.ReadTimeout"),
+        ("httpx2.get(url)", "httpx2.HTTPError"),
+    ],
+)
+def test_a_fallback_in_another_file_runs_when_the_budget_is_spent(call, caught, migrate, upstream):
+    library = call.partition(".")[0]
+    _, after = migrate(
+        f"""
+        import {library}
+
+        from helper import fetch
+
+
+        def stock(url):
+            try:
+                return fetch(url).status_code
+            except {caught} as error:
+                return f"cached, after {{error.request and error.request.url}}"
+        """,
+        helper=f"import {library}\n\n\ndef fetch(url):\n    return {call}\n",
+    )
+
+    assert after.stock(upstream.url) == 200
+    with deadlines.within(0):
+        assert after.stock(upstream.url).startswith("cached")
+    assert len(upstream.seen) == 1
+
+
+def test_a_fallback_inside_a_wrapper_runs_when_the_budget_is_spent(migrate, upstream):
+    _, after = migrate("""
+        import requests
+
+
+        def fetch(url, timeout):
+            try:
+                return requests.get(url, timeout=timeout).status_code
+            except requests.Timeout:
+                return "cached"
+
+
+        def stock(url):
+            return fetch(url, timeout=60)
+    """)
+
+    with deadlines.within(0):
+        assert after.stock(upstream.url) == "cached"
+
+
+def test_an_apps_error_handler_runs_when_the_budget_is_spent(migrate, upstream):
+    _, after = migrate(
+        """
+        import requests
+        from flask import Flask, request
+
+        from helper import call
+
+        app = Flask(__name__)
+
+
+        @app.errorhandler(requests.Timeout)
+        def slow(error):
+            return "try later", 503
+
+
+        @app.get("/")
+        def index():
+            return call(request.args["url"], "stock").text
+        """,
+        helper=HELPER,
+    )
+
+    with deadlines.within(0):
+        assert (
+            after.app.test_client().get("/", query_string={"url": upstream.url}).text == "try later"
+        )
+
+
+def test_a_retry_that_gives_up_early_reaches_its_fallback(migrate, upstream):
+    before, after = migrate("""
+        import time
+
+        import requests
+
+
+        def stock(url, pause):
+            for _ in range(3):
+                try:
+                    reply = requests.get(url, timeout=60)
+                    reply.raise_for_status()
+                    return reply.json()
+                except requests.RequestException:
+                    time.sleep(pause)
+            return "cached"
+    """)
+
+    assert (
+        before.stock(f"{upstream.url}/fail", 0)
+        == after.stock(f"{upstream.url}/fail", 0)
+        == "cached"
+    )
+    assert len(upstream.seen) == 6
+    with upstream.budget():
+        assert after.stock(f"{upstream.url}/fail", 1000) == "cached"
+    assert len(upstream.seen) == 1
+
+
+WRITES = {
+    "same-function": """
+        requests.post(f"{url}/spend", timeout=60)
+        requests.post(f"{url}/record", timeout=60)
+    """,
+    "shared-helper": """
+        post(url, "spend")
+        post(url, "record")
+    """,
+    "own-helpers": """
+        post(url, "spend")
+        record(url)
+    """,
+    "loop": """
+        for path in ("spend", "record"):
+            post(url, path)
+    """,
+    "read-between": """
+        post(url, "spend")
+        requests.get(f"{url}/rate", timeout=60)
+        record(url)
+    """,
+    "general-helper": """
+        send("POST", f"{url}/spend")
+        send("PUT", f"{url}/record")
+    """,
+}
+WRITERS = """
+import requests
+
+
+def post(url, path):
+    return requests.post(f"{url}/{path}", timeout=60)
+
+
+def record(url):
+    return requests.put(f"{url}/record", timeout=60)
+
+
+def send(method, url):
+    return requests.request(method, url, timeout=60)
+"""
+PAY = "import requests\n\nfrom writers import post, record, send\n\n\ndef pay(url):"
+
+
+@pytest.mark.parametrize("body", WRITES.values(), ids=WRITES)
+def test_a_write_that_follows_another_is_not_cut_off(body, migrate, upstream):
+    _, after = migrate(PAY + body, writers=WRITERS)
+
+    with upstream.budget():
+        after.pay(upstream.url)
+    assert (upstream.seen[0], upstream.seen[-1]) == ("spend", "record")
+
+
+def test_unsafe_bounds_the_second_write_too(migrate, upstream):
+    _, after = migrate(PAY + WRITES["same-function"], "--unsafe", writers=WRITERS)
+
+    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+        after.pay(upstream.url)
+    assert upstream.seen == ["spend"]
+
+
+def test_no_check_goes_between_a_write_and_its_enqueue(migrate, upstream):
+    _, after = migrate(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        import requests
+        from fastapi import FastAPI
+
+        app = FastAPI()
+        POOL = ThreadPoolExecutor(1)
+
+
+        def fulfil(url):
+            return POOL.submit(requests.get, f"{url}/fulfil").result(timeout=60)
+
+
+        @app.post("/")
+        def order(url):
+            requests.post(f"{url}/spend", timeout=60)  # noqa: DL101
+            return fulfil(url)
+        """
+    )
+
+    with upstream.budget():
+        after.order(upstream.url)
+    assert upstream.seen == ["spend", "fulfil"]
+    assert "DL301: it may cut off a write" in after.printed
+
+
+def test_a_stream_gets_no_total_limit(migrate, upstream):
+    _, after = migrate("""
+        import aiohttp
+
+
+        async def download(url):
+            timeout = aiohttp.ClientTimeout(total=None, sock_read=60)
+            async with aiohttp.ClientSession() as session:
+                async with session.get(url, timeout=timeout) as response:
+                    return [chunk async for chunk in response.content.iter_any()]
+    """)
+
+    with deadlines.within(0.1):
+        assert b"".join(asyncio.run(after.download(f"{upstream.url}/drip"))).endswith(b"}")
+
+
+def test_with_propagation_cleanup_and_second_writes_carry_no_deadline(migrate, upstream):
+    _, after = migrate(
+        """
+        import requests
+        from flask import Flask, request
+
+        app = Flask(__name__)
+
+
+        @app.post("/")
+        def pay():
+            url = request.args["url"]
+            try:
+                requests.post(f"{url}/charge", timeout=60)
+                requests.post(f"{url}/record", timeout=60)
+            finally:
+                requests.delete(f"{url}/lock", timeout=60)
+            return "paid"
+        """,
+        *("--budget", "30", "--propagate-to", upstream.host),
+    )
+
+    assert after.app.test_client().post("/", query_string={"url": upstream.url}).text == "paid"
+    assert upstream.seen == ["charge", "record", "lock"]
+    assert ["X-Deadline-Ms" in each for each in upstream.headers] == [True, False, False]
+
+
+def test_cleanup_keeps_the_retries_of_a_shared_session(migrate, upstream):
+    _, after = migrate("""
+        import requests
+        from requests.adapters import HTTPAdapter
+        from urllib3 import Retry
+
+        session = requests.Session()
+        retries = Retry(total=2, status_forcelist=[503], raise_on_status=False)
+        session.mount("http://", HTTPAdapter(max_retries=retries))
+
+
+        def work(url):
+            try:
+                session.get(f"{url}/spend/fail", timeout=60)
+            finally:
+                session.get(f"{url}/fail", timeout=60)
+    """)
+
+    with upstream.budget():
+        after.work(upstream.url)
+    assert upstream.seen == ["spend/fail", "fail", "fail", "fail"]
+
+
+def test_the_teams_own_function_is_called_instead(migrate, upstream):
+    before, after = migrate(
+        """
+        import httpx
+        import requests
+
+
+        def pair(url):
+            return requests.get(url, timeout=(60, 60))
+
+
+        def default(url):
+            return httpx.get(url)
+        """,
+        config='time-left-function = "budgets.time_left"',
+        budgets="def time_left(cap):\n    return min(cap, 0.05)\n",
+    )
+
+    assert "deadlines" not in after.source
+    assert "timeout=(time_left(60), time_left(60))" in after.source
+    assert before.pair(upstream.url).ok
+    with pytest.raises(requests.Timeout):
+        after.pair(f"{upstream.url}/stall")
+    with pytest.raises(httpx.TimeoutException):
+        after.default(f"{upstream.url}/stall")
