@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from deadline_lint.config import Config
 from deadline_lint.pack_schema import (
@@ -165,7 +165,14 @@ class Catalog:
 
     def vocabulary(self, library: str) -> frozenset[str]:
         """The words that `from library import *` is known to bring."""
-        tables = (self.aliases, self.calls, self.scopes, self.enqueues, self.waits, self.retries)
+        tables: list[Table[Any]] = [
+            self.aliases,
+            self.calls,
+            self.scopes,
+            self.enqueues,
+            self.waits,
+            self.retries,
+        ]
         known = [
             name for table in (*tables, *map(self.role, [*self._roles])) for name in table.names
         ]

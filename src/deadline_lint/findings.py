@@ -48,7 +48,7 @@ class Finding(Struct, array_like=True):
     cause: Step | None = None
     fix: Safety | None = None
     replacements: list[Replacement] = []
-    # A `# noqa` comment covers it. Only flake8 is given these, as it applies `noqa` itself.
+    # A `noqa` comment covers it. Only flake8 is given these, as it applies `noqa` itself.
     noqa: bool = False
 
 

@@ -7,7 +7,8 @@ from msgspec import Struct
 from deadline_lint.facts.flow import called_as, dominates, is_awaited, reaching
 from deadline_lint.facts.nodes import Attr, Call, Comp, Name, Node, Op, With, operands
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.queues import handoff, is_private, pool_makers
+from deadline_lint.model.pools import is_private, pool_makers
+from deadline_lint.model.queues import handoff
 from deadline_lint.model.waits import joining_block, waiting
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project

@@ -12,13 +12,23 @@ from deadline_lint.facts.flow import (
     passed_to,
 )
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Jump, Name, Node, is_none, last_word, operands
+from deadline_lint.facts.nodes import (
+    Call,
+    Name,
+    Node,
+    is_none,
+    jumps,
+    last_word,
+    operands,
+)
 from deadline_lint.facts.stores import additions
 from deadline_lint.model import queues
 from deadline_lint.model.fate import fates
 from deadline_lint.model.suspects import called
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role
+from deadline_lint.project.resolver import (
+    calls_with_role,
+)
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
@@ -27,21 +37,18 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for node in nodes:
-        if calls_role(project, node, "race") and node.args and (reason := _returns_early(node)):
-            tasks = node.args[0].value
-            spawns = _spawned_here(project, tasks)
+    for race in calls_with_role(project, nodes, "race"):
+        if race.args and (reason := _returns_early(race)):
+            spawns = _spawned_here(project, race.args[0].value)
             loose = [
-                spawn
-                for spawn in spawns
-                if not _is_looked_after(project, spawn) and not _awaited_later(spawn, node)
+                each
+                for each in spawns
+                if not _is_looked_after(project, each) and not _awaited_later(each, race)
             ]
-            if loose and not _deals_with_the_rest(project, node):
+            if loose and not _rest_is_used(project, race) and not _is_drained(race, spawns):
+                message = f"the tasks that are unfinished {reason} are never cancelled"
                 yield Hit(
-                    node,
-                    f"the tasks that are unfinished {reason} are never cancelled",
-                    [(loose[0], "this task can be left running")],
-                    subject=node,
+                    race, message, [(loose[0], "this task can be left running")], subject=race
                 )
 
 
@@ -91,25 +98,25 @@ def _awaited_later(spawn: Call, race: Call) -> bool:
     )
 
 
-def _deals_with_the_rest(project: Project, race: Call) -> bool:
-    """The unfinished set is cancelled, waited for or handed on; or a loop waits again until none is left."""
+def _rest_is_used(project: Project, race: Call) -> bool:
+    """Whether the unfinished set is cancelled, handed on, or waited for somewhere else."""
     for target in assigned_to(race):
-        rest = operands(target, "tuple")[1:] or [target]
-        uses = [use for use in race.scope.uses(last_word(rest[0])) if use is not rest[0]]
-        if any(
-            fates(project, use) - ({"waited"} if passed_to(use) is race else set()) for use in uses
-        ):
-            return True
-    for loop in (each for each in loops_around(race) if each.target is None):
-        leaves = any(
-            isinstance(node, Jump) and node.kind in ("return", "break") for node in loop.body.walk()
-        )
-        if (
-            not leaves
-            or not any(loop.contains(each) for each in _spawned_here(project, race.args[0].value))
-            and not (race.keyword("return_when") and not is_endless(loop))
-        ):
-            return True
+        rest, *_ = operands(target, "tuple")[1:] or [target]
+        for use in race.scope.uses(last_word(rest)):
+            if use is not rest and passed_to(use) is not race and fates(project, use):
+                return True
+    return False
+
+
+def _is_drained(race: Call, spawns: list[Call]) -> bool:
+    """Whether a loop waits again and again until no task is left."""
+    for loop in loops_around(race):
+        if loop.target is None:
+            if not jumps(loop.body.walk(), "return", "break"):
+                return True
+            stops_at_first = race.keyword("return_when") and not is_endless(loop)
+            if not stops_at_first and not any(map(loop.contains, spawns)):
+                return True
     return False
 
 

@@ -7,6 +7,8 @@ from deadline_lint.facts.nodes import (
     Node,
 )
 from deadline_lint.model import queues
+from deadline_lint.model.durability import is_durable
+from deadline_lint.model.pools import pool_makers
 from deadline_lint.model.waits import joining_block
 from deadline_lint.project.project import Project
 
@@ -19,14 +21,10 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             or queues.outcome(project, found)
         ):
             continue
-        joined = any(
-            joining_block(project, maker) for maker in queues.pool_makers(project, found)
-        ) or any(call.name == "shutdown" for call in found.node.scope.calls)
-        if (
-            not joined
-            and not queues.forwarded_work(found)
-            and not queues.is_durable(project, found)
-        ):
+        joined = any(joining_block(project, maker) for maker in pool_makers(project, found)) or any(
+            call.name == "shutdown" for call in found.node.scope.calls
+        )
+        if not joined and not queues.forwarded_work(found) and not is_durable(project, found):
             what = "task" if found.spec.kind == "task" else "job"
             yield Hit(
                 found.node,

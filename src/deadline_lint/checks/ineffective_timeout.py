@@ -59,7 +59,7 @@ def _is_read_back(target: Attr) -> bool:
     return target.scope.module.code.count(dotted(target)) > 1
 
 
-def _is_frozen(call: Call) -> bool:
+def _is_frozen(call: Node) -> bool:
     """A nested function is defined anew for each call of the outer one, so it is not."""
     return call.scope.kind != "function" and any(
         isinstance(outer, Def) for outer in call.ancestors()

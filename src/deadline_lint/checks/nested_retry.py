@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.facts.arguments import own_parameter
 from deadline_lint.facts.nodes import (
     Call,
-    Jump,
     Loop,
     Node,
     words,
 )
 from deadline_lint.model import retries
+from deadline_lint.model.call_kinds import is_incidental
 from deadline_lint.model.calls import outbound
 from deadline_lint.model.clients import built_in_attempts
 from deadline_lint.model.constants import number
@@ -68,13 +69,11 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
 
 def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> Iterator[Inner]:
     counts = [arg.value for arg in call.args if _RETRY_COUNT.fullmatch(arg.keyword or "")]
-    switched_off = any(
-        number(project, arg.value) in (0, 1)
-        for link in (call, *(each for each, _ in chain))
-        for arg in link.args
-        if _RETRY_COUNT.fullmatch(arg.keyword or "")
-    )
-    if switched_off:
+    given = (arg for link in (call, *(each for each, _ in chain)) for arg in link.args)
+    if any(
+        _RETRY_COUNT.fullmatch(arg.keyword or "") and _switches_off(project, arg.value)
+        for arg in given
+    ):
         return
     if (found := outbound(project, call)) and not found.inner:
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
@@ -94,17 +93,18 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
                     inner.attempts,
                     [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
                 )
+    loop = retry.node
     if (
-        not chain
-        and isinstance(retry.node, Loop)
-        and any(words(count) & words(retry.node.source) for count in counts)
-        and not (
-            call.name in ("warning", "debug", "info")
-            or isinstance(call.parent, Jump)
-            and call.parent.kind == "raise"
-        )
+        isinstance(loop, Loop)
+        and not chain
+        and not is_incidental(call)
+        and any(words(count) & words(loop.source) for count in counts)
     ):
         yield None, [(call, "this call is given the same count for retries of its own")]
+
+
+def _switches_off(project: Project, count: Node) -> bool:
+    return not own_parameter(count) and number(project, count) in (0, 1)
 
 
 RULE = Rule(

@@ -16,7 +16,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         app = application_at(project, node)
         if app and (found := unguarded_reader(project, app)):
             reader, path = found
-            message = f"{path.handler.name} reads the budget, but nothing starts one, so each timeout is just its cap"
+            message = f"{path.handler.name} reads the budget, but nothing starts one"
             yield Hit(
                 node,
                 message,

@@ -16,6 +16,7 @@ from deadline_lint.facts.nodes import (
     Def,
     Node,
     dotted,
+    receiver_of,
 )
 from deadline_lint.facts.scopes import Scope, scope_of
 from deadline_lint.model import retries
@@ -24,6 +25,7 @@ from deadline_lint.model.constants import literals, strings
 from deadline_lint.model.declarations import is_declared
 from deadline_lint.model.descent import Chain, calls_below
 from deadline_lint.model.effects import (
+    ANY_REQUEST,
     WRITING_METHODS,
     Effect,
     effect_of,
@@ -43,6 +45,11 @@ from deadline_lint.project.resolver import (
     libraries,
 )
 from deadline_lint.source.search import WORD
+
+# What can be repeated, in words, and the evidence.
+Repeated = tuple[str, list[Evidence]]
+
+_NO_KEY = "with no idempotency key"
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -74,22 +81,19 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 )
 
 
-def _transport(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
+def _transport(project: Project, retry: Retry) -> Repeated | None:
     assert retry.policy is not None and isinstance(retry.node, Call)
-    for given in (
-        each for argument in retry.policy.methods for each in passed(retry.node, argument).values
-    ):
-        everything = any(
-            isinstance(each, Const) and not each.value for each in literals(project, given)
-        )
-        methods = {
-            text.upper() for each in origins(given) for text in strings(project, each)
-        } & WRITING_METHODS
-        if (everything or methods) and not _sets_a_key(project, retry.node.scope.module):
-            return (
-                f"{'any request, POST included,' if everything else f'a {max(methods)}'} with no idempotency key",
-                [(given, "the methods that it repeats")],
+    for argument in retry.policy.methods:
+        for given in passed(retry.node, argument).values:
+            is_any = any(
+                isinstance(each, Const) and not each.value for each in literals(project, given)
             )
+            methods = {
+                text.upper() for each in origins(given) for text in strings(project, each)
+            } & WRITING_METHODS
+            if (is_any or methods) and not _sets_a_key(project, retry.node.scope.module):
+                what = ANY_REQUEST if is_any else f"a {max(methods)}"
+                return f"{what} {_NO_KEY}", [(given, "the methods that it repeats")]
     return None
 
 
@@ -100,27 +104,26 @@ def _sets_a_key(project: Project, module: Module) -> bool:
     return any(is_key_name(project, word.removesuffix("_HEADER")) for word in {*quoted, *constants})
 
 
-def _handler(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
-    handler = retry.decorated and handler_of(project, retry.decorated)
-    if (
-        handler
-        and (methods := WRITING_METHODS.intersection(handler.methods))
-        and not re.search(
-            "(?i)idempoten",
-            handler.function.module.text[handler.function.start : handler.function.end],
-        )
-    ):
-        # A retry that is applied after the route was registered never runs.
-        if (
-            handler.declaration is None
-            or handler.declaration.start < retry.node.start
-            or handler.declaration.parent is not retry.node.parent
-        ):
-            return f"a whole {max(methods)} handler", []
-    return None
+def _handler(project: Project, retry: Retry) -> Repeated | None:
+    function = retry.decorated
+    handler = handler_of(project, function) if function else None
+    if function is None or handler is None:
+        return None
+    methods = WRITING_METHODS.intersection(handler.methods)
+    has_key = "idempoten" in function.module.text[function.start : function.end].lower()
+    # A retry that is applied after the route was registered never runs.
+    route = handler.declaration
+    is_outside = (
+        route is not None and route.parent is retry.node.parent and route.start > retry.node.start
+    )
+    return (
+        (f"a whole {max(methods)} handler", [])
+        if methods and not has_key and not is_outside
+        else None
+    )
 
 
-def _repeated(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
+def _repeated(project: Project, retry: Retry) -> Repeated | None:
     given = [
         each for param in retries.repeated_parameters(retry) for each in given_for(project, param)
     ]
@@ -150,7 +153,7 @@ def _repeated(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | No
             ]
             evidence = [*chain_evidence(chain), (call, f"{effect.what} is sent here")]
             if not keys:
-                return f"{effect.what} with no idempotency key", evidence
+                return f"{effect.what} {_NO_KEY}", evidence
             if len(unstable) == len(keys):
                 return f"{effect.what} with a key that is new on each attempt", [
                     *evidence,
@@ -160,36 +163,35 @@ def _repeated(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | No
 
 
 def _library_call_passed(project: Project, argument: Node) -> str | None:
+    """A client's own method, such as `session.post` or `super().send`, handed to a helper."""
     for value in libraries(project, argument):
         spec = project.catalog.calls.get(value.name)
         verb = value.name.rpartition(".")[2].upper()
-        if (
-            spec
-            and spec.effect == "by-method"
-            and (verb in WRITING_METHODS or not (spec.url or spec.method))
-        ):
-            return f"{f'a {verb}' if spec.url else 'any request, POST included,'} with no idempotency key"
+        if spec and spec.effect == "by-method" and (verb in WRITING_METHODS or not spec.url):
+            what = f"a {verb}" if spec.url else ANY_REQUEST
+            return f"{what} {_NO_KEY}"
     return None
 
 
 def _committed_insert(project: Project, call: Call, chain: Chain) -> Effect | None:
     """A row that is stored for good, before a later step of the same attempt that can fail."""
     calls = call.scope.calls
-    stored = call.name == "commit" and any(
-        each.name in ("add", "add_all")
-        and each.end < call.start
-        and dotted(each.func).rpartition(".")[0] == dotted(call.func).rpartition(".")[0]
-        for each in calls
+    added = (each for each in calls if each.name in ("add", "add_all") and each.end < call.start)
+    commits = call.name == "commit" and any(
+        dotted(receiver_of(each)) == dotted(receiver_of(call)) for each in added
     )
-    if stored or (has_role(project, call.func, "insert") and "atomic" not in call.scope.code):
-        if any(
-            outbound_calls(
-                project,
-                [each for each in calls if each.start > call.end and not exclusive(call, each)],
-            )
-        ):
-            return Effect(call, chain, "a committed insert")
-    return None
+    if not commits and not (
+        has_role(project, call.func, "insert") and "atomic" not in call.scope.code
+    ):
+        return None
+    later: list[Node] = [
+        each for each in calls if each.start > call.end and not exclusive(call, each)
+    ]
+    return (
+        Effect(call, chain, "a committed insert", is_insert=True)
+        if any(outbound_calls(project, later))
+        else None
+    )
 
 
 def _runs_each_attempt(retry: Retry, effect: Effect, repeated: list[Scope], node: Node) -> bool:

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import exits, handlers_around, passed_to
+from deadline_lint.facts.flow import (
+    exits,
+    handlers_around,
+    passed_to,
+)
 from deadline_lint.facts.nodes import (
     Call,
     Node,
@@ -14,36 +18,42 @@ from deadline_lint.model.errors import EVERYTHING, EXCEPTION, error_types
 from deadline_lint.model.fate import fates
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role
+from deadline_lint.project.resolver import (
+    calls_role,
+    calls_with_role,
+)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for node in nodes:
-        if not calls_role(project, node, "gather") or (
-            len(node.positional) < 2 and not any(arg.star for arg in node.args)
-        ):
+    for gather in calls_with_role(project, nodes, "gather"):
+        if not _leaves_siblings(project, gather):
             continue
-        collects = node.keyword("return_exceptions")
-        if (
-            (collects and not is_false(project, collects))
-            or any("cancelled" in fates(project, arg.value) for arg in node.args)
-            or _cancels(node)
-        ):
-            continue
-        for work in branches_of(project, node):
-            found = outbound_below(project, work)
-            if found and not any(
-                _absorbs(project, each) for each in (found[0], *(call for call, _ in found[1][1:]))
-            ):
-                evidence = [*chain_evidence(found[1]), (found[0], "the outbound call")]
-                yield Hit(
-                    node, "when one branch of this gather fails, the others keep running", evidence
-                )
-                break
+        for work in branches_of(project, gather):
+            if found := outbound_below(project, work):
+                call, chain = found
+                if not any(
+                    _absorbs(project, step) for step in (call, *(each for each, _ in chain[1:]))
+                ):
+                    evidence = [*chain_evidence(chain), (call, "the outbound call")]
+                    yield Hit(
+                        gather,
+                        "when one branch of this gather fails, the others keep running",
+                        evidence,
+                    )
+                    break
 
 
-def _cancels(gather: Call) -> bool:
-    return any(call.name == "cancel" and call.start > gather.end for call in gather.scope.calls)
+def _leaves_siblings(project: Project, gather: Call) -> bool:
+    has_siblings = len(gather.positional) > 1 or any(arg.star for arg in gather.args)
+    collects = gather.keyword("return_exceptions")
+    if not has_siblings or (collects and not is_false(project, collects)):
+        return False
+    if any(
+        "cancelled" in fates(project, each)
+        for each in (gather, *(arg.value for arg in gather.args))
+    ):
+        return False
+    return not any("cancel" in call.name and call.start > gather.end for call in gather.scope.calls)
 
 
 def _absorbs(project: Project, call: Call) -> bool:

@@ -28,12 +28,9 @@ from deadline_lint.model.cancellation import (
     passes_on_later,
 )
 from deadline_lint.model.carriers import words_of
-from deadline_lint.model.errors import catches_role, error_types
+from deadline_lint.model.errors import catches_role, suppressed_by
 from deadline_lint.model.suspects import function_code, spelled
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-)
 from deadline_lint.source.search import suite_end
 
 
@@ -61,67 +58,50 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for node in nodes:
-        if isinstance(node, Try) and _awaits(project, node.body):
-            clause = next(
-                (each for each in node.handlers if catches_role(project, each, "cancellation")),
-                None,
-            )
-            if (
-                clause
-                and not is_passed_on(project, clause)
-                and not _is_harmless(project, node, node.body)
-            ):
-                caught = (
-                    f"`except {clause.type.text}`"
-                    if clause.type and "\n" not in clause.type.text
-                    else "this `except`"
-                )
-                ends_loop = ends_background_loop(project, node, clause.body.statements)
-                yield Hit(
-                    clause,
-                    f"{caught} catches cancellation and does not raise it again",
-                    severity="warning" if ends_loop else None,
-                    subject=clause,
-                )
         if isinstance(node, Try):
+            yield from _caught(project, node)
             yield from _leaves_finally(project, node)
-        elif (
-            isinstance(node, With)
-            and _suppresses(project, node)
-            and _awaits(project, node.body)
-            and not _is_harmless(project, node, node.body)
-        ):
-            ends_loop = ends_background_loop(project, node, [])
-            yield Hit(
-                node,
-                "`suppress` discards cancellation",
-                severity="warning" if ends_loop else None,
-                subject=node,
-            )
-    for retry in retries.retries(
-        project,
-        [
-            node
-            for node in nodes
-            if isinstance(node.parent, Def) or (isinstance(node, Loop) and node.is_async)
-        ],
+        elif isinstance(node, With):
+            yield from _suppressed(project, node)
+        if isinstance(node.parent, Def) or (isinstance(node, Loop) and node.is_async):
+            yield from _retried(project, node)
+
+
+def _caught(project: Project, node: Try) -> Iterator[Hit]:
+    if not _awaits(project, node.body):
+        return
+    clause = next(
+        (each for each in node.handlers if catches_role(project, each, "cancellation")), None
+    )
+    if clause and not is_passed_on(project, clause) and not _is_harmless(project, node):
+        is_short = clause.type and "\n" not in clause.type.text
+        caught = f"`except {clause.type.text}`" if clause.type and is_short else "this `except`"
+        message = f"{caught} catches cancellation and does not raise it again"
+        is_mild = ends_background_loop(project, node, clause.body.statements)
+        yield Hit(clause, message, severity="warning" if is_mild else None, subject=clause)
+
+
+def _suppressed(project: Project, node: With) -> Iterator[Hit]:
+    if _has_cancellation(project, suppressed_by(project, node)) and not _is_harmless(project, node):
+        is_mild = ends_background_loop(project, node, [])
+        yield Hit(
+            node,
+            "`suppress` discards cancellation",
+            severity="warning" if is_mild else None,
+            subject=node,
+        )
+
+
+def _retried(project: Project, node: Node) -> Iterator[Hit]:
+    retry = retries.retry_at(project, node)
+    if (
+        retry
+        and retry.policy
+        and retry.cancellable
+        and (retry.failures.negative or _has_cancellation(project, retry.failures.errors))
     ):
-        if (
-            retry.policy
-            and retry.cancellable
-            and (
-                retry.failures.negative
-                or any(
-                    name in project.catalog.role("cancellation") for name in retry.failures.errors
-                )
-            )
-        ):
-            yield Hit(
-                retry.node,
-                "this retry's predicate also matches cancellation, so a cancelled call is tried again",
-                place=retry.place,
-                subject=retry,
-            )
+        message = "this retry also matches cancellation, so a cancelled call is tried again"
+        yield Hit(retry.node, message, place=retry.place, subject=retry)
 
 
 def _awaits(project: Project, body: Suite) -> list[Node]:
@@ -139,18 +119,13 @@ def _awaits(project: Project, body: Suite) -> list[Node]:
     return [node for node in body.walk() if suspends(node) and not is_caught_inside(node)]
 
 
-def _suppresses(project: Project, node: With) -> bool:
-    calls = [item.value for item in node.items if calls_role(project, item.value, "suppress")]
-    listed = (
-        name for call in calls for arg in call.args for name in error_types(project, arg.value)
-    )  # type: ignore[union-attr]
-    return any(name in project.catalog.role("cancellation") for name in listed)
+def _has_cancellation(project: Project, errors: list[str]) -> bool:
+    return any(name in project.catalog.role("cancellation") for name in errors)
 
 
-def _is_harmless(project: Project, statement: Try | With, body: Suite) -> bool:
-    return passes_on_later(statement) or all(
-        is_reaping(project, each) for each in _awaits(project, body)
-    )
+def _is_harmless(project: Project, statement: Try | With) -> bool:
+    waits = _awaits(project, statement.body)
+    return passes_on_later(statement) or all(is_reaping(project, each) for each in waits)
 
 
 def _leaves_finally(project: Project, node: Try) -> Iterator[Hit]:

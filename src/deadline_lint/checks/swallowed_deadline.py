@@ -7,7 +7,6 @@ from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.facts.arguments import written
 from deadline_lint.facts.flow import (
     contexts_around,
-    exits,
     following,
     loops_around,
 )
@@ -16,7 +15,6 @@ from deadline_lint.facts.nodes import (
     Assign,
     Call,
     Const,
-    Expr,
     If,
     Item,
     Jump,
@@ -26,53 +24,39 @@ from deadline_lint.facts.nodes import (
     Stmt,
     Try,
     With,
+    calls_in,
     is_none,
     is_op,
+    jumps,
     last_word,
     operands,
     words,
 )
+from deadline_lint.model.call_kinds import is_logging
 from deadline_lint.model.calls import outbound
-from deadline_lint.model.errors import error_types, short
+from deadline_lint.model.errors import error_types, short, suppressed_by
 from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.retries import retry_at
-from deadline_lint.model.retry_loops import LOGGING
 from deadline_lint.model.scopes import time_scope
 from deadline_lint.model.suspects import in_functions_that, spelled
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
-    calls_role,
+    calls_with_role,
+    has_role,
 )
 
 # Waiting for one of these with a limit is a pause or a probe: expiry is an expected answer.
-_IDLE_WAITS = frozenset(
-    {
-        "wait",
-        "get",
-        "receive",
-        "recv",
-        "join",
-        "sleep",
-        "acquire",
-        "readline",
-        "read",
-        "__anext__",
-        "anext",
-        "ping",
-        "close",
-        "aclose",
-        "stop",
-        "disconnect",
-        "wait_closed",
-        "shutdown",
-    }
-)
-_IDLE_NAME = re.compile(
-    r"^_*(?:async_)?(?:wait|receive|recv|drain|flush)|ping|heartbeat|probe|health"
+_IDLE = re.compile(
+    r"^_*(?:async_)?(?:wait|receive|recv|drain|flush)|(?:^|_)ping|heartbeat|probe|health"
+    r"|^_*a?(?:get|put|join|sleep|acquire|read|readline|next|close|stop|disconnect|shutdown)_*$"
 )
 _MARKS_FAILURE = re.compile(
-    r"(?i)err|fail|time_?d? ?out|partial|degrad|stale|unavailable|abort|cannot|incomplete|\b(?:408|50[0-4])\b|False"
+    r"err|fail|time_?d? ?out|partial|degrad|stale|unavailable|abort|cannot|incomplete|false"
+    r"|\b(?:408|50[0-4])\b",
+    re.IGNORECASE,
 )
+_BUILDS_ANSWER = re.compile(r"(?i)json|response$|^(?:dict|list)$")
+_MESSAGE = "the deadline passed, and the code goes on as if nothing had happened"
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
@@ -89,48 +73,31 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for node in nodes:
         if isinstance(node, Try):
             for clause in node.handlers:
-                if _catches_deadline(project, clause.type, node.body) and _goes_on(
+                caught = error_types(project, clause.type)
+                if _is_deadline(project, caught, node.body) and _goes_on(
                     project, node, clause.body.statements
                 ):
-                    yield Hit(
-                        clause,
-                        "the deadline passed, and the code goes on as if nothing had happened",
-                        subject=clause,
-                    )
-        elif isinstance(node, With):
-            listed = [
-                arg.value
-                for item in node.items
-                if calls_role(project, item.value, "suppress")
-                for arg in item.value.args
-            ]  # type: ignore[union-attr]
-            if any(_catches_deadline(project, each, node) for each in listed) and _goes_on(
-                project, node, []
-            ):
-                yield Hit(
-                    node, "the deadline passed, and the code goes on as if nothing had happened"
-                )
+                    yield Hit(clause, _MESSAGE, subject=clause)
+        elif (
+            isinstance(node, With)
+            and _is_deadline(project, suppressed_by(project, node), node)
+            and _goes_on(project, node, [])
+        ):
+            yield Hit(node, _MESSAGE)
 
 
-def _catches_deadline(project: Project, caught: Expr | None, body: Node) -> bool:
+def _is_deadline(project: Project, caught: list[str], body: Node) -> bool:
     """A plain `TimeoutError` counts only where a scope or the budget can be its source."""
-    names = [
-        name
-        for name in error_types(project, caught)
-        if name in project.catalog.role("deadline-error")
-    ]
-    if not names or any(
-        calls_role(project, item.value, "optional") for item in contexts_around(body)
+    names = [name for name in caught if name in project.catalog.role("deadline-error")]
+    if not names or calls_with_role(
+        project, (item.value for item in contexts_around(body)), "optional"
     ):
         return False
-    calls = [node for node in body.walk() if isinstance(node, Call)]
-    if any(short(name) != "TimeoutError" for name in names) or any(
-        calls_role(project, call, "budget-check") for call in calls
-    ):
-        return not any(call.keyword("raises") for call in calls)
-    streams = any(
-        isinstance(node, Loop) and (node.is_async or node.target is None) for node in body.walk()
-    )
+    calls = calls_in(body)
+    if {*map(short, names)} != {"TimeoutError"} or calls_with_role(project, calls, "budget-check"):
+        return not any(call.keyword("raises") for call in calls)  # that asks for the fallback
+    loops = (node for node in body.walk() if isinstance(node, Loop))
+    streams = any(loop.is_async or loop.target is None for loop in loops)
     return not streams and any(_limits_work(project, call) for call in calls)
 
 
@@ -138,110 +105,72 @@ def _limits_work(project: Project, call: Call) -> bool:
     scope = time_scope(project, call)
     if scope is None or scope.spec.silent:
         return False
-    block = call.parent.parent if isinstance(call.parent, Item) else None
-    awaited = (
-        [written(call, scope.spec.wraps)]
-        if block is None
-        else [each for node in block.walk() for each in operands(node, "await")]
-    )
-    awaited = [
-        each.positional[0] if calls_role(project, each, "shield") and each.positional else each
-        for each in awaited
-    ]
-    return any(isinstance(each, Call) and not _is_idle(project, each) for each in awaited)
+    awaited = [written(call, scope.spec.wraps)]
+    if isinstance(call.parent, Item) and call.parent.parent:
+        awaited = [each for node in call.parent.parent.walk() for each in operands(node, "await")]
+    return any(_is_work(project, each) for each in awaited)
 
 
-def _is_idle(project: Project, call: Call) -> bool:
-    return (call.name in _IDLE_WAITS or bool(_IDLE_NAME.search(call.name))) and not outbound(
-        project, call
-    )
+def _is_work(project: Project, node: Node | None) -> bool:
+    if not isinstance(node, Call):
+        return False
+    if has_role(project, node.func, "shield"):
+        return any(_is_work(project, each) for each in node.positional)
+    return not _IDLE.search(node.name) or outbound(project, node) is not None
 
 
 def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> bool:
     """Whether the handler leaves no mark of the failure, and then more happens."""
-    if _IDLE_NAME.search(statement.scope.name) or any(
-        loop.target is None or retry_at(project, loop) for loop in loops_around(statement)
+    loops = loops_around(statement)
+    if _IDLE.search(statement.scope.name) or any(
+        loop.target is None or retry_at(project, loop) for loop in loops
     ):
         return False
-    after = list(following(statement))
     for each in handling:
         if isinstance(each, Jump) and each.kind == "return":
             return each.value is not None and _passes_for_an_answer(project, each.value)
-        if not _leaves_no_mark(each, after):
+        if not _leaves_no_mark(each):
             return False
-    work = [
-        node
-        for each in after
-        for node in each.walk()
-        if (isinstance(node, Call) and node.name not in LOGGING)
-        or (isinstance(node, Jump) and node.value)
-    ]
-    tested = {
-        word
-        for each in after
-        for node in each.walk()
-        if isinstance(node, If)
-        for word in words(node.test)
-    }
-    stored = {
-        last_word(target)
-        for node in statement.body.walk()
-        if isinstance(node, Assign)
-        for target in node.targets
-    }
-    return (
-        (bool(work) or bool(loops_around(statement)))
-        and not tested & stored
-        and exits(after[:1]) != {"raise"}
-        and not any(
-            isinstance(each, Jump) and each.value and not _is_plain(each.value, calls=True)
-            for each in after[:1]
-        )
-    )
+    after = list(following(statement))
+    nodes = [node for each in after for node in each.walk()]
+    does_more = any(isinstance(node, Call) and not is_logging(node) for node in nodes)
+    answers = any(jump.value for jump in jumps(nodes, "return"))
+    return (does_more or answers or bool(loops)) and not _notices(statement, after)
+
+
+def _notices(statement: Try | With, after: list[Stmt]) -> bool:
+    """Whether what follows fails, or tests a variable that only success would have set."""
+    if any(
+        jump.kind == "raise" or _MARKS_FAILURE.search(jump.text)
+        for jump in jumps(after[:1], "raise", "return")
+    ):
+        return True
+    stores = (node for node in statement.body.walk() if isinstance(node, Assign))
+    stored = {last_word(target) for store in stores for target in store.targets}
+    tests = (node.test for each in after for node in each.walk() if isinstance(node, If))
+    return any(words(test) & stored for test in tests)
 
 
 def _passes_for_an_answer(project: Project, value: Node) -> bool:
     """An empty result, or from a handler anything that does not speak of a failure."""
-    is_empty = is_op(value, "list", "dict", "tuple") and not value.children()
-    has_none = any(is_none(each) for each in value.walk())
-    return is_empty or (
-        handler_of(project, value.scope) is not None and _is_plain(value) and not has_none
-    )
+    if is_op(value, "list", "dict", "tuple") and not value.children():
+        return True
+    return handler_of(project, value.scope) is not None and _is_unmarked(value)
 
 
-def _leaves_no_mark(statement: Stmt, after: list[Stmt]) -> bool:
+def _leaves_no_mark(statement: Stmt) -> bool:
     if isinstance(statement, Assign):
-        return (
-            statement.value is not None
-            and not is_none(statement.value)
-            and isinstance(statement.targets[0], Name)
-            and _is_plain(statement)
-        )
-    if isinstance(statement, Jump):
-        return statement.kind in ("pass", "continue")
-    return isinstance(statement, Const) or (
-        isinstance(statement, Call) and statement.name in LOGGING
+        return isinstance(statement.targets[0], Name) and _is_unmarked(statement)
+    return (
+        isinstance(statement, Const)
+        or is_logging(statement)
+        or bool(jumps([statement], "pass", "continue"))
     )
 
 
-def _is_plain(node: Node, calls: bool = False) -> bool:
-    return not _MARKS_FAILURE.search(node.text) and (
-        calls
-        or not any(
-            isinstance(each, Call)
-            and each.name
-            not in (
-                "jsonify",
-                "JSONResponse",
-                "JsonResponse",
-                "Response",
-                "json_response",
-                "dict",
-                "list",
-            )
-            for each in node.walk()
-        )
-    )
+def _is_unmarked(node: Node) -> bool:
+    is_plain = all(_BUILDS_ANSWER.search(call.name) for call in calls_in(node))
+    return is_plain and not _MARKS_FAILURE.search(node.text) and not any(map(is_none, node.walk()))
 
 
 RULE = Rule(

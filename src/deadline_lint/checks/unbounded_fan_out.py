@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import is_awaited, loops_around, passed_to, suspends
+from deadline_lint.facts.flow import (
+    is_awaited,
+    loops_around,
+    passed_to,
+    suspends,
+)
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Loop, Node, dotted
+from deadline_lint.facts.nodes import (
+    Loop,
+    Node,
+    dotted,
+)
 from deadline_lint.model import queues
 from deadline_lint.model.branches import branches_of, gather_suspects, outbound_below
 from deadline_lint.model.request_paths import request_path
@@ -13,7 +22,9 @@ from deadline_lint.model.sizes import is_small
 from deadline_lint.model.suspects import in_functions_that
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role
+from deadline_lint.project.resolver import (
+    calls_with_role,
+)
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
@@ -24,7 +35,7 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     gathers = {
-        node: branches_of(project, node) for node in nodes if calls_role(project, node, "gather")
+        each: branches_of(project, each) for each in calls_with_role(project, nodes, "gather")
     }
     gathered = {work for works in gathers.values() for work in works}
     spawns = {

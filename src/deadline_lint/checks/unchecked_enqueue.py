@@ -7,8 +7,10 @@ from deadline_lint.facts.nodes import (
     Node,
 )
 from deadline_lint.model import queues
+from deadline_lint.model.durability import is_durable
 from deadline_lint.model.local_work import is_local_work
 from deadline_lint.model.offline import in_cleanup
+from deadline_lint.model.pools import is_bounded_put, is_private, pool_makers
 from deadline_lint.model.scopes import is_checked, is_interrupted
 from deadline_lint.project.project import Project
 
@@ -19,23 +21,23 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             continue
         if found.spec.kind == "queue":
             fault = (
-                queues.is_bounded_put(project, found)
+                is_bounded_put(project, found)
                 and queues.own_limit(project, found.node, found.spec).kind != "derived"
             )
-            message = "this put can block on a full queue, with no check that time is left"
+            message = "this put can block on a full queue, with no budget check"
         else:
             fault = (
                 "waited" in queues.outcome(project, found)
-                and not queues.is_private(project, found)
+                and not is_private(project, found)
                 and not is_local_work(project, found.work)
             )
-            message = f"work is queued on a shared {found.spec.kind} and waited for, with no check that time is left"
+            message = f"work is queued on a {found.spec.kind} and waited for, with no budget check"
         if (
             fault
             and not (found.inner and _is_covered(project, found.innermost.node))
-            and not queues.is_durable(project, found)
+            and not is_durable(project, found)
         ):
-            makers = queues.pool_makers(project, found) if found.spec.kind != "broker" else []
+            makers = pool_makers(project, found) if found.spec.kind != "broker" else []
             evidence: list[Evidence] = [
                 (maker, f"the {found.spec.kind} is made here") for maker in makers[:1]
             ]

@@ -7,6 +7,7 @@ from deadline_lint.facts.nodes import (
     Node,
 )
 from deadline_lint.model import queues
+from deadline_lint.model.durability import is_durable
 from deadline_lint.model.scopes import is_checked
 from deadline_lint.project.project import Project
 
@@ -16,13 +17,13 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         if (
             found.spec.kind == "broker"
             and "waited" not in queues.outcome(project, found)
-            and not queues.is_durable(project, found)
+            and not is_durable(project, found)
         ):
             task = found.target.owner if found.target else None
             evidence: list[Evidence] = (
                 [(task.node, "the task")] if task and task.kind == "function" else []
             )
-            message = "a job is handed to the broker, neither checked against the budget nor declared durable"
+            message = "a job is handed to the broker, neither budget-checked nor declared durable"
             yield Hit(
                 found.node,
                 message,

@@ -31,6 +31,7 @@ from deadline_lint.project.resolver import (
     calls_role,
 )
 
+_SENT = "a deadline is sent as a timestamp, which another host's clock reads differently"
 _COMPARISONS = ("<", "<=", ">", ">=")
 _WAITS = re.compile(r"while |sleep|(?i:deadline)|timeout")
 
@@ -54,14 +55,14 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             if use := _limits_a_wait(project, node, nodes):
                 yield Hit(
                     node,
-                    f"`{node.targets[0].text}` limits a wait by the wall clock, which can jump",
+                    f"`{node.targets[0].text}` times a wait by the wall clock, which can jump",
                     [(use, "the wait")],
                     subject=use,
                 )
             elif any(_is_deadline_header(project, each, nodes, node) for each in nodes):
                 yield Hit(
                     node,
-                    "a deadline is sent as a timestamp, which another host's clock reads differently",
+                    _SENT,
                 )
         elif (value := _header_value(project, node)) and any(
             _is_instant(project, each) and is_op(each, "+") for each in value.walk()
@@ -71,7 +72,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             )
             yield Hit(
                 statement,
-                "a deadline is sent as a timestamp, which another host's clock reads differently",
+                _SENT,
             )
 
 

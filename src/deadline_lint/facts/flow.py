@@ -266,6 +266,28 @@ def _repeats(loop: Loop, node: Node) -> bool:
     return loop.body.contains(node) or (loop.target is None and loop.source.contains(node))
 
 
+def own_nodes(loop: Loop) -> list[Node]:
+    """The nodes of a loop's body that are in no loop statement nested in it."""
+    nested = [node for node in loop.body.walk() if isinstance(node, Loop) and node.body.statements]
+    inner = {node for each in nested for node in each.body.walk()}
+    return [node for node in loop.body.walk() if node not in inner]
+
+
+def turn_exits(loop: Loop, statement: Node, first: Sequence[Stmt] = ()) -> set[str]:
+    """How a turn of `loop` can end when `first` runs in place of one of its statements."""
+    return exits([*first, *following(statement, loop.body)])
+
+
+def goes_round(ways: set[str]) -> bool:
+    return not ways.isdisjoint(("next", "continue"))
+
+
+def enclosing_clause(node: Node, within: Node | None = None) -> Handler | None:
+    """The innermost `except` clause that `node` is in."""
+    clause = next((outer for outer in node.ancestors() if isinstance(outer, Handler)), None)
+    return clause if clause and (within is None or within.contains(clause)) else None
+
+
 def handlers_around(node: Node) -> Iterator[Handler]:
     """The `except` clauses that can see an error from `node`, in the order they are tried."""
     child = node

@@ -7,8 +7,8 @@ whatever encloses any other expression.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from deadline_lint.facts.scopes import Scope
 
     Owner = Scope
-    Parent = Node | None  # noqa: F821
+    Parent: TypeAlias = "Node | None"
 else:
     Owner = Parent = Any
 
@@ -285,3 +285,16 @@ def is_none(node: Node | None) -> bool:
 def words(node: Node) -> set[str]:
     """The names and attributes that `node` mentions."""
     return {word for each in node.walk() if (word := last_word(each))}
+
+
+def jumps(nodes: Iterable[Node], *kinds: str) -> list[Jump]:
+    return [node for node in nodes if isinstance(node, Jump) and node.kind in kinds]
+
+
+def calls_in(node: Node) -> list[Call]:
+    return [each for each in node.walk() if isinstance(each, Call)]
+
+
+def receiver_of(call: Call) -> Expr | None:
+    """`a.b` in `a.b.c()`."""
+    return call.func.value if isinstance(call.func, Attr) else None

@@ -200,9 +200,10 @@ def _readers(project: Project) -> list[tuple[Call, RequestPath]]:
                 if module.code.startswith("(", end)
                 else None
             )
+            call = called_as(node) if node else None
             if (
-                node
-                and calls_role(project, call := called_as(node), "budget-reader")
+                call
+                and calls_role(project, call, "budget-reader")
                 and (path := request_path(project, call, starts_budget))
             ):
                 found.append((call, path))

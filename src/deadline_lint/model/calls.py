@@ -243,7 +243,7 @@ def _wrapped(project: Project, call: Call, function: Scope, bound: bool) -> Outb
     argument = (
         argument_for(inner.limit.param, bound)
         if inner.limit.param
-        else Argument(keyword=inner.argument and inner.argument.keyword)
+        else Argument(keyword=inner.argument.keyword if inner.argument else None)
     )
     given = passed(call, argument)
     if inner.forwards:

@@ -16,8 +16,10 @@ from deadline_lint.facts.nodes import (
     With,
     dotted,
     is_op,
+    jumps,
     last_word,
     operands,
+    receiver_of,
     words,
 )
 from deadline_lint.model.errors import raised_types
@@ -94,24 +96,10 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
     kept = {
         last_word(target) for node in nodes if isinstance(node, Assign) for target in node.targets
     }
-    kept |= {
-        last_word(call.func.value)
-        for call in calls
-        if isinstance(call.func, Attr) and call.name in ("append", "add")
-    }
+    kept |= {last_word(receiver_of(call)) for call in calls if call.name in ("append", "add")}
     kept.discard("")
-    assert clause.parent is not None
-    later = [
-        *following(clause.parent),
-        *getattr(clause.parent, "finalbody").statements,
-        *loops_around(clause),
-    ]  # noqa: B009
-    for jump in (
-        node
-        for each in later
-        for node in each.walk()
-        if isinstance(node, Jump) and node.kind == "raise" and not clause.contains(node)
-    ):
+    later = (node for each in (*following(clause), *loops_around(clause)) for node in each.walk())
+    for jump in jumps(later, "raise"):
         raised = {last_word(each) for each in origins(jump.value, 2)} if jump.value else set()
         tested = {
             word
@@ -119,7 +107,8 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
             if isinstance(outer, If)
             for word in words(outer.test)
         }
-        if kept & raised or (kept & tested and (not jump.value or "CancelledError" in raised)):
+        is_cancellation = not jump.value or any("Cancel" in word for word in raised)
+        if not clause.contains(jump) and (kept & raised or (kept & tested and is_cancellation)):
             return True
     return False
 
@@ -192,7 +181,7 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
         return False
     if "return" not in ways and any(
         is_op(node, "await")
-        for each in following((around or [statement])[0])
+        for each in following(around[0] if around else statement)
         for node in each.walk()
     ):
         return False

@@ -3,8 +3,19 @@
 from collections.abc import Iterator
 
 from deadline_lint.facts.arguments import entries, passed
-from deadline_lint.facts.flow import assigned_to
-from deadline_lint.facts.nodes import Attr, Call, Def, Expr, Node, dotted, operands
+from deadline_lint.facts.flow import (
+    assigned_to,
+    called_as,
+)
+from deadline_lint.facts.nodes import (
+    Attr,
+    Call,
+    Def,
+    Expr,
+    Node,
+    dotted,
+    operands,
+)
 from deadline_lint.facts.scopes import Scope, function_of, scope_of
 from deadline_lint.model.constants import number
 from deadline_lint.model.limits import UNKNOWN, Limit, as_called, either, limit_of, settled
@@ -15,6 +26,7 @@ from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     calls_role,
+    calls_with_role,
     entry_for,
     evaluate,
     library_bases,
@@ -170,9 +182,10 @@ def _socket_default(project: Project) -> Limit | None:
                 if (
                     node
                     and node.scope.kind == "module"
-                    and calls_role(project, node.parent, "process-timeout")
+                    and (call := called_as(node))
+                    and calls_role(project, call, "process-timeout")
                 ):
-                    given = either(limit_of(project, each) for each in node.parent.positional)
+                    given = either(limit_of(project, each) for each in call.positional)
                     return given if given.kind == "fixed" else None
     return None
 
@@ -180,18 +193,16 @@ def _socket_default(project: Project) -> Limit | None:
 def built_in_attempts(
     project: Project, call: Call, target: Library, spec: Outbound
 ) -> tuple[int | None, Node | None]:
-    """How many requests the client may send for one call (`None`: unknown), and where that is set."""
+    """The requests that the client may send for one call, if known, and where that is set."""
     for maker in (call, *_makers(project, target)):
         for value in (each for argument in spec.retries for each in passed(maker, argument).values):
             if (found := _attempts_in(project, value)) != 0:
                 return found, value
-    for node in set_up(target):
-        if calls_role(project, node, "mount") and node.args:
-            if found := _attempts_in(project, node.args[-1].value):
-                return found, node
-    return (
-        spec.attempts if target.origins or "()" not in target.name or not spec.retries else None
-    ), None
+    for mount in calls_with_role(project, set_up(target), "mount"):
+        if mount.args and (found := _attempts_in(project, mount.args[-1].value)):
+            return found, mount
+    is_made_elsewhere = spec.retries and "()" in target.name and not target.origins
+    return None if is_made_elsewhere else spec.attempts, None
 
 
 def _attempts_in(project: Project, value: Expr) -> int | None:
@@ -209,7 +220,9 @@ def _attempts_in(project: Project, value: Expr) -> int | None:
         policy = policy_of(project, maker.func)
         holder = entry_for(project, maker.func, project.catalog.timeouts)
         if policy or holder:
-            given = passed(maker, policy.attempts if policy else holder and holder.retries).values
+            given = passed(
+                maker, policy.attempts if policy else holder.retries if holder else None
+            ).values
             return (
                 _attempts_in(project, given[0])
                 if given

@@ -42,7 +42,7 @@ def number(project: Project, node: Node | None) -> float | None:
             return None
     if inner := converted(node) or setting_default(node):
         return number(project, inner)
-    if calls_role(project, node, "duration"):
+    if isinstance(node, Call) and calls_role(project, node, "duration"):
         parts = [
             (number(project, arg.value), _SECONDS.get(arg.keyword or "days")) for arg in node.args
         ]
@@ -121,9 +121,7 @@ def strings(project: Project, node: Node) -> list[str]:
 
 def is_false(project: Project, node: Node | None) -> bool:
     """Whether `node` is certainly `False` or zero."""
-    found = literals(project, node) if node else []
-    return (
-        bool(found)
-        and all(isinstance(each, Const) and each.value == 0 for each in found)
-        and all(isinstance(v, Written) for v in evaluate(project, node))
-    )
+    if node is None or not all(isinstance(value, Written) for value in evaluate(project, node)):
+        return False
+    found = literals(project, node)
+    return bool(found) and all(isinstance(each, Const) and each.value == 0 for each in found)

@@ -33,6 +33,7 @@ from deadline_lint.project.callers import given_for
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import calls_role, definitions
 
+ANY_REQUEST = "a request of any method"
 WRITING_METHODS = frozenset({"POST", "PATCH"})
 _GRAPHQL_QUERY = re.compile(r"\s*(?:query\b|\{)")
 
@@ -43,6 +44,7 @@ class Effect(Struct, frozen=True):
     # Such as "a POST", for the message.
     what: str
     call: OutboundCall | None = None
+    is_insert: bool = False
 
 
 def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
@@ -133,9 +135,7 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
             or own_parameter(written(call.node, call.spec.method)) is not None
         )
         return (
-            "any request, POST included"
-            if is_general and not chain and not _url_texts(project, call, chain)
-            else ""
+            ANY_REQUEST if is_general and not chain and not _url_texts(project, call, chain) else ""
         )
     if not methods & WRITING_METHODS or is_known_read(project, call, chain):
         return ""

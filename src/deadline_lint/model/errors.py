@@ -1,11 +1,17 @@
 """Which exceptions a clause catches."""
 
-from deadline_lint.facts.nodes import Call, Handler, Node, operands
+from deadline_lint.facts.nodes import Call, Handler, Node, With, operands
 from deadline_lint.pack_schema import Role
 from deadline_lint.project.imports import exists
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import evaluate, library_bases, lineage, qualified_name
+from deadline_lint.project.resolver import (
+    calls_with_role,
+    evaluate,
+    library_bases,
+    lineage,
+    qualified_name,
+)
 from deadline_lint.project.values import Class, Library, Written
 
 EVERYTHING = "builtins.BaseException"
@@ -31,6 +37,11 @@ def error_types(project: Project, node: Node | None) -> list[str]:
                 for name in error_types(project, part)
             ]
     return found or [UNKNOWN_ERROR]
+
+
+def suppressed_by(project: Project, statement: With) -> list[str]:
+    calls = calls_with_role(project, (item.value for item in statement.items), "suppress")
+    return [name for call in calls for arg in call.args for name in error_types(project, arg.value)]
 
 
 def raised_types(project: Project, node: Node) -> list[str]:

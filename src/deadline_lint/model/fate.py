@@ -64,6 +64,8 @@ _WAITERS = frozenset({"result", "get", "wait", "join", "exception", "get_result"
 @remembered(frozenset())
 def fates(project: Project, node: Node) -> frozenset[Fate]:
     parent = node.parent
+    if parent is None:
+        return frozenset()
     if is_awaited(node):
         return frozenset({"waited"})
     if isinstance(parent, Jump) or is_op(parent, "yield"):
@@ -111,8 +113,8 @@ def _of_argument(project: Project, call: Call) -> frozenset[Fate]:
     catalog = project.catalog
     if (
         has_role(project, call.func, "gather")
-        or entry_for(project, call.func, catalog.waits)
-        or entry_for(project, call.func, catalog.scopes)
+        or entry_for(project, call.func, catalog.waits) is not None
+        or entry_for(project, call.func, catalog.scopes) is not None
     ):
         return frozenset({"waited"})
     return frozenset({"escaped"})

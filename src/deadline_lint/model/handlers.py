@@ -72,14 +72,14 @@ def handler_of(project: Project, function: Scope) -> RequestHandler | None:
         or is_offline_file(project, function.module)
     ):
         return None
-    for way in (_decorated, _view_method, _configured, _registered, _takes_request):
+    for way in (_decorated, _view_method, _middleware, _configured, _registered, _takes_request):
         if found := way(project, function):
             return found
     return None
 
 
 def handlers_in(project: Project, module: Module) -> list[RequestHandler]:
-    """A file's handlers. Helpers that only take the request count where a path needs them."""
+    """A file's handlers."""
     if project.sliced and not _may_have_handlers(project, module):
         return []
     return [
@@ -230,6 +230,14 @@ def _view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
     ]
 
 
+def _middleware(project: Project, function: Scope) -> RequestHandler | None:
+    if function.name == "__call__" and function.owner:
+        for kind in project.catalog.handler_kinds:
+            if kind.next_handler and f"self.{kind.next_handler}(" in function.code:
+                return RequestHandler(function, kind.framework)
+    return None
+
+
 def _configured(project: Project, function: Scope) -> RequestHandler | None:
     if not project.config.handlers:
         return None
@@ -301,21 +309,15 @@ def _registered_words(project: Project) -> frozenset[str]:
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
     """A function that gets or reads the request, and that only a framework can be calling."""
     kind = _request_kind(project, function)
-    if kind is None:
+    if kind is None or function.name.startswith("__"):
         return None
     if function.owner and function.name.upper() in HTTP_METHODS:
         return RequestHandler(function, kind.framework, (function.name.upper(),))
-    direct = (
-        each
-        for each in mentions(project, function)
-        if each.is_followed_by("(") or _is_handed_on(each)
-    )
-    called = any(not is_offline_file(project, mention.outer.module) for mention in direct)
-    return (
-        None
-        if called or function.name.startswith("__")
-        else RequestHandler(function, kind.framework)
-    )
+    for mention in mentions(project, function):
+        is_run = mention.is_followed_by("(") or _is_handed_on(mention)
+        if is_run and not is_offline_file(project, mention.outer.module):
+            return None
+    return RequestHandler(function, kind.framework)
 
 
 def _is_handed_on(mention: Mention) -> bool:
@@ -355,13 +357,8 @@ def _request_kind(project: Project, function: Scope) -> HandlerKind | None:
 
 @remembered(None)
 def _request_global(project: Project, module: Module, word: str) -> HandlerKind | None:
-    found = (
-        value for binding in module.scope.bindings(word) for value in values_of(project, binding)
-    )
-    return next(
-        filter(
-            None,
-            (project.catalog.handler_requests.get(v.name) for v in found if isinstance(v, Library)),
-        ),
-        None,
-    )
+    for binding in module.scope.bindings(word):
+        for value in values_of(project, binding):
+            if isinstance(value, Library) and value.name in project.catalog.handler_requests:
+                return project.catalog.handler_requests.get(value.name)
+    return None

@@ -27,6 +27,7 @@ from deadline_lint.facts.nodes import (
     is_op,
     last_word,
     operands,
+    receiver_of,
     words,
 )
 from deadline_lint.facts.scopes import Scope, function_of, scope_of
@@ -48,6 +49,7 @@ from deadline_lint.project.resolver import (
 _NEAR_ZERO = 0.1
 # What cannot be resolved and is spelled like this is not called fixed.
 _MAY_BE_TIME_LEFT = re.compile(r"remain|left|deadline|budget", re.IGNORECASE)
+_CONFIG = re.compile(r"conf|setting|environ", re.IGNORECASE)
 _SENTINEL = re.compile(
     r"USE_CLIENT_DEFAULT|NOT_GIVEN|sentinel|_GLOBAL_DEFAULT_TIMEOUT|^DEFAULT$|UNSET|MISSING"
 )
@@ -291,27 +293,19 @@ def _is_setting(node: Call) -> bool:
 
 
 def _setting(project: Project, node: Call) -> Limit:
-    receiver = (
-        node.positional[0]
-        if node.name == "getattr" and node.args
-        else getattr(node.func, "value", None)
-    )
-    default = setting_default(node)
-    if (param := own_parameter(receiver)) and param.kind == "**":
+    """A read such as `getenv("X", 5)` or `config.get("x")`. Another mapping may hold anything."""
+    holder = node.positional[0] if node.name == "getattr" and node.positional else receiver_of(node)
+    is_variable = has_role(project, node.func, "setting")
+    is_config = is_variable or bool(holder and _CONFIG.search(dotted(holder) or holder.text))
+    param, default = own_parameter(holder), setting_default(node)
+    if (param and param.kind == "**") or _MAY_BE_TIME_LEFT.search(node.text):
         return UNKNOWN
-    if _MAY_BE_TIME_LEFT.search(node.text):
-        return UNKNOWN
-    if is_none(default) or (default is None and has_role(project, node.func, "setting")):
-        return Limit("unlimited", node, setting=True) if not param else UNKNOWN
+    if is_none(default) or (default is None and is_variable):
+        return Limit("unlimited", node, setting=True) if is_config else UNKNOWN
     if default is not None:
         found = limit_of(project, default)
         return replace(found, origin=node) if found.kind == "fixed" else UNKNOWN
-    return (
-        Limit("fixed", node)
-        if _is_setting(node)
-        or (node.name in ("get", "getattr", "getint", "getfloat") and not param)
-        else UNKNOWN
-    )
+    return Limit("fixed", node) if is_config or _is_setting(node) else UNKNOWN
 
 
 def _timeout_object(project: Project, node: Call, holder: TimeoutObject) -> Limit:

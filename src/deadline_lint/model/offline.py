@@ -16,6 +16,7 @@ from deadline_lint.project.resolver import (
     entry_for,
     has_role,
     library_bases,
+    task_of,
 )
 from deadline_lint.source.discovery import PathPatterns
 
@@ -64,7 +65,11 @@ def is_offline(project: Project, scope: Scope) -> bool:
 
 
 def has_offline_decorator(project: Project, function: Scope) -> bool:
-    return has_decorator(project, function, "offline-decorator", "task")
+    if has_decorator(project, function, "offline-decorator", "task"):
+        return True
+    decorators = function.header_code.rpartition("def ")[0]
+    is_hinted = any(word in decorators for word in project.catalog.words("task"))
+    return is_hinted and task_of(project, function) is not None
 
 
 def is_registered_offline(project: Project, reference: Node) -> bool:

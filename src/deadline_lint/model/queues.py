@@ -6,44 +6,31 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from deadline_lint.facts.arguments import own_parameter, passed, passed_for, written
-from deadline_lint.facts.flow import assigned_to, loops_around, origins
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import (
-    Attr,
     Call,
-    Def,
     Expr,
     Name,
     Node,
     Param,
     Suite,
     is_op,
-    last_word,
 )
-from deadline_lint.facts.scopes import Scope, function_of, scope_of
+from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.calls import given_limit, library_targets, selects_default
 from deadline_lint.model.carriers import everyday, suspect_calls
-from deadline_lint.model.constants import is_false, number
-from deadline_lint.model.declarations import is_declared
 from deadline_lint.model.fate import fates
-from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.limits import UNKNOWN, Limit
-from deadline_lint.model.scopes import is_detached_function
-from deadline_lint.model.sizes import is_small
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
-    calls_role,
     entry_for,
-    evaluate,
-    has_role,
     libraries,
-    lineage,
 )
-from deadline_lint.project.values import Class, Library
+from deadline_lint.project.values import Library
 
 _DECORATED = re.compile(r"@(?:\w+\.)*(\w+)(?=.*?\bdef\s+(\w+))", re.DOTALL)
 
@@ -168,106 +155,6 @@ def _of_receipt(project: Project, call: Call) -> frozenset[str]:
         f"{each.name}.{word}" in waits for each in libraries(project, call) for word in waits.words
     )
     return own if is_handle else own - {"waited"}
-
-
-def pool_makers(project: Project, found: Handoff) -> list[Call]:
-    """The calls that made the pool or queue, where they are known."""
-    found = found.innermost
-    if found.spec.pool:
-        pool = written(found.node, found.spec.pool)
-        return [
-            each.origins[0] for each in (libraries(project, pool) if pool else ()) if each.origins
-        ]
-    return list(found.target.origins[:1]) if found.target else []
-
-
-def is_private(project: Project, found: Handoff) -> bool:
-    """Whether the pool is this operation's own, with a worker for each piece of work."""
-    for maker in pool_makers(project, found):
-        scope = maker.scope
-        is_local = (
-            scope.kind == "function"
-            and scope.module is found.node.scope.module
-            and scope.start <= found.node.start < scope.end
-        )
-        if (
-            (
-                is_local
-                and not _is_kept(maker)
-                and not (
-                    scope is not found.node.scope.named
-                    and handler_of(project, found.node.scope.named)
-                )
-            )
-            or found.inner
-            and maker.scope is found.innermost.node.scope
-        ):
-            size = written(maker, found.spec.size)
-            repeated = [
-                loop for loop in loops_around(found.node) if not is_small(project, loop.source)
-            ]
-            sized = size is not None and any(
-                isinstance(each, Call) and each.name == "len" for each in origins(size)
-            )
-            return sized or not (repeated or found.spec.timeout)
-    return False
-
-
-def _is_kept(maker: Call) -> bool:
-    return any(
-        isinstance(target, Attr) or not maker.scope.bindings(last_word(target))
-        for target in assigned_to(maker)
-    )
-
-
-def is_bounded_put(project: Project, found: Handoff) -> bool:
-    """Whether a put can block: the queue has a size, and the call is not told to fail at once."""
-    sizes = [written(maker, found.spec.size) for maker in pool_makers(project, found)]
-    has_size = any(
-        size is not None and (number(project, size) is None or number(project, size) > 0)
-        for size in sizes
-    )  # type: ignore[operator]
-    return has_size and not is_false(project, written(found.node, found.spec.block))
-
-
-def is_durable(project: Project, found: Handoff) -> bool:
-    """Declared so on the hand-off or the task, or deferred to commit by the task's base class."""
-    task = found.target.owner if found.target else None
-    work = found.work.func if isinstance(found.work, Call) else found.work
-    if isinstance(found.work, Call) and has_role(project, found.work.func, "detach"):
-        return True
-    jobs = [
-        *filter(None, [task]),
-        *(each.scope for each in (functions(project, work) if work else ())),
-    ]
-    if is_declared(project, "durable", found.node) or any(
-        is_declared(project, "durable", job) or is_detached_function(project, job) for job in jobs
-    ):
-        return True
-    if found.inner is not None:
-        return is_durable(project, found.inner)
-    declared = [
-        written(each, found.spec.base) for each in (found.target.origins if found.target else ())
-    ]
-    classes = [
-        v.scope
-        for base in declared
-        if base
-        for v in evaluate(project, base)
-        if isinstance(v, Class)
-    ]
-    classes += [task] if task and task.kind == "class" else []
-    methods = (
-        scope_of(b.node)
-        for cls in classes
-        for each in lineage(project, cls)
-        for name in project.catalog.enqueues.words & set(each.code.replace("(", " ").split())
-        for b in each.bindings(name)
-        if isinstance(b.node, Def)
-    )
-    return any(
-        calls_role(project, call, "commit-hook") for method in methods for call in method.calls
-    )
 
 
 def own_limit(project: Project, call: Call, spec: Timed) -> Limit:

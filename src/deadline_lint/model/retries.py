@@ -90,7 +90,7 @@ def _policy_words(project: Project, module: Module) -> Iterator[int]:
 def retry_at(project: Project, node: Node) -> Retry | None:
     """The retry that a loop, a call or a decorator is."""
     if isinstance(node.parent, Def) and node in node.parent.decorators:
-        return applied_to(project, node.parent, node) if node.parent.kind == "def" else None  # type: ignore[arg-type]
+        return applied_to(project, node.parent, node) if node.parent.kind == "def" else None
     if isinstance(node, Loop) and node.body.statements:
         return used_at(project, node) or retry_loop(project, node)
     if isinstance(node, Call) and node.name == node.scope.name:

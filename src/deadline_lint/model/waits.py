@@ -5,8 +5,26 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from deadline_lint.facts.arguments import own_parameter, written
-from deadline_lint.facts.flow import dominates, following, guards, origins
-from deadline_lint.facts.nodes import Call, Expr, Item, Loop, Name, Node, With, words
+from deadline_lint.facts.flow import (
+    dominates,
+    following,
+    guards,
+    loops_around,
+    origins,
+)
+from deadline_lint.facts.nodes import (
+    Call,
+    Comp,
+    Expr,
+    Item,
+    Name,
+    Node,
+    With,
+    dotted,
+    receiver_of,
+    words,
+)
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.calls import library_targets
 from deadline_lint.model.carriers import suspect_calls
 from deadline_lint.model.constants import is_false
@@ -15,7 +33,16 @@ from deadline_lint.model.queues import handoff, own_limit
 from deadline_lint.pack_schema import Wait
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, entry_for, has_role, libraries
+from deadline_lint.project.resolver import (
+    calls_role,
+    entry_for,
+    has_role,
+    libraries,
+)
+
+_STATE_WORDS = frozenset(
+    {"done", "ready", "successful", "failed", "cancelled", "state", "status", "empty", "qsize"}
+)
 
 
 class Waiting(Struct, frozen=True):
@@ -29,24 +56,35 @@ class Waiting(Struct, frozen=True):
 @remembered(None)
 def waiting(project: Project, call: Call) -> Waiting | None:
     table = project.catalog.waits
-    if not (isinstance(call.func, Name) or table.may_end_in(call.name)):
-        return None
-    if (
-        project.sliced
-        and call.name == "get"
-        and call.func.end not in suspect_calls(project, call.scope.module)
+    if not (isinstance(call.func, Name) or table.may_end_in(call.name)) or _is_lookup(
+        project, call
     ):
-        if not any(handoff(project, each) for each in call.scope.calls if each.name != "get"):
-            return None
+        return None
     spec = next((entry for _, entry in library_targets(project, call, table)), None)
-    if spec is None and call.keyword("timeout") or spec is None and call.name == "wait":
+    if spec is None and (call.keyword("timeout") or call.name == "wait"):
         spec = entry_for(project, call.func, table)
     if spec is None or is_false(project, written(call, spec.block)):
         return None
     if spec.needs and not written(call, spec.needs):
         return None
-    subject = written(call, spec.subject) if spec.subject else getattr(call.func, "value", None)
+    subject = written(call, spec.subject) if spec.subject else receiver_of(call)
     return Waiting(call, spec, own_limit(project, call, spec), subject)
+
+
+def _is_lookup(project: Project, call: Call) -> bool:
+    """A `get` that is on no carrier, in a function that hands nothing off, needs no resolving."""
+    if (
+        not project.sliced
+        or call.name != "get"
+        or call.func.end in suspect_calls(project, call.scope.module)
+    ):
+        return False
+    return not _hands_off(project, call.scope)
+
+
+@remembered(False)
+def _hands_off(project: Project, function: Scope) -> bool:
+    return any(handoff(project, each) for each in function.calls if each.name != "get")
 
 
 def waitings(project: Project, nodes: list[Node]) -> Iterator[Waiting]:
@@ -55,64 +93,54 @@ def waitings(project: Project, nodes: list[Node]) -> Iterator[Waiting]:
 
 def is_finished(project: Project, wait: Waiting) -> bool:
     """Whether the future is known to be done, so that asking for its result does not wait."""
-    subject, node = wait.subject, wait.node
+    subject = wait.subject
     if subject is None:
         return False
-    spelled = words(subject)
-    for test, _ in [
-        *guards(node),
-        *((each, True) for outer in node.ancestors() for each in getattr(outer, "tests", ())),
-    ]:
-        if words(test) & spelled and words(test) & {
-            "done",
-            "ready",
-            "successful",
-            "failed",
-            "empty",
-            "state",
-            "status",
-            "cancelled",
-        }:
-            return True
-    if isinstance(node.parent, Node) and any(
-        isinstance(o, Loop) and o.target is None and words(o.source) & {"empty", "qsize"}
-        for o in node.ancestors()
-    ):
+    # A future that is handed in on its own is taken for the argument of a done callback.
+    is_handed_in = own_parameter(subject) and any(
+        "Future" in each.name for each in libraries(project, subject)
+    )
+    return (
+        bool(is_handed_in and not wait.spec.subject)
+        or _is_tested_first(wait.node, subject)
+        or _was_waited_for(project, wait, subject)
+        or _outlasts_its_pool(project, wait.node, subject)
+    )
+
+
+def _is_tested_first(wait: Call, subject: Expr) -> bool:
+    tests = [test for test, _ in guards(wait)]
+    tests += [test for outer in wait.ancestors() if isinstance(outer, Comp) for test in outer.tests]
+    tests += [loop.source for loop in loops_around(wait) if loop.target is None]
+    if any("EAGER" in test.text.upper() for test in tests):  # the job ran in this process
         return True
-    sources = list(origins(subject))
-    for each in (source for source in sources if isinstance(source, Call)):
-        if (
-            each is not node
-            and (earlier := waiting(project, each))
-            and earlier.spec.subject
-            and not wait.spec.subject
-        ):
-            return True
+    completed = (
+        call for call in wait.scope.calls if call.name == "set_result" and call.end < wait.start
+    )
+    if any(dotted(receiver_of(call)) == dotted(subject) for call in completed):
+        return True
+    return any(words(test) & words(subject) and words(test) & _STATE_WORDS for test in tests)
+
+
+def _was_waited_for(project: Project, wait: Waiting, subject: Expr) -> bool:
+    """It comes out of a wait for many, or was given to one that cannot have ended early."""
+    sources = [each for each in origins(subject) if each is not wait.node]
+    if not wait.spec.subject and any(each.spec.subject for each in waitings(project, sources)):
+        return True
     variables = {each.id for each in sources if isinstance(each, Name)}
-    for earlier in waitings(project, [call for call in node.scope.calls if dominates(call, node)]):
-        if (
-            earlier.subject
-            and earlier.spec.queued
-            and earlier.spec.subject
-            and words(earlier.subject) & variables
-            and (earlier.limit.kind == "unlimited" or _raises_if_cut_short(project, earlier))
-        ):
-            return True
-    makers = [each.origins[0] for each in libraries(project, subject) if each.origins]
+    before: list[Node] = [call for call in wait.node.scope.calls if dominates(call, wait.node)]
     return any(
-        joining_block(project, maker)
-        and maker.scope is node.scope
-        and not joining_block(project, maker).contains(node)
-        for maker in makers
-    ) or bool(
-        own_parameter(subject)
-        and not wait.spec.subject
-        and "Future" in libraries_text(project, subject)
-    )  # type: ignore[union-attr]
+        words(each.subject) & variables
+        and (each.limit.kind == "unlimited" or _raises_if_cut_short(project, each))
+        for each in waitings(project, before)
+        if each.subject and each.spec.subject and each.spec.queued
+    )
 
 
-def libraries_text(project: Project, node: Node) -> str:
-    return " ".join(each.name for each in libraries(project, node))
+def _outlasts_its_pool(project: Project, wait: Call, subject: Expr) -> bool:
+    makers = (each.origins[0] for each in libraries(project, subject) if each.origins)
+    blocks = (joining_block(project, maker) for maker in makers if maker.scope is wait.scope)
+    return any(block and not block.contains(wait) for block in blocks)
 
 
 def _raises_if_cut_short(project: Project, wait: Waiting) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeGuard, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -201,15 +201,26 @@ def _defined(project: Project, node: Def) -> Values:
     scope = scope_of(node)
     if node.kind == "class":
         return (Class(scope),)
-    for decorator in node.decorators:
+    task = task_of(project, scope)
+    return (task, Function(scope)) if task else (Function(scope),)
+
+
+@remembered(None)
+def task_of(project: Project, function: Scope) -> Library | None:
+    """The broker's task that a decorator makes of the function, itself or through a wrapper."""
+    hints = project.catalog.words("task")
+    for decorator in function.node.decorators:
         call = decorator if isinstance(decorator, Call) else None
-        word = decorator.scope.module.unaliased(last_word(call.func if call else decorator))
-        if word in project.catalog.words("task"):
-            for found in libraries(project, call.func if call else decorator):
-                if found.name in project.catalog.role("task"):
-                    task = Library(found.name, (call,) if call else (), scope)
-                    return (library(project, f"{found.name}()", task), Function(scope))
-    return (Function(scope),)
+        named = call.func if call else decorator
+        if not any(hint in function.module.unaliased(last_word(named)) for hint in hints):
+            continue
+        wrappers = [v.scope for v in evaluate(project, named) if isinstance(v, Function)]
+        inside = (each.func for own in wrappers for scope in own.family() for each in scope.calls)
+        for found in (value for each in (named, *inside) for value in libraries(project, each)):
+            if found.name in project.catalog.role("task"):
+                task = Library(found.name, (call,) if call else (), function)
+                return library(project, f"{found.name}()", task)
+    return None
 
 
 def decorated_with(function: Scope, *names: str) -> bool:
@@ -259,8 +270,14 @@ def has_role(project: Project, node: Node, *roles: Role) -> bool:
     return entry_for(project, node, project.catalog.role(*roles)) is not None
 
 
-def calls_role(project: Project, node: Node | None, *roles: Role) -> TypeGuard[Call]:
+def calls_role(project: Project, node: Node | None, *roles: Role) -> bool:
     return isinstance(node, Call) and has_role(project, node.func, *roles)
+
+
+def calls_with_role(project: Project, nodes: Iterable[Node], *roles: Role) -> list[Call]:
+    return [
+        node for node in nodes if isinstance(node, Call) and has_role(project, node.func, *roles)
+    ]
 
 
 def entry_for(project: Project, node: Node, table: Table[T]) -> T | None:
@@ -615,7 +632,7 @@ def _super(project: Project, call: Call) -> Values:
 
 @remembered()
 def returned(project: Project, function: Scope) -> Values:
-    """The body is read only where the annotation leaves something open, such as a client's making."""
+    """The body is read only where the annotation leaves something open, as a client's does."""
     annotation = function.node.returns
     declared = instances(project, annotation) if annotation else ()
     manages = decorated_with(function, "contextmanager")

@@ -1,0 +1,172 @@
+"""What ends a hand-written retry loop: a count, a clock, or nothing."""
+
+import re
+from collections.abc import Iterator
+
+from deadline_lint.facts.flow import (
+    enclosing_clause,
+    exits,
+    goes_round,
+    guards,
+    origins,
+    own_nodes,
+    turn_exits,
+)
+from deadline_lint.facts.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Const,
+    Expr,
+    Loop,
+    Node,
+    Op,
+    Try,
+    calls_in,
+    dotted,
+    is_op,
+    jumps,
+    last_word,
+    operands,
+    words,
+)
+from deadline_lint.model.call_kinds import can_raise, is_logging
+from deadline_lint.model.constants import literals, number
+from deadline_lint.model.retry import Retry
+from deadline_lint.model.scopes import is_interrupted, minds_time, time_scope
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import (
+    calls_with_role,
+    definitions,
+)
+
+_DEADLINE = re.compile("deadline|end_time", re.IGNORECASE)
+# Calls that ask an object, or a list of delays, whether another attempt is allowed.
+_KEEPS_COUNT = re.compile("should_retry|can_retry|exhaust|attempt|should_stop|give_up|^(len|next)$")
+_RAISES_WHEN_USED_UP = frozenset({"next", "increment", "pop"})
+_MOST_ATTEMPTS = 10**9
+
+
+def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
+    own = own_nodes(loop)
+    retry.timed = _minds_time(project, loop)
+    if loop.target and not calls_with_role(project, origins(loop.source, 2), "endless"):
+        retry.attempts = _length(project, loop.source)
+        return
+    counters = _counters(loop)
+    limits = [
+        node
+        for test in _stop_tests(loop, own)
+        for node in origins(test, 2)
+        if _counts(node, counters)
+    ]
+    retry.attempts = next(filter(None, (_attempts(project, loop, each) for each in limits)), None)
+    retry.bounded = (
+        bool(limits)
+        or retry.timed
+        or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
+        or _can_be_stopped(loop)
+        or is_interrupted(project, loop)
+    )
+
+
+def _minds_time(project: Project, loop: Loop) -> bool:
+    logged = {node for call in calls_in(loop) if is_logging(call) for node in call.walk()}
+    for node in loop.walk():
+        if node in logged:
+            continue
+        # Whatever is handed the deadline can be expected to keep it.
+        if isinstance(node, Arg) and _DEADLINE.search(last_word(node.value)):
+            return True
+        if isinstance(node, Call | Op) and minds_time(project, node):
+            return True
+        if isinstance(node, Call) and (scope := time_scope(project, node)) and scope.spec.absolute:
+            return True
+    return False
+
+
+def _counters(loop: Loop) -> set[str]:
+    """The variables that move on each failed attempt."""
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
+    found = {dotted(step.targets[0]) for step in steps if _runs_on_failure(loop, step)}
+    return found | (words(loop.target) if loop.target else set())
+
+
+def _is_step(node: Assign) -> bool:
+    own = dotted(node.targets[0]) in map(dotted, operands(node.value, "+", "-", "*"))
+    return own or node.op in ("+=", "-=", "*=")
+
+
+def _runs_on_failure(loop: Loop, step: Assign) -> bool:
+    """A step counts for nothing if failures skip it, or if each turn resets its variable."""
+    for each in loop.body.statements:
+        is_reset = isinstance(each, Assign) and each.op == "=" and isinstance(each.value, Const)
+        if (
+            isinstance(each, Assign)
+            and is_reset
+            and dotted(each.targets[0]) == dotted(step.targets[0])
+        ):
+            return False
+        if isinstance(each, Try) and each.handlers and each.end <= step.start:
+            ways = {way for clause in each.handlers for way in exits(clause.body.statements)}
+            if ways == {"continue"}:
+                return False
+    return goes_round(turn_exits(loop, step))
+
+
+def _stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
+    if loop.target is None:
+        yield loop.source
+    for jump in jumps(own, "raise", "break", "return"):
+        yield from (test for test, _ in guards(jump, loop.body))
+    yield from (test for node in own for test in operands(node, "assert")[:1])
+
+
+def _counts(node: Node, counters: set[str]) -> bool:
+    if isinstance(node, Call):
+        return bool(_KEEPS_COUNT.search(node.name))
+    return dotted(node) in counters
+
+
+def _may_give_up(project: Project, call: Call, counters: set[str]) -> bool:
+    is_told_count = any(dotted(arg.value) in counters for arg in call.args)
+    return call.name in _RAISES_WHEN_USED_UP or (is_told_count and can_raise(project, call))
+
+
+def _can_be_stopped(loop: Loop) -> bool:
+    """Whether a `while` test is of something that other code, or a failure, can change."""
+    if loop.target is not None:
+        return False
+    stores = (
+        node for node in loop.walk() if isinstance(node, Assign) and enclosing_clause(node, loop)
+    )
+    set_on_failure = {last_word(target) for store in stores for target in store.targets}
+    is_shared = any(isinstance(node, Attr | Call) for node in loop.source.walk())
+    return is_shared or bool(set_on_failure & words(loop.source))
+
+
+def _length(project: Project, source: Expr) -> int | None:
+    if not (isinstance(source, Call) and source.name == "range" and source.positional):
+        return len(literals(project, source)) or None
+    *start, stop = (number(project, each) for each in source.positional[:2])
+    first = start[0] if start else 0
+    return None if first is None or stop is None else int(min(abs(stop - first), _MOST_ATTEMPTS))
+
+
+def _attempts(project: Project, loop: Loop, counter: Node) -> int | None:
+    """The attempts allowed by a test such as `tries < 3`, for a counter that moves by one."""
+    test = counter.parent
+    sides = operands(test, "<", "<=", ">", ">=", "==")
+    starts = [each for each in definitions(project, counter) if not loop.contains(each.node)]
+    if len(sides) != 2 or sides[0] is not counter or len(starts) != 1:
+        return None
+    first, limit = number(project, starts[0].value), number(project, sides[1])
+    if first is None or limit is None or not abs(limit - first) < _MOST_ATTEMPTS:
+        return None
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
+    stepped_first = loop.source.contains(counter) or any(
+        dotted(step.targets[0]) == dotted(counter) and step.end <= counter.start for step in steps
+    )
+    allows_limit = is_op(test, "<=", ">") if limit >= first else is_op(test, ">=", "<")
+    return int(abs(limit - first)) + allows_limit + (not stepped_first)
