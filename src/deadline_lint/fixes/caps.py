@@ -14,7 +14,9 @@ from deadline_lint.model.calls import OutboundCall
 from deadline_lint.model.clients import set_up
 from deadline_lint.model.limits import Limit
 from deadline_lint.project.imports import module_name
-from deadline_lint.project.resolver import calls_role, libraries
+from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role, evaluate, libraries, library_bases
+from deadline_lint.project.values import Instance
 
 UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}
 
@@ -47,10 +49,17 @@ def _client_attribute(draft: Draft, call: Call) -> str | None:
     part: Node = call.func
     while isinstance(part, Attr):
         part = part.value
-        for value in libraries(draft.project, part):
-            if attribute := draft.known.timeout_attributes.get(value.name):
+        for name in _client_names(draft.project, part):
+            if attribute := draft.known.timeout_attributes.get(name):
                 return f"{dotted(part)}.{attribute}" if dotted(part) else None
     return None
+
+
+def _client_names(project: Project, node: Node) -> list[str]:
+    """An instance of the project's subclass of a client is that client too."""
+    classes = [value.scope for value in evaluate(project, node) if isinstance(value, Instance)]
+    inherited = [f"{base}()" for cls in classes for base in library_bases(project, cls)]
+    return [*(value.name for value in libraries(project, node)), *inherited]
 
 
 def _installed_on_session(draft: Draft, call: OutboundCall, limit: Limit) -> list[Node]:

@@ -26,7 +26,7 @@ def check_before_enqueue(draft: Draft, fault: Fault) -> None:
     ]
     _insert_check(draft, statement_of(node), [(node, found.spec.timeout_error), *waits])
     # Work that follows a write may be what completes it, whatever it looks like.
-    protect(draft, node, writes=True)
+    protect(draft, node, writes=True, most_guards=0)
 
 
 def check_each_turn(draft: Draft, fault: Fault) -> None:
@@ -35,7 +35,7 @@ def check_each_turn(draft: Draft, fault: Fault) -> None:
     calls = (outbound(draft.project, each) for each in nodes if isinstance(each, Call))
     timed = [(call.node, call.spec.timeout_error) for call in calls if call]
     _insert_check(draft, loop.body.statements[0], timed)
-    protect(draft, loop.body.statements[0], writes=False)
+    protect(draft, loop.body.statements[0], writes=False, most_guards=0)
 
 
 def _insert_check(draft: Draft, statement: Node, timed: list[tuple[Call, str | None]]) -> None:

@@ -71,24 +71,18 @@ def _check_order(
 
 
 def _spelling(draft: Draft, place: Node, written: Node, name: str, error: str) -> str:
-    is_base = name in draft.project.catalog.lineage(error)
-    source = imported_name(draft.project, written)
-    same_library = source.partition(".")[0] == error.partition(".")[0]
-    if (
-        is_base
-        and name != error
-        and same_library
-        and (spelled := existing_name(draft.project, place, error))
-    ):
-        return spelled
-    is_original = last_word(written) == short(source or name)
-    if (
-        is_original
-        and means_the_same(written, place)
-        and (not source or existing_name(draft.project, place, source))
-    ):
-        return written.text
-    return draft.name(place, source or name)
+    """The library's timeout where that suits the clause, and else the class that it names."""
+    project = draft.project
+    source = imported_name(project, written)
+    at_hand = existing_name(project, place, source) if source else None
+    if not source and means_the_same(written, place):
+        at_hand = written.text
+    is_own_base = (
+        name in project.catalog.lineage(error) and source.split(".")[0] == error.split(".")[0]
+    )
+    if is_own_base and name != error and (not at_hand or existing_name(project, place, error)):
+        return draft.name(place, error)
+    return at_hand or draft.name(place, source or name)
 
 
 def _listed_around(draft: Draft, node: Node) -> list[tuple[Node, str]]:

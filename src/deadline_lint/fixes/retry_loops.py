@@ -1,6 +1,6 @@
 """DL202 and DL203 for a hand-written loop: it gives up early, in the way that it already does."""
 
-from deadline_lint.facts.flow import dominates, exits, following, guards, is_endless, loops_around
+from deadline_lint.facts.flow import dominates, exits, following, guards, loops_around, reaching
 from deadline_lint.facts.nodes import (
     Assign,
     Call,
@@ -10,11 +10,12 @@ from deadline_lint.facts.nodes import (
     Loop,
     Name,
     Node,
+    Op,
     Stmt,
-    Suite,
     Try,
     is_op,
     last_word,
+    operands,
     words,
 )
 from deadline_lint.fixes.draft import Draft
@@ -35,7 +36,6 @@ from deadline_lint.model.retry import Retry
 from deadline_lint.project.resolver import has_role
 
 _PURE_CALLS = frozenset({"min", "max", "float", "int", "pow", "abs", "round", "len"})
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _LONGEST_GIVING_UP = 4
 
 
@@ -68,7 +68,36 @@ def _before_pause(draft: Draft, loop: Loop, pause: Call) -> None:
             length = free_variable(loop, "pause", "delay")  # such as jitter, to be drawn only once
             lines.append(f"{length} = {value.text}")
             draft.replace(value, length)
+        elif _extend_tests(draft, loop, statement, value):
+            return
     insert_before(draft, statement, *lines, *_stop(draft, loop, statement, length))
+
+
+def _extend_tests(draft: Draft, loop: Loop, statement: Node, pause: Node) -> bool:
+    """Where it gives up inside `except` and sleeps after that, the test there decides both."""
+    if _clause_of(statement) is not None:
+        return False
+    own = [each for each in loop.body.walk() if each.end <= statement.start]
+    clauses = [
+        each for each in own if isinstance(each, Handler) and "next" in exits(each.body.statements)
+    ]
+    tests = [
+        next((each for each in clause.body.statements if _gives_up(each, loop)), None)
+        for clause in clauses
+    ]
+    branches = [each for each in tests if isinstance(each, If)]
+    attempt = clauses[0].parent if clauses else None
+    if not isinstance(attempt, Try) or len(branches) < len(clauses):
+        return False
+    succeeded = [*attempt.body.statements, *attempt.orelse.statements]
+    bindings = (each for name in words(pause) for each in pause.scope.bindings(name))
+    if "next" in exits(succeeded) or any(
+        attempt.start < each.at <= statement.start for each in bindings
+    ):
+        return False
+    for test in (branch.test for branch in branches):
+        draft.wrap(test, "", f" or not {draft.runtime(test, 'may_retry')}({pause.text})")
+    return True
 
 
 def _follows_a_failure(loop: Loop, statement: Node) -> bool:
@@ -125,28 +154,52 @@ def _clause_of(node: Node) -> Handler | None:
 
 
 def _is_counted(test: Node, loop: Loop) -> bool:
-    counters = _counters(loop)
-    compared = any(is_op(each, *_COMPARISONS, "not") for each in test.walk())
-    return bool(words(test) & counters) and (compared or isinstance(test, Name))
+    """Whether it asks how many attempts there have been, itself or through a flag or a helper."""
+    flags = [each for each in test.walk() if isinstance(each, Name)]
+    values = (binding.value for each in flags for binding in reaching(each) if binding.value)
+    derived = [each for each in values if loop.contains(each) and isinstance(each, Op | Name)]
+    return any(
+        words(each) & _counters(loop) for each in (test, *derived) if not is_op(each, "await")
+    )
+
+
+def _gives_up(statement: Node, loop: Loop) -> bool:
+    """Whether it is an `if` that always ends the loop on the last attempt."""
+    if not isinstance(statement, If) or is_op(statement.test, "and", "if"):
+        return False
+    compared = operands(statement.test, "==", ">", "!=")
+    is_about_first = loop.target is not None and any(each.text == "0" for each in compared)
+    leaves = bool(_until_exit(statement.body.statements))
+    return leaves and not is_about_first and _is_counted(statement.test, loop)
+
+
+def _counted_branches(loop: Loop) -> list[If]:
+    found = (each for each in loop.body.walk() if isinstance(each, If))
+    return [each for each in found if _is_counted(each.test, loop)]
 
 
 def _last_attempts_ending(loop: Loop, place: Node) -> list[str] | None:
     """What the loop does on its last attempt, where a test of its counter decides that."""
-    for branch in loop.body.walk():
-        if not isinstance(branch, If) or not _is_counted(branch.test, loop):
-            continue
-        if branch.contains(place):
+    for branch in _counted_branches(loop):
+        if branch.contains(place) and branch is not place:
             other = branch.orelse if branch.body.contains(place) else branch.body
             statements = _until_exit([*other.statements, *following(branch, loop.body)])
-        elif dominates(branch, place) or branch is place or branch.parent is place.parent:
+        elif (dominates(branch, place) or branch is place) and _gives_up(branch, loop):
             statements = _until_exit(branch.body.statements)
         else:
             continue
         if statements and _clause_of(statements[-1]) is _clause_of(place):
             return _copied(statements)
-        if statements:
-            raise Declined("it gives up in another clause than the one that sleeps")
     return None
+
+
+def _gives_up_inside(loop: Loop) -> bool:
+    """If so, the code after the loop is not what follows the last failure."""
+    return any(
+        exits(suite.statements) != {"next"}
+        for branch in _counted_branches(loop)
+        for suite in (branch.body, branch.orelse)
+    )
 
 
 def _until_exit(statements: list[Stmt]) -> list[Stmt]:
@@ -170,14 +223,17 @@ def _copied(statements: list[Stmt]) -> list[str]:
 
 def _exhaustion(draft: Draft, loop: Loop, place: Node) -> list[str] | None:
     """What the loop does when it runs out of turns."""
-    if is_endless(loop) or getattr(loop.source, "name", "") in ("count", "cycle"):
-        return ["raise"] if _clause_of(place) and loop.contains(_clause_of(place) or loop) else None
+    if _gives_up_inside(loop):
+        return None
+    clause = _clause_of(place)
+    again = ["raise"] if clause and loop.contains(clause) else None
+    is_counting = loop.target is not None or bool(words(loop.source) & _counters(loop))
+    if not is_counting or getattr(loop.source, "name", "") in ("count", "cycle"):
+        return again
     if loop.orelse.statements:
         ending = _copied(loop.orelse.statements)
         return ending + ["break"] * ("next" in exits(loop.orelse.statements))
     later = (each for statement in following(loop) for each in statement.walk())
     if any(isinstance(each, If) and words(each.test) & _counters(loop) for each in later):
         return None  # leaving early would pass for success
-    if loop.target is None and not words(loop.source) & _counters(loop):
-        return ["raise"] if _clause_of(place) else None
-    return ["break"] if isinstance(place.parent, Suite) else None
+    return ["break"]

@@ -1,5 +1,6 @@
 """Makes sure that a place which starts to mind the deadline stops only the request's own work."""
 
+import re
 from collections import deque
 
 from deadline_lint.facts.flow import exits, following, handlers_around, loops_around
@@ -11,6 +12,7 @@ from deadline_lint.fixes.guards import detach
 from deadline_lint.fixes.routes import Link, Routes, duty_at, is_shielded, reachable
 from deadline_lint.fixes.writes import may_write, write_after, write_before
 from deadline_lint.model.errors import covers, error_types
+from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.reach import Place, scope_at
 from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retries import decorating, retry_at
@@ -21,6 +23,10 @@ _MOST_GUARDS = 6
 _OPERATION_DEPTH = 4
 # Nearer than this, two calls from one function are followed separately.
 _EVERY_PATH_DEPTH = 2
+_CLEANS_UP = re.compile(
+    r"_*(?:a|async_)?(?:close|commit|roll_?back|release|unlock|tear_?down|clean_?up|shutdown|abort)"
+    r"(?:_|$)"
+)
 _DUTIES = {"cleanup": "cleanup", "background": "background work"}
 
 
@@ -28,15 +34,24 @@ def where(node: Node) -> str:
     return f"{node.scope.module.path}:{node.line}"
 
 
-def protect(draft: Draft, place: Place, writes: bool) -> None:
+def protect(draft: Draft, place: Place, writes: bool, most_guards: int = _MOST_GUARDS) -> None:
     """Adds the guards that `place` needs once it can stop, or marks the fix as unsafe.
 
-    `writes` says whether stopping there can itself lose a write.
+    `writes` says whether stopping there can itself lose a write. Second writes are detached only
+    while that takes no more than `most_guards` guards in all.
     """
     project, function = draft.project, scope_at(place)
     if isinstance(place, Node) and duty_at(project, place) != "work":
         raise Declined("it is cleanup, which must run after the deadline too")
     routes = draft.routes(function)
+    if hidden := next((each for each in routes.into if _is_called_by_syntax(each)), None):
+        draft.unsafe(f"cleanup may reach it through `{hidden.name}`, whose uses cannot be found")
+    if (
+        function in routes.entries
+        and _CLEANS_UP.match(function.name)
+        and not handler_of(project, function)
+    ):
+        draft.unsafe(f"`{function.name}` may be cleanup, and its callers cannot be found")
     if not routes.complete:
         draft.unsafe("it has too many callers to show that none is cleanup")
         return
@@ -52,7 +67,7 @@ def protect(draft: Draft, place: Place, writes: bool) -> None:
         second_writes = _second_writes(project, place, writes, routes, durable)
     guarded = [*durable, *second_writes]
     if second_writes and (
-        len(guarded) > _MOST_GUARDS
+        len(guarded) > most_guards
         or not _serves_requests(routes, guarded, function)
         or not all(_can_guard(draft, link) for link in second_writes)
     ):
@@ -78,6 +93,11 @@ def shield(draft: Draft, call: Call, second_writes: bool = True) -> None:
     guarded += _second_writes(project, call, True, routes, guarded) if writes else ()
     for link in guarded:
         _guard(draft, link)
+
+
+def _is_called_by_syntax(function: Scope) -> bool:
+    """As `del locks[key]` calls `__delitem__`."""
+    return function.name in ("__setitem__", "__delitem__", "__setattr__", "__delattr__")
 
 
 def _can_guard(draft: Draft, link: Link) -> bool:

@@ -26,18 +26,22 @@ from deadline_lint.project.resolver import calls_role, definitions, entry_for
 _BODY_KEYWORDS = ("data", "content", "body", "Body", "file", "files")
 
 
-def spare_streams(draft: Draft, call: OutboundCall, total: bool = False) -> None:
+def spare_streams(draft: Draft, call: OutboundCall) -> None:
     """Marks the fix as unsafe where a shorter timeout would break a transfer that now finishes."""
     project, node = draft.project, call.node
-    if total or call.spec.total:
+    if call.spec.total:
         if _is_streamed(draft, node, hops=2) or _has_no_total(project, call):
             draft.unsafe("its response may be streamed, and a total limit would cut that off")
-        elif _uploads(project, node):
-            draft.unsafe("it uploads a stream, and a total limit would cut that off")
+        spare_uploads(draft, node)
     elif _asks_for_stream(draft, node) and _outlives_request_work(project, node):
         draft.unsafe("its stream may be read after the response has started")
-    if not total and call.target.name in draft.known.lasting_timeouts and is_kept(node):
+    if call.target.name in draft.known.lasting_timeouts and is_kept(node):
         draft.unsafe("the connection is kept, and would keep this request's timeout")
+
+
+def spare_uploads(draft: Draft, call: Call) -> None:
+    if _uploads(draft.project, call):
+        draft.unsafe("it uploads a stream, and a total limit would cut that off")
 
 
 def result_uses(call: Node) -> list[Node]:

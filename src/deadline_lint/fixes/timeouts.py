@@ -20,7 +20,7 @@ from deadline_lint.fixes.layout import (
 )
 from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.safety import protect
-from deadline_lint.fixes.streams import is_kept, spare_streams
+from deadline_lint.fixes.streams import is_kept, spare_streams, spare_uploads
 from deadline_lint.fixes.time_left import TimeLeft
 from deadline_lint.fixes.writes import may_write
 from deadline_lint.model.calls import OutboundCall, is_cappable, outbound, outbound_calls
@@ -67,7 +67,7 @@ def by_interrupting(draft: Draft, fault: Fault) -> None:
     if call.interruptible and is_awaited(call.node):
         _require_live(draft.project, call)
         interrupt_at_deadline(draft, call.node, call.spec)
-        spare_streams(draft, call, total=True)
+        spare_uploads(draft, call.node)  # the scope ends before a streamed response is read
         protect(draft, call.node, may_write(draft.project, call.node))
 
 
