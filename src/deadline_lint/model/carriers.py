@@ -321,9 +321,9 @@ def _receivers(code: str, offset: int, seeds: _Seeds) -> Iterator[tuple[str, boo
     if base := _BASE.match(prefix):
         yield from [(base[1], True)] if "(" in prefix and "[" not in prefix else []
         return
-    if ")" in prefix or _CONTINUED.fullmatch(seeds.transparent.sub("", prefix)):
+    if ")" in prefix or _continues(prefix, seeds):
         above, _, prefix = lines_before(code, offset).rpartition("\n")
-        while _CONTINUED.fullmatch(seeds.transparent.sub("", prefix)):
+        while _continues(prefix, seeds):
             opening = above.replace("()", "  ").rfind("(")
             if opening < 0:
                 return
@@ -335,6 +335,14 @@ def _receivers(code: str, offset: int, seeds: _Seeds) -> Iterator[tuple[str, boo
         yield found[1], found.start(1) == 0
     elif _RESULT.search(prefix) and (function := enclosing_def(code, offset)):
         yield function[2], True
+
+
+def _continues(prefix: str, seeds: _Seeds) -> bool:
+    """Whether a line that starts so gives its value to what an earlier line has opened."""
+    if "=" in prefix:
+        return False
+    plain = seeds.transparent.sub("", prefix) if "(" in prefix else prefix
+    return _CONTINUED.fullmatch(plain) is not None
 
 
 def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str]) -> Iterator[int]:

@@ -187,8 +187,18 @@ def _may_share_a_class(project: Project, mention: Mention, owner: Scope) -> bool
 
 
 @remembered()
-def _named_bases(project: Project, cls: Scope) -> tuple[Scope, ...]:
-    """The classes that the text alone suggests `cls` inherits from, which spares parsing imports."""
+def _named_bases(project: Project, cls: Scope) -> set[Scope]:
+    """The classes that the text suggests `cls` inherits from, which spares parsing imports."""
+    found, pending = set[Scope](), [cls]
+    while pending:
+        fresh = {*_named_parents(project, pending.pop())} - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+@remembered()
+def _named_parents(project: Project, cls: Scope) -> list[Scope]:
     found: list[Scope] = []
     header = cls.header_code.partition(f"class {cls.name}")[2]
     for word in _BASE.findall(header):
@@ -203,9 +213,8 @@ def _named_bases(project: Project, cls: Scope) -> tuple[Scope, ...]:
             paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
         for module in project.modules(paths):
             blocks = (block for block in module.scope.blocks if block.name == name)
-            bases = [base for block in blocks if (base := module.scope.inner(block)) is not cls]
-            found += [each for base in bases for each in (base, *_named_bases(project, base))]
-    return tuple(dict.fromkeys(found))
+            found += [base for block in blocks if (base := module.scope.inner(block)) is not cls]
+    return found
 
 
 def siblings(paths: list[str], path: str) -> list[str]:
