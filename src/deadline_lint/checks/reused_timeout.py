@@ -8,6 +8,7 @@ from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.facts.flow import (
     exclusive,
     exits,
+    goes_round,
     handlers_around,
     loops_around,
     passed_to,
@@ -15,13 +16,11 @@ from deadline_lint.facts.flow import (
 )
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import (
-    Comp,
     Item,
     Jump,
     Loop,
     Name,
     Node,
-    Param,
     is_op,
     last_word,
 )
@@ -62,7 +61,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             each for each in earlier.setdefault(total, []) if _runs_before(each.node, wait.node)
         ]
         earlier[total].append(wait)
-        if any(_encloses(each.node, wait.node) for each in earlier[total][:-1]):
+        if any(_encloses(each, wait.node) for each in earlier[total][:-1]):
             continue
         if others:
             yield Hit(
@@ -83,22 +82,15 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 def _total(wait: Timing) -> Node | None:
     """The parameter, or the one reading of time left, that the wait gets whole."""
     bindings = reaching(wait.value) if isinstance(wait.value, Name) else []
-    if not bindings or any(
-        binding.kind == "update"
-        or (binding.node.scope is not wait.node.scope and not isinstance(binding.node, Param))
-        for binding in bindings
-    ):
+    if not bindings or any(each.kind == "update" for each in bindings):
         return None
-    if wait.limit.kind == "derived" and len(bindings) == 1:
-        return bindings[0].node
+    if wait.limit.kind == "derived":
+        is_one_local = len(bindings) == 1 and bindings[0].node.scope is wait.node.scope
+        return bindings[0].node if is_one_local else None
     param = wait.limit.param
-    is_total = (
-        param
-        and _TOTAL.fullmatch(param.name)
-        and not wait.limit.scaled
-        and function_of(param) is wait.node.scope
-    )
-    return param if is_total and last_word(wait.value) == param.name else None  # type: ignore[union-attr]
+    if param is None or function_of(param) is not wait.node.scope or wait.limit.scaled:
+        return None
+    return param if last_word(wait.value) == param.name and _TOTAL.fullmatch(param.name) else None
 
 
 def _runs_before(first: Node, second: Node) -> bool:
@@ -117,28 +109,18 @@ def _is_returned(first: Node, second: Node) -> bool:
     return jump is not None and not jump.contains(second) and not any(handlers_around(first))
 
 
-def _encloses(scope: Node, inner: Node) -> bool:
-    block = scope.parent.parent if isinstance(scope.parent, Item) else scope
-    return (
-        block is not None
-        and block.contains(inner)
-        and (
-            scope.contains(inner)
-            or "timeout" in getattr(scope, "name", "")
-            or "after" in getattr(scope, "name", "")
-        )
-    )
+def _encloses(outer: Timing, inner: Node) -> bool:
+    """Inside a scope that has the whole total, nothing can outlast it."""
+    block = outer.node.parent.parent if isinstance(outer.node.parent, Item) else None
+    return (block if block and not outer.outbound else outer.node).contains(inner)
 
 
 def _repeating(project: Project, wait: Timing, total: Node) -> Loop | None:
-    for loop in loops_around(wait.node):
-        concurrent = isinstance(loop.parent, Comp) and wait.deferred
-        if loop.contains(total) or concurrent or wait.deferred:
-            continue
+    for loop in loops_around(wait.node) if not wait.deferred else ():
         # In a loop that serves until it is stopped, the timeout is how long to sit idle.
-        if loop.target is not None or wait.outbound or retry_at(project, loop):
-            if not loop.body.statements or exits(loop.body.statements) & {"next", "continue"}:
-                return loop
+        serves = loop.target is None and not wait.outbound and not retry_at(project, loop)
+        if not serves and not loop.contains(total) and goes_round(exits(loop.body.statements)):
+            return loop
     return None
 
 

@@ -3,14 +3,29 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import exits, is_awaited, is_endless, loops_around
+from deadline_lint.facts.flow import (
+    exits,
+    is_awaited,
+    own_nodes,
+    passed_to,
+)
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Jump, Loop, Node, Op, is_op
+from deadline_lint.facts.nodes import (
+    Call,
+    Loop,
+    Node,
+    Op,
+    is_op,
+    jumps,
+)
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.scopes import is_interrupted, minds_time
 from deadline_lint.model.suspects import called, function_code
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role
+from deadline_lint.project.resolver import (
+    calls_role,
+    calls_with_role,
+)
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
@@ -25,40 +40,40 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     if any(is_op(node, "yield") for node in nodes):
         return
     for loop in (node for node in nodes if isinstance(node, Loop) and node.body.statements):
-        own = [
-            node
-            for node in loop.walk()
-            if loop.source.contains(node) or loops_around(node)[:1] == [loop]
-        ]
-        reads = any(
-            calls_role(project, node, "stream-read")
-            for node in own
-            if loop.source.contains(node) or loop.target is None
-        )
-        if (reads or _polls(project, loop, own)) and not any(
+        own = own_nodes(loop)
+        reading = [*loop.source.walk(), *(own if loop.target is None else ())]
+        if calls_with_role(project, reading, "stream-read"):
+            message = "this streamed read never checks the budget, so a slow drip outlasts it"
+        elif _polls(project, loop, own):
+            message = "this blocking poll never checks the budget"
+        else:
+            continue
+        if not any(
             minds_time(project, node) for node in loop.walk() if isinstance(node, Call | Op)
         ):
-            what = (
-                "a slow drip outlasts a timeout on each read, and this loop"
-                if reads
-                else "this blocking poll"
-            )
             yield Hit(
                 loop,
-                f"{what} never checks the budget",
-                unless=is_interrupted if loop.is_async else None,
+                message,
+                unless=is_interrupted if loop.is_async else _has_own_thread,
                 subject=loop,
             )
 
 
+def _has_own_thread(project: Project, node: Node) -> bool:
+    """No request waits for a loop in a thread that is started for it."""
+    return calls_role(project, passed_to(node), "own-thread")
+
+
 def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
-    sleeps = any(calls_role(project, node, "sleep") and not is_awaited(node) for node in own)
-    waits_for_state = loop.target is None or (
-        getattr(loop.source, "name", "") == "range"
-        and any(isinstance(node, Jump) and node.kind in ("break", "return") for node in own)
+    sleeps = any(not is_awaited(call) for call in calls_with_role(project, own, "sleep"))
+    counts = isinstance(loop.source, Call) and loop.source.name == "range"
+    waits_for_state = loop.target is None or (counts and bool(jumps(own, "break", "return")))
+    return (
+        sleeps
+        and waits_for_state
+        and bool(exits([loop]) & {"next", "return"})
+        and not retry_at(project, loop)
     )
-    ends = not is_endless(loop) or "next" in exits([loop]) or "return" in exits([loop])
-    return sleeps and waits_for_state and ends and not retry_at(project, loop)
 
 
 RULE = Rule(

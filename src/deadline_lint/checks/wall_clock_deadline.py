@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.facts.flow import (
     guards,
+    loops_around,
     origins,
     reaching,
 )
@@ -14,14 +15,16 @@ from deadline_lint.facts.nodes import (
     Assign,
     Attr,
     Call,
-    Jump,
+    Expr,
     Loop,
     Name,
     Node,
     Op,
     dotted,
     is_op,
+    jumps,
     operands,
+    receiver_of,
 )
 from deadline_lint.model.constants import converted, strings
 from deadline_lint.model.suspects import called, function_code
@@ -29,6 +32,7 @@ from deadline_lint.model.timed import timings
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     calls_role,
+    calls_with_role,
 )
 
 _SENT = "a deadline is sent as a timestamp, which another host's clock reads differently"
@@ -45,46 +49,28 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    sent = [value for node in nodes if (value := _header_value(project, node))]
     for node in nodes:
-        if (
-            isinstance(node, Assign)
-            and node.value
-            and node.op == "="
-            and _is_instant(project, node.value)
-        ):
-            if use := _limits_a_wait(project, node, nodes):
-                yield Hit(
-                    node,
-                    f"`{node.targets[0].text}` times a wait by the wall clock, which can jump",
-                    [(use, "the wait")],
-                    subject=use,
-                )
-            elif any(_is_deadline_header(project, each, nodes, node) for each in nodes):
-                yield Hit(
-                    node,
-                    _SENT,
-                )
-        elif (value := _header_value(project, node)) and any(
-            _is_instant(project, each) and is_op(each, "+") for each in value.walk()
-        ):
-            statement = next(
-                (outer for outer in node.ancestors() if isinstance(outer, Assign)), node
-            )
+        if isinstance(node, Assign) and node.op == "=" and _is_instant(project, node.value):
+            if use := _limited_wait(project, node, nodes):
+                message = f"`{node.targets[0].text}` times a wait by the wall clock, which can jump"
+                yield Hit(node, message, [(use, "the wait")], subject=use)
+            elif any(_holds_unsubtracted(value, node) for value in sent):
+                yield Hit(node, _SENT)
+    for value in sent:
+        if any(is_op(each, "+") and _is_instant(project, each) for each in value.walk()):
             yield Hit(
-                statement,
-                _SENT,
+                next((each for each in value.ancestors() if isinstance(each, Assign)), value), _SENT
             )
 
 
-def _is_instant(project: Project, node: Node) -> bool:
+def _is_instant(project: Project, node: Node | None) -> bool:
     """A reading of the wall clock, perhaps with a length of time added."""
+    if node is None:
+        return False
     if isinstance(node, Call) and node.name == "timestamp":
-        return _is_instant(project, getattr(node.func, "value", node.func))
-    inner = (
-        operands(node, "+", "*")
-        or operands(node, "if")[::2]
-        or [each for each in [converted(node)] if each]
-    )
+        return _is_instant(project, receiver_of(node))
+    inner = [*operands(node, "+", "*"), *operands(node, "if")[::2], converted(node)]
     return calls_role(project, node, "wall-clock") or any(
         _is_instant(project, each) for each in inner
     )
@@ -100,39 +86,33 @@ def _reads(node: Node, assignment: Assign) -> bool:
     )
 
 
-def _limits_a_wait(project: Project, assignment: Assign, nodes: list[Node]) -> Node | None:
+def _limited_wait(project: Project, assignment: Assign, nodes: list[Node]) -> Node | None:
     """The test or the timeout that sets the stored instant against a later reading."""
 
     def measures(root: Node) -> bool:
         parts = [each for each in origins(root, 3) if not assignment.contains(each)]
-        return any(_reads(each, assignment) for each in parts) and any(
-            calls_role(project, each, "wall-clock") for each in parts
+        return any(_reads(each, assignment) for each in parts) and bool(
+            calls_with_role(project, parts, "wall-clock")
         )
 
+    for test in _exit_tests(assignment, nodes):
+        if any(is_op(each, *_COMPARISONS) and measures(each) for each in origins(test, 2)):
+            return test
+    if any(loop.target is None for loop in loops_around(assignment)):
+        return None  # read anew each turn, it only paces the loop
+    waits = (wait for wait in timings(project, nodes) if wait.limit.kind == "derived")
+    return next((wait.node for wait in waits if measures(wait.value)), None)
+
+
+def _exit_tests(assignment: Assign, nodes: list[Node]) -> Iterator[Expr]:
+    """The tests that end each later loop in which the variable keeps its value."""
+    variable = dotted(assignment.targets[0])
     for loop in (node for node in nodes if isinstance(node, Loop) and node.start > assignment.end):
-        leaving = [
-            node
-            for node in loop.body.walk()
-            if isinstance(node, Jump) and node.kind in ("break", "return", "raise")
-        ]
-        tests = [loop.source] * (loop.target is None) + [
-            test for jump in leaving for test, _ in guards(jump, loop.body)
-        ]
-        renewed = any(
-            isinstance(node, Assign) and dotted(node.targets[0]) == dotted(assignment.targets[0])
-            for node in loop.walk()
-        )
-        for test in () if renewed else tests:
-            if any(is_op(each, *_COMPARISONS) and measures(each) for each in origins(test, 2)):
-                return test
-    return next(
-        (
-            wait.node
-            for wait in timings(project, nodes)
-            if wait.limit.kind == "derived" and measures(wait.value)
-        ),
-        None,
-    )
+        stores = (node for node in loop.walk() if isinstance(node, Assign))
+        if all(dotted(store.targets[0]) != variable for store in stores):
+            yield from [] if loop.target else [loop.source]
+            for jump in jumps(loop.body.walk(), "break", "return", "raise"):
+                yield from (test for test, _ in guards(jump, loop.body))
 
 
 def _header_value(project: Project, node: Node) -> Node | None:
@@ -148,14 +128,10 @@ def _header_value(project: Project, node: Node) -> Node | None:
     return value if is_header else None
 
 
-def _is_deadline_header(
-    project: Project, node: Node, nodes: list[Node], assignment: Assign
-) -> bool:
-    value = _header_value(project, node)
-    return (
-        value is not None
-        and not any(is_op(each, "-") for each in value.walk())
-        and any(_reads(each, assignment) for each in value.walk())
+def _holds_unsubtracted(value: Node, assignment: Assign) -> bool:
+    parts = list(value.walk())
+    return any(_reads(each, assignment) for each in parts) and not any(
+        is_op(each, "-") for each in parts
     )
 
 

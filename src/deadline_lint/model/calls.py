@@ -10,7 +10,7 @@ from deadline_lint.catalog import Table, names
 from deadline_lint.facts.arguments import argument_for, passed, written
 from deadline_lint.facts.flow import is_awaited, passed_to
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Name, Node, Param
+from deadline_lint.facts.nodes import Call, Name, Node, Param, dotted
 from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.carriers import carriers, suspect_calls
 from deadline_lint.model.clients import client_limit, process_limit
@@ -44,7 +44,8 @@ class OutboundCall(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return f"`{'.'.join(self.node.func.text.split()[-1].split('.')[-2:]).lstrip('.')}`"
+        spelled = dotted(self.node.func).split(".")[-2:]
+        return f"`{'.'.join(spelled) or self.node.name or 'this call'}`"
 
     @property
     def interruptible(self) -> bool:

@@ -87,10 +87,20 @@ def _minds_time(project: Project, loop: Loop) -> bool:
 
 
 def _counters(loop: Loop) -> set[str]:
-    """The variables that move on each failed attempt."""
+    """The variables that move on a failed attempt: counters, and flags such as `refreshed`."""
     steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
     found = {dotted(step.targets[0]) for step in steps if _runs_on_failure(loop, step)}
+    flags = (node for node in loop.walk() if _sets_flag(node) and enclosing_clause(node, loop))
+    found |= {dotted(flag.targets[0]) for flag in flags if isinstance(flag, Assign)}
     return found | (words(loop.target) if loop.target else set())
+
+
+def _sets_flag(node: Node) -> bool:
+    return (
+        isinstance(node, Assign)
+        and isinstance(node.value, Const)
+        and isinstance(node.value.value, bool)
+    )
 
 
 def _is_step(node: Assign) -> bool:

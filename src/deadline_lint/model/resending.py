@@ -40,7 +40,7 @@ from deadline_lint.project.project import Project
 # Refusals: the server says that it did nothing.
 _REFUSED = frozenset({401, 403, 409, 423, 425, 429})
 _REFUSAL = re.compile(
-    r"rate_?limit|too_?many|throttl|unauthori|token_?expired|expired_?token|authenticat"
+    r"rate_?limit|too_?many|throttl|unauthori|token_?expired|expired_?token|authenticat|credential"
     r"|(?<![^\W_])(?:401|423|429)(?![^\W_])",
     re.IGNORECASE,
 )

@@ -33,6 +33,7 @@ from deadline_lint.facts.nodes import (
 from deadline_lint.model.call_kinds import can_raise, is_incidental, is_pause
 from deadline_lint.model.calls import outbound
 from deadline_lint.model.errors import error_types, short
+from deadline_lint.model.local_work import is_local_work
 from deadline_lint.model.loop_bounds import read_bounds
 from deadline_lint.model.queues import handoff
 from deadline_lint.model.retry import Failures, Retry
@@ -197,7 +198,12 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         return not spelled & _IDLE_WAITS
     if any(own_parameter(call.func) for call in work) or any(map(_REMOTE_ERROR.search, errors)):
         return True
-    return pauses and not all(has_role(project, call.func, "local-work") for call in work)
+    return pauses and not all(_stays_local(project, call) for call in work)
+
+
+def _stays_local(project: Project, call: Call) -> bool:
+    queued = handoff(project, call)
+    return is_local_work(project, queued.work if queued else call.func)
 
 
 def _leaves_process(project: Project, call: Call) -> bool:
