@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import threading
+import time
 
 import httpx
 import pytest
@@ -481,3 +483,32 @@ def test_the_teams_own_function_is_called_instead(migrate, upstream):
         after.pair(f"{upstream.url}/stall")
     with pytest.raises(httpx.TimeoutException):
         after.default(f"{upstream.url}/stall")
+
+
+def test_a_pool_turns_away_only_work_that_its_queue_leaves_no_time_for(migrate):
+    _, after = migrate("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        from flask import Flask
+
+        app = Flask(__name__)
+        POOL = ThreadPoolExecutor(1)
+
+
+        @app.get("/")
+        def report():
+            return POOL.submit(str, "report").result()
+    """)
+    gate = threading.Event()
+
+    with deadlines.within(30):
+        assert after.report() == "report"
+        for job in [after.POOL.submit(time.sleep, 0.05) for _ in range(4)]:
+            job.result()
+        waiting = [after.POOL.submit(gate.wait, 30) for _ in range(5000)]
+        with pytest.raises(deadlines.DeadlineExceeded) as refused:
+            after.report()
+        gate.set()
+        waiting[-1].result()
+        assert after.report() == "report"
+    assert refused.value.cause == "queue_rejected"

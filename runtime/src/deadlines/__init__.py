@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ._admission import Limit
 from ._attempts import attempt, may_retry
+from ._backlog import check_queue
 from ._budget import check, fits, remaining, remaining_ms, remaining_of, remaining_whole_seconds
 from ._capped import capped
 from ._deadline import Deadline, current
@@ -27,6 +28,7 @@ __all__ = [
     "bind",
     "capped",
     "check",
+    "check_queue",
     "current",
     "detached",
     "fits",

@@ -92,7 +92,7 @@ def _in_suppress(draft: Draft, block: With) -> None:
         _drop_from(draft, listed)
         return
     module, first = block.scope.module, block.body.statements[0]
-    if block.items[1:] or "#" in module.text[block.start : first.start]:
+    if block.items[1:]:
         raise Declined("the block does more than suppress the cancellation")
     draft.replace_span(block, line_start(module, block.start), line_start(module, first.start), "")
     for statement in block.body.statements:

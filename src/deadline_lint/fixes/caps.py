@@ -12,7 +12,7 @@ from deadline_lint.fixes.layout import number_text
 from deadline_lint.fixes.naming import imported_path, means_the_same
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.model.clients import set_up
-from deadline_lint.model.limits import Limit
+from deadline_lint.model.limit import Limit
 from deadline_lint.project.imports import module_name
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import calls_role, evaluate, libraries, library_bases

@@ -4,17 +4,20 @@ from collections.abc import Iterable
 
 from deadline_lint.analysis import Fault
 from deadline_lint.facts.flow import exits, handlers_around, origins
-from deadline_lint.facts.nodes import Call, Loop, Node
+from deadline_lint.facts.nodes import Call, Loop, Node, dotted
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.fallbacks import REFUSAL, is_timeout, raises_argument
 from deadline_lint.fixes.layout import insert_before, statement_of
+from deadline_lint.fixes.naming import RUNTIME
 from deadline_lint.fixes.safety import protect, refuse_to_spin, where
 from deadline_lint.fixes.time_left import require_runtime
 from deadline_lint.model.calls import outbound
 from deadline_lint.model.errors import error_types
+from deadline_lint.model.pools import pool_makers
 from deadline_lint.model.queues import Handoff
 from deadline_lint.model.waits import waiting
 from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import entry_for
 
 
 def check_before_enqueue(draft: Draft, fault: Fault) -> None:
@@ -24,9 +27,21 @@ def check_before_enqueue(draft: Draft, fault: Fault) -> None:
     waits = [
         (call, wait.spec.timeout_error) for call in later if (wait := waiting(draft.project, call))
     ]
-    _insert_check(draft, statement_of(node), [(node, found.spec.timeout_error), *waits])
+    timed = [(node, found.spec.timeout_error), *waits]
+    _insert_check(draft, statement_of(node), timed, *_queue_check(draft, found))
     # Work that follows a write may be what completes it, whatever it looks like.
     protect(draft, node, writes=True, most_guards=0)
+
+
+def _queue_check(draft: Draft, found: Handoff) -> tuple[str, ...]:
+    """For a shared pool with a name, the check that also looks at its queue, and that name."""
+    node = found.node
+    check = entry_for(draft.project, node.func, draft.known.counterparts)
+    pool = dotted(node.func).rpartition(".")[0]
+    is_own = any(each.scope is node.scope for each in pool_makers(draft.project, found))
+    bindings = node.scope.bindings(pool.partition(".")[0])
+    is_ready = all(each.at <= statement_of(node).start for each in bindings)
+    return (check, pool) if check and pool and is_ready and not is_own else ()
 
 
 def check_each_turn(draft: Draft, fault: Fault) -> None:
@@ -38,7 +53,13 @@ def check_each_turn(draft: Draft, fault: Fault) -> None:
     protect(draft, loop.body.statements[0], writes=False, most_guards=0)
 
 
-def _insert_check(draft: Draft, statement: Node, timed: list[tuple[Call, str | None]]) -> None:
+def _insert_check(
+    draft: Draft,
+    statement: Node,
+    timed: list[tuple[Call, str | None]],
+    check: str = f"{RUNTIME}.check",
+    *given: str,
+) -> None:
     """`timed` has the calls that the check comes before, each with its timeout's error."""
     require_runtime(draft)
     errors = [error for _, error in timed if error]
@@ -48,7 +69,8 @@ def _insert_check(draft: Draft, statement: Node, timed: list[tuple[Call, str | N
             _keep_fallback(draft, statement, call, error)
     options = (raises_argument(draft, statement, error) for error in errors)
     arguments = next(filter(None, options), None) or _planned_fallback(draft.project, statement)
-    insert_before(draft, statement, f"{draft.runtime(statement, 'check')}({', '.join(arguments)})")
+    call = f"{draft.name(statement, check)}({', '.join([*given, *arguments])})"
+    insert_before(draft, statement, call)
 
 
 def _planned_fallback(project: Project, statement: Node) -> Iterable[str]:

@@ -11,6 +11,7 @@ from deadline_lint.fixes.knowledge import Knowledge, knowledge
 from deadline_lint.fixes.naming import RUNTIME, existing_name, new_name
 from deadline_lint.fixes.routes import Routes, routes_to
 from deadline_lint.project.project import Project
+from deadline_lint.source.masking import strings_and_comments
 
 T = TypeVar("T")
 
@@ -58,6 +59,10 @@ class Draft:
         self.edits.append(Edit(place.scope.module.path, offset, offset, rank, text))
 
     def replace_span(self, place: Node, start: int, end: int, text: str) -> None:
+        old = place.scope.module.text[start:end]
+        pieces = (old[first:last] for first, last in strings_and_comments(old))
+        if any(piece.startswith("#") and piece not in text for piece in pieces):
+            raise Declined("the edit would lose a comment")
         self.edits.append(Edit(place.scope.module.path, start, end, Rank.OPENING, text))
 
     def replace(self, node: Node, text: str) -> None:

@@ -96,9 +96,9 @@ def additions(project: Project, module: Module, needed: Iterable[Needed]) -> Ite
     for end, groups in places.items():
         text = "\n\n".join(groups)
         if end >= 0:
-            yield _insertion(module, end, f"\n\n{text}")
+            yield _insertion(module, end, f"\n\n{text}", Rank.STATEMENT)
         elif lines:
-            yield _insertion(module, _above(module, lines[0].start), f"{text}\n\n")
+            yield _insertion(module, _above(module, lines[0].start), f"{text}\n\n", Rank.CLOSING)
         else:
             yield _first_import(module, text, prologue_end, code_start)
 
@@ -110,8 +110,8 @@ def _statement(needed: Needed) -> str:
     return f"{head} as {needed.alias}" if needed.alias else head
 
 
-def _insertion(module: Module, offset: int, text: str) -> Edit:
-    return Edit(module.path, offset, offset, Rank.ARGUMENT, text)
+def _insertion(module: Module, offset: int, text: str, rank: Rank = Rank.ARGUMENT) -> Edit:
+    return Edit(module.path, offset, offset, rank, text)
 
 
 def _above(module: Module, start: int) -> int:

@@ -205,6 +205,4 @@ def remove_item(draft: Draft, items: list[Node], item: Node) -> None:
     """Drops one of several comma-separated items."""
     index = items.index(item)
     start, end = (item.start, items[1].start) if index == 0 else (items[index - 1].end, item.end)
-    if item.scope.module.text[start:end].count("#"):
-        raise Declined("a comment stands in the way of the edit")
     draft.replace_span(item, start, end, "")

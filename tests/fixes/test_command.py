@@ -1,0 +1,120 @@
+"""The command line, the summary, and the ingress that `--budget` installs."""
+
+import shutil
+import sys
+
+import pytest
+
+from commands import EXAMPLE, fetching, findings, run, write_project
+
+
+def test_the_example_is_migrated_in_one_command(tmp_path):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "shop", ignore=shutil.ignore_patterns(".*"))
+    promised = {(f["path"], f["code"]) for f in findings(folder) if f["fix"] == "safe"}
+    flags = "--budget", "2", "--propagate-to", "*.internal"
+
+    pending = run("deadline-fix", "--check", *flags, cwd=folder)
+    assert (pending.returncode, pending.stdout.count("Would fix")) == (1, 1)
+    result = run("deadline-fix", *flags, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    assert "pip install" in result.stdout and "pip install deadlines" not in result.stdout
+    assert "deadline-fix --unsafe --diff" in result.stdout
+    assert promised and not promised & {(f["path"], f["code"]) for f in findings(folder)}
+    assert run("deadline-fix", "--diff", *flags, cwd=folder).stdout == ""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["absent.py"],
+        ["--select", "DL999"],
+        ["--budget", "0"],
+        ["--default-timeout", "nan"],
+        ["--propagate-to", 'stock"); evil("'],
+        ["--propagate-to", "stock:99999"],
+    ],
+)
+def test_a_wrong_command_gets_one_line(arguments, fix):
+    [line] = fix(*arguments, status=2).splitlines()
+    assert line.startswith("deadline-fix: error: ")
+
+
+def test_select_and_ignore_choose_the_fixes(root, fix):
+    write_project(
+        root, {"service.py": fetching("requests.get(url)", "requests.get(url, timeout=1)")}
+    )
+    assert "DL102" not in fix("--check", "--select", "DL101", status=1)
+    assert "DL101" not in fix("--check", "--ignore", "DL101", status=1)
+
+
+def test_the_formatters_line_length_is_kept(root, fix):
+    call = 'reply = requests.get(url, headers={"Accept": "text/plain"}, timeout=5)'
+    write_project(root, {"service.py": fetching(call)}, "[tool.ruff]")
+    fix()
+    assert "    reply = requests.get(\n" in (root / "service.py").read_text()
+    assert run("ruff", "format", "--check", "--no-cache", cwd=root).returncode == 0
+
+
+def test_a_file_name_cannot_steer_the_terminal(root, fix):
+    write_project(root, {"\x1b[2Jx.py": "import requests\n\nrequests.get('url')\n"})
+    assert "\\x1b[2Jx.py:3" in fix()
+
+
+def test_a_budget_with_no_app_says_so(root, fix):
+    write_project(root, {"service.py": fetching("requests.get(url)")})
+    assert "No app or server is built in these paths" in fix("--budget", "2")
+
+
+VIEW = 'requests.get("{url}/stall", timeout=60).text'
+APPS = {
+    "flask": (
+        {
+            "app.py": "import requests\nfrom flask import Flask\n\napp = Flask(__name__)\n\n\n"
+            f'@app.get("/")\ndef index():\n    return {VIEW}\n'
+        },
+        "from app import app; print(app.test_client().get('/').status_code)",
+    ),
+    "fastapi": (
+        {
+            "app.py": "import requests\nfrom fastapi import FastAPI\n\n\ndef create():\n"
+            f'    app = FastAPI()\n\n    @app.get("/")\n    def index():\n        return {VIEW}\n\n'
+            "    return app\n"
+        },
+        "from app import create; from starlette.testclient import TestClient\n"
+        "print(TestClient(create()).get('/').status_code)",
+    ),
+    "django": (
+        {
+            "settings.py": 'ROOT_URLCONF = "urls"\nALLOWED_HOSTS = ["*"]\n'
+            'MIDDLEWARE = ["django.middleware.common.CommonMiddleware"]\n',
+            "urls.py": "import requests\nfrom django.urls import path\n\n\n"
+            f'def index(request):\n    return {VIEW}\n\n\nurlpatterns = [path("", index)]\n',
+        },
+        "import django, django.test; django.setup()\n"
+        "print(django.test.Client().get('/').status_code)",
+    ),
+    "aiohttp": (
+        {
+            "app.py": "import requests\nfrom aiohttp import web\n\n\n"
+            f"async def index(request):\n    return {VIEW}\n\n\n"
+            'app = web.Application()\napp.router.add_get("/", index)\n'
+        },
+        "import asyncio; from app import app\n"
+        "from aiohttp.test_utils import TestClient, TestServer\n"
+        "async def get():\n"
+        "    async with TestClient(TestServer(app)) as client:\n"
+        "        print((await client.get('/')).status)\n"
+        "asyncio.run(get())",
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "request_code"), APPS.values(), ids=APPS)
+def test_a_migrated_app_answers_504_and_passes_time_on(files, request_code, root, fix, upstream):
+    write_project(root, {name: text.format(url=upstream.url) for name, text in files.items()})
+    fix("--budget", "1.5", "--propagate-to", upstream.host)
+
+    settings = {"DJANGO_SETTINGS_MODULE": "settings"}
+    result = run(sys.executable, "-c", request_code, cwd=root, env=settings)
+    assert result.stdout == "504\n", result.stderr
+    assert all(0 < int(each["X-Deadline-Ms"]) <= 1500 for each in upstream.headers)
