@@ -147,7 +147,9 @@ def _bindings(wrapper):
 
 def rename_locals(source, random):
     wrapper, renamer = MetadataWrapper(cst.parse_module(source)), _Renamer()
-    for scope, _, binders, uses in _bindings(wrapper) if "nonlocal" not in source else ():
+    for scope, name, binders, uses in _bindings(wrapper) if "nonlocal" not in source else ():
+        if name == "app":  # only its name ties it to `request.app`
+            continue
         if isinstance(scope, FunctionScope) and all(isinstance(n, cst.Name) for n in binders):
             renamer.names |= dict.fromkeys([*binders, *uses], f"v{random.randrange(10**9)}")
     return wrapper.module.visit(renamer).code

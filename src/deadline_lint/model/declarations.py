@@ -11,6 +11,7 @@ from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import qualified_name
 from deadline_lint.source.directives import Directive, directives
 
+_CLOSING = re.compile(r"(?:\s*\))+")
 _CODE = re.compile(r"\S")
 
 
@@ -42,7 +43,10 @@ def directives_on(project: Project, node: Node) -> list[Directive]:
     if not by_line:
         return []
     start = node.decorators[0].start if isinstance(node, Def) and node.decorators else node.start
-    lines = range(module.lines.line(start), module.lines.line(max(start, head_end(node) - 1)) + 1)
+    # A formatter that wraps a value in parentheses moves the comment after them.
+    wrapped = _CLOSING.match(module.masked.code, head_end(node))
+    end = wrapped.end() if wrapped else head_end(node)
+    lines = range(module.lines.line(start), module.lines.line(max(start, end - 1)) + 1)
     return [directive for line in lines for directive in by_line.get(line, ())]
 
 
