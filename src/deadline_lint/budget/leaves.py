@@ -12,7 +12,8 @@ from deadline_lint.facts.nodes import Attr, Call, Name, Node, dotted
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.model.clients import built_in_attempts, policy_of
 from deadline_lint.model.constants import number
-from deadline_lint.model.limits import Limit, limit_of
+from deadline_lint.model.limit import Limit
+from deadline_lint.model.limits import limit_of
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import calls_role, has_role, names_of
 

@@ -39,7 +39,7 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.calls import outbound
-from deadline_lint.model.limits import Limit
+from deadline_lint.model.limit import Limit
 from deadline_lint.model.queues import Handoff, handoff, outcome
 from deadline_lint.model.retries import decorating, repeated_parameters, retries, retry_at
 from deadline_lint.model.scopes import TimeScope, time_scope

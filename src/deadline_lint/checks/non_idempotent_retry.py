@@ -24,16 +24,9 @@ from deadline_lint.model.calls import outbound_calls
 from deadline_lint.model.constants import literals, strings
 from deadline_lint.model.declarations import is_declared
 from deadline_lint.model.descent import Chain, calls_below
-from deadline_lint.model.effects import (
-    ANY_REQUEST,
-    WRITING_METHODS,
-    Effect,
-    effect_of,
-    fresh_parts,
-    is_key_name,
-    keys_of,
-)
+from deadline_lint.model.effects import ANY_REQUEST, WRITING_METHODS, Effect, effect_of
 from deadline_lint.model.handlers import handler_of
+from deadline_lint.model.keys import fresh_parts, is_key_name, keys_of
 from deadline_lint.model.resending import can_resend, only_rejections
 from deadline_lint.model.retry import Retry
 from deadline_lint.model.wording import chain_evidence

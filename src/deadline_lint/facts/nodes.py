@@ -298,3 +298,7 @@ def calls_in(node: Node) -> list[Call]:
 def receiver_of(call: Call) -> Expr | None:
     """`a.b` in `a.b.c()`."""
     return call.func.value if isinstance(call.func, Attr) else None
+
+
+def is_negated(test: Node) -> bool:
+    return any(is_op(each, "not", "!=", "not in") for each in test.walk())

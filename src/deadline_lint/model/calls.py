@@ -14,7 +14,8 @@ from deadline_lint.facts.nodes import Call, Name, Node, Param, dotted
 from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.carriers import carriers, suspect_calls
 from deadline_lint.model.clients import client_limit, process_limit
-from deadline_lint.model.limits import UNKNOWN, Limit, as_called, either, limit_of
+from deadline_lint.model.limit import UNKNOWN, Limit, either
+from deadline_lint.model.limits import as_called, limit_of
 from deadline_lint.model.scopes import is_capped, is_interrupted
 from deadline_lint.pack_schema import Argument, Outbound, Timed
 from deadline_lint.project.callees import from_callers, functions

@@ -47,6 +47,7 @@ _RESULT = re.compile(rf"-> (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$|^\s*(?:return|y
 _BASE = re.compile(r"\s*class\s+(\w+)")
 _CONTINUED = re.compile(rf"(?!\s*(?:return|yield)\b)\s*\.?{_LEAD}")
 _IS_TARGET = re.compile(r"=(?!=)|:\s*\S.*=")
+_UNCALLED = re.compile(r"[ \t]*[,)\n]")
 _NAMED_AFTER = re.compile(r"\s+as\s+(\w+)")
 _LINK = re.compile(r"(?:\[[^\]\n]*\])?\s*\)?\s*\.\s*(\w+)")
 _TIMEOUT_GIVEN = re.compile(r"\*\*\w|timeout", re.IGNORECASE)
@@ -353,7 +354,7 @@ def calls_on(code: str, offset: int, word: str, kind: Kind, verbs: frozenset[str
     direct, method = kind != "client" or word in verbs, ""
     while True:
         after = call_end(code, end)
-        if direct and (after > end or (method in verbs and code.startswith((",", ")", "\n"), end))):
+        if direct and (after > end or (method in verbs and _UNCALLED.match(code, end))):
             yield end
         link = _LINK.match(code, after)
         if link is None or kind in ("wrapper", "handoff"):
@@ -394,7 +395,7 @@ def suspect_calls(project: Project, module: Module) -> dict[int, Kind]:
             continue
         for offset in occurrences(code := module.code, word):
             inherited = code.endswith("self.", 0, offset) and f"self.{word} = " not in code
-            wide = word in local or inherited
+            wide = word in local or inherited or "_" in word.strip("_")
             found.update(
                 dict.fromkeys(calls_on(code, offset, word, kind if wide else "client", verbs), kind)
             )

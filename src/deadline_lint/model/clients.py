@@ -18,7 +18,8 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope, function_of, scope_of
 from deadline_lint.model.constants import number
-from deadline_lint.model.limits import UNKNOWN, Limit, as_called, either, limit_of, settled
+from deadline_lint.model.limit import UNKNOWN, Limit, either
+from deadline_lint.model.limits import as_called, limit_of, settled
 from deadline_lint.model.suspects import called
 from deadline_lint.pack_schema import Argument, Outbound, RetryPolicy
 from deadline_lint.project.callees import functions

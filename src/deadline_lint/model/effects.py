@@ -1,25 +1,22 @@
 """Calls that change something elsewhere, and so must not be repeated without a key."""
 
 import re
-from collections.abc import Iterator
 
 from msgspec import Struct
 
 from deadline_lint.catalog import snake_case
 from deadline_lint.facts.arguments import own_parameter, passed, passed_for, written
-from deadline_lint.facts.flow import origins, results
+from deadline_lint.facts.flow import (
+    origins,
+)
 from deadline_lint.facts.nodes import (
-    Arg,
     Attr,
     Call,
     Const,
     Expr,
     Name,
-    Node,
-    dotted,
     is_none,
     last_word,
-    operands,
 )
 from deadline_lint.facts.scopes import function_of
 from deadline_lint.model.calls import OutboundCall, outbound
@@ -31,7 +28,6 @@ from deadline_lint.model.queues import handoff
 from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import given_for
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, definitions
 
 ANY_REQUEST = "a request of any method"
 WRITING_METHODS = frozenset({"POST", "PATCH"})
@@ -78,30 +74,21 @@ def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set
     node, spec = call.node, call.spec
     if node.name.upper() in HTTP_METHODS:
         return {node.name.upper()}
-    if given := passed(node, spec.method).values:
-        return {text.upper() for each in given for text in _texts(project, each, chain)} & {
-            *HTTP_METHODS
-        }
-    if spec.body:
-        url = written(node, spec.url)
-        built = [
-            each
-            for each in (origins(url, 2) if url else ())
-            if isinstance(each, Call) and each.scope.module.unaliased(each.name).endswith("Request")
-        ]
-        named = {
-            text.upper()
-            for each in built
-            if (method := each.keyword("method"))
-            for text in _texts(project, method, chain)
-        }
-        bodies = [written(each, spec.body) for each in (node, *built)]
-        return named or (
-            {"POST"}
-            if any(body and not is_none(body) and not own_parameter(body) for body in bodies)
-            else {"GET"}
-        )
-    return set()
+    if not spec.body:
+        return _methods_in(project, passed(node, spec.method).values, chain)
+    url, unaliased = written(node, spec.url), node.scope.module.unaliased
+    calls = (each for each in (origins(url, 2) if url else ()) if isinstance(each, Call))
+    requests = [each for each in calls if unaliased(each.name).endswith("Request")]
+    named = [method for each in requests if (method := each.keyword("method"))]
+    bodies = (written(each, spec.body) for each in (node, *requests))
+    has_body = any(body and not is_none(body) and not own_parameter(body) for body in bodies)
+    return _methods_in(project, named, chain) or {"POST" if has_body else "GET"}
+
+
+def _methods_in(project: Project, given: list[Expr], chain: Chain) -> set[str]:
+    return {text.upper() for each in given for text in _texts(project, each, chain)} & {
+        *HTTP_METHODS
+    }
 
 
 def _texts(project: Project, node: Expr, chain: Chain) -> list[str]:
@@ -143,14 +130,14 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
 
 
 def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
-    """The literal pieces of the URL in order, then those passed down to it."""
+    """The literal pieces of the URL in order, and those that are passed down to it."""
     url = written(call.node, call.spec.url)
     found: list[str] = []
     for node in origins(url, 2) if url else ():
-        if isinstance(node, Const) and isinstance(node.value, str):
-            found.append(node.value)
-        elif isinstance(node, Attr) or own_parameter(node):
-            found += _texts(project, node, chain) if isinstance(node, Attr) or chain else []  # type: ignore[arg-type]
+        if isinstance(node, Const | Attr) or (
+            isinstance(node, Name) and chain and own_parameter(node)
+        ):
+            found += _texts(project, node, chain)
     return found
 
 
@@ -177,83 +164,3 @@ def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
         return False
     is_query = "query" in sent and any(_GRAPHQL_QUERY.match(text) and "{" in text for text in sent)
     return is_query or any(word in project.catalog.role("read-url") for word in named)
-
-
-def keys_of(project: Project, effect: Effect) -> Iterator[tuple[Node, Node | None]]:
-    """Each idempotency key that may go with the effect: its name, and its value if that shows."""
-    calls = [effect.node, *(call for call, _ in effect.chain)]
-    roots: list[Node] = [arg for call in calls for arg in call.args]
-    for root in [*roots]:
-        for node in origins(root):
-            if isinstance(node, Name | Attr):
-                roots += [
-                    b.node.parent for b in node.scope.bindings(f"{dotted(node)}[]") if b.node.parent
-                ]
-                roots += [
-                    use.parent.parent
-                    for use in node.scope.uses(last_word(node))
-                    if isinstance(use.parent, Attr)
-                    and use.parent.attr in ("update", "setdefault", "add_header")
-                    and use.parent.parent
-                ]
-            if isinstance(node, Attr):
-                roots += [
-                    b.value
-                    for b in definitions(project, node)
-                    if b.value and operands(b.value, "dict")
-                ]
-            elif isinstance(node, Call) and "header" in node.name.lower():
-                roots += [
-                    statement
-                    for each in functions(project, node.func)
-                    for statement in each.scope.body
-                ]
-    for node in (each for root in dict.fromkeys(roots) for each in origins(root)):
-        if isinstance(node, Arg) and is_key_name(project, node.keyword):
-            yield node, node.value
-        elif (
-            isinstance(node, Const | Name | Attr)
-            and (value := _value_under(node))
-            and any(
-                is_key_name(project, text) for text in (*strings(project, node), last_word(node))
-            )
-        ):
-            yield node, value
-
-
-def _value_under(key: Node) -> Node | None:
-    parent = key.parent
-    if (pair := operands(parent, "pair")) and pair[0] is key:
-        return pair[1]
-    if operands(parent, "[]")[1:] == [key] and parent is not None:
-        return getattr(parent.parent, "value", None)
-    call = parent.parent if isinstance(parent, Arg) else None
-    return (
-        call.positional[1]
-        if isinstance(call, Call) and call.positional[:1] == [key] and call.positional[1:]
-        else None
-    )
-
-
-def is_key_name(project: Project, name: str | None) -> bool:
-    return (
-        bool(name)
-        and " " not in str(name)
-        and snake_case(str(name)) in project.catalog.role("idempotency-key")
-    )
-
-
-def fresh_parts(project: Project, value: Node) -> list[Node]:
-    """The calls that make a value new each time they run."""
-    calls = [node for node in origins(value) if isinstance(node, Call)]
-    return [
-        call
-        for call in calls
-        if calls_role(project, call, "fresh-value")
-        or any(
-            calls_role(project, inner, "fresh-value")
-            for each in functions(project, call.func)
-            for result in results(each.scope)
-            for inner in origins(result, 2)
-        )
-    ]

@@ -20,7 +20,7 @@ from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.calls import given_limit, library_targets, selects_default
 from deadline_lint.model.carriers import everyday, suspect_calls
 from deadline_lint.model.fate import fates
-from deadline_lint.model.limits import UNKNOWN, Limit
+from deadline_lint.model.limit import UNKNOWN, Limit
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions

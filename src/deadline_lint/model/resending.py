@@ -59,9 +59,8 @@ def only_rejections(project: Project, retry: Retry) -> bool:
         return False
     if all(_REFUSAL.search(short(name)) for name in _after_sending(project, retry)):
         return True
-    return bool(failures.filters) and all(
-        _picks_refusals(project, each) for each in failures.filters
-    )
+    selectors = failures.selectors
+    return bool(selectors) and all(_picks_refusals(project, each) for each in selectors)
 
 
 def _after_sending(project: Project, retry: Retry) -> list[str]:

@@ -18,6 +18,8 @@ class Failures(Struct):
     statuses: list[int] = []
     # The tests or predicates that pick among the errors.
     filters: list[Node] = []
+    # Those of the filters that name what is retried, as opposed to what is given up on.
+    selectors: list[Node] = []
     # It retries whatever is not listed, which takes in cancellation.
     negative: bool = False
 

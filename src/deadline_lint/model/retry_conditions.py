@@ -50,6 +50,7 @@ def read_condition(project: Project, failures: Failures, condition: Expr) -> Non
                 isinstance(each, Const) and each.value is True for each in results(predicates[0])
             ):
                 failures.filters.append(part)
+                failures.selectors += [] if failures.negative else [part]
         else:
             failures.errors += (
                 [UNKNOWN_ERROR] if isinstance(part, Call) else error_types(project, part)

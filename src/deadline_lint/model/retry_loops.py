@@ -26,6 +26,7 @@ from deadline_lint.facts.nodes import (
     Try,
     calls_in,
     dotted,
+    is_negated,
     last_word,
     operands,
     words,
@@ -159,7 +160,17 @@ def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failur
         elif retried := [name for name in caught if not _LOCAL_ERROR.match(name)]:
             failures.errors += retried
             if not all(name in project.catalog.role("unsent-error") for name in retried):
-                failures.filters += [*_classifiers(project, loop, statement, clause), *given_up]
+                classifiers = list(_classifiers(project, loop, statement, clause))
+                failures.filters += [*classifiers, *given_up]
+                failures.selectors += (each for each in classifiers if _selects(loop, each))
+
+
+def _selects(loop: Loop, test: Node) -> bool:
+    """Whether an error that matches the test is retried."""
+    branch = test.parent
+    if not isinstance(branch, If):
+        return False
+    return goes_round(turn_exits(loop, branch, branch.body.statements)) != is_negated(test)
 
 
 def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) -> Iterator[Node]:

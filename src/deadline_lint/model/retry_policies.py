@@ -5,17 +5,19 @@ import re
 
 from deadline_lint.facts.arguments import entries, passed
 from deadline_lint.facts.flow import (
+    enclosing_clause,
     exclusive,
     guards,
     passed_to,
+    results,
 )
 from deadline_lint.facts.nodes import (
     Call,
     Def,
     Expr,
-    Handler,
     Loop,
     Node,
+    is_negated,
     is_none,
     last_word,
     words,
@@ -137,7 +139,10 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
         retry.failures.errors.append(
             EXCEPTION if policy.retries_everything and is_default else UNKNOWN_ERROR
         )
-    retry.failures.filters += _given(call, policy.give_up)
+    for give_up in _given(call, policy.give_up):
+        retry.failures.filters.append(give_up)
+        answers = (each for own in functions(project, give_up) for each in results(own.scope))
+        retry.failures.selectors += [give_up] if any(map(is_negated, answers)) else []
     return None if retry.attempts is not None and retry.attempts <= 1 else retry
 
 
@@ -198,30 +203,26 @@ def _is_made_to_mind_time(project: Project, call: Call) -> bool:
     return calls_role(project, passed_to(call), "deadline-retry")
 
 
-def _requested(project: Project, call: Call, policy: RetryPolicy) -> Retry | None:
+def _requested(project: Project, call: Call, policy: RetryPolicy) -> Retry:
     """A task that asks to be run again: what it did before the failure is repeated."""
-    clause = next((outer for outer in call.ancestors() if isinstance(outer, Handler)), None)
-    done = [
-        node
-        for node in call.scope.nodes
-        if node.end <= (clause or call).start and not exclusive(node, call)
-    ]
-    retry = Retry(call, "request", Failures(), policy, done)
-    declared = [each for value in libraries(project, call.func) for each in value.origins]
+    clause = enclosing_clause(call)
+    earlier = (node for node in call.scope.nodes if node.end <= (clause or call).start)
+    retry = Retry(
+        call, "request", Failures(), policy, [node for node in earlier if not exclusive(node, call)]
+    )
+    # Here `None` does not lift the limit: it leaves it to the task's decorator.
+    own = [each for each in _given(call, policy.attempts) if not is_none(each)]
+    decorators = (each for value in libraries(project, call.func) for each in value.origins)
     _read_attempts(
         project,
         retry,
-        _given(call, policy.attempts)
-        or [each for maker in declared for each in _given(maker, policy.attempts)],
+        own or [each for maker in decorators for each in _given(maker, policy.attempts)],
     )
-    if _given(call, policy.attempts) and not retry.bounded:  # here `None` means the task's own
-        _read_attempts(
-            project, retry, [each for maker in declared for each in _given(maker, policy.attempts)]
-        )
-    retry.failures.errors = list(error_types(project, clause.type)) if clause else [UNKNOWN_ERROR]
-    tests = [test for test, _ in guards(call, clause)]
-    retry.failures.filters = [
-        test for test in tests if not clause or last_word(clause.name) in words(test)
-    ]
-    retry.bounded |= any("retries" in words(test) for test in tests)
+    tests = list(guards(call, clause))
+    retry.bounded |= any("retries" in words(test) for test, _ in tests)
+    retry.failures.errors += error_types(project, clause.type) if clause else [UNKNOWN_ERROR]
+    for test, holds in tests:
+        if not clause or last_word(clause.name) in words(test):
+            retry.failures.filters.append(test)
+            retry.failures.selectors += [test] if holds != is_negated(test) else []
     return retry

@@ -7,10 +7,29 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from deadline_lint.facts.arguments import written
-from deadline_lint.facts.flow import assigned_to, contexts_around, dominates, passed_to
-from deadline_lint.facts.nodes import Call, Const, Item, Jump, Name, Node, Op, With, is_op, operands
+from deadline_lint.facts.flow import (
+    assigned_to,
+    contexts_around,
+    dominates,
+    origins,
+    passed_to,
+)
+from deadline_lint.facts.nodes import (
+    Call,
+    Const,
+    Item,
+    Jump,
+    Name,
+    Node,
+    Op,
+    With,
+    is_op,
+    last_word,
+    operands,
+)
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.limits import Limit, limit_of, reads_clock
+from deadline_lint.model.limit import Limit
+from deadline_lint.model.limits import limit_of, reads_clock
 from deadline_lint.model.suspects import has_decorator
 from deadline_lint.pack_schema import Argument, TimeoutScope
 from deadline_lint.project.callees import functions
@@ -25,6 +44,7 @@ from deadline_lint.project.resolver import (
 
 # The project's own functions are looked into for a budget check only under such a name.
 _MOST_USES = 20  # of a variable, after one assignment to it
+_RETRY_AFTER = re.compile("retry_?after", re.IGNORECASE)
 _TIME_WORD = re.compile(r"deadline|budget|time_left|remaining|expired|timed_out", re.IGNORECASE)
 
 
@@ -156,6 +176,8 @@ def minds_time(project: Project, node: Node) -> bool:
             )
         return False
     compared = operands(node, "<", "<=", ">", ">=")
+    if any(_RETRY_AFTER.search(last_word(part)) for each in compared for part in origins(each, 2)):
+        return False  # the server's date to come back at is no limit
     return any(
         reads_clock(project, each) or limit_of(project, each).kind == "derived"
         for each in compared

@@ -10,7 +10,8 @@ from deadline_lint.facts.flow import is_awaited
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Expr, Item, Node
 from deadline_lint.model.calls import outbound
-from deadline_lint.model.limits import Limit, limit_of
+from deadline_lint.model.limit import Limit
+from deadline_lint.model.limits import limit_of
 from deadline_lint.model.scopes import time_scope
 from deadline_lint.model.suspects import called, function_code
 from deadline_lint.model.waits import waiting

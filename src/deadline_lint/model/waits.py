@@ -28,7 +28,7 @@ from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.calls import library_targets
 from deadline_lint.model.carriers import suspect_calls
 from deadline_lint.model.constants import is_false
-from deadline_lint.model.limits import Limit
+from deadline_lint.model.limit import Limit
 from deadline_lint.model.queues import handoff, own_limit
 from deadline_lint.pack_schema import Wait
 from deadline_lint.project.memo import remembered
