@@ -69,8 +69,8 @@ def _insert_check(
             _keep_fallback(draft, statement, call, error)
     options = (raises_argument(draft, statement, error) for error in errors)
     arguments = next(filter(None, options), None) or _planned_fallback(draft.project, statement)
-    call = f"{draft.name(statement, check)}({', '.join([*given, *arguments])})"
-    insert_before(draft, statement, call)
+    line = f"{draft.name(statement, check)}({', '.join([*given, *arguments])})"
+    insert_before(draft, statement, line)
 
 
 def _planned_fallback(project: Project, statement: Node) -> Iterable[str]:
