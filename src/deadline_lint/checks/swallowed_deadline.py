@@ -8,6 +8,7 @@ from deadline_lint.facts.arguments import written
 from deadline_lint.facts.flow import (
     contexts_around,
     following,
+    handlers_around,
     loops_around,
 )
 from deadline_lint.facts.module import Module
@@ -15,6 +16,7 @@ from deadline_lint.facts.nodes import (
     Assign,
     Call,
     Const,
+    Handler,
     If,
     Item,
     Jump,
@@ -38,7 +40,8 @@ from deadline_lint.model.errors import error_types, short, suppressed_by
 from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.scopes import time_scope
-from deadline_lint.model.suspects import in_functions_that, spelled
+from deadline_lint.model.suspects import spelled
+from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     calls_with_role,
@@ -61,12 +64,10 @@ _MESSAGE = "the deadline passed, and the code goes on as if nothing had happened
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
     sources = project.catalog.scopes.words | project.catalog.words("budget-reader")
-    errors = spelled(project, module, project.catalog.words("deadline-error"))
-    return in_functions_that(
-        lambda code: "Deadline" in code or any(f"{word}(" in code for word in sources),
-        module,
-        (start for start, _ in errors),
-    )
+    has_source = any(f"{word}(" in module.text for word in sources)
+    for start, end in spelled(project, module, project.catalog.words("deadline-error")):
+        if has_source or module.code[start:end] != "TimeoutError":
+            yield start
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -78,12 +79,28 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                     project, node, clause.body.statements
                 ):
                     yield Hit(clause, _MESSAGE, subject=clause)
+                elif any(
+                    _goes_on(project, node, each) for each in _on_deadline_status(project, clause)
+                ):
+                    yield Hit(clause, _MESSAGE, subject=clause)
         elif (
             isinstance(node, With)
             and _is_deadline(project, suppressed_by(project, node), node)
             and _goes_on(project, node, [])
         ):
             yield Hit(node, _MESSAGE)
+
+
+def _on_deadline_status(project: Project, clause: Handler) -> Iterator[list[Stmt]]:
+    """What a clause does once it has found that an RPC's status is a passed deadline."""
+    statements = clause.body.statements
+    for index, branch in enumerate(statements):
+        if isinstance(branch, If) and any(
+            has_role(project, each, "deadline-error")
+            for each in operands(branch.test, "==", "!=", "is", "is not")
+        ):
+            taken = branch.orelse if is_op(branch.test, "!=", "is not") else branch.body
+            yield [*taken.statements, *statements[index + 1 :]]
 
 
 def _is_deadline(project: Project, caught: list[str], body: Node) -> bool:
@@ -98,7 +115,15 @@ def _is_deadline(project: Project, caught: list[str], body: Node) -> bool:
         return not any(call.keyword("raises") for call in calls)  # that asks for the fallback
     loops = (node for node in body.walk() if isinstance(node, Loop))
     streams = any(loop.is_async or loop.target is None for loop in loops)
-    return not streams and any(_limits_work(project, call) for call in calls)
+    inner = [
+        each
+        for call in calls
+        for callee in functions(project, call.func)
+        for each in callee.scope.calls
+    ]
+    nearby = (call for call in inner if call.scope.module is body.scope.module)
+    uncaught = (call for call in nearby if not any(handlers_around(call)))
+    return not streams and any(_limits_work(project, call) for call in (*calls, *uncaught))
 
 
 def _limits_work(project: Project, call: Call) -> bool:

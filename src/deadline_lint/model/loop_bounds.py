@@ -32,6 +32,7 @@ from deadline_lint.facts.nodes import (
     words,
 )
 from deadline_lint.model.call_kinds import can_raise, is_logging
+from deadline_lint.model.calls import outbound
 from deadline_lint.model.constants import literals, number
 from deadline_lint.model.retry import Retry
 from deadline_lint.model.scopes import is_interrupted, minds_time, time_scope
@@ -45,12 +46,14 @@ _DEADLINE = re.compile("deadline|end_time", re.IGNORECASE)
 # Calls that ask an object, or a list of delays, whether another attempt is allowed.
 _KEEPS_COUNT = re.compile("should_retry|can_retry|exhaust|attempt|should_stop|give_up|^(len|next)$")
 _RAISES_WHEN_USED_UP = frozenset({"next", "increment", "pop"})
+_RETRY_AFTER = re.compile("retry.after", re.IGNORECASE)
 _MOST_ATTEMPTS = 10**9
 
 
 def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
     own = own_nodes(loop)
-    retry.timed = _minds_time(project, loop)
+    checks = _time_checks(project, loop)
+    retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
     if loop.target and not calls_with_role(project, origins(loop.source, 2), "endless"):
         retry.attempts = _length(project, loop.source)
         return
@@ -64,26 +67,48 @@ def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
     retry.attempts = next(filter(None, (_attempts(project, loop, each) for each in limits)), None)
     retry.bounded = (
         bool(limits)
-        or retry.timed
+        or bool(checks)
         or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
         or _can_be_stopped(loop)
         or is_interrupted(project, loop)
     )
 
 
-def _minds_time(project: Project, loop: Loop) -> bool:
+def _time_checks(project: Project, loop: Loop) -> list[Node]:
     logged = {node for call in calls_in(loop) if is_logging(call) for node in call.walk()}
-    for node in loop.walk():
-        if node in logged:
-            continue
-        # Whatever is handed the deadline can be expected to keep it.
-        if isinstance(node, Arg) and _DEADLINE.search(last_word(node.value)):
-            return True
-        if isinstance(node, Call | Op) and minds_time(project, node):
-            return True
-        if isinstance(node, Call) and (scope := time_scope(project, node)) and scope.spec.absolute:
-            return True
-    return False
+    return [node for node in loop.walk() if node not in logged and _checks_time(project, node)]
+
+
+def _checks_time(project: Project, node: Node) -> bool:
+    if isinstance(node, Arg):  # whatever is handed the deadline can be expected to keep it
+        return bool(_DEADLINE.search(last_word(node.value)))
+    scope = time_scope(project, node) if isinstance(node, Call) else None
+    return bool(scope and scope.spec.absolute) or (
+        isinstance(node, Call | Op) and minds_time(project, node)
+    )
+
+
+def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
+    """A check on each turn will do, unless it only sets a timeout or the server sets the pause."""
+    length = list(origins(pause))
+    if any(check in length for check in checks) or any(
+        minds_time(project, each) for each in length if isinstance(each, Call)
+    ):
+        return True
+    own = [
+        each
+        for each in checks
+        if not any(
+            isinstance(outer, Call) and outbound(project, outer) for outer in each.ancestors()
+        )
+    ]
+    if not any(_RETRY_AFTER.search(each.text) for each in length if isinstance(each, Const)):
+        return bool(own)
+    is_capped = any(isinstance(each, Call) and each.name == "min" for each in length)
+    return bool(own) and (
+        is_capped
+        or any(words(each) & (words(pause) - words(getattr(pause, "func", pause))) for each in own)
+    )
 
 
 def _counters(loop: Loop) -> set[str]:
