@@ -43,7 +43,7 @@ RULE = Rule(
         "Keep the value as a cap and derive the timeout from the time left:"
         " `timeout=deadlines.remaining(cap=5)`."
     ),
-    fix="Safe: the old value becomes the cap.",
+    fix="Safe: the old value becomes the cap. Unsafe for a stream, or a write after a write.",
     bad="""\
 import requests
 

@@ -38,7 +38,7 @@ RULE = Rule(
         "Keep a margin and a cap: `min(context.time_remaining() - 0.05, 3)`, or install the"
         " `deadlines` interceptor and use `deadlines.remaining(cap=3)`."
     ),
-    fix="Unsafe: reads the budget through `deadlines`, which keeps a margin.",
+    fix="Unsafe: passes it through `deadlines.remaining_of`, which keeps a margin.",
     bad="""\
 import stock_pb2_grpc
 

@@ -66,7 +66,7 @@ RULE = Rule(
         "Call `deadlines.check()` before the enqueue, with `need=` if you know how long the"
         " work takes."
     ),
-    fix="Safe: adds the check.",
+    fix="Safe: adds the check. Unsafe after a write.",
     bad="""\
 from concurrent.futures import ThreadPoolExecutor
 

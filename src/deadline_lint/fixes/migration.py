@@ -2,12 +2,11 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from msgspec import Struct
 
-from deadline_lint.engine import Progress
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.fixes import import_lines
@@ -58,7 +57,7 @@ class Migration:
         self._surveys: dict[str, Survey] = {}
         self._dropped: dict[tuple[str, str, str], str] = {}
 
-    def run(self, progress: Progress | None = None) -> None:
+    def run(self, progress: Callable[[int, int], None] | None = None) -> None:
         for done, (path, result) in enumerate(self._survey(self.project, self._paths), 1):
             if progress:
                 progress(done, len(self._paths))

@@ -5,15 +5,15 @@ import re
 import sys
 from collections.abc import Sequence
 
-from deadline_lint.fixes.diffs import write_diff
 from deadline_lint.fixes.edits import Settings
 from deadline_lint.fixes.migration import Migration
 from deadline_lint.fixes.permission import Permission
 from deadline_lint.fixes.saving import save
-from deadline_lint.fixes.summary import summary_lines
 from deadline_lint.hosts import command_line
 from deadline_lint.hosts.command_line import CLEAN, FAILED, FINDINGS, seconds, write_lines
 from deadline_lint.hosts.progress import progress_bar
+from deadline_lint.report.fix_diff import write_diff
+from deadline_lint.report.fix_summary import summary_lines
 from deadline_lint.report.terminal import Painter
 from deadline_lint.selection import select_files
 
