@@ -77,7 +77,11 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         return
     if (found := outbound(project, call)) and not found.inner:
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
-        if attempts and attempts > 1:
+        if (
+            attempts
+            and attempts > 1
+            and not _is_for_another_library(project, retry, found.target.name)
+        ):
             yield (
                 attempts,
                 [
@@ -88,7 +92,12 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
     for callee in callees(project, call):
         loops: list[Node] = [node for node in callee.nodes if isinstance(node, Loop)]
         for inner in (*retries.decorating(project, callee), *retries.retries(project, loops)):
-            if inner.node is not retry.node and inner.kind not in ("task", "request"):
+            only_waits = inner.kind == "loop" and inner.timed and inner.attempts is None
+            if (
+                inner.node is not retry.node
+                and inner.kind not in ("task", "request")
+                and not only_waits
+            ):
                 yield (
                     inner.attempts,
                     [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
@@ -101,6 +110,15 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         and any(words(count) & words(loop.source) for count in counts)
     ):
         yield None, [(call, "this call is given the same count for retries of its own")]
+
+
+def _is_for_another_library(project: Project, retry: Retry, call: str) -> bool:
+    """Whether every retried error belongs to a client that this call does not use."""
+    libraries = {name.partition(".")[0] for name in retry.failures.errors}
+    clients = {name.partition(".")[0] for name in project.catalog.calls.names} - {
+        call.partition(".")[0]
+    }
+    return bool(libraries) and libraries <= clients and not retry.failures.statuses
 
 
 def _switches_off(project: Project, count: Node) -> bool:

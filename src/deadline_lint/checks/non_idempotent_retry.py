@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.facts.arguments import passed
+from deadline_lint.facts.arguments import own_parameter, passed
 from deadline_lint.facts.flow import (
     exclusive,
     origins,
@@ -14,8 +14,10 @@ from deadline_lint.facts.nodes import (
     Call,
     Const,
     Def,
+    Loop,
     Node,
     dotted,
+    operands,
     receiver_of,
 )
 from deadline_lint.facts.scopes import Scope, scope_of
@@ -57,7 +59,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         declared = is_declared(project, "idempotent", retry.node) or is_declared(
             project, "idempotent", retry.decorated or retry.node.scope
         )
-        if not declared and not only_rejections(project, retry):
+        if not declared and not only_rejections(project, retry) and not _is_callers_choice(retry):
             found = (
                 _transport(project, retry)
                 if retry.kind == "transport"
@@ -72,6 +74,16 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                     place=retry.place,
                     subject=retry,
                 )
+
+
+def _is_callers_choice(retry: Retry) -> bool:
+    """A flag such as `retry=False` lets each caller say whether its request may be repeated."""
+    tests = (
+        (operands(each, "if")[1:2] for each in retry.node.source.walk())
+        if isinstance(retry.node, Loop)
+        else ()
+    )
+    return any(own_parameter(each) for test in tests for each in test)
 
 
 def _transport(project: Project, retry: Retry) -> Repeated | None:

@@ -1,16 +1,26 @@
 """Apps and servers, whether a deadline starts at their door, and who reads the budget."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from posixpath import commonpath
 
 from msgspec import Struct
 
 from deadline_lint.facts.arguments import own_parameter
-from deadline_lint.facts.flow import called_as, passed_to
+from deadline_lint.facts.flow import (
+    called_as,
+    passed_to,
+)
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Assign, Attr, Call, Def, Name, Node, Suite, last_word
+from deadline_lint.facts.nodes import (
+    Assign,
+    Call,
+    Def,
+    Node,
+    Suite,
+    last_word,
+)
 from deadline_lint.facts.scopes import scope_of
 from deadline_lint.model.constants import number
 from deadline_lint.model.handlers import RequestHandler, handler_of
@@ -20,9 +30,16 @@ from deadline_lint.model.scopes import starts_budget
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, entry_for, evaluate, names_of
+from deadline_lint.project.resolver import (
+    calls_with_role,
+    entry_for,
+    evaluate,
+    names_of,
+)
 from deadline_lint.project.values import Instance, Library
 
+_NEXT_IN_CHAIN = frozenset({"app", "get_response", "wsgi_app"})
+_ENTERS_BY_HAND = frozenset({"enter_context", "__enter__"})
 _RUNTIME = "deadlines"
 _NAMES_RUNTIME = re.compile(rf"(?:import|from|,)\s+{_RUNTIME}\b|[\"']{_RUNTIME}\.")
 
@@ -65,116 +82,113 @@ def application_suspects(project: Project, module: Module) -> Iterator[int]:
 
 
 def application_at(project: Project, node: Node) -> App | None:
-    if is_offline_file(project, node.scope.module) and not node.scope.module.path.endswith(
-        "__main__.py"
-    ):
+    if not _may_serve(project, node.scope.module):
         return None
     if isinstance(node, Call) and (
         spec := entry_for(project, node.func, project.catalog.applications)
     ):
         return App(node, spec.framework)
-    handler = handler_of(project, scope_of(node)) if isinstance(node, Def) else None
-    is_entry = handler and any(
-        kind.signature and kind.framework == handler.framework
-        for kind in project.catalog.handler_kinds
+    if isinstance(node, Def) and (handler := handler_of(project, scope_of(node))):
+        own_entries = (kind.framework for kind in project.catalog.handler_kinds if kind.signature)
+        return App(node, handler.framework) if handler.framework in own_entries else None
+    return None
+
+
+def _may_serve(project: Project, module: Module) -> bool:
+    """A server may be built by a command, but a test's or a script's is not the service's."""
+    is_command = module.path.endswith(("__main__.py", "cli.py")) or "/cli/" in f"/{module.path}"
+    return is_command or not is_offline_file(project, module)
+
+
+def _uses(project: Project, module: Module, words: Iterable[str]) -> Iterator[Node]:
+    nodes = (
+        module.node_at(start, module.code[start:end])
+        for start, end in spelled(project, module, words)
     )
-    return App(node, handler.framework) if handler and is_entry and isinstance(node, Def) else None
+    return filter(None, nodes)
+
+
+def _calls(project: Project, module: Module, words: Iterable[str]) -> Iterator[Call]:
+    return filter(None, map(called_as, _uses(project, module, words)))
 
 
 @remembered()
 def applications(project: Project, framework: str) -> list[App]:
     """Every app of a framework that the project builds."""
-    table, found = project.catalog.applications, []
-    for name in (name for name, spec in table.names.items() if spec.framework == framework):
-        word = name.rpartition(".")[2]
-        for module in project.modules(project.index.mentioning(name.partition(".")[0], word)):
-            nodes = (module.node_at(offset, word) for offset in called(project, module, [word]))
-            found += [
-                application_at(project, call)
-                for node in nodes
-                if node and (call := called_as(node))
-            ]
+    found = []
+    for name, spec in project.catalog.applications.names.items():
+        library, *_, word = name.split(".")
+        paths = project.index.mentioning(library, word) if spec.framework == framework else []
+        for module in project.modules(paths):
+            found += [application_at(project, call) for call in _calls(project, module, [word])]
     return [app for app in dict.fromkeys(found) if app and app.framework == framework]
 
 
 def apps_of(project: Project, handler: RequestHandler) -> list[App]:
     """The app that declares the handler; else those of its framework that are nearest to it."""
-    if own := application_at(project, handler.function.node):
-        return [own]
-    declared = handler.declaration.func if isinstance(handler.declaration, Call) else None
-    direct = [
-        app
-        for maker in (_makers(project, declared) if declared else ())
-        if (app := application_at(project, maker))
-    ]
-    candidates = direct or applications(project, handler.framework)
-    path = handler.function.module.path
-    shared = {
-        app: len(commonpath([path, app.node.scope.module.path]).split("/"))
-        + (app.node.scope.module.path == path)
-        for app in candidates
+    declared = handler.declaration
+    makers = _makers(project, declared.func) if isinstance(declared, Call) else []
+    own = (application_at(project, each) for each in (handler.function.node, *makers))
+    candidates = list(filter(None, own)) or applications(project, handler.framework)
+    home = handler.function.module.path
+    nearness = {
+        app: len(commonpath([f"/{home}", f"/{app.node.scope.module.path}"])) for app in candidates
     }
-    return [app for app in candidates if shared[app] == max(shared.values())]
+    return [app for app in candidates if nearness[app] == max(nearness.values())]
 
 
 def _makers(project: Project, node: Node) -> list[Call]:
-    values = evaluate(project, node)
-    return [each for v in values if isinstance(v, Library) for each in v.origins[:1]] + [
-        v.origin for v in values if isinstance(v, Instance) and v.origin
-    ]
+    found: list[Call] = []
+    for value in evaluate(project, node):
+        if isinstance(value, Library):
+            found += value.origins[:1]
+        elif isinstance(value, Instance) and value.origin:
+            found.append(value.origin)
+    return found
 
 
 @remembered()
 def _ingresses(project: Project) -> list[Ingress]:
     found = []
     for name in project.catalog.role("ingress").names:
-        *_, kind, word = name.split(".")
-        for module in project.modules(project.index.mentioning(name.partition(".")[0], word)):
-            if is_offline_file(project, module) and not module.path.endswith("__main__.py"):
-                continue
-            if f'{name}"' in module.text or f"{name}'" in module.text:  # named in a setting
-                budgets = [
-                    number(project, each.value) for each in module.scope.bindings("DEADLINE_BUDGET")
-                ]
-                routes = (each.value for each in module.scope.bindings("DEADLINE_ROUTES"))
-                budget = next(filter(None, budgets), None)
-                found.append(Ingress(module, kind, (), budget, next(routes, None)))
-            for start, end in spelled(project, module, [word]):
-                node = module.node_at(start, module.code[start:end])
-                if node and name in names_of(project, node):
-                    found.append(_installed(project, node, kind))
+        parts = name.split(".")
+        library, kind, word = parts[0], *parts[-2:]
+        for module in project.modules(project.index.mentioning(library, word)):
+            if _may_serve(project, module):
+                if f'{name}"' in module.text or f"{name}'" in module.text:
+                    found.append(_named_in_settings(project, module, kind))
+                uses = (
+                    node
+                    for node in _uses(project, module, [word])
+                    if name in names_of(project, node)
+                )
+                found += (_installed(project, node, kind) for node in uses)
     return found
+
+
+def _named_in_settings(project: Project, module: Module, kind: str) -> Ingress:
+    budgets = (number(project, each.value) for each in module.scope.bindings("DEADLINE_BUDGET"))
+    routes = (each.value for each in module.scope.bindings("DEADLINE_ROUTES"))
+    return Ingress(module, kind, (), next(filter(None, budgets), None), next(routes, None))
 
 
 def _installed(project: Project, node: Node, kind: str) -> Ingress:
     call = called_as(node) or passed_to(node)
     budget = number(project, call.keyword("budget")) if call else None
     routes = call.keyword("routes") if call else None
-    *_, top = (
-        node,
-        *(outer for outer in takewhile(lambda each: not isinstance(each, Suite), node.ancestors())),
-    )
-    if isinstance(top, Def):
-        return Ingress(node.scope.module, kind, (top,), budget, routes)
-    statements = [top]
-    for target in top.targets if isinstance(top, Assign) else ():  # kept in a variable first
-        statements += [
-            taker for use in node.scope.uses(last_word(target)) if (taker := passed_to(use))
-        ]
-    parts = [each for statement in statements for each in statement.walk()]
-    makers = [
-        maker
-        for each in parts
-        if isinstance(each, Call | Attr | Name)
-        for maker in _makers(project, each)
-    ]
-    return Ingress(
-        node.scope.module,
-        kind,
-        tuple(dict.fromkeys(each for each in makers if application_at(project, each))),
-        budget,
-        routes,
-    )
+    return Ingress(node.scope.module, kind, _apps_beside(project, node), budget, routes)
+
+
+def _apps_beside(project: Project, node: Node) -> tuple[Call | Def, ...]:
+    """The apps in the statement that names a middleware, or in one that is passed its variable."""
+    *_, statement = node, *takewhile(lambda each: not isinstance(each, Suite), node.ancestors())
+    if isinstance(statement, Def):
+        return (statement,)
+    targets = statement.targets if isinstance(statement, Assign) else []
+    takers = (passed_to(use) for target in targets for use in node.scope.uses(last_word(target)))
+    parts = (each for root in (statement, *filter(None, takers)) for each in root.walk())
+    makers = (maker for each in parts for maker in _makers(project, each))
+    return tuple(dict.fromkeys(maker for maker in makers if application_at(project, maker)))
 
 
 def ingress_of(project: Project, app: App) -> Ingress | None:
@@ -192,22 +206,10 @@ def ingress_of(project: Project, app: App) -> Ingress | None:
 @remembered()
 def _readers(project: Project) -> list[tuple[Call, RequestPath]]:
     """Each read of the budget that a request gets to with no `within` on the way."""
-    found = []
-    for module in runtime_users(project):
-        for start, end in spelled(project, module, project.catalog.words("budget-reader")):
-            node = (
-                module.node_at(start, module.code[start:end])
-                if module.code.startswith("(", end)
-                else None
-            )
-            call = called_as(node) if node else None
-            if (
-                call
-                and calls_role(project, call, "budget-reader")
-                and (path := request_path(project, call, starts_budget))
-            ):
-                found.append((call, path))
-    return found
+    hints = project.catalog.words("budget-reader")
+    calls = (call for module in runtime_users(project) for call in _calls(project, module, hints))
+    reads = calls_with_role(project, calls, "budget-reader")
+    return [(read, path) for read in reads if (path := request_path(project, read, starts_budget))]
 
 
 def unguarded_reader(project: Project, app: App) -> tuple[Call, RequestPath] | None:
@@ -223,24 +225,13 @@ def unguarded_reader(project: Project, app: App) -> tuple[Call, RequestPath] | N
 
 def has_own_middleware(project: Project, app: App) -> bool:
     """Whether some `within` encloses a call that passes the request on, as a middleware's does."""
-    words = {
-        name.rpartition(".")[2]
-        for name, spec in project.catalog.scopes.names.items()
-        if spec.budget and not spec.silent
-    }
+    scopes = project.catalog.scopes.names.items()
+    starters = {name.rpartition(".")[2] for name, spec in scopes if spec.budget and not spec.silent}
     for module in runtime_users(project):
-        for offset in called(project, module, words):
-            scope = module.scope.scope_at(offset)
-            for call in scope.calls if scope.kind == "function" else ():
-                passes_on = own_parameter(call.func) or call.name in (
-                    "app",
-                    "get_response",
-                    "wsgi_app",
-                    "enter_context",
-                    "__enter__",
-                )
-                if passes_on and (
-                    starts_budget(project, call) or call.name.strip("_").startswith("enter")
-                ):
-                    return True
+        for call in (
+            each for start in _calls(project, module, starters) for each in start.scope.calls
+        ):
+            passes_on = own_parameter(call.func) or call.name in _NEXT_IN_CHAIN
+            if call.name in _ENTERS_BY_HAND or (passes_on and starts_budget(project, call)):
+                return True
     return False

@@ -24,6 +24,7 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.model.errors import raised_types
 from deadline_lint.model.handlers import handler_of
+from deadline_lint.model.scopes import time_scope
 from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import uses
 from deadline_lint.project.project import Project
@@ -43,6 +44,7 @@ _TELLS_APART = frozenset(
     }
 )
 _ENDS_PROCESS = frozenset({"exit", "_exit"})
+_COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield"})
 _MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
 
 
@@ -123,42 +125,36 @@ def passes_on_later(statement: Node) -> bool:
 
 def is_reaping(project: Project, wait: Node) -> bool:
     """Whether an await only collects a task that this function has cancelled, or that is done."""
-    awaited = operands(wait, "await")
-    if not awaited:  # `async with`, such as a timeout around the reaping
-        return (
-            isinstance(wait, With)
-            and any(is_op(node, "await") for node in wait.body.walk())
-            and "timeout" in words(wait.items[0])
+    if isinstance(wait, With):  # a limit around the reaping, whose awaits are judged themselves
+        return any(is_op(node, "await") for node in wait.body.walk()) and bool(
+            time_scope(project, wait.items[0].value)
         )
-    subject = awaited[0]
-    if isinstance(subject, Call) and subject.name not in ("gather", "wait", "wait_for", "shield"):
-        return False
-    names = _sources(subject)
-    if any(
-        words(test) & {"done", "cancelled"}
-        and _sources(test) & names
-        and wanted != is_op(test, "not")
-        for test, wanted in guards(wait)
-    ):
-        return True
-    scope = wait.scope
-    for call in (
-        each for each in scope.calls if each.start < wait.start and "cancel" in each.name.lower()
-    ):
-        parts = [
-            *(arg.value for arg in call.args),
-            *([call.func.value] if isinstance(call.func, Attr) else []),
-        ]
-        if any(_sources(part) & names for part in parts):
-            return True
-        helpers = (each.scope for each in functions(project, call.func))
-        if any(
-            inner.name == "cancel" and _sources(inner.func) & names
-            for helper in helpers
-            for inner in helper.calls
-        ):
-            return True
+    for subject in operands(wait, "await"):
+        if not isinstance(subject, Call) or subject.name in _COLLECTORS:
+            tasks = _sources(subject)
+            return _is_known_done(wait, tasks) or bool(tasks & _cancelled_before(project, wait))
     return False
+
+
+def _is_known_done(wait: Node, tasks: set[str]) -> bool:
+    tests = (test for test, holds in guards(wait) if holds != is_op(test, "not"))
+    return any(words(test) & {"done", "cancelled"} and _sources(test) & tasks for test in tests)
+
+
+def _cancelled_before(project: Project, wait: Node) -> set[str]:
+    """What earlier calls cancel: their receivers and arguments, and what their bodies cancel."""
+    cancelled: list[Node | None] = []
+    for call in wait.scope.calls:
+        if call.start < wait.start and "cancel" in call.name.lower():
+            inner = (
+                each for helper in functions(project, call.func) for each in helper.scope.calls
+            )
+            cancelled += [
+                receiver_of(call),
+                *call.args,
+                *(receiver_of(each) for each in inner if each.name == "cancel"),
+            ]
+    return {name for each in cancelled if each for name in _sources(each)}
 
 
 def _sources(node: Node) -> set[str]:

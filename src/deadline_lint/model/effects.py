@@ -154,6 +154,8 @@ def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
         if "://" not in text or text.rstrip("/").count("/") > 2
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
+    if not ends:  # with no path to go by, the verb that the function is named for
+        named.add(snake_case(call.node.scope.named.name).partition("_")[0])
     sent = [
         each.value
         for arg in call.node.args

@@ -1,5 +1,6 @@
 """Which exceptions a clause catches."""
 
+from deadline_lint.facts.arguments import own_parameter
 from deadline_lint.facts.nodes import Call, Handler, Node, With, operands
 from deadline_lint.pack_schema import Role
 from deadline_lint.project.imports import exists
@@ -24,6 +25,8 @@ def error_types(project: Project, node: Node | None) -> list[str]:
     """The dotted names of the classes that `node` lists; a missing one is a bare `except`."""
     if node is None:
         return [EVERYTHING]
+    if own_parameter(node):  # its default is only one of the things that callers pass
+        return [UNKNOWN_ERROR]
     found: list[str] = []
     for value in evaluate(project, node):
         if isinstance(value, Library):
