@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
+import types
 
 import httpx
 import pytest
@@ -102,6 +103,17 @@ CLEANUPS = {
             stack.callback(call, url, "cleanup")
             call(url, "spend")
             call(url, "more")
+    """,
+    "generator": """
+        def releases():
+            yield call(url, "cleanup")
+
+        try:
+            call(url, "spend")
+            call(url, "more")
+        finally:
+            pending = releases()
+            next(pending)
     """,
     "two-calls-down": """
         def release():
@@ -353,6 +365,30 @@ def test_a_write_that_follows_another_is_not_cut_off(body, migrate, upstream):
     with upstream.budget():
         after.pay(upstream.url)
     assert (upstream.seen[0], upstream.seen[-1]) == ("spend", "record")
+
+
+def test_an_attribute_that_only_shares_a_helpers_name_is_not_wrapped(migrate, upstream):
+    _, after = migrate("""
+        import requests
+
+
+        class Directory:
+            def public_key(self, url):
+                return requests.get(url, timeout=60).text
+
+
+        def look_up(url):
+            return Directory().public_key(url)
+
+
+        def send(url, entry):
+            requests.post(url)
+            body = str(entry.public_key)
+            requests.post(url, data=body)
+            return body
+    """)
+
+    assert after.send(upstream.url, types.SimpleNamespace(public_key=7)) == "7"
 
 
 def test_unsafe_bounds_the_second_write_too(migrate, upstream):

@@ -1,11 +1,12 @@
 """Detaches a call site, so that what it runs is free of the request's deadline."""
 
-from deadline_lint.facts.flow import is_awaited
-from deadline_lint.facts.nodes import Call, Def, Name, Node
+from deadline_lint.facts.flow import is_awaited, passed_to
+from deadline_lint.facts.nodes import Call, Def, Node, is_op
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import enclose, simple_statement_of
-from deadline_lint.fixes.routes import makes_coroutine
+from deadline_lint.fixes.routes import Link, makes_coroutine
+from deadline_lint.model.queues import handoff
 from deadline_lint.project.resolver import evaluate
 from deadline_lint.project.values import Function
 
@@ -26,29 +27,41 @@ def detach_value(draft: Draft, node: Node) -> None:
     draft.guards.append((node.scope.module.path, node.start))
 
 
-def detach(draft: Draft, node: Node, is_call: bool = True) -> None:
-    """`node` calls a function, or with `is_call` off, names one for other code to call."""
-    project = draft.project
+def detach(draft: Draft, link: Link) -> None:
+    """Detaches a call, or a function where it is named for other code to call."""
+    project, node, callee = draft.project, link.node, link.callee
+    is_lazy = callee is not node.scope and any(is_op(each, "yield") for each in callee.nodes)
+    if is_lazy and callee.node.decorators:
+        raise Declined("its body runs later than its call")
+    if not link.is_call:
+        taker = passed_to(node)
+        is_work = link.duty != "work" or (taker is not None and handoff(project, taker) is not None)
+        if not is_work or not (isinstance(node, Def) or _functions_named(draft, node)):
+            raise Declined("it is not known to be a function that is handed on")
+        detach_value(draft, node)
+        return
     is_coroutine = makes_coroutine(project, node)
-    if not is_call:
-        values = evaluate(project, node)
-        if not isinstance(node, Def) and not all(isinstance(each, Function) for each in values):
-            raise Declined("it is not a plain function")
+    is_deferred = callee is not node.scope and callee.node.is_async and not is_awaited(node)
+    if is_coroutine and is_deferred:
         detach_value(draft, node)
-    elif is_coroutine and not is_awaited(node):
-        detach_value(draft, node)
-    elif detach_statement(draft, node):
+    elif is_deferred and passed_to(node) is None and not is_lazy:
+        raise Declined("its body runs later than its call")
+    elif not is_lazy and detach_statement(draft, node):
         return
     elif is_coroutine:
         detach_value(draft, node)
-    elif isinstance(node, Call) and _is_ordinary_function(draft, node.func):
+    elif (
+        isinstance(node, Call)
+        and (called := _functions_named(draft, node.func))
+        and not any(each.scope.node.decorators for each in called)
+    ):
         detach_value(draft, node.func)
     else:
         raise Declined("it is not in a simple statement")
 
 
-def _is_ordinary_function(draft: Draft, func: Node) -> bool:
-    values = evaluate(draft.project, func)
-    return (bool(values) or isinstance(func, Name)) and all(
-        isinstance(each, Function) and not each.scope.node.decorators for each in values
-    )
+def _functions_named(draft: Draft, node: Node) -> list[Function]:
+    """Nothing unless `node` is certain to be one of the project's functions."""
+    values = evaluate(draft.project, node)
+    found = [each for each in values if isinstance(each, Function)]
+    return found if len(found) == len(values) else []

@@ -97,7 +97,8 @@ def _is_taken(project: Project, module: Module, word: str) -> bool:
     """Whether the file uses `word` for anything but the module of that name."""
     code = module.code
     for offset in occurrences(code, word):
-        if code[offset - 1] in ".\"'" or _IMPORTED_PATH.fullmatch(before(code, offset)):
+        is_path = _IMPORTED_PATH.fullmatch(before(code, offset))
+        if code[offset - 1] in ".\"'" or is_path or RENAMED.match(code, offset + len(word)):
             continue
         node = module.node_at(offset, word)
         bound = [each.node for each in lookup(word, node)] if isinstance(node, Name) else []

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from deadline_lint.facts.flow import assigned_to, is_awaited, loops_around, passed_to
 from deadline_lint.facts.nodes import Call, Def, Handler, Node, Suite, is_op
-from deadline_lint.facts.scopes import Scope
+from deadline_lint.facts.scopes import Scope, scope_of
 from deadline_lint.fixes.knowledge import knowledge
 from deadline_lint.fixes.writes import may_write
 from deadline_lint.model import queues
@@ -222,4 +222,5 @@ def makes_coroutine(project: Project, node: Node) -> bool:
 
 def _is_plain_coroutine(definition: Def) -> bool:
     plain = all(each.text in ("staticmethod", "classmethod") for each in definition.decorators)
-    return definition.is_async and plain
+    yields = any(is_op(each, "yield") for each in scope_of(definition).nodes)
+    return definition.is_async and plain and not yields

@@ -116,7 +116,7 @@ def _guard(draft: Draft, link: Link) -> None:
     if draft.project.config.time_left_function:
         raise Declined(f"{_describe(link)} shares it, and only `deadlines` can detach that")
     try:
-        detach(draft, link.node, link.is_call)
+        detach(draft, link)
     except Declined as reason:
         raise Declined(f"{_describe(link)} shares it, and cannot be detached: {reason}") from None
 

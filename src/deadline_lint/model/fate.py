@@ -134,6 +134,7 @@ def _of_target(project: Project, target: Node, collection: bool = False) -> froz
         uses = (
             use
             for inner in scope.family()
+            if inner is scope or not inner.bindings(target.id)
             for use in inner.uses(target.id)
             if isinstance(use, Name)
         )
