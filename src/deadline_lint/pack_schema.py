@@ -20,7 +20,7 @@ Role = Literal[
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry",
-    "idempotency-key", "fresh-value", "read-url", "read-verb", "insert", "mount",
+    "idempotency-key", "fresh-value", "read-url", "read-name", "read-verb", "insert", "mount",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",

@@ -4,21 +4,26 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.nodes import (
-    Call,
-    Node,
-)
+from deadline_lint.facts.arguments import own_parameter
+from deadline_lint.facts.flow import passed_to
+from deadline_lint.facts.nodes import Call, Node
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.model import retries
+from deadline_lint.model.calls import outbound
+from deadline_lint.model.descent import calls_below
+from deadline_lint.model.errors import is_own_error
 from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retry import Retry
+from deadline_lint.project.callers import uses
 from deadline_lint.project.project import Project
+from deadline_lint.project.resolver import calls_role, library_bases
 
 _CONNECTS = re.compile(r"connect|subscribe|listen|serve|consume", re.IGNORECASE)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for retry in retries.retries(project, nodes):
-        if not retry.bounded and not _is_reconnecting(project, retry):
+        if not retry.bounded and not _is_daemon(project, retry) and not _is_local(project, retry):
             yield Hit(
                 retry.node,
                 "this retry has no limit on attempts or time",
@@ -28,21 +33,40 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             )
 
 
-def _is_reconnecting(project: Project, retry: Retry) -> bool:
-    """A daemon is right to go on trying to connect: no request waits for it."""
+def _is_daemon(project: Project, retry: Retry) -> bool:
+    """A daemon is right to go on trying: no request waits for it."""
     function = retry.decorated or retry.node.scope
-    attempted = [
-        node
-        for node in (*retry.nodes, *(call for each in retry.functions for call in each.calls))
-        if isinstance(node, Call)
-    ]
-    names = [
-        function.name,
-        *(call.name for call in attempted if call not in retry.pauses and "Error" not in call.name),
-    ]
-    return (
-        any(_CONNECTS.search(name) for name in names) and request_path(project, retry.place) is None
+    attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
+    names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]
+    connects = any(map(_CONNECTS.search, (function.name, *names)))
+    return _has_own_thread(project, function) or (
+        connects and request_path(project, retry.place) is None
     )
+
+
+def _has_own_thread(project: Project, function: Scope) -> bool:
+    if function.name == "run" and function.owner:
+        return any(
+            base in project.catalog.role("own-thread")
+            for base in library_bases(project, function.owner)
+        )
+    found = [
+        calls_role(project, passed_to(use.node), "own-thread") for use in uses(project, function)
+    ]
+    return bool(found) and all(found)
+
+
+def _is_local(project: Project, retry: Retry) -> bool:
+    """A loop on the project's own errors that calls nothing out waits for this process."""
+    errors = retry.failures.errors
+    if (
+        retry.kind != "loop"
+        or not errors
+        or not all(is_own_error(project, name) for name in errors)
+    ):
+        return False
+    calls = (call for call, _ in calls_below(project, retry.nodes))
+    return not any(outbound(project, call) or own_parameter(call.func) for call in calls)
 
 
 RULE = Rule(

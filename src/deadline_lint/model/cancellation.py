@@ -100,7 +100,13 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
     }
     kept |= {last_word(receiver_of(call)) for call in calls if call.name in ("append", "add")}
     kept.discard("")
-    later = (node for each in (*following(clause), *loops_around(clause)) for node in each.walk())
+    later = [node for each in (*following(clause), *loops_around(clause)) for node in each.walk()]
+    stores = (
+        node for node in nodes if isinstance(node, Assign) and last_word(clause.name) in words(node)
+    )
+    errors = {last_word(target) for store in stores for target in store.targets}
+    if any(words(jump) & errors for jump in jumps(later, "return")):
+        return True  # it is handed to the caller
     for jump in jumps(later, "raise"):
         raised = {last_word(each) for each in origins(jump.value, 2)} if jump.value else set()
         tested = {

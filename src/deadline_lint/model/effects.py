@@ -63,7 +63,8 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
         return Effect(node, chain, what, call) if what else None
     # The operation may be followed by a way to call it, as in `stub.GetUser.with_call`.
     operation = call.target.name.rpartition("()")[2].split(".")[-2:]
-    verbs = (snake_case(word).partition("_")[0] for word in operation)
+    spelled = [snake_case(word) for word in operation]
+    verbs = (*spelled, *(word.partition("_")[0] for word in spelled))
     if call.spec.effect == "by-name" and any(v in project.catalog.role("read-verb") for v in verbs):
         return None
     return Effect(node, chain, f"`{node.name}`", call)
@@ -154,8 +155,13 @@ def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
         if "://" not in text or text.rstrip("/").count("/") > 2
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
-    if not ends:  # with no path to go by, the verb that the function is named for
-        named.add(snake_case(call.node.scope.named.name).partition("_")[0])
+    senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
+    if any(
+        word in project.catalog.role("read-name")
+        for name in senders
+        for word in snake_case(name).split("_")
+    ):
+        return True
     sent = [
         each.value
         for arg in call.node.args

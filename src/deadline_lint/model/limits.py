@@ -111,6 +111,12 @@ def _named(project: Project, node: Name | Attr) -> Limit:
             else UNKNOWN
         )
     found = _of_bindings(project, bindings, stored=not is_name)
+    if (
+        found.kind in ("parameter", "unlimited")
+        and not found.otherwise
+        and _is_tested_for_none(node)
+    ):
+        return replace(found, otherwise=UNKNOWN) if found.param else UNKNOWN
     is_local = is_name and all(each.node.scope.kind == "function" for each in bindings)
     if (
         found.kind == "unknown"
@@ -133,6 +139,16 @@ def _of_bindings(project: Project, bindings: list[Binding], *, stored: bool) -> 
         extended(found, "replaced")
         if any(_replaces_spent(*each) for each in limits.items())
         else found
+    )
+
+
+def _is_tested_for_none(node: Node) -> bool:
+    """As in `if timeout is not None: options["timeout"] = timeout`, which never passes `None`."""
+    tests = (test for test, holds in guards(node) if holds)
+    return any(
+        dotted(each) == dotted(node)
+        for test in tests
+        for each in operands(test, "is not")[:1] or [test]
     )
 
 

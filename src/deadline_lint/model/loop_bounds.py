@@ -69,7 +69,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
         bool(limits)
         or bool(checks)
         or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
-        or _can_be_stopped(loop)
+        or _can_be_stopped(project, loop)
         or is_interrupted(project, loop)
     )
 
@@ -169,7 +169,7 @@ def _may_give_up(project: Project, call: Call, counters: set[str]) -> bool:
     return call.name in _RAISES_WHEN_USED_UP or (is_told_count and can_raise(project, call))
 
 
-def _can_be_stopped(loop: Loop) -> bool:
+def _can_be_stopped(project: Project, loop: Loop) -> bool:
     """Whether a `while` test is of something that other code, or a failure, can change."""
     if loop.target is not None:
         return False
@@ -177,7 +177,13 @@ def _can_be_stopped(loop: Loop) -> bool:
         node for node in loop.walk() if isinstance(node, Assign) and enclosing_clause(node, loop)
     )
     set_on_failure = {last_word(target) for store in stores for target in store.targets}
-    is_shared = any(isinstance(node, Attr | Call) for node in loop.source.walk())
+    tested = list(loop.source.walk())
+    setters = (
+        each.node for node in tested for each in definitions(project, node) if each.kind == "update"
+    )
+    is_shared = any(isinstance(node, Attr | Call) for node in tested) or any(
+        each.scope is not loop.scope for each in setters
+    )
     return is_shared or bool(set_on_failure & words(loop.source))
 
 

@@ -31,7 +31,8 @@ def is_private(project: Project, found: Handoff) -> bool:
             )
             is_mapped = found.spec.timeout is not None
             is_many = is_mapped or not all(
-                is_small(project, loop.source) for loop in loops_around(found.node)
+                is_small(project, loop.source) or loop.contains(maker)
+                for loop in loops_around(found.node)
             )
             return is_sized or not is_many
     return False

@@ -9,6 +9,7 @@ from deadline_lint.facts.flow import (
     exits,
     following,
     goes_round,
+    handlers_around,
     origins,
     own_nodes,
     reaching,
@@ -40,6 +41,7 @@ from deadline_lint.model.queues import handoff
 from deadline_lint.model.retry import Failures, Retry
 from deadline_lint.model.scopes import time_scope
 from deadline_lint.model.statuses import mentions_status, retried_statuses
+from deadline_lint.model.waits import waiting
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     has_role,
@@ -202,9 +204,17 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
     if failures.statuses or any(_leaves_process(project, call) for call in work):
         return True
     spelled = {word for call in work for word in words(call)}
-    if spelled & _LOCKING:
-        return False
     errors = [short(name) for name in failures.errors]
+    tried = [call for call in work if any(handlers_around(call))]
+    only_waits = bool(tried) and all(
+        waiting(project, call) or call.name in ("wait", "result") for call in tried
+    )
+    if (
+        spelled & _LOCKING
+        or all("Lock" in name for name in errors)
+        or (only_waits and all("Timeout" in name for name in errors))
+    ):
+        return False
     if set(errors) == {"TimeoutError"} and any(time_scope(project, call) for call in work):
         return not spelled & _IDLE_WAITS
     if any(own_parameter(call.func) for call in work) or any(map(_REMOTE_ERROR.search, errors)):

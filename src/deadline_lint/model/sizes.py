@@ -3,7 +3,11 @@
 import re
 
 from deadline_lint.facts.arguments import own_parameter
+from deadline_lint.facts.flow import (
+    origins,
+)
 from deadline_lint.facts.nodes import (
+    Attr,
     Call,
     Comp,
     Node,
@@ -12,7 +16,6 @@ from deadline_lint.facts.nodes import (
     operands,
     receiver_of,
 )
-from deadline_lint.model.constants import number
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
@@ -48,10 +51,11 @@ def is_small(project: Project, collection: Node) -> bool:
 
 def _gives_few(project: Project, call: Call) -> bool:
     if call.name == "range":
-        return all(
-            last_word(each).isupper()
-            or (not own_parameter(each) and number(project, each) is not None)
-            for each in call.positional
+        # Any other count, such as that of the workers, comes from the code or its settings.
+        sources = (node for each in call.positional for node in origins(each, 2))
+        return not any(
+            last_word(node) == "len" or (own_parameter(node) and not isinstance(node.parent, Attr))
+            for node in sources
         )
     if call.name in _VIEWS and (mapping := receiver_of(call)):
         return is_small(project, mapping)

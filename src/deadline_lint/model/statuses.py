@@ -6,19 +6,23 @@ from http import HTTPStatus
 from deadline_lint.facts.flow import (
     enclosing_clause,
     exits,
+    following,
     goes_round,
+    handlers_around,
     origins,
     reaching,
     turn_exits,
 )
 from deadline_lint.facts.nodes import (
     Attr,
+    Call,
     Expr,
     If,
     Loop,
     Name,
     Node,
     Op,
+    Stmt,
     is_op,
     jumps,
     last_word,
@@ -47,7 +51,8 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
             continue
         tests_success = _tests_success(branch.test, statuses)
         good, bad = (branch.body, branch.orelse) if tests_success else (branch.orelse, branch.body)
-        if not goes_round(turn_exits(loop, branch, bad.statements)):
+        rest = [*bad.statements, *following(branch, loop.body)]
+        if not goes_round(exits(rest)) or _raises_by_helper(project, loop, rest):
             continue
         success_leaves = can_leave and not goes_round(turn_exits(loop, branch, good.statements))
         # As in a paging loop that asks for the same page again.
@@ -57,6 +62,16 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
         elif loop.target and exits(good.statements) & {"return", "break"}:
             found.append(SOME_FAILURE)
     return found
+
+
+def _raises_by_helper(project: Project, loop: Loop, rest: list[Stmt]) -> bool:
+    """Whether the turn ends in a call such as `raise_for_status()`, which nothing catches."""
+    for statement in rest:
+        if isinstance(statement, Call) and statement.name.lstrip("_").startswith("raise"):
+            return not any(map(loop.contains, handlers_around(statement)))
+        if "continue" in exits([statement]):
+            break
+    return False
 
 
 def mentions_status(test: Node) -> bool:
