@@ -47,6 +47,7 @@ def test_a_file_with_no_imports_gets_two_blank_lines_before_its_function(root, f
     ("head", "added", "call"),
     [
         ("import deadlines as dl\n", "", "dl.remaining"),
+        ("import deadlines\nfrom . import deadlines as dates\n", "", "deadlines.remaining"),
         ("from deadlines import remaining\n", "", "remaining"),
         (
             "deadlines = []\n",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from deadline_lint.analysis import Fault
 from deadline_lint.facts.flow import exits, handlers_around, origins
-from deadline_lint.facts.nodes import Call, Loop, Node, dotted
+from deadline_lint.facts.nodes import Call, Loop, Node, dotted, last_word
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.fallbacks import REFUSAL, is_timeout, raises_argument
 from deadline_lint.fixes.layout import insert_before, statement_of
@@ -29,6 +29,8 @@ def check_before_enqueue(draft: Draft, fault: Fault) -> None:
     ]
     timed = [(node, found.spec.timeout_error), *waits]
     _insert_check(draft, statement_of(node), timed, *_queue_check(draft, found))
+    if f"?._.{last_word(found.work)}" in draft.known.stores:
+        draft.unsafe("the work saves what the request has already changed")
     # Work that follows a write may be what completes it, whatever it looks like.
     protect(draft, node, writes=True, most_guards=0)
 

@@ -14,7 +14,7 @@ class Settings(Struct, frozen=True):
     propagate_to: tuple[str, ...] = ()
     default_timeout: float | None = None
     # How many functions above an edit are searched for cleanup before it is called unsafe.
-    most_callers: int = 1500
+    most_callers: int = 600
 
 
 class Rank(IntEnum):

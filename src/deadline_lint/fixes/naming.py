@@ -98,7 +98,7 @@ def _is_taken(project: Project, module: Module, word: str) -> bool:
     code = module.code
     for offset in occurrences(code, word):
         is_path = _IMPORTED_PATH.fullmatch(before(code, offset))
-        if code[offset - 1] in ".\"'" or is_path or RENAMED.match(code, offset + len(word)):
+        if code[offset - 1] in ".\"'" or is_path or code.startswith(" as ", offset + len(word)):
             continue
         node = module.node_at(offset, word)
         bound = [each.node for each in lookup(word, node)] if isinstance(node, Name) else []
