@@ -1,11 +1,11 @@
 """Detaches a call site, so that what it runs is free of the request's deadline."""
 
 from deadline_lint.facts.flow import is_awaited, passed_to
-from deadline_lint.facts.nodes import Call, Def, Node, is_op
+from deadline_lint.facts.nodes import Call, Def, Node
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import enclose, simple_statement_of
-from deadline_lint.fixes.routes import Link, makes_coroutine
+from deadline_lint.fixes.routes import Link, is_generator, is_undecorated, makes_coroutine
 from deadline_lint.model.queues import handoff
 from deadline_lint.project.resolver import evaluate
 from deadline_lint.project.values import Function
@@ -30,8 +30,8 @@ def detach_value(draft: Draft, node: Node) -> None:
 def detach(draft: Draft, link: Link) -> None:
     """Detaches a call, or a function where it is named for other code to call."""
     project, node, callee = draft.project, link.node, link.callee
-    is_lazy = callee is not node.scope and any(is_op(each, "yield") for each in callee.nodes)
-    if is_lazy and callee.node.decorators:
+    is_lazy = callee is not node.scope and is_generator(callee)
+    if is_lazy and not is_undecorated(callee):
         raise Declined("its body runs later than its call")
     if not link.is_call:
         taker = passed_to(node)
@@ -53,7 +53,7 @@ def detach(draft: Draft, link: Link) -> None:
     elif (
         isinstance(node, Call)
         and (called := _functions_named(draft, node.func))
-        and not any(each.scope.node.decorators for each in called)
+        and all(is_undecorated(each.scope) for each in called)
     ):
         detach_value(draft, node.func)
     else:

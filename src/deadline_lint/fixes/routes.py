@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from deadline_lint.facts.flow import assigned_to, is_awaited, loops_around, passed_to
-from deadline_lint.facts.nodes import Call, Def, Handler, Node, Suite, is_op
-from deadline_lint.facts.scopes import Scope, scope_of
+from deadline_lint.facts.nodes import Call, Handler, Node, Suite, is_op
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.knowledge import knowledge
 from deadline_lint.fixes.writes import may_write
 from deadline_lint.model import queues
@@ -217,10 +217,15 @@ def _is_tear_down(project: Project, node: Node) -> bool:
 def makes_coroutine(project: Project, node: Node) -> bool:
     """Whether `node` is certain to give a coroutine that has not started."""
     called = functions(project, node.func) if isinstance(node, Call) else []
-    return bool(called) and all(_is_plain_coroutine(each.scope.node) for each in called)
+    return bool(called) and all(
+        each.scope.node.is_async and is_undecorated(each.scope) and not is_generator(each.scope)
+        for each in called
+    )
 
 
-def _is_plain_coroutine(definition: Def) -> bool:
-    plain = all(each.text in ("staticmethod", "classmethod") for each in definition.decorators)
-    yields = any(is_op(each, "yield") for each in scope_of(definition).nodes)
-    return definition.is_async and plain and not yields
+def is_undecorated(function: Scope) -> bool:
+    return all(each.text in ("staticmethod", "classmethod") for each in function.node.decorators)
+
+
+def is_generator(function: Scope) -> bool:
+    return any(is_op(each, "yield") for each in function.nodes)

@@ -18,6 +18,7 @@ from deadline_lint.facts.nodes import (
     words,
 )
 from deadline_lint.fixes.draft import Draft
+from deadline_lint.fixes.routes import is_generator
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
@@ -150,6 +151,6 @@ def _outlives_request_work(project: Project, call: Call) -> bool:
     family = call.scope.family()
     return (
         is_kept(call)
-        or any(is_op(node, "yield") for scope in family for node in scope.nodes)
+        or any(map(is_generator, family))
         or any(calls_role(project, each, "streaming-response") for each in call.scope.calls)
     )

@@ -2,11 +2,11 @@
 
 from deadline_lint.analysis import Fault
 from deadline_lint.facts.arguments import passed, written
-from deadline_lint.facts.flow import handlers_around, is_awaited, loops_around
+from deadline_lint.facts.flow import assigned_to, handlers_around, is_awaited, loops_around
 from deadline_lint.facts.nodes import Attr, Call, Const, Name, Node, is_none, is_op, operands
-from deadline_lint.facts.scopes import function_of
+from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.fixes.capping import cap_requests
-from deadline_lint.fixes.caps import copied, inherited_cap
+from deadline_lint.fixes.caps import UNITS_PER_SECOND, copied, inherited_cap
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.interrupting import interrupt_at_deadline
@@ -19,6 +19,7 @@ from deadline_lint.fixes.layout import (
     statement_of,
 )
 from deadline_lint.fixes.line_length import fit
+from deadline_lint.fixes.routes import is_undecorated
 from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.streams import is_kept, spare_streams, spare_uploads
 from deadline_lint.fixes.time_left import TimeLeft
@@ -106,7 +107,7 @@ def _default_text(draft: Draft, call: OutboundCall) -> str | None:
         return None
     if call.spec.unit == "s":
         return number_text(seconds)
-    return str(max(1, int(seconds * (1000 if call.spec.unit == "ms" else 1))))
+    return str(max(1, int(seconds * UNITS_PER_SECOND[call.spec.unit])))
 
 
 def _bound(draft: Draft, call: OutboundCall) -> None:
@@ -225,34 +226,24 @@ def _require_plain_wrapper(draft: Draft, call: OutboundCall) -> None:
         param = inner.forwards[0] if inner.forwards else inner.limit.param
         assert param is not None
         wrapper = function_of(param)
-        calls = [
-            each
-            for scope in wrapper.family()
-            for each in outbound_calls(draft.project, scope.nodes)
-        ]
         if inner.limit.scaled:
             raise Declined("the wrapper takes its timeout in another unit")
-        if (
-            len(calls) > 1
-            or loops_around(node)
-            or node.scope is not wrapper
-            or (wrapper.node.decorators and not _only_binds(wrapper.node.decorators))
-        ):
+        if not _runs_once(draft.project, node, wrapper):
             raise Declined("the wrapper would reuse the time left for several calls")
         if any(handlers_around(node)):
             raise Declined("the wrapper's own fallback would not run once time is spent")
-        if any(
-            isinstance(each, Attr)
-            for use in wrapper.uses(param.name)
-            for each in getattr(use.parent, "targets", ())
-        ):
+        targets = (each for use in wrapper.uses(param.name) for each in assigned_to(use))
+        if any(isinstance(each, Attr) for each in targets):
             raise Declined("the wrapper keeps the timeout for later calls")
         spare_streams(draft, inner)
         call = inner
 
 
-def _only_binds(decorators: list) -> bool:  # type: ignore[type-arg]
-    return all(each.text in ("staticmethod", "classmethod") for each in decorators)
+def _runs_once(project: Project, call: Call, wrapper: Scope) -> bool:
+    """Whether it is the wrapper's only call, with no loop or decorator that could repeat it."""
+    nodes = [node for scope in wrapper.family() for node in scope.nodes]
+    is_alone = [each.node for each in outbound_calls(project, nodes)] == [call]
+    return is_alone and call.scope is wrapper and not loops_around(call) and is_undecorated(wrapper)
 
 
 def _bound_client(draft: Draft, call: OutboundCall) -> None:
