@@ -79,3 +79,10 @@ def test_the_death_of_that_process_costs_one_file(tmp_path, monkeypatch):
     long, sound = check(write(tmp_path, {"a.py": fetch_with(repr("data" * 60_000)), "b.py": FETCH}))
     assert (long.code, sound.code) == ("DL001", "DL102")
     assert "the parser crashed" in long.message
+
+
+def test_a_value_passed_through_many_steps_is_followed_once(tmp_path):
+    steps = "    reply = clean(reply)\n" * 60
+    source = FETCH.replace("    return", "    reply =") + steps
+    write(tmp_path, {"app.py": source})
+    assert [finding.code for finding in check(tmp_path).findings] == ["DL101"]

@@ -118,8 +118,10 @@ def scopes_around(project: Project, node: Node) -> Iterator[TimeScope]:
             yield found
 
 
-def _takers(node: Node) -> Iterator[Call]:
+def _takers(node: Node, followed: set[Node] | None = None) -> Iterator[Call]:
     """The calls that get the value of `node`, directly or through one variable."""
+    # After a run of `x = f(x)`, exponentially many ways lead to each use.
+    followed = set() if followed is None else followed
     value = node
     while taker := passed_to(value):
         yield taker
@@ -128,8 +130,9 @@ def _takers(node: Node) -> Iterator[Call]:
         uses = value.scope.uses(getattr(target, "id", ""))
         first = bisect_right(uses, value.end, key=lambda use: use.start)
         for use in uses[first : first + _MOST_USES]:
-            if passed_to(use):
-                yield from _takers(use)
+            if use not in followed and passed_to(use):
+                followed.add(use)
+                yield from _takers(use, followed)
 
 
 def is_interrupted(project: Project, node: Node) -> bool:
