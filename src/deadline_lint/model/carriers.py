@@ -15,7 +15,7 @@ from msgspec import Struct, msgpack
 
 from deadline_lint.catalog import Catalog
 from deadline_lint.facts.module import Module
-from deadline_lint.project.callers import siblings
+from deadline_lint.project.callers import imported_words, siblings
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import (
@@ -255,7 +255,7 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
                 found.local.update(
                     (w, kind)
                     for w in sorted(spelled)
-                    if w in words and _is_imported(module, w, library, seeds)
+                    if w in words and _is_imported(project, module, w, library, seeds)
                 )
     for library in seeds.fluent.keys() & words:
         found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
@@ -275,14 +275,12 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     return found
 
 
-def _is_imported(module: Module, word: str, library: str, seeds: _Seeds) -> bool:
+def _is_imported(project: Project, module: Module, word: str, library: str, seeds: _Seeds) -> bool:
     """A function such as `get` starts a chain only where it is imported by that name."""
     if word in seeds.static:
         return f"from {library} import" in module.code
-    if word not in seeds.functions:
-        return True
-    return (
-        re.search(rf"import\s+(?:\*|\([^)]*\b{word}\b|[^\n]*\b{word}\b)", module.code) is not None
+    return word not in seeds.functions or not imported_words(project, module).isdisjoint(
+        {word, "*"}
     )
 
 

@@ -42,7 +42,7 @@ _IMPLIED_METHODS = {
 }
 # Any method of an RPC servicer is a handler, and it takes a request and a context.
 _TAKES_CONTEXT = re.compile(r"def [A-Z]|\(\s*self,\s*_?request\w*[^,]*,\s*_?(?:context|ctx)\b")
-_UNCALLED = re.compile(r"(\w+)\s*[,)]")
+_UNCALLED = re.compile(r"\b(\w+)\s*[,)]")
 
 
 class RequestHandler(Struct, frozen=True):
@@ -107,7 +107,7 @@ def may_nest_handlers(project: Project, function: Scope) -> bool:
     return bool(
         project.config.handlers
         or _hint(project).search(code, start, function.end)
-        or _registered_words(project).intersection(nested)
+        or _registered_words(project).keys() & nested
     )
 
 
@@ -121,7 +121,8 @@ def _hint(project: Project) -> re.Pattern[str]:
     catalog = project.catalog
     methods = names(name for kind in catalog.handler_kinds for name in kind.methods).words
     return re.compile(
-        rf"def (?:{'|'.join(sorted(methods))})\(|@[\w.]*{any_word(catalog.handler_decorators.words)}"
+        rf"def (?:{'|'.join(sorted(methods))})\("
+        rf"|@[\w.]*{any_word(catalog.handler_decorators.words)}"
         r"|def \w+\(\s*(?:self,\s*)?(?:_?request|req|event)\b|Servicer"
     )
 
@@ -254,9 +255,12 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def _registered(project: Project, function: Scope) -> RequestHandler | None:
-    if project.sliced and function.name not in _registered_words(project):
+    places = _registered_words(project).get(function.name, set())
+    if project.sliced and not places:
         return None
     for mention in mentions(project, function):
+        if project.sliced and (mention.outer.module, mention.offset) not in places:
+            continue
         use = None if mention.is_followed_by("(", ".") else confirm(project, function, mention)
         taker = passed_to(use.node) if use else None
         if taker is None:
@@ -274,9 +278,10 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
 
 
 @remembered()
-def _registered_words(project: Project) -> frozenset[str]:
-    """The words that stand, uncalled, in what looks like a call that registers a handler."""
-    catalog, found = project.catalog, set()
+def _registered_words(project: Project) -> dict[str, set[tuple[Module, int]]]:
+    """Where each word stands, uncalled, in what looks like a call that registers a handler."""
+    catalog = project.catalog
+    found: dict[str, set[tuple[Module, int]]] = {}
     for kind in catalog.handler_kinds:
         table = names(kind.registrations)
         roots = sorted({name.partition(".")[0] for name in (*table.names, *kind.decorators)})
@@ -298,12 +303,11 @@ def _registered_words(project: Project) -> frozenset[str]:
                 renamed = [alias for alias, word in module.aliases.items() if word in telling]
                 aliased = re.finditer(any_word(renamed), module.text) if renamed else ()
                 for call in (*pattern.finditer(module.text), *aliased):
-                    found.update(
-                        _UNCALLED.findall(
-                            module.text, call.end(), call_end(module.text, call.end())
-                        )
-                    )
-    return frozenset(found)
+                    end = call_end(module.text, call.end())
+                    for word in _UNCALLED.finditer(module.text, call.end(), end):
+                        for name in {word[1], module.unaliased(word[1])}:
+                            found.setdefault(name, set()).add((module, word.start()))
+    return found
 
 
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:

@@ -2,8 +2,10 @@
 
 The search runs upwards over mentions in the text, and only the chain that it finds is parsed, to
 confirm it. What it rules out is kept for later searches. That changes no answer: the result is
-always the first of the shortest chains that hold.
+always the first, in the order of the source, of the shortest chains that hold.
 """
+
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -23,7 +25,9 @@ from deadline_lint.project.callers import Mention, Use, confirm, is_distinctive,
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 
-Edge = tuple[Scope, Mention]
+Step = tuple[Use, Scope]
+# For each function that may use a function, the mentions by which it may.
+Callers = dict[Scope, list[Mention]]
 
 # In a large program some chain of a dozen calls leads almost anywhere, and shows nothing.
 _LONGEST_CHAIN = 8
@@ -32,13 +36,7 @@ _LONGEST_CHAIN = 8
 class RequestPath(Struct, frozen=True):
     handler: RequestHandler
     # The calls from the handler down to the place, each with the function that it enters.
-    steps: tuple[tuple[Use, Scope], ...] = ()
-
-
-class _RuledOut(Struct):
-    edges: set[Edge] = set()
-    # For a function, the number of calls within which no handler leads to it.
-    within: dict[Scope, int] = {}
+    steps: tuple[Step, ...] = ()
 
 
 def request_path(project: Project, place: Place, cover: Cover | None = None) -> RequestPath | None:
@@ -66,25 +64,93 @@ def may_be_on_request_path(project: Project, module: Module, offset: int) -> boo
 
 
 @remembered(None)
-def _ruled_out(project: Project, cover: Cover | None) -> _RuledOut:
-    return _RuledOut()
+def _path_to(project: Project, function: Scope, cover: Cover | None) -> RequestPath | None:
+    search: _Search = _search(project, cover)
+    return search.path_to(function)
 
 
 @remembered(None)
-def _path_to(project: Project, function: Scope, cover: Cover | None) -> RequestPath | None:
-    ruled_out = _ruled_out(project, cover)
-    while found := _nearest_handler(project, function, ruled_out):
-        handler, edges = found
-        steps = []
-        for callee, mention in edges:  # from the handler down, as many searches share that end
-            use = confirm(project, callee, mention)
-            if use is None or not _carries_request(project, use, callee, cover):
-                ruled_out.edges.add((callee, mention))
+def _search(project: Project, cover: Cover | None) -> "_Search":
+    return _Search(project, cover)
+
+
+class _Search:
+    """The call graph as the text suggests it, less the calls that parsing has ruled out."""
+
+    def __init__(self, project: Project, cover: Cover | None) -> None:
+        self._project, self._cover = project, cover
+        self._callers: dict[Scope, Callers] = {}
+        self._not_handlers: set[Scope] = set()
+        # For a function, the number of calls within which no handler leads to it.
+        self._clear_within: dict[Scope, int] = {}
+
+    def path_to(self, start: Scope) -> RequestPath | None:
+        while levels := self._levels_to_a_handler(start):
+            dead_ends: set[Scope] = set()
+            for handler in self._handlers(levels[-1], start):
+                steps = self._steps_down(handler.function, levels[:-1], dead_ends)
+                if steps is not None:
+                    return RequestPath(handler, steps)
+        return None
+
+    def _levels_to_a_handler(self, start: Scope) -> list[set[Scope]]:
+        """`start`, its callers, theirs and so on, as far as the first level with a handler."""
+        levels: list[set[Scope]] = []
+        found, seen = {start}, {start}
+        for calls_left in range(_LONGEST_CHAIN, -1, -1):
+            level = {each for each in found if self._clear_within.get(each, -1) < calls_left}
+            levels.append(level)
+            if any(self._handlers(level, start)):
+                return levels
+            if not level or not calls_left:
                 break
-            steps.append((use, callee))
-        else:
-            return RequestPath(handler, tuple(steps))
-    return None
+            found = set[Scope]().union(*map(self._callers_of, level)) - seen
+            seen |= found
+        for depth, level in enumerate(levels):
+            self._clear_within.update(dict.fromkeys(level, _LONGEST_CHAIN - depth))
+        return []
+
+    def _handlers(self, level: set[Scope], start: Scope) -> Iterator[RequestHandler]:
+        for function in _in_order(level - self._not_handlers, start):
+            if handler := handler_of(self._project, function):
+                yield handler
+            else:
+                self._not_handlers.add(function)
+
+    def _steps_down(
+        self, caller: Scope, levels: list[set[Scope]], dead_ends: set[Scope]
+    ) -> tuple[Step, ...] | None:
+        """Calls are confirmed from the handler down, as many searches share that end."""
+        if not levels:
+            return ()
+        callees = [each for each in levels[-1] - dead_ends if caller in self._callers[each]]
+        for callee in _in_order(callees, caller):
+            if use := self._confirmed_use(caller, callee):
+                below = self._steps_down(callee, levels[:-1], dead_ends)
+                if below is not None:
+                    return ((use, callee), *below)
+                dead_ends.add(callee)
+        return None
+
+    def _confirmed_use(self, caller: Scope, callee: Scope) -> Use | None:
+        for mention in self._callers[callee].get(caller, ()):
+            use: Use | None = confirm(self._project, callee, mention)
+            if use and _carries_request(self._project, use, callee, self._cover):
+                return use
+        self._callers[callee].pop(caller, None)
+        return None
+
+    def _callers_of(self, function: Scope) -> Callers:
+        if function not in self._callers:
+            self._callers[function] = _possible_callers(self._project, function)
+        return self._callers[function]
+
+
+def _in_order(functions: Iterable[Scope], near: Scope) -> list[Scope]:
+    """By their place in the source, those in the file of `near` first."""
+    return sorted(
+        functions, key=lambda each: (each.module is not near.module, each.module.path, each.start)
+    )
 
 
 def _serves(project: Project, function: Scope) -> bool:
@@ -114,47 +180,14 @@ def _carries_request(project: Project, use: Use, callee: Scope, cover: Cover | N
     ) or may_nest_handlers(project, caller.parent)
 
 
-def _nearest_handler(
-    project: Project, start: Scope, ruled_out: _RuledOut
-) -> tuple[RequestHandler, list[Edge]] | None:
-    """The handler, and the mentions that lead from it down to `start`."""
-    came_from: dict[Scope, Edge | None] = {start: None}
-    searched: dict[Scope, int] = {}
-    level = [start]
-    for calls_left in range(_LONGEST_CHAIN, -1, -1):
-        level = [each for each in level if ruled_out.within.get(each, -1) < calls_left]
-        for function in level:
-            if handler := handler_of(project, function):
-                return handler, _edges_from(function, came_from)
-        searched.update(dict.fromkeys(level, calls_left))
-        edges = (
-            [edge for function in level for edge in _callers(project, function)]
-            if calls_left
-            else []
-        )
-        level = []
-        for caller, edge in edges:
-            if caller not in came_from and edge not in ruled_out.edges:
-                came_from[caller] = edge
-                level.append(caller)
-    ruled_out.within.update(searched)
-    return None
-
-
-def _edges_from(function: Scope, came_from: dict[Scope, Edge | None]) -> list[Edge]:
-    edges = []
-    while edge := came_from[function]:
-        edges.append(edge)
-        function = edge[0]
-    return edges
-
-
-@remembered()
-def _callers(project: Project, function: Scope) -> list[tuple[Scope, Edge]]:
+def _possible_callers(project: Project, function: Scope) -> Callers:
+    found: Callers = {}
     if is_offline_file(project, function.module) or has_offline_decorator(project, function):
-        return []
-    found = (each for each in mentions(project, function) if each.outer.kind == "function")
-    return [(_searched(project, each.outer, each.offset), (function, each)) for each in found]
+        return found
+    for mention in mentions(project, function):
+        if mention.outer.kind == "function":
+            found.setdefault(_searched(project, mention.outer, mention.offset), []).append(mention)
+    return found
 
 
 def _searched(project: Project, outer: Scope, offset: int) -> Scope:

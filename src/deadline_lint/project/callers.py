@@ -16,7 +16,7 @@ from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate, library_bases, lineage
 from deadline_lint.project.values import Class, Function, Given, Instance, Library, Value, Written
-from deadline_lint.source.search import before, lines_before, occurrences
+from deadline_lint.source.search import WORD, before, lines_before, occurrences
 
 # A name that is used in more files than this, or that several files define, is looked for only
 # where its module or class is named too.
@@ -45,6 +45,8 @@ _IN_A_CALL = re.compile(r"\w\([^()]*$")
 _QUALIFIER = re.compile(r"\b(?!self\b)(\w+)\.$")
 _BASE = re.compile(r"[(,]\s*(?:\w+\.)*([^\W\d]\w*)\s*(?=[,)\[])")
 _ON_SELF = ("self.", "cls.", "super().")
+_DEFINED = re.compile(r"def (\w+)\(")
+_IMPORTED = re.compile(r"import\b\s*(?:\([^)]*|.*)| as \w+")
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
@@ -108,6 +110,7 @@ def _of_name(project: Project, target: Scope) -> list[Mention]:
     return _of_global(project, target.module, target.name)
 
 
+@remembered()
 def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
     index, used = project.index, f"use {name}"
     paths = index.mentioning(used)
@@ -124,22 +127,30 @@ def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
         paths = [path for group in near for path in group[:_COMMON]]
     modules = dict.fromkeys([module, *project.modules(paths)])
     found = (each for user in modules for each in _in_module(project, user, name, False))
-    return [each for each in found if _may_name_global(each, module)]
+    return [each for each in found if _may_name_global(project, each, module)]
 
 
-def _may_name_global(mention: Mention, home: Module) -> bool:
+def _may_name_global(project: Project, mention: Mention, home: Module) -> bool:
     """Before a dot there must be a module, and a bare name elsewhere must have been imported."""
     user = mention.outer.module
     if user.code[mention.offset - 1] != ".":
-        return user is home or f"def {mention.word}(" not in user.code
+        return user is home or mention.word not in _defined_words(project, user)
     qualifier = _QUALIFIER.search(user.code, max(0, mention.offset - 60), mention.offset)
-    is_module = qualifier and (
-        qualifier[1] in re.split(r"[/.]", home.path) or f" as {qualifier[1]}" in user.code
+    return qualifier is not None and (
+        qualifier[1] in imported_words(project, user) or qualifier[1] in WORD.findall(home.path)
     )
-    return bool(is_module) or (
-        qualifier is not None
-        and re.search(rf"import [^\n]*\b{qualifier[1]}\b", user.code) is not None
-    )
+
+
+@remembered()
+def _defined_words(project: Project, module: Module) -> frozenset[str]:
+    return frozenset(_DEFINED.findall(module.code))
+
+
+@remembered()
+def imported_words(project: Project, module: Module) -> frozenset[str]:
+    """The words that follow `import` or `as`, and `*` if the file imports that."""
+    imported = " ".join(_IMPORTED.findall(module.code))
+    return frozenset([*WORD.findall(imported), *("*" if "*" in imported else "")])
 
 
 def _through_table(project: Project, mention: Mention) -> list[Mention]:
