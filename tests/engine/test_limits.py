@@ -85,4 +85,4 @@ def test_a_value_passed_through_many_steps_is_followed_once(tmp_path):
     steps = "    reply = clean(reply)\n" * 60
     source = FETCH.replace("    return", "    reply =") + steps
     write(tmp_path, {"app.py": source})
-    assert [finding.code for finding in check(tmp_path).findings] == ["DL101"]
+    assert [finding.code for finding in check(tmp_path)] == ["DL102"]
