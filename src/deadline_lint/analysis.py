@@ -132,14 +132,14 @@ def _step(project: Project, evidence: Evidence) -> Step:
 
 def _shape(node: Node) -> str:
     end = head_end(node)
-    parts = (each for each in node.walk() if each.end <= end)
-    spelled = (
-        repr(each.value)
-        if isinstance(each, Const)
-        else last_word(each) or (isinstance(each, Arg) and each.keyword)
-        for each in parts
-    )
+    spelled = (_spelling(each) for each in node.walk() if each.end <= end)
     return digest(" ".join(filter(None, spelled)).encode(errors="replace"))[:16]
+
+
+def _spelling(node: Node) -> str | None:
+    if isinstance(node, Const):
+        return repr(node.value)
+    return last_word(node) or (node.keyword if isinstance(node, Arg) else None)
 
 
 def _finding(

@@ -32,6 +32,7 @@ __all__ = ["Options", "check", "check_buffer", "map_files"]
 T = TypeVar("T")
 Progress = Callable[[int, int], None]
 
+_DEFAULTS = Options()
 # A plugin's host checks file after file. After a pause, as in an editor, files may have changed.
 _FRESH_SECONDS = 2.0
 _open_projects: dict[Path, tuple[Project, float]] = {}
@@ -39,10 +40,10 @@ _open_projects: dict[Path, tuple[Project, float]] = {}
 
 def check(
     paths: Sequence[Path],
-    options: Options = Options(),
+    options: Options = _DEFAULTS,
     *,
     buffers: Mapping[Path, bytes] = {},
-    progress: Progress | None = None,  # noqa: B008
+    progress: Progress | None = None,
 ) -> Report:
     selections = select_files(paths, options, buffers)
     advance = _counter(selections, progress)
@@ -66,11 +67,8 @@ def check_buffer(path: Path, text: str) -> list[Finding]:
     if project is None or time.monotonic() - used > _FRESH_SECONDS:
         project = open_project(root, options)
     saved = project.module(relative)
-    current = (
-        project
-        if saved and saved.text.rstrip() == text.rstrip()
-        else open_project(root, options, {relative: text})
-    )
+    is_saved = saved and saved.text.rstrip() == text.rstrip()
+    current = project if is_saved else open_project(root, options, {relative: text})
     files = set() if project.excluded.match(relative) else {relative}
     findings = _report(Selection(current, files), options, lambda _: None).findings
     _open_projects[root] = (project, time.monotonic())

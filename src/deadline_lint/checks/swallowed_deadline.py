@@ -64,8 +64,9 @@ _MESSAGE = "the deadline passed, and the code goes on as if nothing had happened
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
     sources = project.catalog.scopes.words | project.catalog.words("budget-reader")
-    has_source = any(f"{word}(" in module.text for word in sources)
-    for start, end in spelled(project, module, project.catalog.words("deadline-error")):
+    errors = list(spelled(project, module, project.catalog.words("deadline-error")))
+    has_source = errors and any(f"{word}(" in module.text for word in sources)
+    for start, end in errors:
         if has_source or module.code[start:end] != "TimeoutError":
             yield start
 

@@ -106,7 +106,7 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link]]:
     offline = is_offline(project, function)
     is_entry, used, links = handler_of(project, function) is not None, False, []
     for mention in mentions(project, function):
-        if is_offline_file(project, mention.scope.module) or (
+        if is_offline_file(project, mention.outer.module) or (
             mention.scope is function and mention.word
         ):
             continue

@@ -1,6 +1,8 @@
 """What `deadline-lint` and `deadline-fix` share: arguments, notices and how a run ends."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -110,6 +112,7 @@ def run(
     argv: Sequence[str] | None,
 ) -> int:
     """Runs a command to its exit status. Only a bug of ours ends in a traceback."""
+    atexit.register(gc.freeze)  # or Python frees all that was parsed, object by object
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

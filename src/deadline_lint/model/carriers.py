@@ -174,7 +174,7 @@ def carriers(project: Project) -> Carriers:
     holders: set[tuple[str, str]] = set()
     pending = _seed_files(project)
     for _ in range(_ROUNDS):
-        fresh: dict[str, str] = {}
+        fresh: dict[tuple[str, str], Kind] = {}
         for path in sorted(pending):
             used = found.used.get(path, {})
             key = f"{project.index.digests[path]}{sorted(used.items())}"
@@ -185,10 +185,9 @@ def carriers(project: Project) -> Carriers:
             holders.update((word, path) for word in derived.local)
             for word, kind in derived.exported.items():
                 found.exported.setdefault(word, kind)
-                fresh[f"{word} {path}"] = kind
+                fresh[word, path] = kind
         pending = set()
-        for export, kind in fresh.items():  # type: ignore[assignment]
-            word, path = export.split(" ", 1)
+        for (word, path), kind in fresh.items():
             for user in _users(project, word, path):
                 if user != path and word not in found.used.setdefault(user, {}):
                     found.used[user][word] = kind

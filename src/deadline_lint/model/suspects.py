@@ -86,12 +86,14 @@ def _function_block(module: Module, offset: int) -> Block | None:
 
 def decorators_that_may_be(project: Project, function: Scope, table: Table[T]) -> list[Expr]:
     """The function's decorators, unless their text shows that the table has none of them."""
-    code = function.module.code
-    for prefix, word in _DECORATOR.findall(function.header_code):
+    module, header = function.module, function.header_code
+    if header.lstrip().startswith(("def ", "async ")):
+        return []
+    for prefix, word in _DECORATOR.findall(header):
         if word in table.words or not project.sliced:
             return function.node.decorators
-        libraries = _libraries_in(project, table, not prefix and f"as {word}" in code)
-        if word not in _BUILT_IN and any(name in code for name in libraries):
+        libraries = _libraries_in(project, table, not prefix and word in module.aliases)
+        if word not in _BUILT_IN and _names_any(project, module, libraries):
             return function.node.decorators
     return []
 
@@ -112,3 +114,8 @@ def _libraries_in(project: Project, table: Table[T], renamed: bool) -> frozenset
     return frozenset(
         name.partition(".")[0] for name in table.names if renamed or name.endswith("*")
     )
+
+
+@remembered()
+def _names_any(project: Project, module: Module, libraries: frozenset[str]) -> bool:
+    return any(name in module.code for name in libraries)

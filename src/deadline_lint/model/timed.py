@@ -17,7 +17,7 @@ from deadline_lint.model.suspects import called, function_code
 from deadline_lint.model.waits import waiting
 from deadline_lint.project.project import Project
 
-_NAMES_TIME_LEFT = re.compile(r"\w*(?:remaining|time_left)\w*\(")
+_NAMES_TIME_LEFT = re.compile(r"(?:remaining|time_left)\w*\(")
 
 
 class Timing(Struct, frozen=True):
