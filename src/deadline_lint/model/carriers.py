@@ -32,6 +32,7 @@ from deadline_lint.source.search import (
 # on to such a call, and a `handoff` passes work on to a pool or a task.
 Kind = Literal["client", "sdk", "wrapper", "handoff"]
 Words = dict[str, Kind]
+_Flow = tuple[str, Kind, bool]
 
 _ROUNDS = 5
 _COMMON = 60
@@ -263,7 +264,7 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     pending = list(found.local)
     while pending:
         word = pending.pop()
-        for name, kind, exported in _flows(module.code, word, found.local[word], seeds):
+        for name, kind, exported in _flows_in(project, module, word, found.local[word]):
             if exported and not name.startswith("__"):
                 found.exported.setdefault(name, kind)
             if name not in _KEYWORDS and (
@@ -283,7 +284,13 @@ def _is_imported(project: Project, module: Module, word: str, library: str, seed
     )
 
 
-def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[tuple[str, Kind, bool]]:
+@remembered()
+def _flows_in(project: Project, module: Module, word: str, kind: Kind) -> list[_Flow]:
+    """A file is gone through again in each round that brings it a new word."""
+    return list(dict.fromkeys(_flows(module.code, word, kind, _seeds(project))))
+
+
+def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[_Flow]:
     """Each word that takes its value from `word`, and whether other files can reach it."""
     for offset in occurrences(code, word):
         end = offset + len(word)

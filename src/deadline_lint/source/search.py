@@ -52,7 +52,7 @@ class _WordIndex:
         return self._offsets.get(word, []) if self._offsets and WORD.fullmatch(word) else None
 
 
-_word_index = lru_cache(maxsize=16)(_WordIndex)
+_word_index = lru_cache(maxsize=256)(_WordIndex)
 
 
 def _in_word(character: str) -> bool:
