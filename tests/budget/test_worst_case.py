@@ -271,3 +271,11 @@ def test_a_tree_of_a_billion_paths_is_added_up_once(tmp_path):
     levels = [f"def level{n}():\n    level{n + 1}()\n    level{n + 1}()\n" for n in range(30)]
     found = budget_of(service(tmp_path, "level0()", "".join(levels) + "def level30():\n    one()"))
     assert (found.worst_case, found.max_attempts) == (2**30, 2**30)
+
+
+def test_a_capped_block_makes_a_fixed_timeout_end_at_the_budget(tmp_path):
+    body = "with deadlines.capped():\n    requests.get(URL, timeout=9)"
+    root = service(tmp_path, body, config="budget = 3")
+    found = budget_of(root, default=3)
+    assert (found.worst_case, found.status) == (3, "within budget")
+    assert "DL106" not in {finding.code for finding in engine.check([root], OPTIONS).findings}

@@ -9,11 +9,12 @@ from deadline_lint.budget.costs import Cost, Leaf, Site, unresolved
 from deadline_lint.budget.spans import duration, one_after_another, repeated, single_wait
 from deadline_lint.facts.flow import is_awaited, loops_around, origins
 from deadline_lint.facts.nodes import Attr, Call, Name, Node, dotted
-from deadline_lint.model.calls import OutboundCall
+from deadline_lint.model.calls import OutboundCall, is_cappable
 from deadline_lint.model.clients import built_in_attempts, policy_of
 from deadline_lint.model.constants import number
 from deadline_lint.model.limit import Limit
 from deadline_lint.model.limits import limit_of
+from deadline_lint.model.scopes import is_capped
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import calls_role, has_role, names_of
 
@@ -53,11 +54,14 @@ def follows_budget(project: Project, limit: Limit) -> bool:
     return calls_role(project, limit.origin, "time-left", "raw-time-left")
 
 
-def limited_wait(project: Project, kind: Leaf, node: Node, limit: Limit, awaited: bool) -> Cost:
+def limited_wait(
+    project: Project, kind: Leaf, node: Node, limit: Limit, awaited: bool, cut: bool = False
+) -> Cost:
+    """A wait that is `cut` ends with the budget, whatever its own limit says."""
     label, site, seconds = label_of(node), site_of(project, node), limit_seconds(project, limit)
     if seconds is None:
         return unresolved(label, site, "its timeout is not known", kind)
-    derived = follows_budget(project, limit)
+    derived = cut or follows_budget(project, limit)
     if derived:
         note = "the time left" + (f", at most {duration(seconds)}" if seconds < inf else "")
     else:
@@ -71,8 +75,9 @@ def limited_wait(project: Project, kind: Leaf, node: Node, limit: Limit, awaited
 
 def call_cost(project: Project, call: OutboundCall, limit: Limit) -> Cost:
     """One call, with the retries that its client makes by itself."""
-    cost = limited_wait(project, "call", call.node, limit, call.interruptible)
-    if call.source == "default" and limit.kind == "fixed":
+    cut = is_cappable(project, call) and is_capped(project, call.node)
+    cost = limited_wait(project, "call", call.node, limit, call.interruptible, cut)
+    if call.source == "default" and limit.kind == "fixed" and not cut:
         cost = replace(cost, note=f"default {cost.note}")
     attempts, setting = built_in_attempts(project, call.node, call.target, call.spec)
     if attempts is None:

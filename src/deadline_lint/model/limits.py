@@ -134,11 +134,26 @@ def _of_bindings(project: Project, bindings: list[Binding], *, stored: bool) -> 
     for binding, limit in limits.items():
         if limit.kind == "unlimited" and len(limits) > 1 and runs_when_unset(project, binding.node):
             return replace(limit, setting=True)
+    if stored:
+        # An option that the constructor may be given in place of a default is as fixed as it is.
+        kept = {
+            each: limit for each, limit in limits.items() if not _is_unknown_option(each, limit)
+        }
+        limits = kept if any(each.kind == "fixed" for each in kept.values()) else limits
     found = either(limits.values())
     return (
         extended(found, "replaced")
         if any(_replaces_spent(*each) for each in limits.items())
         else found
+    )
+
+
+def _is_unknown_option(binding: Binding, limit: Limit) -> bool:
+    """As in `self.timeout = parse(options)`, in a constructor."""
+    return (
+        limit.kind == "unknown"
+        and binding.node.scope.qualname.endswith(".__init__")
+        and not (binding.value and _MAY_BE_TIME_LEFT.search(binding.value.text))
     )
 
 

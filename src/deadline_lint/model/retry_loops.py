@@ -211,7 +211,7 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
     )
     if (
         spelled & _LOCKING
-        or all("Lock" in name for name in errors)
+        or all("Lock" in name or name == "TimeoutExpired" for name in errors)
         or (only_waits and all("Timeout" in name for name in errors))
     ):
         return False
