@@ -227,7 +227,6 @@ def _users(project: Project, word: str, path: str) -> list[str]:
     return [*(named if len(named) <= _COMMON or is_compound else ()), *siblings(paths, path)]
 
 
-@remembered()
 def words_of(project: Project, module: Module) -> set[str]:
     return vocabulary(module.text)
 
