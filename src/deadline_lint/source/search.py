@@ -18,7 +18,7 @@ _INDEXED_FROM = 30_000
 _SEARCHES_BEFORE_INDEXING = 200
 
 
-@lru_cache(maxsize=256)  # kept for every file, these would be a third of all memory
+@lru_cache(maxsize=256)  # kept for every file, these sets would fill the memory
 def vocabulary(text: str) -> set[str]:
     return set(text.encode(errors="replace").translate(_SPACED).decode().split())
 
