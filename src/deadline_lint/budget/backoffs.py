@@ -14,7 +14,8 @@ from deadline_lint.model.constants import converted, number
 from deadline_lint.pack_schema import Argument, Entry, Schema
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import libraries, names_of
+from deadline_lint.project.resolver import libraries
+from deadline_lint.project.roles import names_of
 from deadline_lint.toml_files import read_toml, validate
 
 # Later pauses are taken to be as long as this one, which keeps powers finite.

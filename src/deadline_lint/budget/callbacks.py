@@ -10,7 +10,7 @@ from deadline_lint.model.queues import handoff, outcome
 from deadline_lint.project.callees import functions, handed_over
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import has_role
+from deadline_lint.project.roles import has_role
 
 _EAGER_BUILTINS = frozenset({"map", "filter", "sorted", "min", "max", "reduce"})
 

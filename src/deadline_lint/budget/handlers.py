@@ -13,7 +13,7 @@ from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.handlers import RequestHandler, handlers_in
 from deadline_lint.project.callees import handed_over
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import has_role, qualified_name
+from deadline_lint.project.roles import has_role, qualified_name
 
 
 def file_budgets(project: Project, module: Module, default: float | None) -> list[HandlerBudget]:

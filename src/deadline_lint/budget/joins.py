@@ -12,7 +12,7 @@ from deadline_lint.model.queues import handoff
 from deadline_lint.model.waits import joining_block, waiting
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import has_role
+from deadline_lint.project.roles import has_role
 
 _COPIES = frozenset({"list", "tuple", "set", "values", "keys", "items", "shield", "wrap_future"})
 _ADDERS = frozenset({"append", "add", "extend"})

@@ -16,7 +16,7 @@ from deadline_lint.model.limit import Limit
 from deadline_lint.model.limits import limit_of
 from deadline_lint.model.scopes import is_capped
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, has_role, names_of
+from deadline_lint.project.roles import calls_role, has_role, names_of
 
 _LONGEST_LABEL = 48
 

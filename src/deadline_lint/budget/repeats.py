@@ -22,7 +22,8 @@ from deadline_lint.model.constants import number
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.retry import Retry
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, evaluate, names_of
+from deadline_lint.project.resolver import evaluate
+from deadline_lint.project.roles import calls_role, names_of
 from deadline_lint.project.values import Written
 
 

@@ -47,7 +47,8 @@ from deadline_lint.model.waits import is_finished, waiting
 from deadline_lint.project.callees import callees, functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import has_role, libraries
+from deadline_lint.project.resolver import libraries
+from deadline_lint.project.roles import has_role
 
 Costs = list[Cost]
 

@@ -26,9 +26,7 @@ from deadline_lint.model import queues
 from deadline_lint.model.fate import fates
 from deadline_lint.model.suspects import called
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-)
+from deadline_lint.project.roles import calls_with_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

@@ -17,11 +17,8 @@ from deadline_lint.model.carriers import local_carriers
 from deadline_lint.model.suspects import called, function_code
 from deadline_lint.model.waits import joining_block, waitings
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    elements,
-    libraries,
-)
+from deadline_lint.project.resolver import elements, libraries
+from deadline_lint.project.roles import calls_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

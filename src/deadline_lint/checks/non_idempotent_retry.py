@@ -35,10 +35,8 @@ from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import given_for
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    has_role,
-    libraries,
-)
+from deadline_lint.project.resolver import libraries
+from deadline_lint.project.roles import has_role
 from deadline_lint.source.search import WORD
 
 # What can be repeated, in words, and the evidence.

@@ -18,10 +18,7 @@ from deadline_lint.model.errors import EVERYTHING, EXCEPTION, error_types
 from deadline_lint.model.fate import fates
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    calls_with_role,
-)
+from deadline_lint.project.roles import calls_role, calls_with_role
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

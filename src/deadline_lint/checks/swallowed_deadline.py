@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.facts.arguments import written
@@ -43,10 +44,7 @@ from deadline_lint.model.scopes import time_scope
 from deadline_lint.model.suspects import spelled
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-    has_role,
-)
+from deadline_lint.project.roles import calls_with_role, has_role
 
 # Waiting for one of these with a limit is a pause or a probe: expiry is an expected answer.
 _IDLE = re.compile(
@@ -76,13 +74,12 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         if isinstance(node, Try):
             for clause in node.handlers:
                 caught = error_types(project, clause.type)
-                if _is_deadline(project, caught, node.body) and _goes_on(
-                    project, node, clause.body.statements
-                ):
-                    yield Hit(clause, _MESSAGE, subject=clause)
-                elif any(
-                    _goes_on(project, node, each) for each in _on_deadline_status(project, clause)
-                ):
+                is_caught = _is_deadline(project, caught, node.body)
+                reactions = chain(
+                    [clause.body.statements] if is_caught else [],
+                    _on_deadline_status(project, clause),
+                )
+                if any(_goes_on(project, node, each) for each in reactions):
                     yield Hit(clause, _MESSAGE, subject=clause)
         elif (
             isinstance(node, With)

@@ -22,9 +22,7 @@ from deadline_lint.model.sizes import is_small
 from deadline_lint.model.suspects import in_functions_that
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-)
+from deadline_lint.project.roles import calls_with_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

@@ -16,7 +16,8 @@ from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retry import Retry
 from deadline_lint.project.callers import uses
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, library_bases
+from deadline_lint.project.resolver import library_bases
+from deadline_lint.project.roles import calls_role
 
 _CONNECTS = re.compile(r"connect|subscribe|listen|serve|consume", re.IGNORECASE)
 

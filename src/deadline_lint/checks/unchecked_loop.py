@@ -22,10 +22,7 @@ from deadline_lint.model.retries import retry_at
 from deadline_lint.model.scopes import is_interrupted, minds_time
 from deadline_lint.model.suspects import called, function_code
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    calls_with_role,
-)
+from deadline_lint.project.roles import calls_role, calls_with_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

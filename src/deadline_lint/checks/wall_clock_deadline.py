@@ -30,10 +30,7 @@ from deadline_lint.model.constants import converted, strings
 from deadline_lint.model.suspects import called, function_code
 from deadline_lint.model.timed import timings
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    calls_with_role,
-)
+from deadline_lint.project.roles import calls_role, calls_with_role
 
 _SENT = "a deadline is sent as a timestamp, which another host's clock reads differently"
 _COMPARISONS = ("<", "<=", ">", ">=")

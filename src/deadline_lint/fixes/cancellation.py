@@ -19,7 +19,7 @@ from deadline_lint.fixes.layout import (
 from deadline_lint.model.errors import EVERYTHING, error_types
 from deadline_lint.model.retry import Retry
 from deadline_lint.project.callees import functions
-from deadline_lint.project.resolver import calls_role, entry_for
+from deadline_lint.project.roles import calls_role, entry_for
 
 
 def raise_again(draft: Draft, fault: Fault) -> None:

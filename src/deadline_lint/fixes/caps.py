@@ -15,7 +15,8 @@ from deadline_lint.model.clients import set_up
 from deadline_lint.model.limit import Limit
 from deadline_lint.project.imports import module_name
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, evaluate, libraries, library_bases
+from deadline_lint.project.resolver import evaluate, libraries, library_bases
+from deadline_lint.project.roles import calls_role
 from deadline_lint.project.values import Instance
 
 UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}

@@ -17,7 +17,7 @@ from deadline_lint.model.pools import pool_makers
 from deadline_lint.model.queues import Handoff
 from deadline_lint.model.waits import waiting
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for
+from deadline_lint.project.roles import entry_for
 
 
 def check_before_enqueue(draft: Draft, fault: Fault) -> None:

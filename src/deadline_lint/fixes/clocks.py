@@ -4,7 +4,7 @@ from deadline_lint.analysis import Fault
 from deadline_lint.facts.nodes import Assign, Call, Name, Node, dotted, is_op, operands
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
-from deadline_lint.project.resolver import calls_role, entry_for
+from deadline_lint.project.roles import calls_role, entry_for
 
 _MEASURING = ("-", "<", "<=", ">", ">=")
 _LEAVES = "the instant is also used as a time of day, or outside the function"

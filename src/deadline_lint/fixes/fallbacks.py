@@ -11,7 +11,8 @@ from deadline_lint.model.errors import error_types, short
 from deadline_lint.model.retries import decorating
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, definitions
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import calls_role
 from deadline_lint.source.search import before, occurrences
 
 REFUSAL = "builtins.TimeoutError"

@@ -31,7 +31,7 @@ from deadline_lint.model.offline import is_offline_file
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.pack_schema import IngressRecipe
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for
+from deadline_lint.project.roles import entry_for
 
 
 class Door(Struct):

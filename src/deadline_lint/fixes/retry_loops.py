@@ -33,7 +33,7 @@ from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.writes import may_write
 from deadline_lint.model.call_kinds import is_logging
 from deadline_lint.model.retry import Retry
-from deadline_lint.project.resolver import has_role
+from deadline_lint.project.roles import has_role
 
 _PURE_CALLS = frozenset({"min", "max", "float", "int", "pow", "abs", "round", "len"})
 _LONGEST_GIVING_UP = 4

@@ -13,7 +13,8 @@ from deadline_lint.model.calls import outbound_calls_in
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.retry import Retry
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for, evaluate, libraries, library_bases
+from deadline_lint.project.resolver import evaluate, libraries, library_bases
+from deadline_lint.project.roles import entry_for
 from deadline_lint.project.values import Class
 from deadline_lint.source.search import occurrences
 

@@ -25,7 +25,7 @@ from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import Use, confirm, is_distinctive, mentions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, entry_for, has_role
+from deadline_lint.project.roles import calls_role, entry_for, has_role
 
 # `work` is the request's own. The others have to finish whatever time is left.
 Duty = Literal["work", "cleanup", "background"]

@@ -22,7 +22,8 @@ from deadline_lint.fixes.routes import is_generator
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, definitions, entry_for
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import calls_role, entry_for
 
 _BODY_KEYWORDS = ("data", "content", "body", "Body", "file", "files")
 

@@ -13,7 +13,7 @@ from deadline_lint.model.calls import outbound
 from deadline_lint.model.limits import limit_of
 from deadline_lint.model.timed import Timing
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import has_role
+from deadline_lint.project.roles import has_role
 
 
 def stop_extending(draft: Draft, fault: Fault) -> None:

@@ -28,7 +28,8 @@ from deadline_lint.model.calls import OutboundCall, is_cappable, outbound, outbo
 from deadline_lint.model.constants import number
 from deadline_lint.model.reach import is_live
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for, libraries
+from deadline_lint.project.resolver import libraries
+from deadline_lint.project.roles import entry_for
 
 
 def _require_live(project: Project, call: OutboundCall) -> None:

@@ -11,7 +11,7 @@ from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.time_left import TimeLeft, require_runtime
 from deadline_lint.model.waits import Waiting, joining_block
-from deadline_lint.project.resolver import entry_for
+from deadline_lint.project.roles import entry_for
 
 
 def bound_wait(draft: Draft, fault: Fault) -> None:

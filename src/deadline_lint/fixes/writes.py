@@ -17,7 +17,7 @@ from deadline_lint.model.retries import retry_at
 from deadline_lint.project.callees import functions, handed_over
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role
+from deadline_lint.project.roles import calls_role
 
 _READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _MOST_DEPTH = 3

@@ -30,12 +30,8 @@ from deadline_lint.model.scopes import starts_budget
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-    entry_for,
-    evaluate,
-    names_of,
-)
+from deadline_lint.project.resolver import evaluate
+from deadline_lint.project.roles import calls_with_role, entry_for, names_of
 from deadline_lint.project.values import Instance, Library
 
 _NEXT_IN_CHAIN = frozenset({"app", "get_response", "wsgi_app"})

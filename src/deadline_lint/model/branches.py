@@ -12,7 +12,8 @@ from deadline_lint.model.queues import handoff
 from deadline_lint.model.suspects import called
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import evaluate, has_role
+from deadline_lint.project.resolver import evaluate
+from deadline_lint.project.roles import has_role
 from deadline_lint.project.values import Library
 
 

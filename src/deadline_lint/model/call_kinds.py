@@ -11,10 +11,7 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-    has_role,
-)
+from deadline_lint.project.roles import calls_with_role, has_role
 
 _LOGGING = frozenset(
     {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}

@@ -278,6 +278,8 @@ def _is_imported(project: Project, module: Module, word: str, library: str, seed
     """A function such as `get` starts a chain only where it is imported by that name."""
     if word in seeds.static:
         return f"from {library} import" in module.code
+    if f"{library}.{word}." in module.code:  # a submodule, reached through its package
+        return True
     return word not in seeds.functions or not imported_words(project, module).isdisjoint(
         {word, "*"}
     )

@@ -25,14 +25,8 @@ from deadline_lint.pack_schema import Argument, Outbound, RetryPolicy
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    calls_with_role,
-    entry_for,
-    evaluate,
-    library_bases,
-    lineage,
-)
+from deadline_lint.project.resolver import evaluate, library_bases, lineage
+from deadline_lint.project.roles import calls_role, calls_with_role, entry_for
 from deadline_lint.project.values import Class, Instance, Library, Partial
 
 _TIMEOUT = Argument(keyword="timeout")

@@ -3,7 +3,8 @@
 from deadline_lint.facts.nodes import Call, Const, Expr, Node, Op, is_op, operands
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, definitions, evaluate
+from deadline_lint.project.resolver import definitions, evaluate
+from deadline_lint.project.roles import calls_role
 from deadline_lint.project.values import Written
 
 _CONVERSIONS = frozenset({"int", "float", "round", "abs", "str", "ceil", "floor"})

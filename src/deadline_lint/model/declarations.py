@@ -8,7 +8,7 @@ from deadline_lint.facts.nodes import Def, Handler, If, Loop, Node, Try, With
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import qualified_name
+from deadline_lint.project.roles import qualified_name
 from deadline_lint.source.directives import Directive, directives
 
 _CLOSING = re.compile(r"(?:\s*\))+")

@@ -11,7 +11,8 @@ from deadline_lint.model.scopes import is_detached_function
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, calls_with_role, evaluate, lineage
+from deadline_lint.project.resolver import evaluate, lineage
+from deadline_lint.project.roles import calls_role, calls_with_role
 from deadline_lint.project.values import Class
 
 

@@ -6,13 +6,8 @@ from deadline_lint.pack_schema import Role
 from deadline_lint.project.imports import exists
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-    evaluate,
-    library_bases,
-    lineage,
-    qualified_name,
-)
+from deadline_lint.project.resolver import evaluate, library_bases, lineage
+from deadline_lint.project.roles import calls_with_role, qualified_name
 from deadline_lint.project.values import Class, Library, Written
 
 EVERYTHING = "builtins.BaseException"

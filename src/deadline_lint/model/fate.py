@@ -21,7 +21,8 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import definitions, entry_for, has_role
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import entry_for, has_role
 from deadline_lint.source.search import occurrences
 
 # `escaped`: stored on an object or handed to other code, which may do anything with it.

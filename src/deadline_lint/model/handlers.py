@@ -19,16 +19,14 @@ from deadline_lint.project.callers import Mention, confirm, mentions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
-    entry_for,
     evaluate,
     instances,
     library_bases,
     lineage,
-    names_of,
-    qualified_name,
     subclasses,
     values_of,
 )
+from deadline_lint.project.roles import entry_for, names_of, qualified_name
 from deadline_lint.project.values import Function, Library
 from deadline_lint.source.search import any_word, call_end
 

@@ -22,7 +22,8 @@ from deadline_lint.model.constants import strings
 from deadline_lint.model.effects import Effect
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_with_role, definitions
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import calls_with_role
 
 _MERGES = frozenset({"update", "setdefault", "add_header"})
 

@@ -54,13 +54,8 @@ from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import given_for
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    decorated_with,
-    definitions,
-    entry_for,
-    has_role,
-)
+from deadline_lint.project.resolver import decorated_with, definitions
+from deadline_lint.project.roles import calls_role, entry_for, has_role
 
 # What cannot be resolved and is spelled like this is not called fixed.
 _MAY_BE_TIME_LEFT = re.compile(r"remain|left|deadline|budget", re.IGNORECASE)

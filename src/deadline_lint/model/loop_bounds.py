@@ -37,10 +37,8 @@ from deadline_lint.model.constants import literals, number
 from deadline_lint.model.retry import Retry
 from deadline_lint.model.scopes import is_interrupted, minds_time, time_scope
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_with_role,
-    definitions,
-)
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import calls_with_role
 
 _DEADLINE = re.compile("deadline|end_time", re.IGNORECASE)
 # Calls that ask an object, or a list of delays, whether another attempt is allowed.

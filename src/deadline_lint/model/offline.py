@@ -10,14 +10,8 @@ from deadline_lint.model.carriers import words_of
 from deadline_lint.model.suspects import has_decorator
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    decorated_with,
-    entry_for,
-    has_role,
-    library_bases,
-    task_of,
-)
+from deadline_lint.project.resolver import decorated_with, library_bases, task_of
+from deadline_lint.project.roles import calls_role, entry_for, has_role
 from deadline_lint.source.discovery import PathPatterns
 
 _CLEANUP_METHODS = frozenset({"__exit__", "__aexit__", "__del__"})

@@ -26,10 +26,8 @@ from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    entry_for,
-    libraries,
-)
+from deadline_lint.project.resolver import libraries
+from deadline_lint.project.roles import entry_for
 from deadline_lint.project.values import Library
 
 _DECORATED = re.compile(r"@(?:\w+\.)*(\w+)(?=.*?\bdef\s+(\w+))", re.DOTALL)

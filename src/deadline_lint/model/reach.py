@@ -18,7 +18,8 @@ from deadline_lint.model.scopes import is_detached, is_detached_function
 from deadline_lint.project.callers import Use, confirm, is_distinctive, mentions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import entry_for, library_bases
+from deadline_lint.project.resolver import library_bases
+from deadline_lint.project.roles import entry_for
 
 # A place in the code, or the start of a function.
 Place = Node | Scope

@@ -10,7 +10,8 @@ from deadline_lint.model.errors import EXCEPTION, UNKNOWN_ERROR, error_types
 from deadline_lint.model.retry import Failures, Retry
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import calls_role, definitions, evaluate, has_role
+from deadline_lint.project.resolver import definitions, evaluate
+from deadline_lint.project.roles import calls_role, has_role
 from deadline_lint.project.values import Function
 
 

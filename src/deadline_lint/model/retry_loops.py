@@ -43,9 +43,7 @@ from deadline_lint.model.scopes import time_scope
 from deadline_lint.model.statuses import mentions_status, retried_statuses
 from deadline_lint.model.waits import waiting
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    has_role,
-)
+from deadline_lint.project.roles import has_role
 
 _REMOTE_ERROR = re.compile(
     "Connect|Timeout|Network|HTTP|Http|Unavailable|RateLimit|Throttl|Transport|Rpc|API|Api|Client"

@@ -33,13 +33,8 @@ from deadline_lint.model.statuses import SOME_FAILURE
 from deadline_lint.pack_schema import Argument, RetryPolicy
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    entry_for,
-    evaluate,
-    libraries,
-    library_bases,
-)
+from deadline_lint.project.resolver import evaluate, libraries, library_bases
+from deadline_lint.project.roles import calls_role, entry_for
 from deadline_lint.project.values import Class
 
 _MINDS_TIME = re.compile("deadline|monotonic|remaining")

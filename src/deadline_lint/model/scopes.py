@@ -35,12 +35,8 @@ from deadline_lint.pack_schema import Argument, TimeoutScope
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    definitions,
-    entry_for,
-    has_role,
-)
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import calls_role, entry_for, has_role
 
 # The project's own functions are looked into for a budget check only under such a name.
 _MOST_USES = 20  # of a variable, after one assignment to it

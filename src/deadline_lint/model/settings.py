@@ -17,11 +17,8 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.model.constants import converted, setting_default
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    definitions,
-    has_role,
-)
+from deadline_lint.project.resolver import definitions
+from deadline_lint.project.roles import calls_role, has_role
 
 _CONFIG = re.compile(r"conf|setting|environ", re.IGNORECASE)
 

@@ -14,7 +14,7 @@ from deadline_lint.model.carriers import words_of
 from deadline_lint.pack_schema import Role
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import has_role
+from deadline_lint.project.roles import has_role
 from deadline_lint.source.outline import Block
 from deadline_lint.source.search import occurrences
 

@@ -33,12 +33,8 @@ from deadline_lint.model.queues import handoff, own_limit
 from deadline_lint.pack_schema import Wait
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import (
-    calls_role,
-    entry_for,
-    has_role,
-    libraries,
-)
+from deadline_lint.project.resolver import libraries
+from deadline_lint.project.roles import calls_role, entry_for, has_role
 
 _STATE_WORDS = frozenset(
     {"done", "ready", "successful", "failed", "cancelled", "state", "status", "empty", "qsize"}

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeVar
 
 from msgspec.structs import replace
 
-from deadline_lint.catalog import Table
 from deadline_lint.facts.arguments import passed_for
 from deadline_lint.facts.bindings import Binding
 from deadline_lint.facts.flow import final, lookup, reaching, results
@@ -28,8 +26,7 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope, function_of, scope_of
 from deadline_lint.facts.stores import additions, own_members, stores_to
-from deadline_lint.pack_schema import Role
-from deadline_lint.project.imports import import_module, module_name, module_of, submodule
+from deadline_lint.project.imports import import_module, module_of, submodule
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.values import (
@@ -46,8 +43,6 @@ from deadline_lint.project.values import (
     Written,
 )
 from deadline_lint.source.search import occurrences
-
-T = TypeVar("T")
 
 _MOST_VALUES = 24
 _LONGEST_NAME = 160
@@ -253,7 +248,9 @@ def _parameter(project: Project, param: Param) -> Values:
         if (
             isinstance(part, Call)
             and part.positional
-            and has_role(project, part.func, "dependency")
+            and any(
+                v.name in project.catalog.role("dependency") for v in libraries(project, part.func)
+            )
         ):
             found += (
                 v
@@ -263,46 +260,6 @@ def _parameter(project: Project, param: Param) -> Values:
         elif isinstance(part, Name | Attr):
             found += (v for v in evaluate(project, part) if not isinstance(v, Written))
     return _merge([*found, Given(param)])
-
-
-def has_role(project: Project, node: Node, *roles: Role) -> bool:
-    """Whether `node` names something that a rule pack gives one of these roles."""
-    return entry_for(project, node, project.catalog.role(*roles)) is not None
-
-
-def calls_role(project: Project, node: Node | None, *roles: Role) -> bool:
-    return isinstance(node, Call) and has_role(project, node.func, *roles)
-
-
-def calls_with_role(project: Project, nodes: Iterable[Node], *roles: Role) -> list[Call]:
-    return [
-        node for node in nodes if isinstance(node, Call) and has_role(project, node.func, *roles)
-    ]
-
-
-def entry_for(project: Project, node: Node, table: Table[T]) -> T | None:
-    """What a rule pack's table says of the thing that `node` names."""
-    if isinstance(node, Attr) and isinstance(node.parent, Call) and node.parent.func is node:
-        if not table.may_end_in(node.attr) and node.attr not in project.catalog.spellings(table):
-            return None
-    return next((found for name in names_of(project, node) if (found := table.get(name))), None)
-
-
-def names_of(project: Project, node: Node) -> list[str]:
-    """The dotted names by which a rule pack or the config may know `node`."""
-    found = []
-    for value in evaluate(project, node):
-        if isinstance(value, Library):
-            found.append(value.name)
-        elif isinstance(value, Function | Class):
-            found.append(qualified_name(project, value.scope))
-    if isinstance(node, Attr) and not any(isinstance(v, Function) for v in evaluate(project, node)):
-        found.append(f"?.{last_word(node.value) or '_'}.{node.attr}")
-    return found
-
-
-def qualified_name(project: Project, scope: Scope) -> str:
-    return f"{module_name(project, scope.module)}.{scope.qualname}"
 
 
 @remembered()
