@@ -48,7 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     buffers = _read_stdin(arguments)
     paths = list(buffers) or arguments.paths
-    options = engine_options(arguments)
+    # Proving a fix safe takes up to a third of a run, so it is done only where the result is shown.
+    shows_fixes = arguments.statistics or arguments.format in ("json", "sarif")
+    options = replace(engine_options(arguments), with_fixes=shows_fixes)
     with progress_bar("Checking") as progress:
         report = engine.check(paths, options, buffers=buffers, progress=progress)
 
@@ -86,7 +88,7 @@ def _print(report: Report, baselined: int, form: str, statistics: bool) -> None:
     if form not in ("json", "sarif"):
         # Every line of the one-line formats is a finding.
         stream = sys.stdout if form == "text" else sys.stderr
-        write_lines(text.summary_lines(report, baselined, Painter(stream)), stream)
+        write_lines(text.summary_lines(report, baselined, RULES, Painter(stream)), stream)
 
 
 def _findings_as(form: str, report: Report, baselined: int, statistics: bool) -> Iterable[str]:

@@ -3,15 +3,14 @@
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from deadline_lint.checks.rule import Rule
-from deadline_lint.findings import Finding, Report, Safety, Step
+from deadline_lint.findings import Finding, Report, Step
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, counted, printable, table, width
 
-FIX_COMMANDS: dict[Safety, str] = {"safe": "deadline-fix", "unsafe": "deadline-fix --unsafe"}
 LINE_LENGTH = 100
 LONGEST_EXCERPT = 160
 _LABEL_WIDTH = 9
@@ -44,7 +43,7 @@ def full_lines(
             yield from _labelled("Also", _steps(sites, paint), paint)
         yield from _labelled("Why", wrapped(rule.why), paint)
         yield from _labelled("Do", wrapped(rule.advice), paint)
-        yield from _labelled("Fix", _fix_lines([first, *others]), paint)
+        yield from _labelled("Fix", wrapped(rule.fix and f"By `deadline-fix`. {rule.fix}"), paint)
         yield ""
 
 
@@ -56,7 +55,9 @@ def group_by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
     return [sorted(group, key=lambda each: not each.on_request_path) for group in groups.values()]
 
 
-def summary_lines(report: Report, baselined: int, paint: Painter) -> Iterator[str]:
+def summary_lines(
+    report: Report, baselined: int, rules: Mapping[str, Rule], paint: Painter
+) -> Iterator[str]:
     findings = report.findings
     scope = f"{counted(len(report.files), 'file')} with {counted(report.handlers, 'handler')}"
     accepted = f" {baselined:,} more in the baseline." if baselined else ""
@@ -66,11 +67,8 @@ def summary_lines(report: Report, baselined: int, paint: Painter) -> Iterator[st
     severities = sorted(Counter(finding.severity for finding in findings).items())
     found = " and ".join(counted(number, severity) for severity, number in severities)
     yield paint(f"Found {found} in {scope}.", "bold") + accepted
-    fixes = Counter(finding.fix for finding in findings)
-    for safety, command in FIX_COMMANDS.items():
-        if number := fixes[safety]:
-            more = " more" if safety == "unsafe" and fixes["safe"] else ""
-            yield f"`{command}` fixes {number:,}{more}."
+    if any(rules[finding.code].fix for finding in findings):
+        yield "`deadline-fix --diff` shows which of them it can fix."
 
 
 @cache
@@ -79,14 +77,6 @@ def wrapped(text: str) -> list[str]:
     glued = re.sub(r"`[^`]*`", lambda code: code[0].replace(" ", "\0"), text)
     lines = textwrap.wrap(glued, LINE_LENGTH - _LABEL_WIDTH, break_on_hyphens=False)
     return [line.replace("\0", " ") for line in lines]
-
-
-def _fix_lines(group: Sequence[Finding]) -> list[str]:
-    fixes = Counter(FIX_COMMANDS[finding.fix] for finding in group if finding.fix)
-    return [
-        f"run `{command}`" + (f" ({number} of {len(group)})" if len(group) > 1 else "")
-        for command, number in sorted(fixes.items())
-    ]
 
 
 def _labelled(label: str, lines: Iterable[str], paint: Painter) -> Iterator[str]:
