@@ -259,7 +259,9 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     for library in seeds.fluent.keys() & words:
         found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
     found.local.update(dict.fromkeys(sorted(seeds.handoffs & words), "handoff"))
-    found.local.update(used)
+    # A wrapper called `request` must not hide `urllib.request`.
+    both = {word for word in found.local.keys() & seeds.verbs if found.local[word] == "client"}
+    found.local.update(item for item in used.items() if item[0] not in both or item[1] == "sdk")
     pending = list(found.local)
     while pending:
         word = pending.pop()
@@ -278,10 +280,14 @@ def _is_imported(project: Project, module: Module, word: str, library: str, seed
     """A function such as `get` starts a chain only where it is imported by that name."""
     if word in seeds.static:
         return f"from {library} import" in module.code
-    if f"{library}.{word}." in module.code:  # a submodule, reached through its package
-        return True
-    return word not in seeds.functions or not imported_words(project, module).isdisjoint(
-        {word, "*"}
+    return (
+        word not in seeds.functions
+        or not imported_words(project, module).isdisjoint({word, "*"})
+        # A submodule can be reached through its package, as in `urllib.request.urlopen`.
+        or (
+            f".{word}." in module.code
+            and any(f".{word}.{each}(" in module.code for each in seeds.by_library[library])
+        )
     )
 
 
