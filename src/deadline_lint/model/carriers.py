@@ -259,9 +259,11 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     for library in seeds.fluent.keys() & words:
         found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
     found.local.update(dict.fromkeys(sorted(seeds.handoffs & words), "handoff"))
-    # A wrapper called `request` must not hide `urllib.request`.
-    both = {word for word in found.local.keys() & seeds.verbs if found.local[word] == "client"}
-    found.local.update(item for item in used.items() if item[0] not in both or item[1] == "sdk")
+    for word, kind in used.items():
+        # Another file's `client` or `request` must not hide `boto3.client` or `urllib.request`.
+        own = found.local.get(word)
+        if kind == "sdk" or not (own == "sdk" or (own == "client" and word in seeds.verbs)):
+            found.local[word] = kind
     pending = list(found.local)
     while pending:
         word = pending.pop()
@@ -306,6 +308,10 @@ def _flows(code: str, word: str, kind: Kind, seeds: _Seeds) -> Iterator[_Flow]:
         if not is_reply and (renamed := _NAMED_AFTER.match(code, after)):
             # A function's new name is no verb, so every call of it has to count.
             yield renamed[1], "sdk" if word in seeds.functions else kind, False
+            # A client made with the function's own timeout, and not handed out, makes it a wrapper.
+            maker = kind != "handoff" and _forwarder(code, offset, code[end:after], kind)
+            if maker and not any(f"{way} {renamed[1]}\n" in code for way in ("yield", "return")):
+                yield maker, "wrapper", True
         for verb_end in calls_on(code, offset, word, kind, seeds.verbs):
             if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
                 kept = _receivers(code, offset, seeds)

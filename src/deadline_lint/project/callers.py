@@ -156,8 +156,8 @@ def imported_words(project: Project, module: Module) -> frozenset[str]:
 def _through_table(project: Project, mention: Mention) -> list[Mention]:
     """A function that is listed in a table at module level is used where the table is."""
     scope = mention.outer
-    block = scope.block_at(mention.offset) if scope.kind == "module" else None
-    table = _TABLE.match(scope.module.code, block.start) if block else None
+    start = _statement_start(scope, mention.offset) if scope.kind == "module" else None
+    table = None if start is None else _TABLE.match(scope.module.code, start)
     if (
         table
         and not mention.is_followed_by("(", ".")
@@ -170,6 +170,14 @@ def _through_table(project: Project, mention: Mention) -> list[Mention]:
         ]
         return [replace(each, table=True) for each in readers] or [mention]
     return [mention]
+
+
+def _statement_start(scope: Scope, offset: int) -> int | None:
+    """Where the statement of a module or class starts. A file with no outline is one block."""
+    block = scope.block_at(offset)
+    if block and scope.parent is None and len(scope.blocks) == 1:
+        return next((each.start for each in scope.load(block) if offset < each.end), None)
+    return block.start if block else None
 
 
 def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
@@ -223,8 +231,10 @@ def _named_parents(project: Project, cls: Scope) -> list[Scope]:
         if len(paths) > _FEW_DEFINITIONS:
             paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
         for module in project.modules(paths):
-            blocks = (block for block in module.scope.blocks if block.name == name)
-            found += [base for block in blocks if (base := module.scope.inner(block)) is not cls]
+            for offset in occurrences(module.code, name):
+                if before(module.code, offset).split() == ["class"]:
+                    base = module.scope.outlined_at(offset)
+                    found += [base] if base.kind == "class" and base is not cls else []
     return found
 
 
@@ -246,8 +256,8 @@ def _in_module(project: Project, module: Module, word: str, is_method: bool) -> 
             found += _in_module(project, module, renamed[1], False)
         elif not _ASSIGNED.match(code, end) and not _NOT_A_USE.search(before(code, offset)):
             scope = module.scope.outlined_at(offset)
-            block = scope.block_at(offset)
-            if not block or not _IMPORT.match(code, block.start):
+            start = _statement_start(scope, offset)
+            if start is None or not _IMPORT.match(code, start):
                 found.append(Mention(scope, offset, word))
     return found
 
