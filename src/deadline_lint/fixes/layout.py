@@ -45,12 +45,6 @@ def quoted(module: Module, text: str) -> str:
     return f"{quote}{text}{quote}"
 
 
-def is_parenthesised(node: Node) -> bool:
-    code = node.scope.module.code
-    head, tail = code[max(0, node.start - 200) : node.start], code[node.end : node.end + 200]
-    return head.rstrip().endswith("(") and tail.lstrip().startswith(")")
-
-
 def binds_loosely(node: Node) -> bool:
     """Whether it needs parentheses to be an operand."""
     return is_op(node, *_LOOSE_OPERATIONS) or isinstance(node, Def)
