@@ -10,7 +10,6 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Arg, Const, Def, Node, last_word
 from deadline_lint.facts.scopes import scope_of
-from deadline_lint.facts.syntax import check_syntax
 from deadline_lint.findings import Finding, Step
 from deadline_lint.model.declarations import directives_by_line, directives_on, head_end
 from deadline_lint.model.offline import is_offline_file
@@ -53,8 +52,6 @@ def faults_in(project: Project, module: Module, codes: frozenset[str]) -> list[F
                 found += [] if covering else [fault]
     if "DL002" in codes:
         found += _bad_directives(project, module, suppressed, codes)
-    if found:
-        check_syntax(module)
     return sorted(
         found, key=lambda fault: (fault.finding.line, fault.finding.column, fault.finding.code)
     )

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from deadline_lint.errors import UnreadableSource, UsageError
 from deadline_lint.facts.module import Module
-from deadline_lint.facts.syntax import MOST_FILES_FULLY_CHECKED, check_syntax, looks_whole
+from deadline_lint.facts.syntax import check_syntax
 from deadline_lint.model.carriers import carriers
 from deadline_lint.project.project import Project
 from deadline_lint.source.limits import CRASHED, with_deep_stack
@@ -30,8 +30,7 @@ def run_one(project: Project, job: Job[T], path: str) -> T | UnreadableSource:
     """Call this on a deep stack. Whatever goes wrong costs this file only."""
     try:
         module = project.open(path)
-        if len(project.listing.files) <= MOST_FILES_FULLY_CHECKED or not looks_whole(module):
-            check_syntax(module)
+        check_syntax(module)
         result = job(project, module)
         if module.failures:
             # Perhaps only another file wanted that part. What is reported must not depend on it.

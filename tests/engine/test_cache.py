@@ -219,11 +219,11 @@ def test_parallel_processes_share_one_cache(example):
     assert together == findings(example) == findings(example, "--no-cache") != []
 
 
-def test_a_warm_run_does_not_import_libcst(example):
+def test_a_warm_run_builds_no_tree(example):
     script = (
         "import pathlib, sys; from deadline_lint import engine\n"
         "found = engine.check([pathlib.Path(sys.argv[1])], engine.Options(jobs=1)).findings\n"
-        "print(bool(found), 'libcst' in sys.modules)"
+        "print(bool(found), 'deadline_lint.facts.parsing' in sys.modules)"
     )
 
     def run(path):

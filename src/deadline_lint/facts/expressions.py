@@ -1,11 +1,12 @@
 """Reads LibCST expressions into nodes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import libcst as cst
-
 from deadline_lint.facts.cursor import Cursor
+from deadline_lint.facts.native_parser import cst
 from deadline_lint.facts.nodes import (
     Arg,
     Assign,
@@ -26,6 +27,19 @@ from deadline_lint.facts.nodes import (
 _KEPT_CHARACTERS = 200
 _CONSTANTS = {"None": None, "True": True, "False": False}
 _ASSOCIATIVE = frozenset({"+", "|", "and", "or"})
+_ARITHMETIC = {
+    "Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//",
+    "Modulo": "%", "Power": "**", "LeftShift": "<<", "RightShift": ">>", "BitOr": "|",
+    "BitAnd": "&", "BitXor": "^", "MatrixMultiply": "@",
+}
+_OPERATORS = {
+    **_ARITHMETIC,
+    **{f"{name}Assign": f"{token}=" for name, token in _ARITHMETIC.items()},
+    "Plus": "+", "Minus": "-", "BitInvert": "~", "Not": "not", "And": "and", "Or": "or",
+    "LessThan": "<", "GreaterThan": ">", "LessThanEqual": "<=", "GreaterThanEqual": ">=",
+    "Equal": "==", "NotEqual": "!=", "In": "in", "NotIn": "not in",
+    "Is": "is", "IsNot": "is not",
+}
 _COMPREHENSIONS: dict[type, tuple[Literal["list", "set", "dict", "generator"], str]] = {
     cst.ListComp: ("list", "[]"),
     cst.SetComp: ("set", "{}"),
@@ -42,15 +56,17 @@ class ExpressionReader(Cursor):
     outer = 0
 
     def expr(self, node: Any) -> Expr:
-        opened = [self.take("(") for _ in node.lpar] if node.lpar else None
+        if not node.lpar:
+            result = _READERS[type(node)](self, node)
+            self.outer = result.start
+            return result
+        opened = [self.take("(") for _ in node.lpar]
         result = _READERS[type(node)](self, node)
-        self.outer = result.start
-        if opened:
-            for _ in opened:
-                self.take(")")
-            self.outer = opened[0]
-            if isinstance(node, cst.Tuple | cst.GeneratorExp):
-                result.start, result.end = self.outer, self.at
+        for _ in opened:
+            self.take(")")
+        self.outer = opened[0]
+        if isinstance(node, cst.Tuple | cst.GeneratorExp):
+            result.start, result.end = self.outer, self.at
         return result
 
     def optional(self, node: cst.BaseExpression | None) -> Expr | None:
@@ -63,15 +79,15 @@ class ExpressionReader(Cursor):
         return Suite(self.at, self.at, [])
 
     def _name(self, node: cst.Name) -> Expr:
-        start = self.word(node.value)
-        if node.value in _CONSTANTS:
-            return Const(start, self.at, _CONSTANTS[node.value])
-        return Name(start, self.at, node.value)
+        start = self.word(name := node.value)
+        if name in _CONSTANTS:
+            return Const(start, self.at, _CONSTANTS[name])
+        return Name(start, self.at, name)
 
     def _attribute(self, node: cst.Attribute) -> Expr:
         value = self.expr(node.value)
-        self.take(node.attr.value)
-        return Attr(self.outer, self.at, value, node.attr.value)
+        self.take(name := node.attr.value)
+        return Attr(self.outer, self.at, value, name)
 
     def _call(self, node: cst.Call) -> Expr:
         func, start = self.expr(node.func), self.outer
@@ -94,7 +110,9 @@ class ExpressionReader(Cursor):
         return Const(start, self.at, float(value))
 
     def _string(self, node: cst.SimpleString) -> Expr:
-        return Const(self.take(node.value), self.at, node.raw_value[:_KEPT_CHARACTERS])
+        quoted = node.value.lstrip("bBrRuU")
+        quotes = 3 if quoted.startswith(('"""', "'''")) else 1
+        return Const(self.take(node.value), self.at, quoted[quotes:-quotes][:_KEPT_CHARACTERS])
 
     def _concatenated(self, node: cst.ConcatenatedString) -> Expr:
         parts = [self.expr(node.left), self.expr(node.right)]
@@ -142,10 +160,10 @@ class ExpressionReader(Cursor):
         return Op(start, self.at, ops[0], parts)
 
     def operator(self, node: Any) -> str:
-        tokens = node._get_tokens() if type(node) in (cst.IsNot, cst.NotIn) else [node._get_token()]
-        for token in tokens:
+        spelled = _OPERATORS[type(node).__name__]
+        for token in spelled.split():
             self.take(token)
-        return " ".join(tokens)
+        return spelled
 
     def prefixed(self, token: str, op: str, *parts: cst.BaseExpression | None) -> Op:
         start = self.take(token)
@@ -153,7 +171,7 @@ class ExpressionReader(Cursor):
         return Op(start, self.at, op, read)
 
     def _unary(self, node: cst.UnaryOperation) -> Expr:
-        token = node.operator._get_token()
+        token = _OPERATORS[type(node.operator).__name__]
         return self.prefixed(token, "neg" if token == "-" else token, node.expression)
 
     def _yield(self, node: cst.Yield) -> Expr:

@@ -1,13 +1,10 @@
-"""Parses one part of a file with LibCST. Importing this module imports LibCST, which is slow."""
+"""Parses one part of a file into nodes."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import libcst as cst
-
 from deadline_lint.errors import UnreadableSource
+from deadline_lint.facts.native_parser import InvalidSyntax, parse
 from deadline_lint.facts.nodes import Stmt
 from deadline_lint.facts.statements import StatementReader
 from deadline_lint.source.masking import mask
@@ -40,7 +37,7 @@ def parse_part(text: str, start: int, end: int, *, header: bool = False) -> list
                 raise
             body = _parse(part := reworded, nested=start > 0)
         return StatementReader(text, start, bodies=not header).statements(body)
-    except cst.ParserSyntaxError as error:
+    except InvalidSyntax as error:
         cause, line, column = _explain(error, part, wrapped=bool(start and _indent(part)))
         line = min(text.count("\n", 0, start) + line, text.count("\n", 0, end - 1) + 1)
         raise UnreadableSource(cause, line, column) from error
@@ -57,23 +54,11 @@ def _indent(part: str) -> str:
     return found[1] if found else ""
 
 
-@contextmanager
-def _unvalidated() -> Iterator[None]:
-    """LibCST checks each node as if a person had built it, which is a third of a parse."""
-    validate = cst.CSTNode.__post_init__
-    cst.CSTNode.__post_init__ = tuple  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        cst.CSTNode.__post_init__ = validate  # type: ignore[method-assign]
-
-
-@_unvalidated()
 def _parse(part: str, *, nested: bool) -> Any:
     if nested and _indent(part):
-        body: Any = cst.parse_module(f"with _:\n{part}").body
+        body = parse(f"if _:\n{part}").body
         return [*body[0].body.body, *body[1:]]
-    return cst.parse_module(part).body
+    return parse(part).body
 
 
 def _reworded(part: str) -> str:
@@ -89,9 +74,9 @@ def _reworded(part: str) -> str:
     return part
 
 
-def _explain(error: cst.ParserSyntaxError, part: str, *, wrapped: bool) -> tuple[str, int, int]:
+def _explain(error: InvalidSyntax, part: str, *, wrapped: bool) -> tuple[str, int, int]:
     """The cause, with its line within the part and its column."""
-    line, masked = max(1, error.raw_line - wrapped), mask(part)
+    line, masked = max(1, error.line - wrapped), mask(part)
     bracket = unclosed_bracket(masked.code, 0, len(part)) if masked.reliable else None
     # The parser stumbles only on what follows such a bracket, which may be many lines later.
     if bracket is not None and (opened := part.count("\n", 0, bracket) + 1) <= line:
@@ -100,4 +85,4 @@ def _explain(error: cst.ParserSyntaxError, part: str, *, wrapped: bool) -> tuple
     cause = _WITHIN_PART.sub("", " ".join(error.message.split()))
     if not cause.startswith("unsupported"):
         cause = f"invalid syntax: {cause}"
-    return cause, line, error.raw_column + 1
+    return cause, line, error.column

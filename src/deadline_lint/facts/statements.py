@@ -1,12 +1,12 @@
 """Reads LibCST statements into nodes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 
-import libcst as cst
-from libcst.helpers import get_full_name_for_node
-
 from deadline_lint.facts.expressions import ExpressionReader
+from deadline_lint.facts.native_parser import cst
 from deadline_lint.facts.nodes import (
     Assign,
     Declare,
@@ -25,6 +25,9 @@ from deadline_lint.facts.nodes import (
     With,
 )
 
+# What any kind of `case` pattern can hold, in the order of the source.
+_PATTERN_FIELDS = ("cls", "key", "value", "pattern", "patterns", "elements", "kwds", "rest", "name")
+
 
 class StatementReader(ExpressionReader):
     def __init__(self, text: str, start: int, *, bodies: bool) -> None:
@@ -34,15 +37,16 @@ class StatementReader(ExpressionReader):
     def statements(self, nodes: Iterable[Any]) -> list[Stmt]:
         found: list[Stmt] = []
         for node in nodes:
-            if isinstance(node, cst.SimpleStatementLine):
+            kind = type(node).__name__
+            if kind == "SimpleStatementLine":
                 found += self.statements(node.body)
-            elif isinstance(node, cst.Import | cst.LazyImport):
+            elif kind in ("Import", "LazyImport"):
                 found += self._imports(node, "import", None)
-            elif isinstance(node, cst.ImportFrom | cst.LazyImportFrom):
-                module = node.module and get_full_name_for_node(node.module)
-                found += self._imports(node, "from", "." * len(node.relative) + (module or ""))
+            elif kind in ("ImportFrom", "LazyImportFrom"):
+                module = _dotted(node.module) if node.module else ""
+                found += self._imports(node, "from", "." * len(node.relative) + module)
             else:
-                found.append(getattr(self, f"_read_{type(node).__name__.lower()}")(node))
+                found.append(getattr(self, f"_read_{kind.lower()}")(node))
         return found
 
     def _imports(self, node: Any, keyword: str, module: str | None) -> list[Import]:
@@ -58,7 +62,7 @@ class StatementReader(ExpressionReader):
             for alias in node.names:
                 self.expr(alias.name)
                 self._bound_name(alias.asname)
-                names.append((alias.evaluated_name, alias.evaluated_alias))
+                names.append((_dotted(alias.name), alias.asname and alias.asname.name.value))
         if module is not None and node.rpar:
             self.take(")")
         if module is None:
@@ -215,12 +219,16 @@ class StatementReader(ExpressionReader):
             rest = Suite(test.start, self.at, [If(test.start, self.at, test, body, rest)])
         return rest.statements[0]
 
-    def _pattern(self, node: cst.CSTNode) -> list[Expr]:
-        if isinstance(node, cst.BaseExpression):
+    def _pattern(self, node: Any) -> list[Expr]:
+        if isinstance(node, tuple):
+            return [part for each in node for part in self._pattern(each)]
+        if not type(node).__name__.startswith("Match"):
             return [self.expr(node)]
-        parts = [part for child in node.children for part in self._pattern(child)]
-        if isinstance(node, cst.LeftParen | cst.RightCurlyBrace):
-            self.take("(" if isinstance(node, cst.LeftParen) else "}")
+        for _ in node.lpar or ():
+            self.take("(")
+        parts = self._pattern(tuple(filter(None, map(vars(node).get, _PATTERN_FIELDS))))
+        if isinstance(node, cst.MatchMapping):
+            self.take("}")
         return parts
 
     def _read_functiondef(self, node: cst.FunctionDef) -> Stmt:
@@ -267,3 +275,9 @@ class StatementReader(ExpressionReader):
             body.start,
             body.statements,
         )
+
+
+def _dotted(name: Any) -> str:
+    if isinstance(name, cst.Name):
+        return name.value
+    return f"{_dotted(name.value)}.{name.attr.value}"

@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TypeVar
 
 from deadline_lint.errors import UnreadableSource
@@ -23,6 +24,8 @@ _RECURSION_LIMIT = 40_000
 _LINK = re.compile(
     r"[-+*/%@&|^~.,:;()\[\]{}\n]|<<|>>|(?<![^\W\d])(?:and|or|not|else|lambda|await|for)\b"
 )
+# No expression runs on past a line that starts so.
+_STATEMENT = re.compile(r"\n[ \t]*+(?:return|raise|try|except|def|with|while|elif|pass)\b")
 _ELIF = re.compile(r"^([ \t]*)(el)?if\b", re.MULTILINE)
 
 
@@ -41,12 +44,22 @@ def check_part(text: str, code: str, start: int, end: int) -> None:
             " characters of code",
             text.count("\n", 0, start) + 1,
         )
-    if offset := _too_long_chain(code, start, end) or _too_many_branches(code, start, end):
+    cuts = [start, *(found.start() for found in _STATEMENT.finditer(code, start, end)), end]
+    chains = (_too_long_chain(code, *span) for span in pairwise(cuts) if _has_room(code, *span))
+    if offset := next(filter(None, chains), 0) or _too_many_branches(code, start, end):
         raise UnreadableSource(
             f"it nests deeper than the limit of {MAX_BRACKETS} brackets"
             f" or {MAX_DEPTH:,} chained operations",
             text.count("\n", 0, offset) + 1,
         )
+
+
+def _has_room(code: str, start: int, end: int) -> bool:
+    """Whether the code has enough characters, or enough brackets, to pass a limit."""
+    return end - start > MAX_BRACKETS and (
+        end - start - code.count(" ", start, end) > MAX_DEPTH
+        or sum(code.count(bracket, start, end) for bracket in "([{") > MAX_BRACKETS
+    )
 
 
 def _too_long_chain(code: str, start: int, end: int) -> int:
