@@ -9,12 +9,17 @@ from deadline_lint.checks.rule import Evidence, Hit, Rule
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Arg, Const, Def, Node, last_word
-from deadline_lint.facts.scopes import scope_of
+from deadline_lint.facts.scopes import Scope, scope_of
 from deadline_lint.findings import Finding, Step
 from deadline_lint.model.declarations import directives_by_line, directives_on, head_end
 from deadline_lint.model.offline import is_offline_file
 from deadline_lint.model.reach import is_covered, is_live, scope_at, serves_live_code
-from deadline_lint.model.request_paths import RequestPath, may_be_on_request_path, request_path
+from deadline_lint.model.request_paths import (
+    RequestPath,
+    may_be_on_request_path,
+    request_path,
+    searched,
+)
 from deadline_lint.model.wording import path_evidence
 from deadline_lint.project.cache import digest
 from deadline_lint.project.project import Project
@@ -64,6 +69,7 @@ class _Pieces:
         self._project, self._module = project, module
         self._suspects: dict[object, list[int]] = {}
         self._nodes: dict[Node, list[list[Node]]] = {}
+        self._parsed: set[Scope] = set()
 
     def for_rule(self, rule: Rule) -> Iterator[list[Node]]:
         project, top = self._project, self._module.scope
@@ -78,15 +84,27 @@ class _Pieces:
             self._suspects[rule.suspects] = sorted(set(rule.suspects(project, self._module)))
         seen: set[Node] = set()
         for offset in self._suspects[rule.suspects]:
-            needs_request = rule.scope == "request" and not rule.at_set_up
-            if needs_request and not may_be_on_request_path(project, self._module, offset):
+            outer = top.outlined_at(offset)
+            if (
+                rule.scope == "request"
+                and not rule.at_set_up
+                and not self._may_serve(outer, offset)
+            ):
                 continue
+            self._parsed.add(outer)
             statements = top.scope_at(offset).statements_at(offset)
             if statements and statements[0] not in seen:
                 seen.add(statements[0])
                 if statements[0] not in self._nodes:
                     self._nodes[statements[0]] = list(_with_nested(statements, False))
                 yield from self._nodes[statements[0]]
+
+    def _may_serve(self, outer: Scope, offset: int) -> bool:
+        """A search costs less than a parse, but more than a look at what is parsed already."""
+        return outer.kind == "function" and (
+            outer in self._parsed
+            or may_be_on_request_path(self._project, searched(self._project, outer, offset))
+        )
 
 
 def _with_nested(statements: Sequence[Node], named_too: bool) -> Iterator[list[Node]]:

@@ -113,6 +113,10 @@ class Scope:
         return statements
 
     @property
+    def is_parsed(self) -> bool:
+        return "body" in vars(self)
+
+    @property
     def nodes(self) -> list[Node]:
         """Every node of `body` in source order, without the bodies of nested definitions."""
         return self._nodes if self.body else []

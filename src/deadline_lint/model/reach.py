@@ -59,53 +59,65 @@ def is_covered(project: Project, place: Place, cover: Cover) -> bool:
 
 @remembered(True)
 def _exposed(project: Project, start: Scope, cover: Cover | None, live_only: bool) -> bool:
-    pending, seen = [(start, cover)], {(start, cover)}
-    while pending and len(seen) < _MOST_VISITS:
-        function, covering = pending.pop()
-        if handler_of(project, function) or (live_only and _is_library_hook(project, function)):
-            return True
-        if (
-            is_offline(project, function)
-            or is_cleanup_function(function)
-            or is_detached_function(project, function)
+    """Depth first, as one way up is enough and each caller that is looked at costs a parse."""
+    seen = {(start, cover)}
+    open_ways = [_ways_up(project, start, cover, live_only)]
+    while open_ways:
+        for way in open_ways[-1]:
+            if way is None or len(seen) >= _MOST_VISITS:
+                return True
+            if way not in seen:
+                seen.add(way)
+                open_ways.append(_ways_up(project, *way, live_only))
+                break
+        else:
+            open_ways.pop()
+    return False
+
+
+def _ways_up(
+    project: Project, function: Scope, cover: Cover | None, live_only: bool
+) -> Iterator[tuple[Scope, Cover | None] | None]:
+    """Each caller, with the cover that could still apply there. `None` is a way in from outside."""
+    if handler_of(project, function) or (live_only and _is_library_hook(project, function)):
+        yield None
+    if (
+        is_offline(project, function)
+        or is_cleanup_function(function)
+        or is_detached_function(project, function)
+    ):
+        if live_only:
+            return
+        if function.kind != "function":
+            yield None
+    used = False
+    for use in _uses(project, function, live_only):
+        used |= use is None or use.certain  # a match by name cannot show that there is no other
+        if use is None:
+            continue
+        node = use.call or use.node
+        if live_only and (
+            in_cleanup(node)
+            or is_detached(project, node)
+            or is_registered_offline(project, use.node)
         ):
-            if live_only:
-                continue
-            if function.kind != "function":
-                return True
-        used = False
-        for use in _uses(project, function, live_only):
-            used |= use is None or use.certain  # a match by name cannot show that there is no other
-            if use is None:
-                continue
-            node = use.call or use.node
-            if live_only and (
-                in_cleanup(node)
-                or is_detached(project, node)
-                or is_registered_offline(project, use.node)
-            ):
-                continue
-            if use.caller.kind != "function" and use.call is None and not under_main_guard(node):
-                return True  # put in a table or a registry, from which anything may call it
-            onward = (
-                covering if (use.call or use.table) and not _is_spawned(project, node) else None
-            )
-            if onward and onward(project, node):
-                continue
-            if not onward and not live_only:
-                return True
-            if (use.caller, onward) not in seen:
-                seen.add((use.caller, onward))
-                pending.append((use.caller, onward))
-        if not used and not (live_only and _is_entry_point(function)):
-            return True
-    return bool(pending)
+            continue
+        if use.caller.kind != "function" and use.call is None and not under_main_guard(node):
+            yield None  # put in a table or a registry, from which anything may call it
+        onward = cover if (use.call or use.table) and not _is_spawned(project, node) else None
+        if not (onward and onward(project, node)):
+            yield (use.caller, onward) if onward or live_only else None
+    if not used and not (live_only and _is_entry_point(function)):
+        yield None
 
 
 def _uses(project: Project, function: Scope, live_only: bool) -> Iterator[Use | None]:
-    """The function's uses by others. `None` stands for one in an offline file, left unparsed."""
+    """The function's uses by others. `None` stands for one in an offline file, left unparsed.
+
+    Those in code that is parsed already come first. The order changes no answer.
+    """
     own = function.module
-    for mention in mentions(project, function):
+    for mention in sorted(mentions(project, function), key=lambda each: not each.outer.is_parsed):
         module = mention.outer.module
         if mention.word and module is own and function.start <= mention.offset < function.end:
             continue

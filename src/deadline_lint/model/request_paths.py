@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Node
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.handlers import RequestHandler, handler_of, may_nest_handlers
@@ -55,12 +54,11 @@ def request_path(project: Project, place: Place, cover: Cover | None = None) -> 
     return path
 
 
-def may_be_on_request_path(project: Project, module: Module, offset: int) -> bool:
-    """A test that does not parse the place itself. When it says no, there is no path."""
-    outer = module.scope.outlined_at(offset)
-    if outer.kind != "function":
-        return False
-    return _path_to(project, _searched(project, outer, offset), None) is not None
+@remembered(True)
+def may_be_on_request_path(project: Project, function: Scope) -> bool:
+    """What the text suggests, with no call confirmed. When it says no, there is no path."""
+    search: _Search = _search(project, None)
+    return bool(search.levels_to_a_handler(function))
 
 
 @remembered(None)
@@ -85,7 +83,7 @@ class _Search:
         self._clear_within: dict[Scope, int] = {}
 
     def path_to(self, start: Scope) -> RequestPath | None:
-        while levels := self._levels_to_a_handler(start):
+        while levels := self.levels_to_a_handler(start):
             dead_ends: set[Scope] = set()
             for handler in self._handlers(levels[-1], start):
                 steps = self._steps_down(handler.function, levels[:-1], dead_ends)
@@ -93,7 +91,7 @@ class _Search:
                     return RequestPath(handler, steps)
         return None
 
-    def _levels_to_a_handler(self, start: Scope) -> list[set[Scope]]:
+    def levels_to_a_handler(self, start: Scope) -> list[set[Scope]]:
         """`start`, its callers, theirs and so on, as far as the first level with a handler."""
         levels: list[set[Scope]] = []
         found, seen = {start}, {start}
@@ -186,10 +184,10 @@ def _possible_callers(project: Project, function: Scope) -> Callers:
         return found
     for mention in mentions(project, function):
         if mention.outer.kind == "function":
-            found.setdefault(_searched(project, mention.outer, mention.offset), []).append(mention)
+            found.setdefault(searched(project, mention.outer, mention.offset), []).append(mention)
     return found
 
 
-def _searched(project: Project, outer: Scope, offset: int) -> Scope:
+def searched(project: Project, outer: Scope, offset: int) -> Scope:
     """A function stands for those nested in it, unless they may be handlers."""
     return outer.scope_at(offset) if may_nest_handlers(project, outer) else outer
