@@ -108,7 +108,10 @@ class _Pieces:
 
 
 def _with_nested(statements: Sequence[Node], named_too: bool) -> Iterator[list[Node]]:
-    nodes = [node for statement in statements for node in statement.walk()]
+    if statements and statements is statements[0].scope.body:
+        nodes = statements[0].scope.nodes
+    else:
+        nodes = [node for statement in statements for node in statement.walk()]
     yield nodes
     for node in nodes:
         if isinstance(node, Def) and (named_too or node.kind == "lambda"):

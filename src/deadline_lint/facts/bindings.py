@@ -23,6 +23,8 @@ from deadline_lint.facts.nodes import (
     operands,
 )
 
+BINDERS = (Assign, Item, Loop, Handler, Import, Def)
+
 
 class Binding(Struct, eq=False):
     """One place where a name, an attribute (`.name`) or an item (`name[]`) gets its value."""

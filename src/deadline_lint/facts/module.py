@@ -12,7 +12,7 @@ from deadline_lint.facts.scopes import Scope, scope_of
 from deadline_lint.source.limits import check_part
 from deadline_lint.source.masking import Masked, mask
 from deadline_lint.source.noqa import Noqa
-from deadline_lint.source.outline import Block, bracket_balance, outline
+from deadline_lint.source.outline import Block, outline
 from deadline_lint.source.text import Lines
 
 _STATEMENTS = msgpack.Decoder(list[Stmt])
@@ -63,11 +63,14 @@ class Module:
         imports = (found[0] for found in _IMPORTED.finditer(self.code) if "as" in found[0])
         return {alias: name for each in imports for name, alias in _ALIAS.findall(each)}
 
+    @property
+    def is_outlined(self) -> bool:
+        """If not, the whole file is one block."""
+        return self._sliced and self.masked.reliable
+
     def top_blocks(self) -> list[Block]:
         end = len(self.text)
-        if self._sliced and self.masked.reliable and not bracket_balance(self.code, 0, end):
-            return outline(self.code, 0, end)
-        return [Block(0, end)]
+        return outline(self.code, 0, end) if self.is_outlined else [Block(0, end)]
 
     def read(self, start: int, end: int, header: bool = False) -> list[Stmt]:
         """Parse a part, or raise `UnreadableSource`."""

@@ -64,7 +64,8 @@ class Node(Linked):
         while stack:
             node = stack.pop()
             yield node
-            stack += reversed(node.children())
+            if type(node) is not Name:
+                stack += node.children()[::-1]
 
     def ancestors(self) -> Iterator[Node]:
         """The enclosing nodes of the same scope, innermost first."""
@@ -103,6 +104,9 @@ class Arg(Node):
     keyword: str | None = None
     star: str = ""
 
+    def children(self) -> list[Node]:
+        return [self.value]
+
 
 class Call(Node):
     func: Expr
@@ -135,6 +139,9 @@ class Op(Node):
 
     op: str
     operands: list[Expr]
+
+    def children(self) -> list[Node]:
+        return [*self.operands]
 
 
 class Comp(Node):
@@ -208,6 +215,9 @@ class Suite(Node):
 
     statements: list[Stmt]
 
+    def children(self) -> list[Node]:
+        return [*self.statements]
+
 
 class If(Node):
     """Also each `case` of a `match`, whose test is an `Op` named `case`."""
@@ -215,6 +225,9 @@ class If(Node):
     test: Expr
     body: Suite
     orelse: Suite
+
+    def children(self) -> list[Node]:
+        return [self.test, self.body, self.orelse]
 
 
 class Loop(Node):

@@ -6,18 +6,25 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
-from deadline_lint.facts.bindings import Binding, bindings_in, parameter
-from deadline_lint.facts.nodes import Attr, Call, Declare, Def, Name, Node, Param, Stmt
+from deadline_lint.facts.bindings import BINDERS, Binding, bindings_in, parameter
+from deadline_lint.facts.nodes import Attr, Call, Const, Declare, Def, Name, Node, Param, Stmt
 from deadline_lint.source.outline import Block, outline
 from deadline_lint.source.search import WORD, occurrences
 
 if TYPE_CHECKING:
     from deadline_lint.facts.module import Module
 
+_START = attrgetter("start")
 _PLAIN_TARGETS = re.compile(r"\s*(\w+)\s*(?::[^=\n]*)?=(?!=)(?![^(\[{\n]*=)")
-_DEFINITION = re.compile(r"\b(?:def|class)\s")
+# Each starts with its word, not with a boundary, which makes the search ten times faster.
+_DEFINITIONS = (
+    re.compile(r"def\s(?<!\w....)", re.DOTALL),
+    re.compile(r"class\s(?<!\w.{6})", re.DOTALL),
+)
+_BINDERS = frozenset({Declare, *BINDERS})
 _COMPOUND = frozenset({"if", "try", "with", "for", "while", "match", "else"})
 
 
@@ -133,8 +140,10 @@ class Scope:
     def _spellings(self) -> dict[str, list[Node]]:
         found: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
-            if isinstance(node, Name | Attr):
-                found[node.id if isinstance(node, Name) else node.attr].append(node)
+            if isinstance(node, Name):
+                found[node.id].append(node)
+            elif isinstance(node, Attr):
+                found[node.attr].append(node)
         return found
 
     @cached_property
@@ -170,8 +179,15 @@ class Scope:
         return self._loaded[block]
 
     def block_at(self, offset: int) -> Block | None:
-        index = bisect_right(self.blocks, offset, key=lambda block: block.start)
+        index = bisect_right(self.blocks, offset, key=_START)
         return self.blocks[index - 1] if index else None
+
+    def statement_start(self, offset: int) -> int | None:
+        """Where the statement of a module or class starts."""
+        block = self.block_at(offset)
+        if block and not self.module.is_outlined:
+            return next((each.start for each in self.load(block) if offset < each.end), None)
+        return block.start if block else None
 
     def outlined_at(self, offset: int) -> Scope:
         """As `scope_at`, but a function stands for those nested in it, which spares a parse."""
@@ -189,7 +205,7 @@ class Scope:
                 return self
         elif self.blocks or not self._has_definitions:
             return self
-        index = bisect_right(self._named_nested, offset, key=lambda scope: scope.start)
+        index = bisect_right(self._named_nested, offset, key=_START)
         if index and offset < self._named_nested[index - 1].end:
             return self._named_nested[index - 1].scope_at(offset)
         return self
@@ -205,8 +221,10 @@ class Scope:
         return self._may_define(Block(start, self.end))
 
     def _may_define(self, block: Block) -> bool:
-        text = self.module.code[block.start : block.end]
-        return ("def" in text or "class" in text) and _DEFINITION.search(text) is not None
+        if block.defines is None:
+            code = self.module.code
+            block.defines = any(each.search(code, block.start, block.end) for each in _DEFINITIONS)
+        return block.defines
 
     def statements_at(self, offset: int) -> list[Stmt]:
         """The piece that is parsed for `offset`: this scope's header, one block, or its body."""
@@ -234,8 +252,7 @@ class Scope:
         code, found = self.module.code, defaultdict(list)
         for block in self.blocks:
             text = code[block.start : block.end] if block.kind == "other" else ""
-            # A file that could not be outlined is one block of many statements.
-            plain = _PLAIN_TARGETS.match(text) if len(self.blocks) > 1 else None
+            plain = _PLAIN_TARGETS.match(text) if self.module.is_outlined else None
             if block.kind != "other":
                 names = {block.name}
             elif plain and plain[1] not in _COMPOUND and ";" not in text and ":=" not in text:
@@ -267,11 +284,11 @@ class Scope:
             node = stack.pop()
             node.scope = self
             nodes.append(node)
-            if type(node) is not Name:
+            if (kind := type(node)) is not Name and kind is not Const:
                 for child in reversed(node.children()):
                     child.parent = node
                     stack.append(child)
-                if type(node) not in (Attr, Call):
+                if kind in _BINDERS:
                     self._bind(node)
         return nodes
 

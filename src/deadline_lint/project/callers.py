@@ -46,7 +46,8 @@ _QUALIFIER = re.compile(r"\b(?!self\b)(\w+)\.$")
 _BASE = re.compile(r"[(,]\s*(?:\w+\.)*([^\W\d]\w*)\s*(?=[,)\[])")
 _ON_SELF = ("self.", "cls.", "super().")
 _DEFINED = re.compile(r"def (\w+)\(")
-_IMPORTED = re.compile(r"import\b\s*(?:\([^)]*|.*)| as \w+")
+_IMPORTED = re.compile(r"import\b\s*(?:\([^)]*|.*)")
+_NAMED_AS = re.compile(r" as \w+")
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
@@ -149,14 +150,14 @@ def _defined_words(project: Project, module: Module) -> frozenset[str]:
 @remembered()
 def imported_words(project: Project, module: Module) -> frozenset[str]:
     """The words that follow `import` or `as`, and `*` if the file imports that."""
-    imported = " ".join(_IMPORTED.findall(module.code))
+    imported = " ".join(_IMPORTED.findall(module.code) + _NAMED_AS.findall(module.code))
     return frozenset([*WORD.findall(imported), *("*" if "*" in imported else "")])
 
 
 def _through_table(project: Project, mention: Mention) -> list[Mention]:
     """A function that is listed in a table at module level is used where the table is."""
     scope = mention.outer
-    start = _statement_start(scope, mention.offset) if scope.kind == "module" else None
+    start = scope.statement_start(mention.offset) if scope.kind == "module" else None
     table = None if start is None else _TABLE.match(scope.module.code, start)
     if (
         table
@@ -170,14 +171,6 @@ def _through_table(project: Project, mention: Mention) -> list[Mention]:
         ]
         return [replace(each, table=True) for each in readers] or [mention]
     return [mention]
-
-
-def _statement_start(scope: Scope, offset: int) -> int | None:
-    """Where the statement of a module or class starts. A file with no outline is one block."""
-    block = scope.block_at(offset)
-    if block and scope.parent is None and len(scope.blocks) == 1:
-        return next((each.start for each in scope.load(block) if offset < each.end), None)
-    return block.start if block else None
 
 
 def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
@@ -256,7 +249,7 @@ def _in_module(project: Project, module: Module, word: str, is_method: bool) -> 
             found += _in_module(project, module, renamed[1], False)
         elif not _ASSIGNED.match(code, end) and not _NOT_A_USE.search(before(code, offset)):
             scope = module.scope.outlined_at(offset)
-            start = _statement_start(scope, offset)
+            start = scope.statement_start(offset)
             if start is None or not _IMPORT.match(code, start):
                 found.append(Mention(scope, offset, word))
     return found

@@ -13,8 +13,8 @@ from typing import Any, Protocol, TypeVar
 class Memo:
     def __init__(self) -> None:
         self.answers: dict[Hashable, Any] = {}
-        # For an answer that closed a cycle, the questions that took part.
-        self.cycles: dict[Hashable, list[Hashable]] = {}
+        # Answers that closed a cycle are kept apart, each with the questions that took part.
+        self.cycles: dict[Hashable, tuple[Any, list[Hashable]]] = {}
         # Questions are numbered as they are asked. These are the open ones with their numbers,
         # and the earliest one that the current one needed.
         self.open: dict[Hashable, int] = {}
@@ -27,6 +27,8 @@ class _HasMemo(Protocol):
     memo: Memo
 
 
+_UNASKED = object()
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -36,11 +38,11 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         @wraps(function)
         def ask(project: _HasMemo, *args: Hashable) -> Any:
-            memo, key = project.memo, (function, *args)
-            if key in memo.answers and (
-                key not in memo.cycles or memo.open.keys().isdisjoint(memo.cycles[key])
-            ):
-                return memo.answers[key]
+            memo, key = project.memo, (function, args)
+            if (answer := memo.answers.get(key, _UNASKED)) is not _UNASKED:
+                return answer
+            if (cycle := memo.cycles.get(key)) and memo.open.keys().isdisjoint(cycle[1]):
+                return cycle[0]
             if key in memo.open or key in memo.provisional:
                 answer, needed = memo.provisional.get(key) or (on_cycle, memo.open[key])
                 memo.lowest = min(memo.lowest, needed)
@@ -55,17 +57,30 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
                 raise
             finally:
                 del memo.open[key]
-                needed, memo.lowest = memo.lowest, min(outer, memo.lowest)
+                if outer < (needed := memo.lowest):
+                    memo.lowest = outer
             if needed < number:
                 memo.provisional[key] = (answer, needed)
-                return answer
-            memo.answers[key] = answer
-            if len(memo.provisional) > earlier:
-                memo.cycles[key] = [
-                    memo.provisional.popitem()[0] for _ in range(len(memo.provisional) - earlier)
-                ]
+            elif len(memo.provisional) > earlier:
+                inside = range(len(memo.provisional) - earlier)
+                memo.cycles[key] = (answer, [memo.provisional.popitem()[0] for _ in inside])
+            else:
+                memo.answers[key] = answer
             return answer
 
         return ask  # type: ignore[return-value]
 
     return decorate
+
+
+def cached(function: F) -> F:
+    """As `remembered`, at half the cost, for a function that asks nothing `remembered`."""
+
+    @wraps(function)
+    def ask(project: _HasMemo, *args: Hashable) -> Any:
+        answers, key = project.memo.answers, (function, args)
+        if (answer := answers.get(key, _UNASKED)) is _UNASKED:
+            answer = answers[key] = function(project, *args)
+        return answer
+
+    return ask  # type: ignore[return-value]

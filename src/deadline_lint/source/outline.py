@@ -7,9 +7,16 @@ from typing import Literal
 from msgspec import Struct
 
 BRACKET = re.compile(r"[()\[\]{}]")
-_HEADER = re.compile(r"[ \t\f]*(?:async[\s\\]+)?(def|class)[\s\\]+([^\s\\(\[:]+)")
-_DECORATOR = re.compile(r"[ \t\f]*@")
-_CONTINUES = re.compile(r"(?:else|elif|except|finally)\b")
+_OPENING = re.compile(
+    r"""[ \t\f]*+(?:
+    (?:async[\s\\]+)?def[\s\\]+(?P<def>[^\s\\(\[:]+)
+    |class[\s\\]+(?P<class>[^\s\\(\[:]+)
+    |(?P<import>(?:from\ [\w.]+\ )?import\b)
+    |(?P<decorator>@)
+    |(?P<clause>(?:else|elif|except|finally)\b))""",
+    re.VERBOSE,
+)
+_COLON_AT_END = re.compile(r":[^\S\n]*\n")
 _FIRST_INDENT = re.compile(r"^(?:[ \t]*\f)*([ \t]*)(?=\S)", re.MULTILINE)
 
 
@@ -22,6 +29,8 @@ class Block(Struct, eq=False):
     name: str = ""
     # Where a definition's indented body starts; `end` when the body shares the header's line.
     body: int = 0
+    # Whether a definition may be nested in it, once that has been asked.
+    defines: bool | None = None
 
 
 def outline(code: str, start: int, end: int) -> list[Block]:
@@ -29,29 +38,28 @@ def outline(code: str, start: int, end: int) -> list[Block]:
     first = _FIRST_INDENT.search(code, start, end)
     if first is None:
         return []
-    lines = [first.start()]
-    depth, counted = 0, lines[0]
-    for found in _line_at(first[1]).finditer(code, first.end(), end):
-        line = found.start() + 1
-        depth += bracket_balance(code, counted, line)
+    top = first.start()
+    lines = [top, *[found.start() + 1 for found in _line_at(first[1]).finditer(code, top, end)]]
+    blocks: list[Block] = []
+    # No bracket is open at a definition or an import. Going backwards from those, brackets need
+    # counting only in the other statements, which are a small part of most files.
+    depth, counted = 0, end
+    for line in reversed(lines):
+        opening = _OPENING.match(code, line)
+        kind = opening and opening.lastgroup
+        is_sure = kind in ("def", "class", "import") or line == top
+        depth = 0 if is_sure else depth + bracket_balance(code, line, counted)
         counted = line
-        if not depth and code[line - 2] != "\\" and not _CONTINUES.match(code, found.end()):
-            lines.append(line)
-
-    blocks = []
-    decorated = None
-    for line, following in zip(lines, [*lines[1:], end], strict=True):
-        if _DECORATOR.match(code, line) and following != end:
-            decorated = line if decorated is None else decorated
+        if line != top and (depth or kind == "clause" or code[line - 2] == "\\"):
             continue
-        block = Block(line if decorated is None else decorated, following)
-        decorated = None
-        if header := _HEADER.match(code, line):
-            block.kind = "def" if header[1] == "def" else "class"
-            block.name = header[2]
-            block.body = _body_start(code, line, following)
-        blocks.append(block)
-    return blocks
+        if opening and (kind == "def" or kind == "class"):
+            blocks.append(Block(line, end, kind, opening[kind], _body_start(code, line, end)))
+        elif kind == "decorator" and blocks:
+            blocks[-1].start = line
+        else:
+            blocks.append(Block(line, end))
+        end = line
+    return blocks[::-1]
 
 
 def bracket_balance(code: str, start: int, end: int) -> int:
@@ -82,10 +90,14 @@ def logical_line_end(code: str, start: int, end: int) -> int:
 
 
 def _body_start(code: str, header: int, end: int) -> int:
-    body = logical_line_end(code, header, end)
-    return body if code[header:body].rstrip().endswith(":") else end
+    depth = 0
+    while colon := _COLON_AT_END.search(code, header, end):
+        depth += bracket_balance(code, header, header := colon.end())
+        if not depth:
+            return header
+    return end
 
 
 @cache
 def _line_at(indent: str) -> re.Pattern[str]:
-    return re.compile(rf"\n(?:[ \t]*\f)*{indent}(?=[^\s)\]}}])")
+    return re.compile(rf"\n(?:[ \t]*+\f)*+{indent}(?=[^\s)\]}}])")
