@@ -11,7 +11,7 @@ from deadline_lint.checks import RULES
 from deadline_lint.config import find_root
 from deadline_lint.errors import UsageError
 from deadline_lint.project.cache import FOLDER, digest
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.source.discovery import Listing, PathPatterns
 
@@ -132,7 +132,7 @@ def codes_for(project: Project, options: Options, path: str) -> frozenset[str]:
     return selected.difference(*(codes for patterns, codes in per_file if patterns.match(path)))
 
 
-@remembered()
+@cached
 def _selected(
     project: Project, options: Options
 ) -> tuple[frozenset[str], list[tuple[PathPatterns, frozenset[str]]]]:

@@ -25,7 +25,6 @@ from deadline_lint.facts.nodes import (
     last_word,
 )
 from deadline_lint.facts.scopes import function_of
-from deadline_lint.model.carriers import words_of
 from deadline_lint.model.retries import retry_at
 from deadline_lint.model.suspects import function_code
 from deadline_lint.model.timed import Timing, timings
@@ -35,6 +34,7 @@ from deadline_lint.project.project import Project
 _TOTAL = re.compile(
     r"(?:total_|overall_|max_)?(?:timeout|wait|budget|time_limit)(?:_(?:s|sec|secs|seconds|ms))?"
 )
+_WAITING = frozenset({"timeout", "wait_for", "wait", "join"})
 _PASSED_ON = re.compile(
     r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"
     r"|timeout=[a-z_]\w*\s*[,)]"
@@ -42,7 +42,7 @@ _PASSED_ON = re.compile(
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    if words_of(project, module) & {"timeout", "wait_for", "wait", "join"}:
+    if project.words_in(module, _WAITING):
         for found in _PASSED_ON.finditer(module.code):
             code = function_code(module, found.start())
             again = next(islice(_PASSED_ON.finditer(code), 1, None), None)

@@ -27,15 +27,16 @@ from deadline_lint.model.cancellation import (
     is_reaping,
     passes_on_later,
 )
-from deadline_lint.model.carriers import words_of
 from deadline_lint.model.errors import catches_role, suppressed_by
 from deadline_lint.model.suspects import function_code, spelled
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import suite_end
 
+_TELLING = frozenset({"async", "except", "tenacity", "stamina"})
+
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    words = words_of(project, module)
+    words = project.words_in(module, _TELLING)
     if "async" not in words:
         return
     yield from (
@@ -50,8 +51,8 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
             r"\b(?:return|break|continue)\b", module.code[start : suite_end(module.code, start)]
         ):
             yield start
-    if words & project.catalog.libraries & {"tenacity", "stamina"} or words & project.catalog.words(
-        "retry-unless"
+    if words & {"tenacity", "stamina"} or project.words_in(
+        module, project.catalog.words("retry-unless")
     ):
         yield from retries.suspects(project, module)
 

@@ -16,16 +16,16 @@ from msgspec import Struct, msgpack
 from deadline_lint.catalog import Catalog
 from deadline_lint.facts.module import Module
 from deadline_lint.project.callers import imported_words, siblings
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import (
+    WORD,
     any_word,
     before,
     call_end,
     enclosing_def,
     lines_before,
     occurrences,
-    vocabulary,
 )
 
 # A `client` has known methods; any method of an `sdk` may go out. A `wrapper` passes a timeout
@@ -60,6 +60,8 @@ _WORK_GIVEN = re.compile(
 )
 _PARAMETER = re.compile(r"[(,*]\s*(?!self\b|cls\b)(\w+)\s*(?::\s*([^,=\n]*)|(?=[=,)]))")
 _RUNNABLE = re.compile(r"Call|Coro|Await|Future|Any|Func|^_?[A-Z]\b")
+# The method that is picked is called further on, under any name.
+_PICKED_FROM = ("getattr(", "getattr(self.")
 _KEYWORDS = frozenset({"else", "lambda", "try", "if", "self", "cls", "None", "return"})
 
 
@@ -76,6 +78,8 @@ class _Seeds(Struct):
     functions: frozenset[str]
     # Classes that are used as clients themselves. Their names are apt to be a project's too.
     static: frozenset[str]
+    # All the libraries, starts and hand-offs.
+    words: frozenset[str] = frozenset()
 
 
 class _Derived(Struct, array_like=True):
@@ -92,7 +96,7 @@ class Carriers(Struct):
     anywhere: Words
 
 
-@remembered()
+@cached
 def _seeds(project: Project) -> _Seeds:
     catalog: Catalog = project.catalog
     by_library: dict[str, Words] = defaultdict(dict)
@@ -135,7 +139,7 @@ def _seeds(project: Project) -> _Seeds:
     verbs = frozenset().union(*(table.words for table in tables))
     clients = {name.rpartition("()")[0] for name in catalog.calls.names}
     factories = {name.rpartition(".")[2] for name, made in renamed.items() if made in clients}
-    return _Seeds(
+    seeds = _Seeds(
         dict(by_library),
         verbs,
         frozenset(name.rpartition(".")[2] for name in handoffs) - _EVERYDAY,
@@ -144,6 +148,9 @@ def _seeds(project: Project) -> _Seeds:
         frozenset(filter(str.islower, verbs)) - factories,
         frozenset(name.rpartition(".")[2] for name in static),
     )
+    everything = seeds.handoffs.union(by_library, seeds.fluent, *by_library.values())
+    seeds.words = frozenset(filter(str.isidentifier, everything))
+    return seeds
 
 
 def _fluent(catalog: Catalog) -> dict[str, re.Pattern[str]]:
@@ -166,7 +173,7 @@ def everyday(word: str) -> bool:
     return word in _EVERYDAY
 
 
-@remembered()
+@cached
 def carriers(project: Project) -> Carriers:
     stored = project.cache.get("carriers")
     known = msgpack.decode(stored, type=dict[str, _Derived]) if stored else {}
@@ -194,7 +201,7 @@ def carriers(project: Project) -> Carriers:
                     found.used[user][word] = kind
                     pending.add(user)
     for word, files in Counter(word for word, _ in holders).items():
-        if word in found.anywhere and len(project.index.mentioning(word)) > files * _COMMON:
+        if word in found.anywhere and len(project.words.mentioning(word)) > files * _COMMON:
             del found.anywhere[word]  # such as `data`, which is almost always something else
     if kept.keys() != known.keys():
         project.cache.put("carriers", msgpack.encode(kept))
@@ -202,7 +209,7 @@ def carriers(project: Project) -> Carriers:
 
 
 def _seed_files(project: Project) -> set[str]:
-    seeds, mentioning = _seeds(project), project.index.mentioning
+    seeds, mentioning = _seeds(project), project.words.mentioning
     paths = {path for word in seeds.handoffs for path in mentioning(word)}
     for library, words in seeds.by_library.items():
         if "*" in library:
@@ -215,7 +222,7 @@ def _seed_files(project: Project) -> set[str]:
 
 def _users(project: Project, word: str, path: str) -> list[str]:
     """The files that may mean this file's `word`. A usual word needs its module named too."""
-    index, used = project.index, f"use {word}"
+    index, used = project.words, f"use {word}"
     paths = index.mentioning(used)
     is_compound = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", word)) > 1
     if len(index.mentioning(f"def {word}")) <= _FEW_DEFINITIONS and (
@@ -227,18 +234,13 @@ def _users(project: Project, word: str, path: str) -> list[str]:
     return [*(named if len(named) <= _COMMON or is_compound else ()), *siblings(paths, path)]
 
 
-def words_of(project: Project, module: Module) -> set[str]:
-    return vocabulary(module.text)
-
-
-@remembered()
+@cached
 def local_carriers(project: Project, module: Module) -> Words:
     found = carriers(project)
     used = found.used.get(module.path, {})
     if not project.has(module.path):
-        used = {
-            word: kind for word, kind in found.exported.items() if word in words_of(project, module)
-        }
+        held = project.words_in(module, frozenset(found.exported))
+        used = {word: kind for word, kind in found.exported.items() if word in held}
     return _derive(project, module, used).local
 
 
@@ -246,16 +248,15 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     found = _Derived({}, {})
     if module is None:
         return found
-    seeds, words = _seeds(project), words_of(project, module)
+    seeds = _seeds(project)
+    words = project.words_in(module, seeds.words)
     for library, starts in seeds.by_library.items():
-        if library in words or ("*" in library and library[1:] in module.text):
+        if library in words or (library[0] == "*" and library[1:] in module.text):
             for start, kind in starts.items():
-                spelled = [w for w in words if fnmatchcase(w, start)] if "*" in start else [start]
-                found.local.update(
-                    (w, kind)
-                    for w in sorted(spelled)
-                    if w in words and _is_imported(project, module, w, library, seeds)
-                )
+                spelled = _matching(module, start) if "*" in start else {start} & words
+                for word in sorted(spelled):
+                    if _is_imported(project, module, word, library, seeds):
+                        found.local[word] = kind
     for library in seeds.fluent.keys() & words:
         found.local.update(dict.fromkeys(seeds.fluent[library].findall(module.code), "client"))
     found.local.update(dict.fromkeys(sorted(seeds.handoffs & words), "handoff"))
@@ -278,6 +279,14 @@ def _derive(project: Project, module: Module | None, used: Words) -> _Derived:
     return found
 
 
+def _matching(module: Module, pattern: str) -> set[str]:
+    literal = max(pattern.split("*"), key=len)
+    lines = (
+        " ".join(re.findall(f"(?m)^.*{literal}.*", module.code)) if literal in module.code else ""
+    )
+    return {word for word in WORD.findall(lines) if fnmatchcase(word, pattern)}
+
+
 def _is_imported(project: Project, module: Module, word: str, library: str, seeds: _Seeds) -> bool:
     """A function such as `get` starts a chain only where it is imported by that name."""
     if word in seeds.static:
@@ -293,7 +302,7 @@ def _is_imported(project: Project, module: Module, word: str, library: str, seed
     )
 
 
-@remembered()
+@cached
 def _flows_in(project: Project, module: Module, word: str, kind: Kind) -> list[_Flow]:
     """A file is gone through again in each round that brings it a new word."""
     return list(dict.fromkeys(_flows(module.code, word, kind, _seeds(project))))
@@ -396,21 +405,25 @@ def _forwarder(code: str, offset: int, arguments: str, kind: Kind) -> str | None
     )
 
 
-@remembered()
+@cached
+def _weak_words(project: Project) -> frozenset[str]:
+    return frozenset(carriers(project).anywhere) - _seeds(project).verbs
+
+
+@cached
 def suspect_calls(project: Project, module: Module) -> dict[int, Kind]:
     """For each call that may reach a client, a queue or a wrapper, where its name ends."""
-    words, verbs = words_of(project, module), _seeds(project).verbs
+    verbs = _seeds(project).verbs
     local, anywhere = local_carriers(project, module), carriers(project).anywhere
-    weak = {
-        word: anywhere[word]
-        for word in anywhere.keys() & words
-        if word not in local and word not in verbs
-    }
+    held = project.words_in(module, _weak_words(project))
+    weak = {word: anywhere[word] for word in sorted(held) if word not in local}
     found: dict[int, Kind] = {}
     for word, kind in (weak | local).items():
         if word in weak and not any(f"{word}{link}" in module.text for link in (".", "().")):
             continue
         for offset in occurrences(code := module.code, word):
+            if word in local and code.endswith(_PICKED_FROM, 0, offset):
+                found[offset + len(word)] = kind
             inherited = code.endswith("self.", 0, offset) and f"self.{word} = " not in code
             wide = word in local or inherited or "_" in word.strip("_")
             found.update(

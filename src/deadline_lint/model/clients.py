@@ -171,7 +171,7 @@ def process_limit(project: Project, spec: Outbound) -> Limit:
 @remembered(None)
 def _socket_default(project: Project) -> Limit | None:
     for word in sorted(project.catalog.words("process-timeout")):
-        for module in project.modules(project.index.mentioning(word)):
+        for module in project.modules(project.words.mentioning(word)):
             for offset in called(project, module, [word]):
                 node = module.node_at(offset, word)
                 if (

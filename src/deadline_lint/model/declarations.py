@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Def, Handler, If, Loop, Node, Try, With
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import qualified_name
 from deadline_lint.source.directives import Directive, directives
@@ -15,7 +15,7 @@ _CLOSING = re.compile(r"(?:\s*\))+")
 _CODE = re.compile(r"\S")
 
 
-@remembered()
+@cached
 def directives_by_line(project: Project, module: Module) -> dict[int, list[Directive]]:
     found: dict[int, list[Directive]] = {}
     for directive in directives(module.text):

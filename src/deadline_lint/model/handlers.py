@@ -16,7 +16,7 @@ from deadline_lint.model.offline import is_offline_file
 from deadline_lint.model.suspects import decorators_that_may_be
 from deadline_lint.pack_schema import HandlerKind
 from deadline_lint.project.callers import Mention, confirm, mentions
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import (
     evaluate,
@@ -95,7 +95,7 @@ def _functions(project: Project, scope: Scope) -> Iterator[Scope]:
             yield from _functions(project, inner)
 
 
-@remembered()
+@cached
 def may_nest_handlers(project: Project, function: Scope) -> bool:
     """Whether the text of a function, such as an app factory, seems to define handlers."""
     code, start = function.module.code, function.start + len(function.header_code)
@@ -104,25 +104,30 @@ def may_nest_handlers(project: Project, function: Scope) -> bool:
     nested = re.findall(r"def (\w+)", code[start : function.end])
     return bool(
         project.config.handlers
-        or _hint(project).search(code, start, function.end)
+        or any(hint.search(code, start, function.end) for hint in _hints(project))
         or _registered_words(project).keys() & nested
     )
 
 
 def _may_have_handlers(project: Project, module: Module) -> bool:
-    return bool(project.config.handlers) or _hint(project).search(module.text) is not None
-
-
-@remembered()
-def _hint(project: Project) -> re.Pattern[str]:
-    """A route decorator, a view's method, or a request or context parameter."""
-    catalog = project.catalog
-    methods = names(name for kind in catalog.handler_kinds for name in kind.methods).words
-    return re.compile(
-        rf"def (?:{'|'.join(sorted(methods))})\("
-        rf"|@[\w.]*{any_word(catalog.handler_decorators.words)}"
-        r"|def \w+\(\s*(?:self,\s*)?(?:_?request|req|event)\b|Servicer"
+    return bool(project.config.handlers) or any(
+        hint.search(module.text) for hint in _hints(project)
     )
+
+
+@cached
+def _hints(project: Project) -> list[re.Pattern[str]]:
+    """A route decorator, a view's method, or a request or context parameter.
+
+    Patterns that start with plain text are searched for several times faster than their union.
+    """
+    catalog = project.catalog
+    methods = "|".join(sorted(_view_method_names(project)))
+    return [
+        re.compile(rf"@[\w.]*{any_word(catalog.handler_decorators.words)}"),
+        re.compile(rf"def (?:(?:{methods})\(|\w++\(\s*+(?:self,\s*+)?(?:_?request|req|event)\b)"),
+        re.compile("Servicer"),
+    ]
 
 
 def _declared_by(
@@ -200,22 +205,22 @@ def _view_method(project: Project, function: Scope) -> RequestHandler | None:
     return None
 
 
-@remembered()
+@cached
 def _plain_class_kinds(project: Project) -> list[HandlerKind]:
     return [
         kind
         for pack in project.catalog.packs
         for kind in pack.handler
-        if kind.methods and not kind.bases and any(map(project.index.mentioning, pack.modules))
+        if kind.methods and not kind.bases and any(map(project.words.mentioning, pack.modules))
     ]
 
 
-@remembered()
+@cached
 def _methods(project: Project, kind: HandlerKind) -> Table[bool]:
     return names(kind.methods)
 
 
-@remembered()
+@cached
 def _view_method_names(project: Project) -> frozenset[str]:
     return names(name for kind in project.catalog.handler_kinds for name in kind.methods).words
 
@@ -275,7 +280,7 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
     return None
 
 
-@remembered()
+@cached
 def _registered_words(project: Project) -> dict[str, set[tuple[Module, int]]]:
     """Where each word stands, uncalled, in what looks like a call that registers a handler."""
     catalog = project.catalog
@@ -295,7 +300,7 @@ def _registered_words(project: Project) -> dict[str, set[tuple[Module, int]]]:
             paths = {
                 path
                 for word in (*usual, *telling, "route")
-                for path in project.index.mentioning(root, word)
+                for path in project.words.mentioning(root, word)
             }
             for module in project.modules(sorted(paths)):
                 renamed = [alias for alias, word in module.aliases.items() if word in telling]

@@ -6,9 +6,8 @@ from deadline_lint.facts.flow import exits, passed_to
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Handler, If, Node, Suite, Try, is_op, words
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.carriers import words_of
 from deadline_lint.model.suspects import has_decorator
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import decorated_with, library_bases, task_of
 from deadline_lint.project.roles import calls_role, entry_for, has_role
@@ -19,7 +18,7 @@ _TEST_FILE = re.compile(r"(?:^|/)(?:test_\w*|\w*_test)\.py$")
 _TEST_CASE = re.compile(r"^(?:async )?def test|^class Test|^class \w+\(.*Test", re.MULTILINE)
 
 
-@remembered(False)
+@cached
 def is_offline_file(project: Project, module: Module) -> bool:
     path = f"/{module.path}"
     folders, files = (project.catalog.role(role).names for role in ("offline-path", "offline-file"))
@@ -30,14 +29,14 @@ def is_offline_file(project: Project, module: Module) -> bool:
     if any(path == name if name[0] == "/" else path.endswith(f"/{name}") for name in files):
         return True
     if _TEST_FILE.search(path) and (
-        project.catalog.words("test-library") & words_of(project, module)
+        project.words_in(module, project.catalog.words("test-library"))
         or _TEST_CASE.search(module.code)
     ):
         return True
     return bool(_configured(project).match(module.path))
 
 
-@remembered()
+@cached
 def _configured(project: Project) -> PathPatterns:
     return PathPatterns(project.config.offline_paths)
 

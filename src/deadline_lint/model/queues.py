@@ -24,7 +24,7 @@ from deadline_lint.model.limit import UNKNOWN, Limit
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import libraries
 from deadline_lint.project.roles import entry_for
@@ -53,7 +53,7 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
     yield from (start for start, _ in spelled(project, module, _plainly_sent_tasks(project)))
 
 
-@remembered()
+@cached
 def _plainly_sent_tasks(project: Project) -> frozenset[str]:
     """The names of tasks that are enqueued with no telling word: by a call, or by `send`."""
     catalog, found = project.catalog, set[str]()
@@ -63,7 +63,7 @@ def _plainly_sent_tasks(project: Project) -> frozenset[str]:
         if spec.kind == "broker" and (name.endswith("()") or everyday(name.rpartition(".")[2]))
     }
     for library in plain & {name.partition(".")[0] for name in catalog.role("task").names}:
-        for module in project.modules(project.index.mentioning(library)):
+        for module in project.modules(project.words.mentioning(library)):
             found.update(
                 task[2]
                 for task in _DECORATED.finditer(module.code)
@@ -72,7 +72,7 @@ def _plainly_sent_tasks(project: Project) -> frozenset[str]:
     return frozenset(found)
 
 
-@remembered()
+@cached
 def _telling_words(project: Project) -> frozenset[str]:
     waits = frozenset(
         name.rpartition(".")[2] for name, wait in project.catalog.waits.names.items() if wait.queued

@@ -13,7 +13,6 @@ from deadline_lint.facts.nodes import Node
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.handlers import RequestHandler, handler_of, may_nest_handlers
 from deadline_lint.model.offline import (
-    has_offline_decorator,
     is_offline,
     is_offline_file,
     is_registered_offline,
@@ -21,7 +20,7 @@ from deadline_lint.model.offline import (
 from deadline_lint.model.reach import Cover, Place, scope_at
 from deadline_lint.model.scopes import is_detached, is_detached_function
 from deadline_lint.project.callers import Mention, Use, confirm, is_distinctive, mentions, uses
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 
 Step = tuple[Use, Scope]
@@ -67,7 +66,7 @@ def _path_to(project: Project, function: Scope, cover: Cover | None) -> RequestP
     return search.path_to(function)
 
 
-@remembered(None)
+@cached
 def _search(project: Project, cover: Cover | None) -> "_Search":
     return _Search(project, cover)
 
@@ -180,7 +179,7 @@ def _carries_request(project: Project, use: Use, callee: Scope, cover: Cover | N
 
 def _possible_callers(project: Project, function: Scope) -> Callers:
     found: Callers = {}
-    if is_offline_file(project, function.module) or has_offline_decorator(project, function):
+    if is_offline_file(project, function.module):
         return found
     for mention in mentions(project, function):
         if mention.outer.kind == "function":

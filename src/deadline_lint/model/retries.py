@@ -1,6 +1,7 @@
 """Every retry in a piece of code, from a library or hand-written."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -10,7 +11,6 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Def, Expr, Loop, Node, Param
 from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model import calls
-from deadline_lint.model.carriers import words_of
 from deadline_lint.model.reach import Cover
 from deadline_lint.model.retry import Retry
 from deadline_lint.model.retry_loops import retry_loop
@@ -19,25 +19,25 @@ from deadline_lint.model.retry_recursion import retry_by_recursion
 from deadline_lint.model.scopes import is_interrupted, scopes_around
 from deadline_lint.model.suspects import spelled
 from deadline_lint.project.callees import functions
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import suite_end
 
 _LOOP = re.compile(r"\n[ \t]*(?:while\b|for [^\n]*? in (?P<source>[^\n]*))")
+_REPEATING = frozenset({"while", "range", "sleep", "count"})
+_LOOP_WORDS = _REPEATING | {"except", "status_code", "status", "ok"}
 _COUNTED = re.compile(r"range\(|count\(|cycle\(")
 _RETRY_WORD = re.compile(r"(?i)retr[yi]|backoff")
 _DECORATOR = re.compile(r"@[\w.]*?(?i:retr[yi]|backoff|resilien)")
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    text, words = module.text, words_of(project, module)
+    text, words = module.text, project.words_in(module, _LOOP_WORDS)
     yield from _policy_words(project, module)
     yield from _around_calls(project, module)
     if "etr" in text or "ackoff" in text or "esilien" in text:
         yield from (found.end() for found in _DECORATOR.finditer(module.code))
-    if ("while" in words or "range" in words or "sleep" in words or "count" in words) and (
-        "except" in words or words & {"status_code", "status", "ok"}
-    ):
+    if words & _REPEATING and words - _REPEATING:
         code = module.code
         for loop in _LOOP.finditer(code):
             if loop["source"] is None or _COUNTED.search(loop["source"]) or "sleep" in words:
@@ -65,19 +65,25 @@ def _may_retry(body: str, source: str | None) -> bool:
     )
 
 
+@cached
+def _policy_spellings(project: Project) -> tuple[frozenset[str], dict[str, set[str]]]:
+    """The words that may apply a policy in any file, and those that need their library named."""
+    anywhere, by_library = set[str](), defaultdict[str, set[str]](set)
+    for name, policy in project.catalog.retries.names.items():
+        library, word = name.partition(".")[0], name.rpartition(".")[2]
+        if not project.words.mentioning(library):
+            continue
+        if policy.needs:
+            anywhere.update(filter(None, [policy.needs.keyword]))
+        else:
+            (by_library[library] if policy.kind == "function" else anywhere).add(word)
+    return frozenset(filter(str.isidentifier, anywhere)), by_library
+
+
 def _policy_words(project: Project, module: Module) -> Iterator[int]:
-    words = words_of(project, module)
-    policies = [
-        (name, policy)
-        for name, policy in project.catalog.retries.names.items()
-        if project.index.mentioning(name.partition(".")[0])
-    ]
-    present = {
-        name.rpartition(".")[2]
-        for name, policy in policies
-        if not policy.needs and (name.partition(".")[0] in words or policy.kind != "function")
-    }
-    present |= {each.needs.keyword for _, each in policies if each.needs and each.needs.keyword}
+    present, by_library = _policy_spellings(project)
+    for library in project.words_in(module, frozenset(by_library)):
+        present |= by_library[library]
     for start, end in spelled(project, module, present):
         line = module.code[module.code.rfind("\n", 0, start) + 1 : start].lstrip()
         if module.code.startswith(("(", "="), end) or line.startswith(("@", "for ", "async for ")):

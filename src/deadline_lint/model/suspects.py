@@ -10,9 +10,8 @@ from deadline_lint.catalog import Table
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Expr
 from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.carriers import words_of
 from deadline_lint.pack_schema import Role
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import has_role
 from deadline_lint.source.outline import Block
@@ -31,7 +30,7 @@ _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[tuple[int, int]]:
     """The start and end of each use of the words, or of a name that the file gives to one."""
-    pending = sorted(words_of(project, module).intersection(words))
+    pending = sorted(project.words_in(module, frozenset(words)))
     seen = set(pending)
     while pending:
         word = pending.pop()
@@ -108,7 +107,7 @@ def has_decorator(project: Project, function: Scope, *roles: Role) -> bool:
     )
 
 
-@remembered()
+@cached
 def _libraries_in(project: Project, table: Table[T], renamed: bool) -> frozenset[str]:
     """Those whose decorators can have any spelling: by a wildcard, or by being renamed."""
     return frozenset(
@@ -116,6 +115,6 @@ def _libraries_in(project: Project, table: Table[T], renamed: bool) -> frozenset
     )
 
 
-@remembered()
+@cached
 def _names_any(project: Project, module: Module, libraries: frozenset[str]) -> bool:
     return any(name in module.code for name in libraries)

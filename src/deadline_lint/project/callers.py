@@ -12,7 +12,7 @@ from deadline_lint.facts.flow import called_as
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Attr, Call, Expr, Node, Param, last_word
 from deadline_lint.facts.scopes import Scope, function_of
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate, library_bases, lineage
 from deadline_lint.project.values import Class, Function, Given, Instance, Library, Value, Written
@@ -83,7 +83,7 @@ class Use(Struct, frozen=True):
     table: bool = False
 
 
-@remembered()
+@cached
 def mentions(project: Project, function: Scope) -> list[Mention]:
     parent, module = function.parent, function.module
     if parent is None or function.kind != "function":
@@ -111,11 +111,11 @@ def _of_name(project: Project, target: Scope) -> list[Mention]:
     return _of_global(project, target.module, target.name)
 
 
-@remembered()
+@cached
 def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
-    index, used = project.index, f"use {name}"
+    index, used = project.words, f"use {name}"
     paths = index.mentioning(used)
-    if (
+    if not _are_all_near(paths, module) and (
         name.startswith("_")
         or len(paths) > _COMMON
         or len(index.mentioning(f"def {name}")) > _FEW_DEFINITIONS
@@ -142,12 +142,12 @@ def _may_name_global(project: Project, mention: Mention, home: Module) -> bool:
     )
 
 
-@remembered()
+@cached
 def _defined_words(project: Project, module: Module) -> frozenset[str]:
     return frozenset(_DEFINED.findall(module.code))
 
 
-@remembered()
+@cached
 def imported_words(project: Project, module: Module) -> frozenset[str]:
     """The words that follow `import` or `as`, and `*` if the file imports that."""
     imported = " ".join(_IMPORTED.findall(module.code) + _NAMED_AS.findall(module.code))
@@ -174,17 +174,25 @@ def _through_table(project: Project, mention: Mention) -> list[Mention]:
 
 
 def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
-    index, attribute = project.index, f".{method.name}"
+    index, attribute = project.words, f".{method.name}"
     paths = index.mentioning(attribute)
+    if _are_all_near(paths, method.module):
+        return paths
     is_rare = len(index.mentioning(f"def {method.name}")) <= _FEW_DEFINITIONS
     is_public = not method.name.startswith("_")
     if len(paths) <= (_COMMON if is_rare else _FEW_USERS * is_public * is_distinctive(method.name)):
         return paths
-    groups = [siblings(paths, method.module.path), index.mentioning(attribute, owner.name)]
-    for base in _named_bases(project, owner):
-        if f"def {method.name}(" in base.code:  # callers may know only this class
-            groups += [index.mentioning(attribute, base.name), siblings(paths, base.module.path)]
+    # Callers may know only a base class, and may name only the variable that holds the object.
+    known = [base for base in _named_bases(project, owner) if f"def {method.name}(" in base.code]
+    groups = []
+    for cls in (owner, *sorted(known, key=lambda base: (base.module.path, base.start))):
+        groups.append(siblings(paths, cls.module.path))
+        groups += (index.mentioning(attribute, word) for word in (cls.name, cls.name.lower()))
     return [path for group in groups if len(group) <= _COMMON for path in group]
+
+
+def _are_all_near(paths: list[str], module: Module) -> bool:
+    return len(paths) <= _COMMON and len(siblings(paths, module.path)) == len(paths)
 
 
 def _may_share_a_class(project: Project, mention: Mention, owner: Scope) -> bool:
@@ -198,7 +206,7 @@ def _may_share_a_class(project: Project, mention: Mention, owner: Scope) -> bool
     return "(" not in cls.header_code and f"def {mention.word}(" not in cls.code
 
 
-@remembered()
+@cached
 def _named_bases(project: Project, cls: Scope) -> set[Scope]:
     """The classes that the text suggests `cls` inherits from, which spares parsing imports."""
     found, pending = set[Scope](), [cls]
@@ -209,7 +217,7 @@ def _named_bases(project: Project, cls: Scope) -> set[Scope]:
     return found
 
 
-@remembered()
+@cached
 def _named_parents(project: Project, cls: Scope) -> list[Scope]:
     found: list[Scope] = []
     header = cls.header_code.partition(f"class {cls.name}")[2]
@@ -220,7 +228,7 @@ def _named_parents(project: Project, cls: Scope) -> list[Scope]:
             else None
         )
         name = renamed[1] if renamed else word
-        paths = project.index.mentioning(f"def {name}")
+        paths = project.words.mentioning(f"def {name}")
         if len(paths) > _FEW_DEFINITIONS:
             paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
         for module in project.modules(paths):

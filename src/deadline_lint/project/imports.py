@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 
 from deadline_lint.facts.module import Module
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.project.values import Library, Package
 
@@ -49,7 +49,7 @@ def module_name(project: Project, module: Module) -> str:
     return ".".join(parts).removesuffix(".__init__")
 
 
-@remembered()
+@cached
 def _absolute(project: Project, folder: str, dotted: str) -> str | None:
     """The nearest source root wins, so each service of a repository sees its own `app`."""
     relative, top = dotted.replace(".", "/"), dotted.partition(".")[0]
@@ -92,7 +92,7 @@ def _is_service(project: Project, folder: str) -> bool:
     return any(project.has(f"{folder}/{entry}.py") for entry in ("main", "app", "manage", "server"))
 
 
-@remembered()
+@cached
 def _top_packages(project: Project) -> dict[str, list[str]]:
     """The name of each package that is not inside another, and the folders that hold one."""
     found = defaultdict(list)
@@ -103,7 +103,7 @@ def _top_packages(project: Project) -> dict[str, list[str]]:
     return found
 
 
-@remembered()
+@cached
 def _namespace_roots(project: Project) -> dict[str, list[str]]:
     """The name of each folder that may be part of a namespace package, and those that hold one."""
     found = defaultdict(list)

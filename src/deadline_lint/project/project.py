@@ -1,6 +1,6 @@
 """A project: its settings, its files, and the modules that have been opened."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +15,12 @@ from deadline_lint.facts.module import Module
 from deadline_lint.project.cache import Cache, tool_identity
 from deadline_lint.project.index import Index
 from deadline_lint.project.memo import Memo
+from deadline_lint.project.words import WordIndex
 from deadline_lint.source.discovery import Listing, PathPatterns
+from deadline_lint.source.search import occurrences
 from deadline_lint.source.text import decode
+
+_NONE: frozenset[str] = frozenset()
 
 
 class Project:
@@ -72,6 +76,10 @@ class Project:
         return load_catalog(self.root, self.config)
 
     @cached_property
+    def words(self) -> WordIndex:
+        return self.index.words
+
+    @cached_property
     def folders(self) -> frozenset[str]:
         """Every folder that has Python files at any depth."""
         found = {""}
@@ -82,6 +90,12 @@ class Project:
 
     def has(self, path: str) -> bool:
         return path in self.index.digests
+
+    def words_in(self, module: Module, words: frozenset[str]) -> Set[str]:
+        """Those of the words that the file holds. Ask of the same words again and again."""
+        if module.path in self.index.digests:
+            return self.words.holders(words).get(module.path, _NONE)
+        return {word for word in words if any(True for _ in occurrences(module.text, word))}
 
     def absolute(self, module: Module) -> str:
         return str(self.root / module.path)

@@ -16,6 +16,7 @@ _OPENING = re.compile(
     |(?P<clause>(?:else|elif|except|finally)\b))""",
     re.VERBOSE,
 )
+_DEFINED: dict[str, Literal["def", "class"]] = {"def": "def", "class": "class"}
 _COLON_AT_END = re.compile(r":[^\S\n]*\n")
 _FIRST_INDENT = re.compile(r"^(?:[ \t]*\f)*([ \t]*)(?=\S)", re.MULTILINE)
 
@@ -52,8 +53,8 @@ def outline(code: str, start: int, end: int) -> list[Block]:
         counted = line
         if line != top and (depth or kind == "clause" or code[line - 2] == "\\"):
             continue
-        if opening and (kind == "def" or kind == "class"):
-            blocks.append(Block(line, end, kind, opening[kind], _body_start(code, line, end)))
+        if opening and (defined := _DEFINED.get(kind or "")):
+            blocks.append(Block(line, end, defined, opening[defined], _body_start(code, line, end)))
         elif kind == "decorator" and blocks:
             blocks[-1].start = line
         else:

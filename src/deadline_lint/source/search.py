@@ -8,19 +8,14 @@ from functools import lru_cache
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
 
-_SPACED = bytes(c if c > 127 or chr(c).isalnum() or c == ord("_") else 32 for c in range(256))
 _OPENING = re.compile(r"\s*\(")
 _DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
 _CLOSED = re.compile(r"\([^()]*\)")
+_EDGE = re.compile(r"(?<!\w)|(?!\w)").match
 WORD = re.compile(r"\w+")
 # Searching a long file once for each of its words would take quadratic time.
 _INDEXED_FROM = 30_000
 _SEARCHES_BEFORE_INDEXING = 200
-
-
-@lru_cache(maxsize=256)  # kept for every file, these sets would fill the memory
-def vocabulary(text: str) -> set[str]:
-    return set(text.encode(errors="replace").translate(_SPACED).decode().split())
 
 
 def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> Iterator[int]:
@@ -32,7 +27,7 @@ def occurrences(code: str, word: str, start: int = 0, end: int | None = None) ->
     found = code.find(word, start, end)
     while found >= 0:
         after = found + len(word)
-        if not _in_word(code[after : after + 1]) and not (found and _in_word(code[found - 1])):
+        if _EDGE(code, found) and _EDGE(code, after):
             yield found
         found = code.find(word, after, end)
 
@@ -54,10 +49,6 @@ class _WordIndex:
 
 
 _word_index = lru_cache(maxsize=256)(_WordIndex)
-
-
-def _in_word(character: str) -> bool:
-    return character.isalnum() or character == "_"
 
 
 def line_start(code: str, offset: int) -> int:
