@@ -50,6 +50,10 @@ def snake_case(name: str) -> str:
     return "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+", name)).lower()
 
 
+def _library_of(name: str) -> str:
+    return name.partition(".")[0].removesuffix("()")
+
+
 @cache
 def _wildcard(pattern: str) -> re.Pattern[str]:
     escaped = re.escape(pattern).replace(r"\?", r"\?(?:\.\w+)?")
@@ -87,8 +91,15 @@ class Table(Generic[T]):
     @cached_property
     def words(self) -> frozenset[str]:
         """The last word of each name: what the code must spell to use it."""
-        last = (name.removesuffix("()").rpartition(".")[2] for name in self.names)
-        return frozenset(word for word in last if word.isidentifier())
+        return frozenset().union(*self.words_by_library.values())
+
+    @cached_property
+    def words_by_library(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for name in self.names:
+            if (last := name.removesuffix("()").rpartition(".")[2]).isidentifier():
+                found[_library_of(name)].add(last)
+        return dict(found)
 
     def may_end_in(self, word: str) -> bool:
         """A quick test, before an attribute's receiver is resolved."""
@@ -144,6 +155,14 @@ class Catalog:
                 self._roles[role] += patterns
         self._spellings: dict[object, frozenset[str]] = {}
         self._role_tables: dict[tuple[Role, ...], Table[bool]] = {}
+
+    @cached_property
+    def stands_for(self) -> dict[str, set[str]]:
+        """For each library, those whose things it has aliases of."""
+        found = defaultdict(set)
+        for alias, target in self.aliases.names.items():
+            found[_library_of(alias)].add(_library_of(target))
+        return dict(found)
 
     def role(self, *roles: Role) -> Table[bool]:
         """The names that have any of the roles."""

@@ -34,6 +34,7 @@ from deadline_lint.project.project import Project
 _TOTAL = re.compile(
     r"(?:total_|overall_|max_)?(?:timeout|wait|budget|time_limit)(?:_(?:s|sec|secs|seconds|ms))?"
 )
+_NAME_PARTS = ("timeout", "budget", "time_limit", "left", "remaining", "_wait", "wait_", " wait")
 _WAITING = frozenset({"timeout", "wait_for", "wait", "join"})
 _PASSED_ON = re.compile(
     r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"
@@ -42,7 +43,7 @@ _PASSED_ON = re.compile(
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    if project.words_in(module, _WAITING):
+    if project.words_in(module, _WAITING) and any(part in module.text for part in _NAME_PARTS):
         for found in _PASSED_ON.finditer(module.code):
             code = function_code(module, found.start())
             again = next(islice(_PASSED_ON.finditer(code), 1, None), None)

@@ -45,6 +45,8 @@ from deadline_lint.model.suspects import spelled
 from deadline_lint.project.callees import functions
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import calls_with_role, has_role
+from deadline_lint.source.outline import logical_line_end
+from deadline_lint.source.search import before, suite_end
 
 # Waiting for one of these with a limit is a pause or a probe: expiry is an expected answer.
 _IDLE = re.compile(
@@ -56,17 +58,39 @@ _MARKS_FAILURE = re.compile(
     r"|\b(?:408|50[0-4])\b",
     re.IGNORECASE,
 )
+_CATCHING = frozenset({"except", "suppress"})
+_LONGEST_CLAUSE = 1000
+_PLAIN_MARK = re.compile(r"^\s*(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
 _BUILDS_ANSWER = re.compile(r"(?i)json|response$|^(?:dict|list)$")
 _MESSAGE = "the deadline passed, and the code goes on as if nothing had happened"
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    sources = project.catalog.scopes.words | project.catalog.words("budget-reader")
-    errors = list(spelled(project, module, project.catalog.words("deadline-error")))
-    has_source = errors and any(f"{word}(" in module.text for word in sources)
-    for start, end in errors:
-        if has_source or module.code[start:end] != "TimeoutError":
-            yield start
+    catalog = project.catalog
+    names = catalog.words("deadline-error")
+    if project.words_in(module, _CATCHING) and project.words_in(module, names):
+        code, sources = module.code, catalog.scopes.words | catalog.words("budget-reader")
+        has_source = any(f"{word}(" in code for word in sources)
+        for start, end in spelled(project, module, names):
+            word = code[start:end]
+            # `socket.timeout`, or a global that lists such errors, looks like any other name.
+            is_telling = (word in names and not word.islower()) or _is_caught(code, start)
+            if is_telling and (has_source or word != "TimeoutError") and _may_go_on(code, start):
+                yield start
+
+
+def _is_caught(code: str, error: int) -> bool:
+    statement = code[max(0, error - _LONGEST_CLAUSE) : error].rpartition(":")[2]
+    return "except" in statement or "suppress(" in statement
+
+
+def _may_go_on(code: str, error: int) -> bool:
+    """Not where the error is raised, nor in a clause that plainly marks the failure."""
+    line = before(code, error).lstrip()
+    if not line.startswith("except "):
+        return not line.startswith("raise ")
+    clause = code[logical_line_end(code, error - len(line), len(code)) : suite_end(code, error)]
+    return not _PLAIN_MARK.search(clause.partition("return")[0])
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -12,11 +12,12 @@ from deadline_lint.facts.flow import is_awaited, passed_to
 from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Name, Node, Param, dotted
 from deadline_lint.facts.scopes import Scope, function_of
-from deadline_lint.model.carriers import carriers, suspect_calls
+from deadline_lint.model.carriers import carriers
 from deadline_lint.model.clients import client_limit, process_limit
 from deadline_lint.model.limit import UNKNOWN, Limit, either
 from deadline_lint.model.limits import as_called, limit_of
 from deadline_lint.model.scopes import is_capped, is_interrupted
+from deadline_lint.model.suspect_calls import suspect_calls
 from deadline_lint.pack_schema import Argument, Outbound, Timed
 from deadline_lint.project.callees import from_callers, functions
 from deadline_lint.project.memo import remembered
@@ -70,11 +71,11 @@ def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], 
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    return (end - 1 for end, kind in suspect_calls(project, module).items() if kind != "handoff")
+    return (end - 1 for end in suspect_calls(project, module).outbound)
 
 
 def is_suspect(project: Project, call: Call) -> bool:
-    if not project.sliced or call.func.end in suspect_calls(project, call.scope.module):
+    if not project.sliced or call.func.end in suspect_calls(project, call.scope.module).outbound:
         return True
     # A method picked with `getattr`, or kept in a variable, has no telling name.
     return isinstance(call.func, Call) or (
@@ -223,11 +224,7 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
 @remembered(None)
 def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
     """The first call in `function` whose timeout comes from the function's own parameters."""
-    if project.sliced and carriers(project).exported.get(function.name) not in (
-        "wrapper",
-        "client",
-        "sdk",
-    ):
+    if project.sliced and function.name not in carriers(project).outbound:
         return None
     for scope in function.family():
         for call in scope.calls:

@@ -18,9 +18,10 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.calls import given_limit, library_targets, selects_default
-from deadline_lint.model.carriers import everyday, suspect_calls
 from deadline_lint.model.fate import fates
 from deadline_lint.model.limit import UNKNOWN, Limit
+from deadline_lint.model.seeds import EVERYDAY
+from deadline_lint.model.suspect_calls import suspect_calls
 from deadline_lint.model.suspects import called, spelled
 from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions
@@ -48,7 +49,7 @@ class Handoff(Struct, frozen=True):
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    yield from (end - 1 for end in suspect_calls(project, module))
+    yield from (end - 1 for end in suspect_calls(project, module).queueing)
     yield from called(project, module, _telling_words(project))
     yield from (start for start, _ in spelled(project, module, _plainly_sent_tasks(project)))
 
@@ -60,7 +61,7 @@ def _plainly_sent_tasks(project: Project) -> frozenset[str]:
     plain = {
         name.partition(".")[0]
         for name, spec in catalog.enqueues.names.items()
-        if spec.kind == "broker" and (name.endswith("()") or everyday(name.rpartition(".")[2]))
+        if spec.kind == "broker" and (name.endswith("()") or name.rpartition(".")[2] in EVERYDAY)
     }
     for library in plain & {name.partition(".")[0] for name in catalog.role("task").names}:
         for module in project.modules(project.words.mentioning(library)):
@@ -80,7 +81,7 @@ def _telling_words(project: Project) -> frozenset[str]:
     return frozenset(
         word
         for word in project.catalog.enqueues.words | waits
-        if not everyday(word) or word == "wait"
+        if word not in EVERYDAY or word == "wait"
     )
 
 
@@ -93,7 +94,7 @@ def handoff(project: Project, call: Call) -> Handoff | None:
             return Handoff(call, spec, target, written(call, spec.work))
         if unresolved := entry_for(project, call.func, table):
             return Handoff(call, unresolved, None, written(call, unresolved.work))
-    if project.sliced and suspect_calls(project, call.scope.module).get(call.func.end) != "handoff":
+    if project.sliced and call.func.end not in suspect_calls(project, call.scope.module).handoffs:
         return None
     for callee in functions(project, call.func):
         if (inner := _forwarded(project, callee.scope)) and (param := forwarded_work(inner)):

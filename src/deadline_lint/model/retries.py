@@ -17,7 +17,7 @@ from deadline_lint.model.retry_loops import retry_loop
 from deadline_lint.model.retry_policies import applied_to, used_at
 from deadline_lint.model.retry_recursion import retry_by_recursion
 from deadline_lint.model.scopes import is_interrupted, scopes_around
-from deadline_lint.model.suspects import spelled
+from deadline_lint.model.suspects import has_own_decorator, spelled
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
@@ -52,7 +52,7 @@ def _around_calls(project: Project, module: Module) -> Iterator[int]:
         if function.kind == "function":
             if function.code.count(f"{function.name}(") > 1:
                 yield function.end - 1
-            if "@" in function.header_code:
+            if has_own_decorator(function):
                 yield function.start
 
 

@@ -97,6 +97,12 @@ def decorators_that_may_be(project: Project, function: Scope, table: Table[T]) -
     return []
 
 
+def has_own_decorator(function: Scope) -> bool:
+    """Whether the text shows a decorator that is not one of Python's."""
+    header = function.header_code
+    return "@" in header and any(word not in _BUILT_IN for _, word in _DECORATOR.findall(header))
+
+
 def has_decorator(project: Project, function: Scope, *roles: Role) -> bool:
     if function.kind != "function":
         return False

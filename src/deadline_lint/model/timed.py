@@ -15,7 +15,9 @@ from deadline_lint.model.limits import limit_of
 from deadline_lint.model.scopes import time_scope
 from deadline_lint.model.suspects import called, function_code
 from deadline_lint.model.waits import waiting
+from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
+from deadline_lint.source.search import any_word
 
 _NAMES_TIME_LEFT = re.compile(r"(?:remaining|time_left)\w*\(")
 
@@ -51,6 +53,11 @@ def timings(project: Project, nodes: list[Node]) -> Iterator[Timing]:
                 yield Timing(node, value, limit_of(project, value), call is not None, deferred)
 
 
+@cached
+def _limit_words(project: Project) -> re.Pattern[str]:
+    return re.compile(rf"timeout|(?<!a)wait|{any_word(project.catalog.scopes.words)}\(")
+
+
 def time_left_suspects(project: Project, module: Module) -> Iterator[int]:
     catalog = project.catalog
     if "timeout" not in module.text and "wait" not in module.text:
@@ -58,7 +65,7 @@ def time_left_suspects(project: Project, module: Module) -> Iterator[int]:
     yield from called(project, module, catalog.words("time-left", "raw-time-left"))
     for offset in called(project, module, catalog.words("monotonic-clock", "wall-clock")):
         code = function_code(module, offset)
-        if ("timeout" in code or "wait" in code) and "-" in code.replace("->", ""):
+        if "-" in code.replace("->", "") and _limit_words(project).search(code):
             yield offset
     if "remaining" in module.text or "time_left" in module.text:
         yield from (

@@ -26,10 +26,10 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.calls import library_targets
-from deadline_lint.model.carriers import suspect_calls
 from deadline_lint.model.constants import is_false
 from deadline_lint.model.limit import Limit
 from deadline_lint.model.queues import handoff, own_limit
+from deadline_lint.model.suspect_calls import suspect_calls
 from deadline_lint.pack_schema import Wait
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
@@ -72,7 +72,7 @@ def _is_lookup(project: Project, call: Call) -> bool:
     if (
         not project.sliced
         or call.name != "get"
-        or call.func.end in suspect_calls(project, call.scope.module)
+        or call.func.end in suspect_calls(project, call.scope.module).queueing
     ):
         return False
     return not _hands_off(project, call.scope)

@@ -1,0 +1,133 @@
+"""Where the value of a word goes within one file, as far as its text shows."""
+
+import re
+from collections.abc import Iterator, Set
+
+from deadline_lint.model.seeds import Kind, Seeds
+from deadline_lint.source.search import before, call_end, enclosing_def, lines_before, occurrences
+
+# A word that gets a value, what it then is, and whether other files can reach it.
+Flow = tuple[str, Kind, bool]
+
+# What may stand between a target and the word that gives it its value, and after that word.
+_LEAD = r"(?:[^=\n]*\b(?:or|else)\s+)?[\s(]*(?:await\s+)?(?:\w+(?:\([^()]*\))?\.)*$"
+_TRAIL = re.compile(r"[ \t]*(?:[\n),:=|\]\"']|(?:or|if|as)\b)")
+_ASSIGNED = re.compile(rf"(?<![\w\]])([^\W\d]\w*)\s*(?::[^=()]+)?:?=(?!=){_LEAD}")
+_ANNOTATED = re.compile(
+    r"(?:^\s*(?:self\.)?|[(,]\s*)([^\W\d]\w*): (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$"
+)
+_RESULT = re.compile(rf"-> (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$|^\s*(?:return|yield)\b{_LEAD}")
+_BASE = re.compile(r"\s*class\s+(\w+)")
+_CONTINUED = re.compile(rf"(?!\s*(?:return|yield)\b)\s*\.?{_LEAD}")
+_IS_TARGET = re.compile(r"=(?!=)|:\s*\S.*=")
+_UNCALLED = re.compile(r"[ \t]*[,)\n]")
+_NAMED_AFTER = re.compile(r"\s+as\s+(\w+)")
+_LINK = re.compile(r"(?:\[[^\]\n]*\])?\s*\)?\s*\.\s*(\w+)")
+_TIMEOUT_GIVEN = re.compile(r"\*\*\w|timeout", re.IGNORECASE)
+_FORWARDED = re.compile(r"(?:\*\*|timeout\s*=[^,\n]*?)\b(\w+)\s*(?=[,)\n]|or\b|if\b)")
+# The first argument, or the second after what looks like a pool, perhaps inside `partial`.
+_WORK_GIVEN = re.compile(
+    r"\s*\(\s*(?:(?:None|[\w.]*(?i:executor|pool|exec)[\w.]*(?:\(\))?),\s*)?"
+    r"(?:[\w.]*partial\(\s*)?(?:lambda:\s*(\w+)\(|(\w+)\s*[,)])"
+)
+_PARAMETER = re.compile(r"[(,*]\s*(?!self\b|cls\b)(\w+)\s*(?::\s*([^,=\n]*)|(?=[=,)]))")
+_RUNNABLE = re.compile(r"Call|Coro|Await|Future|Any|Func|^_?[A-Z]\b")
+
+
+def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
+    """Each word that takes its value from `word`."""
+    for offset in occurrences(code, word):
+        end = offset + len(word)
+        after = call_end(code, end)
+        is_reply = after > end and word in seeds.functions
+        if not is_reply and (renamed := _NAMED_AFTER.match(code, after)):
+            # A function's new name is no verb, so every call of it has to count.
+            yield renamed[1], "sdk" if word in seeds.functions else kind, False
+            # A client made with the function's own timeout, and not handed out, makes it a wrapper.
+            maker = kind != "handoff" and _forwarder(code, offset, code[end:after], kind)
+            if maker and not any(f"{way} {renamed[1]}\n" in code for way in ("yield", "return")):
+                yield maker, "wrapper", True
+        for verb_end, _ in calls_on(code, offset, word, kind, seeds.verbs):
+            if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
+                kept = _receivers(code, offset, seeds)
+                yield from ((name, "wrapper", exported) for name, exported in kept)
+            if forwarder := _forwarder(
+                code, offset, code[verb_end : call_end(code, verb_end)], kind
+            ):
+                yield forwarder, "handoff" if kind == "handoff" else "wrapper", True
+        is_value = kind in ("client", "sdk") and not is_reply
+        if (
+            is_value
+            and _TRAIL.match(code, after)
+            and not code.endswith(("def ", "class "), 0, offset)
+        ):
+            if _LINK.match(code, after) or (after == end and _IS_TARGET.match(code, end)):
+                continue
+            yield from (
+                (name, kind, exported) for name, exported in _receivers(code, offset, seeds)
+            )
+
+
+def _receivers(code: str, offset: int, seeds: Seeds) -> Iterator[tuple[str, bool]]:
+    """The variable, parameter, function or subclass that gets the value at `offset`."""
+    prefix = before(code, offset)
+    if base := _BASE.match(prefix):
+        yield from [(base[1], True)] if "(" in prefix and "[" not in prefix else []
+        return
+    if ")" in prefix or _continues(prefix, seeds):
+        above, _, prefix = lines_before(code, offset).rpartition("\n")
+        while _continues(prefix, seeds):
+            opening = above.replace("()", "  ").rfind("(")
+            if opening < 0:
+                return
+            above, _, prefix = above[: opening + 1].rpartition("\n")
+    if "(" in prefix:
+        prefix = seeds.transparent.sub("", prefix)
+    is_type = code[offset].isupper()
+    if found := _ASSIGNED.search(prefix) or (is_type and _ANNOTATED.search(prefix)):
+        yield found[1], found.start(1) == 0
+    elif _RESULT.search(prefix) and (function := enclosing_def(code, offset)):
+        yield function[2], True
+
+
+def _continues(prefix: str, seeds: Seeds) -> bool:
+    """Whether a line that starts so gives its value to what an earlier line has opened."""
+    if "=" in prefix:
+        return False
+    plain = seeds.transparent.sub("", prefix) if "(" in prefix else prefix
+    return _CONTINUED.fullmatch(plain) is not None
+
+
+def calls_on(
+    code: str, offset: int, word: str, kind: Kind, verbs: Set[str]
+) -> Iterator[tuple[int, str]]:
+    """The end and the name of each call in the chain that starts at `word` and may matter."""
+    end = offset + len(word)
+    if code.endswith(("def ", "class "), 0, offset):
+        return
+    direct, method = kind != "client" or word in verbs, ""
+    while True:
+        after = call_end(code, end)
+        if direct and (after > end or (method in verbs and _UNCALLED.match(code, end))):
+            yield end, method or word
+        link = _LINK.match(code, after)
+        if link is None or kind in ("wrapper", "handoff"):
+            return
+        end, method, direct = link.end(), link[1], kind == "sdk" or link[1] in verbs
+
+
+def _forwarder(code: str, offset: int, arguments: str, kind: Kind) -> str | None:
+    """The enclosing function, if it seems to pass its own timeout or work on to this call."""
+    passes = _WORK_GIVEN.match(arguments) if kind == "handoff" else _TIMEOUT_GIVEN.search(arguments)
+    header = enclosing_def(code, offset) if passes else None
+    if passes is None or header is None:
+        return None
+    signature = code[header.end() : call_end(code, code.find("(", header.end()))]
+    annotations = dict(_PARAMETER.findall(signature))
+    if kind == "handoff":
+        given = [annotations[name] for name in passes.groups() if name in annotations]
+        return header[2] if any(not each or _RUNNABLE.search(each) for each in given) else None
+    has_timeout = any("timeout" in name.lower() for name in annotations)
+    return (
+        header[2] if has_timeout or annotations.keys() & {*_FORWARDED.findall(arguments)} else None
+    )
