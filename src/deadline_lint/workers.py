@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from deadline_lint.errors import UnreadableSource, UsageError
 from deadline_lint.facts.module import Module
@@ -15,15 +15,18 @@ from deadline_lint.model.carriers import carriers
 from deadline_lint.project.project import Project
 from deadline_lint.source.limits import CRASHED, with_deep_stack
 
+if TYPE_CHECKING:
+    from deadline_lint.turns import Turns
+
 T = TypeVar("T")
 Job = Callable[[Project, Module], T]
 
 # Below this many files, starting workers costs more than it saves.
 _FEW_FILES = 40
-_LARGEST_BATCH = 100
+_LARGEST_BATCH = 50
 _MOST_WORKERS = 61  # as many as Windows can wait for
 
-_project: Project
+_work: tuple[Project, Job[Any], list[list[str]], "Turns"]
 
 
 def run_one(project: Project, job: Job[T], path: str) -> T | UnreadableSource:
@@ -57,11 +60,11 @@ def run_all(
     """Results come in no particular order."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = min(jobs or min(cores or 1, 8, len(paths) // _FEW_FILES + 1), _MOST_WORKERS)
-    size = max(1, min(_LARGEST_BATCH, len(paths) // (count * 8))) if count > 1 else _LARGEST_BATCH
+    size = max(1, min(_LARGEST_BATCH, len(paths) // (count * 32))) if count > 1 else _LARGEST_BATCH
     batches = [paths[start : start + size] for start in range(0, len(paths), size)]
     if count == 1 or len(batches) <= 1 or not _can_start_workers():
         for batch in batches:
-            yield from _run_batch(project, job, batch)[0]
+            yield from _run_batch(project, job, batch)
         return
     with_deep_stack(lambda: carriers(project))  # once, so that forked workers inherit it
     unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
@@ -72,12 +75,12 @@ def run_all(
 
 
 def _can_start_workers() -> bool:
-    """A pool needs semaphores, which some sandboxes lack and a full disk may refuse."""
+    """A pool needs semaphores and shared memory, which some sandboxes lack and a full disk may refuse."""
     import multiprocessing
 
     try:
         with _starting_workers():
-            multiprocessing.Lock()
+            multiprocessing.Array("B", 1)
     except (OSError, ImportError):
         return False
     return not multiprocessing.current_process().daemon
@@ -89,20 +92,22 @@ def _in_pool(
     """Yields each result, and returns the batches that were lost with a worker."""
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
+    from deadline_lint.turns import Turns
+
     if not batches:
         return []
-    lost, futures = [], []
-    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(project,))
+    undone, futures = dict(enumerate(batches)), []
+    with _starting_workers():
+        work = (project, job, batches, Turns(len(batches)))
+    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=work)
     try:
         with _starting_workers(), suppress(BrokenProcessPool):
-            for batch in batches:
-                futures.append(pool.submit(_work, job, batch))
-        for batch, future in zip(batches, futures, strict=False):
-            try:
-                results, unsettled = future.result()
-            except BrokenProcessPool:
-                lost.append(batch)
-            else:
+            for _ in batches:
+                futures.append(pool.submit(_take_a_turn))
+        for future in futures:
+            with suppress(BrokenProcessPool):
+                number, results, unsettled = future.result()
+                del undone[number]
                 project.cache.unsettled |= unsettled
                 yield from results
     except BaseException:
@@ -111,7 +116,7 @@ def _in_pool(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-    return lost + batches[len(futures) :]
+    return list(undone.values())
 
 
 @contextmanager
@@ -130,9 +135,9 @@ def _starting_workers() -> Iterator[None]:
             block(signal.SIG_SETMASK, blocked)
 
 
-def _start_worker(project: Project) -> None:
-    global _project
-    _project = project
+def _start_worker(project: Project, job: Job[Any], batches: list[list[str]], turns: "Turns") -> None:
+    global _work
+    _work = project, job, batches, turns
     gc.disable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -147,13 +152,15 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _work(job: Job[T], batch: list[str]) -> tuple[list[tuple[str, T | UnreadableSource]], bool]:
-    return _run_batch(_project, job, batch)
+def _take_a_turn() -> tuple[int, list[tuple[str, Any]], bool]:
+    project, job, batches, turns = _work
+    number = turns.take()
+    return number, _run_batch(project, job, batches[number]), project.cache.unsettled
 
 
 def _run_batch(
     project: Project, job: Job[T], batch: list[str]
-) -> tuple[list[tuple[str, T | UnreadableSource]], bool]:
+) -> list[tuple[str, T | UnreadableSource]]:
     results = with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
     project.save()
-    return results, project.cache.unsettled
+    return results

@@ -125,7 +125,15 @@ def with_deep_stack(work: Callable[[], T]) -> T:
         if not thread.is_alive():
             sys.setrecursionlimit(limit)
         if collecting:
+            _age_everything()
             gc.enable()
     if errors:
         raise errors[0]
     return results[0]
+
+
+def _age_everything() -> None:
+    """Moves all objects to the oldest generation at no cost. Earning it takes two collections."""
+    if not gc.get_freeze_count():  # what a host has frozen stays so
+        gc.freeze()
+        gc.unfreeze()
