@@ -75,7 +75,7 @@ def run_all(
 
 
 def _can_start_workers() -> bool:
-    """A pool needs semaphores and shared memory, which some sandboxes lack and a full disk may refuse."""
+    """A pool needs shared memory, which some sandboxes lack and a full disk may refuse."""
     import multiprocessing
 
     try:
@@ -135,7 +135,9 @@ def _starting_workers() -> Iterator[None]:
             block(signal.SIG_SETMASK, blocked)
 
 
-def _start_worker(project: Project, job: Job[Any], batches: list[list[str]], turns: "Turns") -> None:
+def _start_worker(
+    project: Project, job: Job[Any], batches: list[list[str]], turns: "Turns"
+) -> None:
     global _work
     _work = project, job, batches, turns
     gc.disable()
@@ -161,6 +163,4 @@ def _take_a_turn() -> tuple[int, list[tuple[str, Any]], bool]:
 def _run_batch(
     project: Project, job: Job[T], batch: list[str]
 ) -> list[tuple[str, T | UnreadableSource]]:
-    results = with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
-    project.save()
-    return results
+    return with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])

@@ -22,7 +22,7 @@ SEEDS = range(int(os.environ.get("FUZZ_ROUNDS", 100)))
 
 def read(text, sliced=True):
     """The kind and span of every name, attribute, call and definition."""
-    module = Module("m.py", text, {}, sliced=sliced)
+    module = Module("m.py", text, sliced=sliced)
     check_syntax(module)
     found, pending = set(), [module.scope]
     while pending:
@@ -68,7 +68,7 @@ def test_positions_are_those_that_python_gives():
 def test_new_syntax_is_read_alike_in_parts_and_whole():
     for seed in SEEDS:
         text = Program(seed, new_syntax=True).text
-        assert Module("m.py", text, {}).masked.reliable, seed
+        assert Module("m.py", text).masked.reliable, seed
         assert read(text) == read(text, sliced=False), seed
 
 
@@ -106,7 +106,7 @@ def test_a_slip_anywhere_is_noticed_at_the_line_that_a_whole_parse_gives():
         else:
             continue  # the slip has made newer syntax
         with pytest.raises(UnreadableSource) as caught:
-            check_syntax(Module("m.py", text, {}))
+            check_syntax(Module("m.py", text))
         assert caught.value.line in lines, seed
         noticed += 1
     assert noticed > len(SEEDS)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import cached_property
+from typing import Protocol
 
 from msgspec import msgpack
 
@@ -22,17 +23,21 @@ _ALIAS = re.compile(r"\b(\w+)\s+as\s+(\w+)")
 _LONGEST_IN_PROCESS = 200_000
 
 
-class Module:
-    """`parts` holds what was parsed, encoded, and may come from the cache."""
+class Parts(Protocol):
+    """Where what has been parsed is kept, encoded."""
 
+    def get(self, key: bytes) -> bytes | None: ...
+    def put(self, key: bytes, data: bytes) -> None: ...
+
+
+class Module:
     def __init__(
-        self, path: str, text: str, parts: dict[str, bytes], *, sliced: bool = True
+        self, path: str, text: str, parts: Parts | None = None, *, sliced: bool = True
     ) -> None:
         self.path = path
         self.text = text if text.endswith("\n") else text + "\n"
         self.lines = Lines(self.text)
-        self.parts = parts
-        self.changed = False
+        self._parts = parts
         # Why each part that was wanted could not be parsed.
         self.failures: list[UnreadableSource] = []
         self._sliced = sliced
@@ -74,20 +79,21 @@ class Module:
 
     def read(self, start: int, end: int, header: bool = False) -> list[Stmt]:
         """Parse a part, or raise `UnreadableSource`."""
-        key = f"{start}:{end}:{header:d}"
-        if key not in self.parts:
-            check_part(self.text, self.masked.code, start, end)
-            if end - start > _LONGEST_IN_PROCESS:
-                from deadline_lint.facts.isolated import parse_in_subprocess
+        key = b"%d:%d:%d" % (start, end, header)
+        if self._parts and (stored := self._parts.get(key)):
+            return _STATEMENTS.decode(stored)
+        check_part(self.text, self.masked.code, start, end)
+        if end - start > _LONGEST_IN_PROCESS:
+            from deadline_lint.facts.isolated import parse_in_subprocess
 
-                self.remember(key, parse_in_subprocess(self.text, start, end, header))
-        if key in self.parts:
-            return _STATEMENTS.decode(self.parts[key])
-        from deadline_lint.facts.parsing import parse_part
+            statements = _STATEMENTS.decode(parse_in_subprocess(self.text, start, end, header))
+        else:
+            from deadline_lint.facts.parsing import parse_part
 
-        statements = parse_part(self.text, start, end, header=header)
-        with suppress(RecursionError):  # deeper than this Python's C stack allows: not cached
-            self.remember(key, msgpack.encode(statements))
+            statements = parse_part(self.text, start, end, header=header)
+        if self._parts:
+            with suppress(RecursionError):  # deeper than this Python's C stack allows: not cached
+                self._parts.put(key, msgpack.encode(statements))
         return statements
 
     def parse(self, start: int, end: int, header: bool = False) -> list[Stmt]:
@@ -97,10 +103,6 @@ class Module:
         except UnreadableSource as error:
             self.failures.append(error)
             return []
-
-    def remember(self, key: str, data: bytes) -> None:
-        self.parts[key] = data
-        self.changed = True
 
     def node_at(self, offset: int, word: str) -> Node | None:
         """The name or attribute that spells `word` at `offset`."""

@@ -216,7 +216,7 @@ class Migration:
 
 
 def _module(path: str, data: bytes) -> Module:
-    return Module(path, decode(data), {})
+    return Module(path, decode(data))
 
 
 def _compiles(data: bytes) -> bool:

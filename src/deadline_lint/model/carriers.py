@@ -191,7 +191,9 @@ def _is_imported(project: Project, module: Module, word: str, library: str, seed
     """A function such as `get` starts a chain only where it is imported by that name."""
     if word in seeds.static:
         return f"from {library} import" in module.code
-    if word == library or (word not in seeds.functions and word not in seeds.own_functions[library]):
+    if word == library or (
+        word not in seeds.functions and word not in seeds.own_functions[library]
+    ):
         return True
     is_opened = f"from {library}" in module.code or f"import {library}." in module.code
     return (

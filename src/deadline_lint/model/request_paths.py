@@ -6,6 +6,7 @@ always the first, in the order of the source, of the shortest chains that hold.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -115,19 +116,33 @@ class _Search:
                 self._not_handlers.add(function)
 
     def _steps_down(
-        self, caller: Scope, levels: list[set[Scope]], dead_ends: set[Scope]
+        self, handler: Scope, levels: list[set[Scope]], dead_ends: set[Scope]
     ) -> tuple[Step, ...] | None:
-        """Calls are confirmed from the handler down, as many searches share that end."""
+        """The first chain that holds. The order in which its links are tried changes no answer."""
+        while (chain := self._chain_down(handler, levels, dead_ends)) is not None:
+            links = list(pairwise([handler, *chain]))
+            if all(self._confirmed_use(*link) for link in sorted(links, key=self._priority)):
+                return tuple(
+                    (use, link[1]) for link in links if (use := self._confirmed_use(*link))
+                )
+        return None
+
+    def _chain_down(
+        self, caller: Scope, levels: list[set[Scope]], dead_ends: set[Scope]
+    ) -> list[Scope] | None:
         if not levels:
-            return ()
+            return []
         callees = [each for each in levels[-1] - dead_ends if caller in self._callers[each]]
         for callee in _in_order(callees, caller):
-            if use := self._confirmed_use(caller, callee):
-                below = self._steps_down(callee, levels[:-1], dead_ends)
-                if below is not None:
-                    return ((use, callee), *below)
-                dead_ends.add(callee)
+            if (below := self._chain_down(callee, levels[:-1], dead_ends)) is not None:
+                return [callee, *below]
+            dead_ends.add(callee)
         return None
+
+    def _priority(self, link: tuple[Scope, Scope]) -> tuple[bool, int]:
+        """A link that costs no parse, then one whose loss would leave few ways round it."""
+        caller, callee = link
+        return not caller.is_parsed, len(self._callers[callee])
 
     def _confirmed_use(self, caller: Scope, callee: Scope) -> Use | None:
         for mention in self._callers[callee].get(caller, ()):

@@ -1,8 +1,8 @@
 """A disposable store of named byte strings.
 
 Each entry is sealed with a digest of its content, the tool, the settings and the folder itself,
-so a damaged, outdated or copied entry reads as missing. Entries are replaced whole, so
-processes need no lock. Nothing in it is ever executed.
+so a damaged, outdated or copied entry reads as missing. Entries are replaced whole or added
+to in whole records, so processes need no lock. Nothing in it is ever executed.
 """
 
 import os
@@ -11,10 +11,12 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from hashlib import sha1
 from importlib.util import find_spec
 from pathlib import Path
 
+from deadline_lint.project.journal import Journal
 from deadline_lint.source.text import regular_size
 
 FOLDER = ".deadline_lint_cache"
@@ -76,6 +78,12 @@ class Cache:
             except OSError:
                 with suppress(OSError):
                     draft.unlink()
+
+    def journal(self, name: str) -> Journal | None:
+        """For what follows from one content alone, and so holds even in an unsettled run."""
+        if self._folder is None:
+            return None
+        return Journal(f"{self._folder}{os.sep}{name}{_SUFFIX}", partial(self._seal, name))
 
     def prune(self) -> None:
         """Drop old entries. One that is still wanted is simply made again."""

@@ -57,14 +57,13 @@ class Project:
     def _forget(self) -> None:
         self.memo = Memo()
         self._modules: dict[str, Module | UnreadableSource] = {}
-        self._digests: dict[Module, str] = {}
 
     def afresh(self) -> "Project":
         """The same project with nothing opened or worked out yet."""
         return copy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        local = ("memo", "catalog", "_modules", "_digests")
+        local = ("memo", "catalog", "_modules")
         return {name: value for name, value in self.__dict__.items() if name not in local}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -121,18 +120,7 @@ class Project:
     def modules(self, paths: list[str]) -> list[Module]:
         return [module for path in paths if (module := self.module(path))]
 
-    def save(self) -> None:
-        """Store what has been parsed since the last call."""
-        for module, name in self._digests.items():
-            if module.changed:
-                self.cache.put(name, msgpack.encode(module.parts))
-                module.changed = False
-
     def _read(self, path: str) -> Module:
-        content, name = self.index.read(path)
-        stored = self.cache.get(name)
-        parts = msgpack.decode(stored, type=dict[str, bytes]) if stored else {}
+        content, digest = self.index.read(path)
         text = content if isinstance(content, str) else decode(content)
-        module = Module(path, text, parts, sliced=self.sliced)
-        self._digests[module] = name
-        return module
+        return Module(path, text, self.cache.journal(digest), sliced=self.sliced)

@@ -1,0 +1,67 @@
+"""The parsed parts of one content, as a cache entry that grows by a sealed record at a time.
+
+A process sees what another has parsed as soon as it is written, so workers seldom parse the same
+function twice. An entry with a bad record is deleted, and fills again.
+"""
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from struct import Struct
+
+# A record's seal and the length of the rest, which is a key, a space and the data.
+_HEAD = Struct("20sI")
+
+
+class Journal:
+    def __init__(self, path: str, seal: Callable[[bytes], bytes]) -> None:
+        self._path, self._seal = path, seal
+        self._parts: dict[bytes, bytes] = {}
+        self._read_up_to = 0
+        self._is_usable = True
+
+    def get(self, key: bytes) -> bytes | None:
+        if key not in self._parts and self._is_usable:
+            try:
+                self._catch_up()
+            except OSError as error:
+                self._is_usable = isinstance(error, FileNotFoundError)
+        return self._parts.get(key)
+
+    def put(self, key: bytes, data: bytes) -> None:
+        """Call `get` first, which finds out whether the entry is a file that may be written."""
+        self._parts[key], body = data, b"%b %b" % (key, data)
+        if self._is_usable:
+            record = _HEAD.pack(self._seal(body), len(body)) + body
+            with suppress(OSError), open(self._path, "ab", buffering=0) as file:
+                file.write(record)
+                if file.tell() == self._read_up_to + len(record):
+                    self._read_up_to += len(record)
+
+    def _catch_up(self) -> None:
+        status = os.lstat(self._path)
+        if not stat.S_ISREG(status.st_mode):
+            self._is_usable = False
+        elif status.st_size != self._read_up_to:
+            with open(self._path, "rb", buffering=0) as file:
+                file.seek(self._read_up_to)
+                is_sound = self._take_in(file.read())
+                if not is_sound and self._read_up_to:  # another process may have started it anew
+                    file.seek(0)
+                    is_sound = self._take_in(file.read())
+                self._read_up_to = file.tell() if is_sound else 0
+            if not is_sound:
+                os.unlink(self._path)
+
+    def _take_in(self, records: bytes) -> bool:
+        """Whether all of them were whole."""
+        at = 0
+        while at + _HEAD.size <= len(records):
+            seal, length = _HEAD.unpack_from(records, at)
+            body = records[at + _HEAD.size : (at := at + _HEAD.size + length)]
+            if seal != self._seal(body):
+                return False
+            key, _, data = body.partition(b" ")
+            self._parts[key] = data
+        return at == len(records)
