@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -46,18 +47,18 @@ class Link(Struct, frozen=True):
         return self.node.scope
 
 
-class Routes(Struct):
+class Routes(Struct, dict=True):
     # For the function and each one above it, the links into it that a deadline can come through.
     into: dict[Scope, list[Link]]
     # Those that can start under a deadline: handlers, and functions whose callers are unknown.
     entries: set[Scope]
     complete: bool
 
-    @property
+    @cached_property
     def links(self) -> list[Link]:
         return [link for links in self.into.values() for link in links]
 
-    @property
+    @cached_property
     def open_links(self) -> list[Link]:
         """Those that still carry a deadline once cleanup and background work are detached."""
         work = [link for link in self.links if link.duty == "work"]

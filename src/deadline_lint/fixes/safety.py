@@ -16,6 +16,7 @@ from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.reach import Place, scope_at
 from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retries import decorating, retry_at
+from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 
 _MOST_GUARDS = 6
@@ -177,19 +178,19 @@ def refuse_to_spin(draft: Draft, node: Node, error: str) -> None:
     """Once the budget is spent every attempt fails at once, so an endless retry would never end."""
     project = draft.project
     links = draft.routes(node.scope).open_links
+    near = {node, *(link.node for link in links if link.callee is node.scope)}
     for place in (node, *(link.node for link in links)):
-        retries = [retry_at(project, loop) for loop in loops_around(place)]
-        retries += decorating(project, place.scope) if place.scope.kind == "function" else ()
-        spins = any(each and not each.bounded for each in retries) or _loops_on(
-            project, place, error
-        )
         # Far above, a loop that no request is seen to reach is a daemon's, which has no deadline.
-        is_near = place is node or any(
-            link.node is place and link.callee is node.scope for link in links
-        )
-        if spins and (is_near or request_path(project, place)):
+        if _spins(project, place, error) and (place in near or request_path(project, place)):
             draft.unsafe(f"the loop around {where(place)} would go on for ever once time is spent")
             return
+
+
+@remembered(False)
+def _spins(project: Project, place: Node, error: str) -> bool:
+    retries = [retry_at(project, loop) for loop in loops_around(place)]
+    retries += decorating(project, place.scope) if place.scope.kind == "function" else ()
+    return any(each and not each.bounded for each in retries) or _loops_on(project, place, error)
 
 
 def _loops_on(project: Project, place: Node, error: str) -> bool:

@@ -28,7 +28,7 @@ from deadline_lint.project.resolver import (
 )
 from deadline_lint.project.roles import entry_for, names_of, qualified_name
 from deadline_lint.project.values import Function, Library
-from deadline_lint.source.search import any_word, call_end
+from deadline_lint.source.search import any_word, call_end, occurrences
 
 HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _REQUEST_PARAMETER = re.compile(r"Request\b|\(\s*_?event\b")
@@ -40,6 +40,7 @@ _IMPLIED_METHODS = {
 }
 # Any method of an RPC servicer is a handler, and it takes a request and a context.
 _TAKES_CONTEXT = re.compile(r"def [A-Z]|\(\s*self,\s*_?request\w*[^,]*,\s*_?(?:context|ctx)\b")
+_APPLIED = re.compile(r"\)(?=\([\w.]+\))")
 _UNCALLED = re.compile(r"\b(\w+)\s*[,)]")
 
 
@@ -295,22 +296,36 @@ def _registered_words(project: Project) -> dict[str, set[tuple[Module, int]]]:
             if name.rpartition(".")[2].upper() in HTTP_METHODS
         }
         telling = {word for word in table.words if word.upper() not in HTTP_METHODS}
-        pattern = re.compile(rf"{any_word(usual | telling)}(?=\()|\)(?=\([\w.]+\))")
-        for root in filter(str.isidentifier, roots):
-            paths = {
-                path
-                for word in (*usual, *telling, "route")
-                for path in project.words.mentioning(root, word)
-            }
-            for module in project.modules(sorted(paths)):
-                renamed = [alias for alias, word in module.aliases.items() if word in telling]
-                aliased = re.finditer(any_word(renamed), module.text) if renamed else ()
-                for call in (*pattern.finditer(module.text), *aliased):
-                    end = call_end(module.text, call.end())
-                    for word in _UNCALLED.finditer(module.text, call.end(), end):
-                        for name in {word[1], module.unaliased(word[1])}:
-                            found.setdefault(name, set()).add((module, word.start()))
+        paths = {
+            path
+            for root in filter(str.isidentifier, roots)
+            if project.words.mentioning(root)
+            for word in (*usual, *telling, "route")
+            for path in project.words.mentioning(root, word)
+        }
+        for module in project.modules(sorted(paths)):
+            for opening in _registrations(module, usual, telling):
+                for word in _UNCALLED.finditer(
+                    module.text, opening, call_end(module.text, opening)
+                ):
+                    for name in {word[1], module.unaliased(word[1])}:
+                        found.setdefault(name, set()).add((module, word.start()))
     return found
+
+
+def _registrations(module: Module, usual: set[str], telling: set[str]) -> Iterator[int]:
+    """Where the arguments open of each call by one of the words, or of a called decorator."""
+    text = module.text
+    present = [word for word in usual | telling if word in text]
+    if any(f"{word} as " in text for word in present):
+        present += [alias for alias, word in module.aliases.items() if word in telling]
+    for word in present:
+        yield from (
+            offset + len(word)
+            for offset in occurrences(text, word)
+            if text.startswith("(", offset + len(word))
+        )
+    yield from (found.end() for found in _APPLIED.finditer(text))
 
 
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
