@@ -7,6 +7,7 @@ out. Needs Linux, for the memory figure.
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -17,6 +18,8 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+import deadline_lint
 
 CACHE = ".deadline_lint_cache"
 CHECK = ["deadline-lint", "check"]
@@ -143,6 +146,8 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=[*GROUPS])
     arguments = parser.parse_args()
+    # An installer does this, but not for an editable install, and Python may be told not to.
+    compileall.compile_dir(Path(deadline_lint.__file__).parent, quiet=1)
     for folder in arguments.folders:
         print(folder.resolve().name)
         with TemporaryDirectory() as scratch:

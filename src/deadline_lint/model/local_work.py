@@ -1,8 +1,8 @@
 """Recognises work that only touches local files."""
 
 import io
-import logging
 import sys
+from functools import cache
 from pathlib import Path
 
 from deadline_lint.facts.nodes import (
@@ -30,12 +30,17 @@ def is_local_work(project: Project, work: Node | None, depth: int = 2) -> bool:
     return bool(local) and all(_is_plain(project, call) for call in others)
 
 
+@cache
+def _plain_methods() -> frozenset[str]:
+    from logging import Logger  # slow to import, and many runs never ask
+
+    kinds = (str, bytes, list, dict, set, io.BytesIO, Logger, Path)
+    return frozenset(name for kind in kinds for name in dir(kind))
+
+
 def _is_plain(project: Project, call: Call) -> bool:
     """A call to the standard library, a logger, or a method that built-in types have."""
-    if any(
-        hasattr(kind, call.name)
-        for kind in (str, bytes, list, dict, set, io.BytesIO, logging.Logger, Path)
-    ):
+    if call.name in _plain_methods():
         return True
     found = evaluate(project, call.func)
     if any(isinstance(value, Class) for value in found):

@@ -15,11 +15,12 @@ from deadline_lint.facts.module import Module
 from deadline_lint.project.cache import Cache, tool_identity
 from deadline_lint.project.index import Index
 from deadline_lint.project.memo import Memo
-from deadline_lint.project.words import WordIndex
+from deadline_lint.project.words import WordIndex, vocabulary
 from deadline_lint.source.discovery import Listing, PathPatterns
-from deadline_lint.source.search import occurrences
 from deadline_lint.source.text import decode
 
+# For this many files, splitting each into words costs less than asking the index of every word.
+_FEW_FILES = 20
 _NONE: frozenset[str] = frozenset()
 
 
@@ -56,6 +57,7 @@ class Project:
 
     def _forget(self) -> None:
         self.memo = Memo()
+        self._vocabularies: dict[Module, set[str]] = {}
         self._modules: dict[str, Module | UnreadableSource] = {}
 
     def afresh(self) -> "Project":
@@ -63,7 +65,7 @@ class Project:
         return copy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        local = ("memo", "catalog", "_modules")
+        local = ("memo", "catalog", "_modules", "_vocabularies")
         return {name: value for name, value in self.__dict__.items() if name not in local}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -92,9 +94,11 @@ class Project:
 
     def words_in(self, module: Module, words: frozenset[str]) -> Set[str]:
         """Those of the words that the file holds. Ask of the same words again and again."""
-        if module.path in self.index.digests:
-            return self.words.holders(words).get(module.path, _NONE)
-        return {word for word in words if any(True for _ in occurrences(module.text, word))}
+        if module not in self._vocabularies:
+            if len(self._vocabularies) >= _FEW_FILES and module.path in self.index.digests:
+                return self.words.holders(words).get(module.path, _NONE)
+            self._vocabularies[module] = vocabulary(module.text)
+        return self._vocabularies[module] & words
 
     def absolute(self, module: Module) -> str:
         return str(self.root / module.path)

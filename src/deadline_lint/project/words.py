@@ -110,6 +110,11 @@ class WordIndex:
             )
 
 
+def vocabulary(text: str) -> set[str]:
+    """The words that the index would have for the text."""
+    return set(b" ".join(_TOKEN.findall(text.encode(errors="replace"))).decode().split(" "))
+
+
 def _prepared(
     files: Iterable[tuple[int, str]], read: Callable[[str], bytes | str]
 ) -> list[int | bytes]:
