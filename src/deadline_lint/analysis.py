@@ -37,7 +37,10 @@ class Fault(Struct):
     directive: Directive | None = None
 
 
-def faults_in(project: Project, module: Module, codes: frozenset[str]) -> list[Fault]:
+def faults_in(
+    project: Project, module: Module, codes: frozenset[str], traced: bool = True
+) -> list[Fault]:
+    """Unless `traced`, a request path is sought only where the rule depends on there being one."""
     found: list[Fault] = []
     suppressed: dict[Directive, set[str]] = {}
     pieces = _Pieces(project, module)
@@ -46,7 +49,7 @@ def faults_in(project: Project, module: Module, codes: frozenset[str]) -> list[F
             hit.node: hit for nodes in pieces.for_rule(rule) for hit in rule.find(project, nodes)
         }
         for hit in hits.values():
-            if fault := _in_scope(project, rule, hit):
+            if fault := _in_scope(project, rule, hit, traced):
                 covering = [
                     each
                     for each in directives_on(project, hit.node)
@@ -118,7 +121,7 @@ def _with_nested(statements: Sequence[Node], named_too: bool) -> Iterator[list[N
             yield from _with_nested(scope_of(node).body, named_too)
 
 
-def _in_scope(project: Project, rule: Rule, hit: Hit) -> Fault | None:
+def _in_scope(project: Project, rule: Rule, hit: Hit, traced: bool) -> Fault | None:
     place = hit.place or hit.node
     if (
         rule.scope == "live"
@@ -128,7 +131,7 @@ def _in_scope(project: Project, rule: Rule, hit: Hit) -> Fault | None:
         return None
     if rule.scope == "any" and hit.unless and is_covered(project, place, hit.unless):
         return None
-    path = request_path(project, place, hit.unless)
+    path = request_path(project, place, hit.unless) if traced or rule.scope == "request" else None
     if rule.scope == "request" and path is None:
         return None
     node, module = hit.node, hit.node.scope.module

@@ -40,11 +40,11 @@ def find_root(path: Path) -> Path:
     folder = path if os.path.isdir(path) else path.parent
     for parent in (folder, *folder.parents):
         # An installed package is no part of the project that holds its environment.
-        installed = parent.parent.name in ("site-packages", "dist-packages")
+        installed = parent.parts[-2:-1] in (("site-packages",), ("dist-packages",))
         if (
             installed
-            or os.path.isfile(parent / "pyproject.toml")
-            or os.path.exists(parent / ".git")
+            or os.path.isfile(f"{parent}/pyproject.toml")
+            or os.path.exists(f"{parent}/.git")
         ):
             return parent
     # A host that names one file must see the same project as a run over the whole folder.

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from deadline_lint.analysis import faults_in, unanalysed
-from deadline_lint.config import find_root
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.findings import Finding, Report
@@ -21,7 +21,6 @@ from deadline_lint.selection import (
     Options,
     Selection,
     codes_for,
-    locate,
     open_project,
     select_files,
 )
@@ -33,6 +32,7 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]
 
 _DEFAULTS = Options()
+_FOR_PLUGINS = Options(jobs=1, with_fixes=False, with_traces=False, counts_handlers=False)
 # A plugin's host checks file after file. After a pause, as in an editor, files may have changed.
 _FRESH_SECONDS = 2.0
 _open_projects: dict[Path, tuple[Project, float]] = {}
@@ -58,14 +58,13 @@ def check(
     return report
 
 
-def check_buffer(path: Path, text: str) -> list[Finding]:
-    """The findings for one file as its host has it, those under `# noqa` included."""
-    path, options = locate(path), Options(with_fixes=False, jobs=1)
-    root = find_root(path.parent)
-    relative = path.relative_to(root).as_posix()
+def check_buffer(root: Path, path: Path, text: str) -> list[Finding]:
+    """The findings for one located file as its host has it, those under `# noqa` included."""
+    relative, options = path.relative_to(root).as_posix(), _FOR_PLUGINS
     project, used = _open_projects.get(root, (None, 0.0))
     if project is None or time.monotonic() - used > _FRESH_SECONDS:
-        project = open_project(root, options)
+        reopened = open_project(root, options)
+        project = project if project and project.is_same_as(reopened) else reopened
     saved = project.module(relative)
     is_saved = saved and saved.text.rstrip() == text.rstrip()
     current = project if is_saved else open_project(root, options, {relative: text})
@@ -113,9 +112,7 @@ def _remembered_report(
 ) -> Report:
     """The last answer to the same question stands for as long as no file has changed."""
     project = selection.project
-    asked = repr(
-        (sorted(selection.files), options.select, options.ignore, options.with_fixes)
-    ).encode()
+    asked = repr((sorted(selection.files), replace(options, jobs=None, cache_dir=None))).encode()
     state = digest(
         asked, repr((str(project.root), project.index.digests, selection.unreadable)).encode()
     ).encode()
@@ -156,9 +153,11 @@ def _report(selection: Selection, options: Options, advance: Callable[[int], Non
 
 
 def _check_file(options: Options, project: Project, module: Module) -> tuple[list[Finding], int]:
-    faults = faults_in(project, module, codes_for(project, options, module.path))
+    codes = codes_for(project, options, module.path)
+    faults = faults_in(project, module, codes, options.with_traces or options.with_fixes)
     if faults and options.with_fixes:
         from deadline_lint.fixes.planning import describe_fixes  # a warm run has no use for it
 
         describe_fixes(project, module, faults)
-    return [fault.finding for fault in faults], len(handlers_in(project, module))
+    handlers = handlers_in(project, module) if options.counts_handlers else []
+    return [fault.finding for fault in faults], len(handlers)

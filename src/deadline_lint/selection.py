@@ -23,7 +23,10 @@ class Options(Struct, frozen=True):
     use_cache: bool = True
     cache_dir: Path | None = None
     jobs: int | None = None
+    # Each of these takes much of a run, so a host asks only for those that it shows.
     with_fixes: bool = True
+    with_traces: bool = True
+    counts_handlers: bool = True
     # Off, nothing is passed over unparsed. It is slow, and exists to test the shortcuts.
     sliced: bool = True
 

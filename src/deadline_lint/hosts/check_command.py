@@ -48,9 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     buffers = _read_stdin(arguments)
     paths = list(buffers) or arguments.paths
-    # Proving a fix safe takes up to a third of a run, so it is done only where the result is shown.
     shows_fixes = arguments.statistics or arguments.format in ("json", "sarif")
-    options = replace(engine_options(arguments), with_fixes=shows_fixes)
+    needs_paths = shows_fixes or arguments.request_paths_only or arguments.format != "concise"
+    options = replace(engine_options(arguments), with_fixes=shows_fixes, with_traces=needs_paths)
     with progress_bar("Checking") as progress:
         report = engine.check(paths, options, buffers=buffers, progress=progress)
 

@@ -17,8 +17,8 @@ def check_text(filename: str, text: str) -> list[Finding]:
     """A wrong config becomes a finding: raised, it would end the host's run with a traceback."""
     path = locate(Path(filename))
     try:
-        findings = engine.check_buffer(path, text)
-        baseline = _baseline_of(find_root(path))
+        findings = engine.check_buffer(root := find_root(path.parent), path, text)
+        baseline = _baseline_of(root)
     except UsageError as error:
         return [Finding(str(path), 1, 1, 1, 1, UNANALYSED, "unanalysed-file", "error", str(error))]
     return baseline.new(findings) if baseline else findings

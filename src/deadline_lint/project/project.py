@@ -51,6 +51,7 @@ class Project:
             identity = tool_identity(pack_files(root, self.config)) + msgpack.encode(
                 [self.config, sliced]
             )
+        self._identity = identity
         self.cache = Cache(cache_folder, identity)
         self.index = Index(str(root), [*self.listing.files, *unlisted], overlay, self.cache)
         self._forget()
@@ -59,6 +60,14 @@ class Project:
         self.memo = Memo()
         self._vocabularies: dict[Module, set[str]] = {}
         self._modules: dict[str, Module | UnreadableSource] = {}
+
+    def is_same_as(self, later: "Project") -> bool:
+        """Whether what has been worked out here holds for the project as it was opened later."""
+        is_unchanged = (self._identity, self.index.digests) == (
+            later._identity,
+            later.index.digests,
+        )
+        return bool(self._identity) and is_unchanged and not self.cache.unsettled
 
     def afresh(self) -> "Project":
         """The same project with nothing opened or worked out yet."""
