@@ -1,6 +1,7 @@
 """Runs the rules on one file."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -44,7 +45,7 @@ def faults_in(
     found: list[Fault] = []
     suppressed: dict[Directive, set[str]] = {}
     pieces = _Pieces(project, module)
-    for rule in (RULES[code] for code in sorted(codes)):
+    for rule in filter(pieces.may_hold, _in_order(codes)):
         hits = {
             hit.node: hit for nodes in pieces.for_rule(rule) for hit in rule.find(project, nodes)
         }
@@ -65,28 +66,39 @@ def faults_in(
     )
 
 
+@cache
+def _in_order(codes: frozenset[str]) -> list[Rule]:
+    return [RULES[code] for code in sorted(codes)]
+
+
 class _Pieces:
     """The function bodies, headers and top-level statements that each rule has to see."""
 
     def __init__(self, project: Project, module: Module) -> None:
         self._project, self._module = project, module
-        self._suspects: dict[object, list[int]] = {}
+        self._suspects: dict[object, set[int]] = {}
+        self._is_offline = is_offline_file(project, module)
         self._nodes: dict[Node, list[list[Node]]] = {}
         self._parsed: set[Scope] = set()
 
+    def may_hold(self, rule: Rule) -> bool:
+        if self._is_offline and rule.scope != "any" and not rule.at_set_up:
+            return False
+        if not self._project.sliced:
+            return True
+        if rule.suspects not in self._suspects:
+            self._suspects[rule.suspects] = {*rule.suspects(self._project, self._module)}
+        return bool(self._suspects[rule.suspects])
+
     def for_rule(self, rule: Rule) -> Iterator[list[Node]]:
         project, top = self._project, self._module.scope
-        if rule.scope != "any" and is_offline_file(project, self._module) and not rule.at_set_up:
-            return
         if not project.sliced:
             yield from (
                 nodes for block in top.blocks for nodes in _with_nested(top.load(block), True)
             )
             return
-        if rule.suspects not in self._suspects:
-            self._suspects[rule.suspects] = sorted(set(rule.suspects(project, self._module)))
         seen: set[Node] = set()
-        for offset in self._suspects[rule.suspects]:
+        for offset in sorted(self._suspects[rule.suspects]):
             outer = top.outlined_at(offset)
             if (
                 rule.scope == "request"

@@ -173,7 +173,9 @@ class Catalog:
         return self._role_tables[roles]
 
     def words(self, *roles: Role) -> frozenset[str]:
-        return self.spellings(self.role(*roles))
+        if roles not in self._spellings:
+            self._spellings[roles] = self.spellings(self.role(*roles))
+        return self._spellings[roles]
 
     def spellings(self, table: Table[T]) -> frozenset[str]:
         """The words by which code can name one of the table's entries, aliases included."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.facts.flow import (
@@ -26,7 +25,7 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import function_of
 from deadline_lint.model.retries import retry_at
-from deadline_lint.model.suspects import function_code
+from deadline_lint.model.suspects import function_block
 from deadline_lint.model.timed import Timing, timings
 from deadline_lint.project.project import Project
 
@@ -34,8 +33,13 @@ from deadline_lint.project.project import Project
 _TOTAL = re.compile(
     r"(?:total_|overall_|max_)?(?:timeout|wait|budget|time_limit)(?:_(?:s|sec|secs|seconds|ms))?"
 )
-_NAME_PARTS = ("timeout", "budget", "time_limit", "left", "remaining", "_wait", "wait_", " wait")
+# One search for each is faster than one for all.
+_NAME_PARTS = [
+    re.compile(part)
+    for part in ("time(?:out|_limit)", "budget", "left", "remaining", "wait(?<!await)")
+]
 _WAITING = frozenset({"timeout", "wait_for", "wait", "join"})
+_LOOP = re.compile("for |while ")
 _PASSED_ON = re.compile(
     r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"
     r"|timeout=[a-z_]\w*\s*[,)]"
@@ -43,12 +47,12 @@ _PASSED_ON = re.compile(
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    if project.words_in(module, _WAITING) and any(part in module.text for part in _NAME_PARTS):
-        for found in _PASSED_ON.finditer(module.code):
-            code = function_code(module, found.start())
-            again = next(islice(_PASSED_ON.finditer(code), 1, None), None)
-            if again or "for " in code or "while " in code:
-                yield found.start()
+    if project.words_in(module, _WAITING):
+        named = (found.start() for part in _NAME_PARTS for found in part.finditer(module.text))
+        for block in dict.fromkeys(function_block(module, offset) for offset in named):
+            found = [*_PASSED_ON.finditer(module.code, block.start, block.end)] if block else []
+            if block and found and (found[1:] or _LOOP.search(module.code, block.start, block.end)):
+                yield from (each.start() for each in found)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -38,8 +38,11 @@ _WAITS = re.compile(r"while |sleep|(?i:deadline)|timeout")
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    if "while" in module.text or "sleep" in module.text or "eadline" in module.text:
-        for offset in called(project, module, project.catalog.words("wall-clock")):
+    clocks = project.catalog.words("wall-clock")
+    if project.words_in(module, clocks) and any(
+        part in module.text for part in ("while", "sleep", "eadline")
+    ):
+        for offset in called(project, module, clocks):
             code = function_code(module, offset)
             if _WAITS.search(code) and (" + " in code or " - " in code or "+" in code):
                 yield offset

@@ -7,6 +7,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Call, Handler, If, Node, Suite, Try, is_op, words
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.model.suspects import has_decorator
+from deadline_lint.pack_schema import Role
 from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import decorated_with, library_bases, task_of
@@ -14,6 +15,7 @@ from deadline_lint.project.roles import calls_role, entry_for, has_role
 from deadline_lint.source.discovery import PathPatterns
 
 _CLEANUP_METHODS = frozenset({"__exit__", "__aexit__", "__del__"})
+_ENDINGS: dict[Role, str] = {"offline-path": "/", "offline-file": "$"}
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_\w*|\w*_test)\.py$")
 _TEST_CASE = re.compile(r"^(?:async )?def test|^class Test|^class \w+\(.*Test", re.MULTILINE)
 
@@ -21,12 +23,7 @@ _TEST_CASE = re.compile(r"^(?:async )?def test|^class Test|^class \w+\(.*Test", 
 @cached
 def is_offline_file(project: Project, module: Module) -> bool:
     path = f"/{module.path}"
-    folders, files = (project.catalog.role(role).names for role in ("offline-path", "offline-file"))
-    if any(
-        path.startswith(f"{name}/") if name[0] == "/" else f"/{name}/" in path for name in folders
-    ):
-        return True
-    if any(path == name if name[0] == "/" else path.endswith(f"/{name}") for name in files):
+    if _offline_names(project).search(path):
         return True
     if _TEST_FILE.search(path) and (
         project.words_in(module, project.catalog.words("test-library"))
@@ -34,6 +31,17 @@ def is_offline_file(project: Project, module: Module) -> bool:
     ):
         return True
     return bool(_configured(project).match(module.path))
+
+
+@cached
+def _offline_names(project: Project) -> re.Pattern[str]:
+    """A name that starts with a slash counts only at the project's root."""
+    patterns = [
+        ("^" if name[0] == "/" else "/") + re.escape(name) + ending
+        for role, ending in _ENDINGS.items()
+        for name in project.catalog.role(role).names
+    ]
+    return re.compile("|".join(patterns))
 
 
 @cached

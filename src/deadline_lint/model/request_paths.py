@@ -78,6 +78,7 @@ class _Search:
     def __init__(self, project: Project, cover: Cover | None) -> None:
         self._project, self._cover = project, cover
         self._callers: dict[Scope, Callers] = {}
+        self._callees: dict[Scope, set[Scope]] = {}
         self._not_handlers: set[Scope] = set()
         # For a function, the number of calls within which no handler leads to it.
         self._clear_within: dict[Scope, int] = {}
@@ -132,7 +133,7 @@ class _Search:
     ) -> list[Scope] | None:
         if not levels:
             return []
-        callees = [each for each in levels[-1] - dead_ends if caller in self._callers[each]]
+        callees = (self._callees.get(caller, set()) & levels[-1]) - dead_ends
         for callee in _in_order(callees, caller):
             if (below := self._chain_down(callee, levels[:-1], dead_ends)) is not None:
                 return [callee, *below]
@@ -150,11 +151,14 @@ class _Search:
             if use and _carries_request(self._project, use, callee, self._cover):
                 return use
         self._callers[callee].pop(caller, None)
+        self._callees[caller].discard(callee)
         return None
 
     def _callers_of(self, function: Scope) -> Callers:
         if function not in self._callers:
             self._callers[function] = _possible_callers(self._project, function)
+            for caller in self._callers[function]:
+                self._callees.setdefault(caller, set()).add(function)
         return self._callers[function]
 
 

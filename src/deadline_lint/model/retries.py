@@ -32,10 +32,10 @@ _DECORATOR = re.compile(r"@[\w.]*?(?i:retr[yi]|backoff|resilien)")
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    text, words = module.text, project.words_in(module, _LOOP_WORDS)
+    words = project.words_in(module, _LOOP_WORDS)
     yield from _policy_words(project, module)
     yield from _around_calls(project, module)
-    if "etr" in text or "ackoff" in text or "esilien" in text:
+    if _DECORATOR.search(module.text):
         yield from (found.end() for found in _DECORATOR.finditer(module.code))
     if words & _REPEATING and words - _REPEATING:
         code = module.code
@@ -88,7 +88,7 @@ def _policy_words(project: Project, module: Module) -> Iterator[int]:
         line = module.code[module.code.rfind("\n", 0, start) + 1 : start].lstrip()
         if module.code.startswith(("(", "="), end) or line.startswith(("@", "for ", "async for ")):
             yield start
-    if "etry" in module.text:  # the project's own subclass of a policy
+    if "Retry" in module.text:  # the project's own subclass of a policy
         yield from (found.start() for found in re.finditer(r"Retry\w*\(", module.code))
 
 

@@ -14,6 +14,7 @@ from deadline_lint.facts.flow import (
     origins,
     passed_to,
 )
+from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import (
     Call,
     Const,
@@ -33,7 +34,7 @@ from deadline_lint.model.limits import limit_of, reads_clock
 from deadline_lint.model.suspects import has_decorator
 from deadline_lint.pack_schema import Argument, TimeoutScope
 from deadline_lint.project.callees import functions
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import definitions
 from deadline_lint.project.roles import calls_role, entry_for, has_role
@@ -188,13 +189,19 @@ def is_checked(project: Project, node: Node) -> bool:
     """Whether the budget is checked on every way to `node` within its function."""
     if any(minds_time(project, item.value) for item in contexts_around(node)):
         return True
-    hints = project.catalog.words("budget-check", "time-left", "raw-time-left")
-    if not any(word in node.scope.module.text for word in hints) and not _TIME_WORD.search(
-        node.scope.code
-    ):
-        return False
-    return any(
+    return _may_mind_time(project, node.scope) and any(
         dominates(each, node) and minds_time(project, each)
         for each in node.scope.nodes
         if each.end <= node.start and isinstance(each, Call | Op)
     )
+
+
+@cached
+def _may_mind_time(project: Project, scope: Scope) -> bool:
+    return _has_budget_words(project, scope.module) or _TIME_WORD.search(scope.code) is not None
+
+
+@cached
+def _has_budget_words(project: Project, module: Module) -> bool:
+    hints = project.catalog.words("budget-check", "time-left", "raw-time-left")
+    return any(word in module.text for word in hints)

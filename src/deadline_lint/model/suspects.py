@@ -30,8 +30,8 @@ _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[tuple[int, int]]:
     """The start and end of each use of the words, or of a name that the file gives to one."""
-    pending = sorted(project.words_in(module, frozenset(words)))
-    seen = set(pending)
+    seen = {*project.words_in(module, frozenset(words))}
+    pending = sorted(seen)
     while pending:
         word = pending.pop()
         for offset in occurrences(code := module.code, word):
@@ -62,7 +62,7 @@ def called(project: Project, module: Module, words: Iterable[str]) -> Iterator[i
 
 def function_code(module: Module, offset: int) -> str:
     """The masked text of the outermost function, or other statement, around `offset`."""
-    block = _function_block(module, offset)
+    block = function_block(module, offset)
     return module.code[block.start : block.end] if block else ""
 
 
@@ -70,13 +70,13 @@ def in_functions_that(
     test: Callable[[str], object], module: Module, offsets: Iterable[int]
 ) -> Iterator[int]:
     """The offsets whose `function_code` passes the test, which is made once a function."""
-    for _, group in groupby(sorted(offsets), partial(_function_block, module)):
+    for _, group in groupby(sorted(offsets), partial(function_block, module)):
         first, *others = group
         if test(function_code(module, first)):
             yield from (first, *others)
 
 
-def _function_block(module: Module, offset: int) -> Block | None:
+def function_block(module: Module, offset: int) -> Block | None:
     scope = module.scope
     while (block := scope.block_at(offset)) and block.kind == "class" and scope.inner(block).blocks:
         scope = scope.inner(block)

@@ -60,14 +60,15 @@ def _limit_words(project: Project) -> re.Pattern[str]:
 
 def time_left_suspects(project: Project, module: Module) -> Iterator[int]:
     catalog = project.catalog
-    if "timeout" not in module.text and "wait" not in module.text:
+    has_timeout = "timeout" in module.text
+    if not has_timeout and "wait" not in module.text:
         return
     yield from called(project, module, catalog.words("time-left", "raw-time-left"))
     for offset in called(project, module, catalog.words("monotonic-clock", "wall-clock")):
         code = function_code(module, offset)
         if "-" in code.replace("->", "") and _limit_words(project).search(code):
             yield offset
-    if "remaining" in module.text or "time_left" in module.text:
+    if has_timeout and ("remaining" in module.text or "time_left" in module.text):
         yield from (
             found.start()
             for found in _NAMES_TIME_LEFT.finditer(module.code)

@@ -14,7 +14,6 @@ from deadline_lint.source.text import decode
 _TOKEN = re.compile(rb"[\w\x80-\xff]+")
 # Marks that join the word after them, so that attributes and definitions are indexed apart.
 _DOT, _DEF = b"\xfe", b"\xff"
-_QUERY = re.compile(rb"(\.|def |use |)(.*)", re.DOTALL)
 _FORMS = {
     b".": b'"\xfe?"',
     b"def ": b'"\xff?"',
@@ -132,9 +131,9 @@ def _prepared(
 
 def _forms(word: str) -> list[bytes]:
     """A query for each of the word's tokens, in the forms that its prefix allows."""
-    [(prefix, rest), *_] = _QUERY.findall(word.encode(errors="replace"))
-    tokens = _TOKEN.findall(rest.translate(_KEEPING_CASE))
-    return [_FORMS[prefix].replace(b"?", token) for token in tokens]
+    spelled = word.encode(errors="replace").translate(_KEEPING_CASE)
+    prefix = b"." if spelled[:1] == b"." else spelled[:4] if spelled[:4] in _FORMS else b""
+    return [_FORMS[prefix].replace(b"?", token) for token in _TOKEN.findall(spelled, len(prefix))]
 
 
 def _connect(image: bytes | None) -> sqlite3.Connection:

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
@@ -18,18 +18,18 @@ _INDEXED_FROM = 30_000
 _SEARCHES_BEFORE_INDEXING = 200
 
 
-def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> Iterator[int]:
+def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> list[int]:
     """Where `word` stands as a whole word."""
     if len(code) > _INDEXED_FROM and (offsets := _word_index(code).offsets(word)) is not None:
         last = (len(code) if end is None else end) - len(word)
-        yield from offsets[bisect_left(offsets, start) : bisect_left(offsets, last + 1)]
-        return
-    found = code.find(word, start, end)
+        return offsets[bisect_left(offsets, start) : bisect_left(offsets, last + 1)]
+    offsets, found = [], code.find(word, start, end)
     while found >= 0:
         after = found + len(word)
-        if _EDGE(code, found) and _EDGE(code, after):
-            yield found
+        if _EDGE(code, after) and _EDGE(code, found):
+            offsets.append(found)
         found = code.find(word, after, end)
+    return offsets
 
 
 class _WordIndex:
