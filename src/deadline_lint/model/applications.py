@@ -28,6 +28,7 @@ from deadline_lint.model.offline import is_offline_file
 from deadline_lint.model.request_paths import RequestPath, request_path
 from deadline_lint.model.scopes import starts_budget
 from deadline_lint.model.suspects import called, spelled
+from deadline_lint.project.callers import imported_words
 from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate
@@ -37,7 +38,10 @@ from deadline_lint.project.values import Instance, Library
 _NEXT_IN_CHAIN = frozenset({"app", "get_response", "wsgi_app"})
 _ENTERS_BY_HAND = frozenset({"enter_context", "__enter__"})
 _RUNTIME = "deadlines"
-_NAMES_RUNTIME = re.compile(rf"(?:import|from|,)\s+{_RUNTIME}\b|[\"']{_RUNTIME}\.")
+_IMPORTS_RUNTIME = re.compile(
+    rf"(?:^|[:;])\s*(?:lazy )?(?:from|import(?: [\w. ]+,)*)\s+{_RUNTIME}\b", re.MULTILINE
+)
+_NAMES_RUNTIME = re.compile(rf"[\"']{_RUNTIME}\.\w+\.")
 
 
 class App(Struct, frozen=True):
@@ -63,7 +67,17 @@ class Ingress(Struct, frozen=True):
 def runtime_users(project: Project) -> list[Module]:
     """The files that import the runtime, or name it in a setting."""
     modules = project.modules(project.words.mentioning(_RUNTIME))
-    return [module for module in modules if _NAMES_RUNTIME.search(module.text)]
+    direct = {
+        each
+        for each in modules
+        if _IMPORTS_RUNTIME.search(each.code) or _NAMES_RUNTIME.search(each.text)
+    }
+    # Others may get it from one of those. With none, the word is the project's own.
+    return [
+        each
+        for each in modules
+        if each in direct or (direct and _RUNTIME in imported_words(project, each))
+    ]
 
 
 def application_suspects(project: Project, module: Module) -> Iterator[int]:
