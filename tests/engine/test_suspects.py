@@ -9,6 +9,18 @@ CASES = {
         "a.py": "import requests\ndef call(verb):\n    session = requests.Session()\n"
         "    send = getattr(session, verb)\n    send('http://a')\n"
     },
+    "a copy of a client": {
+        "a.py": "import openai\nfirst = openai.OpenAI(timeout=None)\nsecond = first.copy()\n"
+        "def call():\n    second.models.list()\n"
+    },
+    "a cast to a client": {
+        "a.py": "import typing, requests\n\ndef call(thing):\n"
+        "    web = typing.cast(requests.Session, thing)\n    web.get('http://a', timeout=None)\n"
+    },
+    "a library from a module of the project": {
+        "compat.py": "import requests\n",
+        "a.py": "from compat import requests\n\n\ndef call():\n    requests.get('http://a')\n",
+    },
     "a submodule under another name": {
         "a.py": "import urllib.request as web\n\n\ndef call():\n    web.urlopen('http://a')\n"
     },

@@ -16,6 +16,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.model.seeds import Kind, Seeds, seeds_of
 from deadline_lint.model.text_flows import Flow, flows
 from deadline_lint.project.callers import imported_words, siblings
+from deadline_lint.project.imports import module_name
 from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import WORD
@@ -149,11 +150,13 @@ def _derive(project: Project, module: Module | None, used: set[Carrier]) -> _Der
         return _Derived()
     found = _Derived(used | _starts(project, module))
     pending = list(found.local)
+    # A generated module counts as a library, so nothing is followed out of it.
+    is_generated = module_name(project, module).rpartition(".")[2] in project.catalog.generated
     while pending:
         source = pending.pop()
         for word, kind, exported in _flows_in(project, module, source.word, source.kind):
             carrier = Carrier(word, kind, source.library if kind in ("client", "sdk") else "")
-            if exported and not word.startswith("__"):
+            if exported and not is_generated and not word.startswith("__"):
                 found.exported.add(carrier)
             if word not in _KEYWORDS and carrier not in found.local:
                 found.local.add(carrier)
@@ -168,15 +171,23 @@ def _starts(project: Project, module: Module) -> set[Carrier]:
     words = project.words_in(module, seeds.words)
     found = {Carrier(word, "handoff") for word in seeds.handoffs & words}
     generated = (each for each in seeds.generated if each.strip("*") in module.text)
-    for library in (*seeds.by_library.keys() & words, *generated):
+    imported = {each for each in seeds.by_library.keys() & words if _imports(project, module, each)}
+    for library in (*imported, *generated):
         for start, kind in seeds.by_library[library].items():
             for word in _matching(module, start) if "*" in start else {start} & words:
                 if _is_imported(project, module, word, library, seeds):
                     found.add(Carrier(word, kind, library))
-    for library in seeds.fluent.keys() & words:
+    for library in seeds.fluent.keys() & imported:
         receivers = seeds.fluent[library].findall(module.code)
         found.update(Carrier(word, "client", library) for word in receivers)
     return found
+
+
+def _imports(project: Project, module: Module, library: str) -> bool:
+    """Many libraries are named after words that any comment may use."""
+    return f"from {library}" in module.code or not imported_words(project, module).isdisjoint(
+        (library, "*")
+    )
 
 
 def _matching(module: Module, pattern: str) -> set[str]:

@@ -20,6 +20,9 @@ EVERYDAY = frozenset(
     {"get", "put", "map", "send", "join", "wait", "exception", "add", "schedule", "publish"}
 )
 
+# Where a client has such a method, it gives a client only if it is called on one.
+COLLECTION_METHODS = frozenset({"copy", "append", "insert"})
+
 
 class Seeds(Struct):
     # For each import name, the words that start a chain: types, factories and functions.
@@ -35,7 +38,7 @@ class Seeds(Struct):
     fluent: dict[str, re.Pattern[str]]
     # The verbs whose call gives a reply, and not a client.
     functions: frozenset[str]
-    # For each import name, its functions that go out. Another's factory may have the same name.
+    # For each import name, its modules and functions. Another's factory may share such a name.
     own_functions: dict[str, set[str]]
     # Classes that are used as clients themselves. Their names are apt to be a project's too.
     static: frozenset[str]
@@ -63,14 +66,15 @@ def seeds_of(project: Project) -> Seeds:
         elif name in catalog.calls.names:
             *_, module, function = name.split(".")
             by_library[name.partition(".")[0]].update({module: "client", function: "client"})
-            own_functions[name.partition(".")[0]].update(filter(str.islower, [function]))
+            own_functions[name.partition(".")[0]].update(filter(str.islower, [module, function]))
     renamed = {
         alias.removesuffix("()"): target.removesuffix("()")
         for alias, target in catalog.aliases.names.items()
     }
     for name in (*types, *renamed):
         if not name.endswith(".*") and (kind := types.get(name) or types.get(renamed[name])):
-            by_library[name.partition(".")[0]][name.rpartition(".")[2]] = kind
+            if (word := name.rpartition(".")[2]) not in COLLECTION_METHODS:
+                by_library[name.partition(".")[0]][word] = kind
     for alias, target in renamed.items():
         if "." not in alias and target in by_library:
             by_library[alias] = {**by_library[target], alias: "client"}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Set
 
-from deadline_lint.model.seeds import Kind, Seeds
+from deadline_lint.model.seeds import COLLECTION_METHODS, Kind, Seeds
 from deadline_lint.source.search import before, call_end, enclosing_def, lines_before, occurrences
 
 # A word that gets a value, what it then is, and whether other files can reach it.
@@ -38,7 +38,8 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
     """Each word that takes its value from `word`."""
     for offset in occurrences(code, word):
         end = offset + len(word)
-        after = call_end(code, end)
+        # The type that something is cast to stands for the whole cast.
+        after = call_end(code, offset - 1 if code.endswith("cast(", 0, offset) else end)
         is_reply = after > end and word in seeds.functions
         if not is_reply and (renamed := _NAMED_AFTER.match(code, after)):
             # A function's new name is no verb, so every call of it has to count.
@@ -55,6 +56,8 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
                 code, offset, code[verb_end : call_end(code, verb_end)], kind
             ):
                 yield forwarder, "handoff" if kind == "handoff" else "wrapper", True
+        while (link := _LINK.match(code, after)) and link[1] in COLLECTION_METHODS:
+            after = call_end(code, link.end())
         is_value = kind in ("client", "sdk") and not is_reply
         if (
             is_value
