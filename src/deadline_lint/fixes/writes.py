@@ -1,8 +1,10 @@
 """Writes, and whether stopping at some place would leave one made and the next one not."""
 
 import itertools
+import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from deadline_lint.catalog import snake_case
 from deadline_lint.facts.flow import exclusive, loops_around
@@ -15,12 +17,40 @@ from deadline_lint.model.effects import http_methods, is_known_read
 from deadline_lint.model.queues import handoff
 from deadline_lint.model.retries import retry_at
 from deadline_lint.project.callees import functions, handed_over
-from deadline_lint.project.memo import remembered
+from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import calls_role
 
 _READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _MOST_DEPTH = 3
+
+
+class _Sifted:
+    """The calls that pass a test. It costs parses, so each is tested once, and only if wanted."""
+
+    def __init__(self, calls: list[Call], test: Callable[[Call], bool]) -> None:
+        self._untested, self._test = calls[::-1], test
+        self._passed: list[Call] = []
+
+    def __iter__(self) -> Iterator[Call]:
+        return self.ending_by(math.inf)
+
+    def ending_by(self, offset: float) -> Iterator[Call]:
+        for index in itertools.count():
+            self._sift(index + 1, offset)
+            if index == len(self._passed) or self._passed[index].end > offset:
+                return
+            yield self._passed[index]
+
+    def everything(self) -> list[Call]:
+        self._sift(math.inf, math.inf)
+        return self._passed
+
+    def _sift(self, wanted: float, offset: float) -> None:
+        while len(self._passed) < wanted and self._untested and self._untested[-1].end <= offset:
+            if self._test(self._untested[-1]):
+                self._passed.append(self._untested[-1])
+            self._untested.pop()
 
 
 def sends_write(project: Project, call: OutboundCall, chain: Chain = ()) -> bool:
@@ -45,7 +75,7 @@ def may_write(project: Project, call: Call) -> bool:
 def goes_out(project: Project, call: Call) -> bool:
     """Whether the call, or something a few calls below it, goes over the network or writes."""
     below = (each.scope for each in functions(project, call.func))
-    return bool(outbound(project, call)) or any(_leads(project, each, 1) for each in below)
+    return bool(outbound(project, call)) or any(any(_leads(project, each, 1)) for each in below)
 
 
 def _writes(project: Project, call: Call, chain: Chain) -> bool:
@@ -66,19 +96,17 @@ def _writes(project: Project, call: Call, chain: Chain) -> bool:
     )
 
 
-@remembered([])
-def _leads(project: Project, function: Scope, depth: int) -> list[Call]:
+@cached
+def _leads(project: Project, function: Scope, depth: int) -> _Sifted:
     """The function's calls that write or go out, or that lead to one within `depth` more calls."""
-    return [
-        call
-        for call in function.calls
-        if _stores(project, call)
-        or outbound(project, call)
-        or (
-            depth
-            and any(_leads(project, f.scope, depth - 1) for f in functions(project, call.func))
-        )
-    ]
+
+    def leads(call: Call) -> bool:
+        if _stores(project, call) or outbound(project, call):
+            return True
+        below = functions(project, call.func) if depth else ()
+        return any(any(_leads(project, each.scope, depth - 1)) for each in below)
+
+    return _Sifted(function.calls, leads)
 
 
 def _stores(project: Project, call: Call) -> bool:
@@ -107,19 +135,15 @@ def _is_in_handler(call: Call, node: Node) -> bool:
     )
 
 
-@remembered([])
-def _own_writes(project: Project, function: Scope) -> list[Call]:
-    """In the order in which they end."""
-    found = (call for call in function.calls if may_write(project, call))
-    return sorted(found, key=lambda call: call.end)
+@cached
+def _own_writes(project: Project, function: Scope) -> _Sifted:
+    return _Sifted(sorted(function.calls, key=lambda call: call.end), partial(may_write, project))
 
 
 @remembered(None)
 def write_before(project: Project, node: Node) -> Call | None:
     """A write of the same function that may have been made by the time `node` is reached."""
-    ended = itertools.takewhile(
-        lambda call: call.end <= node.start, _own_writes(project, node.scope)
-    )
+    ended = _own_writes(project, node.scope).ending_by(node.start)
     earlier = (call for call in ended if not exclusive(call, node))
     arguments = [each for each in node.walk() if isinstance(each, Call) and each is not node]
     candidates = itertools.chain(
@@ -131,7 +155,7 @@ def write_before(project: Project, node: Node) -> Call | None:
 @remembered(None)
 def write_after(project: Project, node: Node) -> Call | None:
     """A write of the same function that an error at `node` would skip."""
-    writes = _own_writes(project, node.scope)
+    writes = _own_writes(project, node.scope).everything()
     following = writes[bisect_right(writes, node.end, key=lambda call: call.end) :]
     later = (
         call for call in following if not exclusive(node, call) and not _is_in_handler(call, node)

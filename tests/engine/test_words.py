@@ -1,0 +1,31 @@
+"""The word index, against splitting each file into words."""
+
+from random import Random
+
+from deadline_lint import engine
+from deadline_lint.project.words import vocabulary
+from engine.projects import write
+
+WORDS = ["get", "Get", "GET", "_get", "get2", "größe", "def", "class", "subclass", "or", "NEAR"]
+JOINTS = [" ", ".", "\n", "(", "# ", "'", " → ", "-"]
+
+
+def test_a_file_holds_the_same_words_either_way(tmp_path):
+    random = Random(0)
+    texts = {
+        f"m{number}.py": "".join(random.choice(WORDS) + random.choice(JOINTS) for _ in range(5))
+        for number in range(100)
+    }
+    project = engine.open_project(write(tmp_path, texts), engine.Options(use_cache=False))
+    for word in WORDS:
+        holders = sorted(path for path, text in texts.items() if word in vocabulary(text))
+        assert project.words.mentioning(word) == holders != []
+
+
+def test_definitions_attributes_and_other_uses_are_told_apart(tmp_path):
+    texts = {"a.py": "def send(): ...", "b.py": "x.send()", "c.py": "send()", "d.py": "Send()"}
+    words = engine.open_project(write(tmp_path, texts), engine.Options(use_cache=False)).words
+    assert words.mentioning("def send") == ["a.py"]
+    assert words.mentioning(".send") == ["b.py"]
+    assert words.mentioning("use send") == ["b.py", "c.py"]
+    assert words.mentioning("send", "x") == ["b.py"]
