@@ -21,6 +21,17 @@ CASES = {
         "compat.py": "import requests\n",
         "a.py": "from compat import requests\n\n\ndef call():\n    requests.get('http://a')\n",
     },
+    "a client's own method that passes the timeout on": {
+        "web.py": "import requests\nclass Web(requests.Session):\n"
+        "    def request(self, *args, **kwargs):\n"
+        "        return super().request(*args, **kwargs)\n",
+        "a.py": "from web import Web\n\n\ndef call():\n    Web().request('GET', 'http://a')\n",
+    },
+    "a wrapper that calls from a function inside it": {
+        "web.py": "import requests\ndef pages(url, timeout=None):\n    def page():\n"
+        "        return requests.get(url, timeout=timeout)\n    return page()\n",
+        "a.py": "from web import pages\n\n\ndef call():\n    pages('http://a')\n",
+    },
     "a submodule under another name": {
         "a.py": "import urllib.request as web\n\n\ndef call():\n    web.urlopen('http://a')\n"
     },
@@ -44,3 +55,36 @@ CASES = {
 @pytest.mark.parametrize("files", CASES.values(), ids=CASES)
 def test_the_call_is_found(tmp_path, files):
     assert places(write(tmp_path, files)) == [("a.py", 5, "DL102")]
+
+
+ROUTE = "import flask\napp = flask.Flask('a')\n@app.post('/')\n"
+OTHER_RULES = {
+    "DL101": {
+        "main.py": "import boto3\nfrom a import save\ndef run():\n"
+        "    tables = boto3.client('dynamodb')\n    save(tables)\n",
+        "a.py": "def save(store):\n    store.put_item(Item={})\n",
+    },
+    "DL107": {
+        "a.py": "import time\ndef scan(items, timeout):\n    start = time.time()\n"
+        "    for item in items:\n        if time.time() - start > timeout:\n            break\n"
+    },
+    "DL201": {
+        "tunnels.py": "import requests\ndef tunnelled(work):\n    def run():\n"
+        "        for _ in range(3):\n            try:\n                return work()\n"
+        "            except requests.RequestException:\n                pass\n    return run\n",
+        "pay.py": "import requests\ndef pay():\n    requests.post('http://a', json={})\n",
+        "a.py": "from pay import pay\nfrom tunnels import tunnelled\n"
+        "@tunnelled\ndef order():\n    pay()\n",
+    },
+    "DL302": {
+        "a.py": f"import rq\n{ROUTE}def start():\n    jobs = rq.Queue()\n"
+        "    send = jobs.enqueue\n    send(print)\n"
+    },
+}
+
+
+@pytest.mark.parametrize("code", OTHER_RULES)
+def test_the_finding_of_a_whole_parse_is_found(tmp_path, code):
+    found = places(write(tmp_path, OTHER_RULES[code]))
+    assert found == places(tmp_path, sliced=False)
+    assert ("a.py", code) in [(path, each) for path, _, each in found]

@@ -27,7 +27,7 @@ from deadline_lint.facts.nodes import (
     receiver_of,
 )
 from deadline_lint.model.constants import converted, strings
-from deadline_lint.model.suspects import called, function_code
+from deadline_lint.model.suspects import called, in_functions_that
 from deadline_lint.model.timed import timings
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import calls_role, calls_with_role
@@ -38,14 +38,10 @@ _WAITS = re.compile(r"while |sleep|(?i:deadline)|timeout")
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    clocks = project.catalog.words("wall-clock")
-    if project.words_in(module, clocks) and any(
-        part in module.text for part in ("while", "sleep", "eadline")
-    ):
-        for offset in called(project, module, clocks):
-            code = function_code(module, offset)
-            if _WAITS.search(code) and (" + " in code or " - " in code or "+" in code):
-                yield offset
+    readings = called(project, module, project.catalog.words("wall-clock"))
+    return in_functions_that(
+        lambda code: ("+" in code or " - " in code) and _WAITS.search(code), module, readings
+    )
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -22,7 +22,7 @@ from deadline_lint.model.fate import fates
 from deadline_lint.model.limit import UNKNOWN, Limit
 from deadline_lint.model.seeds import EVERYDAY
 from deadline_lint.model.suspect_calls import suspect_calls
-from deadline_lint.model.suspects import called, spelled
+from deadline_lint.model.suspects import spelled
 from deadline_lint.pack_schema import Queueing, Timed
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import cached, remembered
@@ -50,8 +50,18 @@ class Handoff(Struct, frozen=True):
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
     yield from (end - 1 for end in suspect_calls(project, module).queueing)
-    yield from called(project, module, _telling_words(project))
+    for start, end in spelled(project, module, _telling_words(project)):
+        if _is_used(project, module.code, start, end):
+            yield start
     yield from (start for start, _ in spelled(project, module, _plainly_sent_tasks(project)))
+
+
+def _is_used(project: Project, code: str, start: int, end: int) -> bool:
+    """Whether the word is called, or is a way to enqueue that is kept to be called later."""
+    if code[end] == "(":
+        return not code.endswith("def ", 0, start)
+    is_kept = code[start - 1] == "." and code[end] in ",)\n"
+    return is_kept and code[start:end] in project.catalog.enqueues.words
 
 
 @cached

@@ -28,15 +28,17 @@ _REPEATING = frozenset({"while", "range", "sleep", "count"})
 _LOOP_WORDS = _REPEATING | {"except", "status_code", "status", "ok"}
 _COUNTED = re.compile(r"range\(|count\(|cycle\(")
 _RETRY_WORD = re.compile(r"(?i)retr[yi]|backoff")
-_DECORATOR = re.compile(r"@[\w.]*?(?i:retr[yi]|backoff|resilien)")
+_DECORATOR = re.compile(r"@([\w.]+)")
+_FEW_DEFINITIONS = 3
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
     words = project.words_in(module, _LOOP_WORDS)
     yield from _policy_words(project, module)
     yield from _around_calls(project, module)
-    if _DECORATOR.search(module.text):
-        yield from (found.end() for found in _DECORATOR.finditer(module.code))
+    if any(_may_repeat(project, word) for word in _DECORATOR.findall(module.text)):
+        decorators = _DECORATOR.finditer(module.code)
+        yield from (found.start(1) for found in decorators if _may_repeat(project, found[1]))
     if words & _REPEATING and words - _REPEATING:
         code = module.code
         for loop in _LOOP.finditer(code):
@@ -44,6 +46,21 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
                 body = code[loop.end() : suite_end(code, loop.end() - 1)]
                 if _may_retry(body, loop["source"]):
                     yield loop.end() - 1
+
+
+@cached
+def _may_repeat(project: Project, decorator: str) -> bool:
+    """Whether its name speaks of retrying, or the project defines it with a loop inside."""
+    if _RETRY_WORD.search(decorator) or "esilien" in decorator:
+        return True
+    name = decorator.rpartition(".")[2]
+    paths = project.words.mentioning(f"def {name}")
+    for module in project.modules(paths) if len(paths) <= _FEW_DEFINITIONS else ():
+        for block in module.scope.blocks:
+            code = module.code[block.body : block.end] if block.name == name else ""
+            if "def " in code and _LOOP.search(code) and _may_retry(code, None):
+                return True
+    return False
 
 
 def _around_calls(project: Project, module: Module) -> Iterator[int]:

@@ -11,15 +11,17 @@ from deadline_lint.facts.module import Module
 from deadline_lint.model.carriers import carriers, local_carriers
 from deadline_lint.model.seeds import Kind, seeds_of
 from deadline_lint.model.text_flows import calls_on
+from deadline_lint.project.callers import is_distinctive
 from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
-from deadline_lint.source.search import occurrences
+from deadline_lint.source.search import before, occurrences
 
 # The method that is picked is called further on, under any name.
 _PICKED_FROM = ("getattr(", "getattr(self.")
 _ANY = ""
+_RECEIVER = re.compile(r"(?<![\w.])(\w+)\.$")
 _STORED = re.compile(r"\s*=\s*(\w+)")
-_UNANNOTATED = re.compile(r"\s*(?:[,)=]|:\s*(?:\w+\.)?Any\b)")
+_UNTYPED = re.compile(r"\s*(?:[,)=]|:\s*(?:\w+\.)?Any\b)")
 
 
 class _Source(NamedTuple):
@@ -53,6 +55,11 @@ def suspect_calls(project: Project, module: Module) -> SuspectCalls:
     found = SuspectCalls()
     for source, makers in libraries.items():
         _add_calls(module.code, source, *_verbs(project, frozenset(makers)), found)
+    for verb in project.words_in(module, _telling_verbs(project)):
+        for offset in occurrences(module.code, verb):
+            receiver = _RECEIVER.search(before(module.code, offset))
+            if receiver and _is_untyped_parameter(module, offset, receiver[1]):
+                found.outbound.add(offset + len(verb))
     return found
 
 
@@ -68,6 +75,13 @@ def _verbs(project: Project, libraries: frozenset[str]) -> tuple[frozenset[str],
 
 
 @cached
+def _telling_verbs(project: Project) -> frozenset[str]:
+    """Such as `put_item`, of the libraries that the project has a client of."""
+    libraries = {each.library for held in carriers(project).anywhere.values() for each in held}
+    return frozenset(filter(is_distinctive, _verbs(project, frozenset(libraries))[0]))
+
+
+@cached
 def _weak_words(project: Project) -> frozenset[str]:
     return frozenset(carriers(project).anywhere) - seeds_of(project).verbs
 
@@ -76,15 +90,21 @@ def _is_handed_in(module: Module, word: str) -> bool:
     """Whether the word is, or is set from, a parameter with no type: any library's client."""
     code = module.code
     for offset in occurrences(code, word):
-        if _UNANNOTATED.match(code, offset + len(word)):
-            function = module.scope.outlined_at(offset)
-            if function.kind == "function":
-                header = function.header_code
-                stored = _STORED.match(code, offset + len(word))
-                name = word if offset < function.start + len(header) else stored and stored[1]
-                if name and re.search(rf"[(,]\s*{name}\s*(?::\s*(?:\w+\.)?Any\s*)?[,)=]", header):
-                    return True
+        if _UNTYPED.match(code, offset + len(word)):
+            stored = _STORED.match(code, offset + len(word))
+            names = (word, stored[1]) if stored else (word,)
+            if any(_is_untyped_parameter(module, offset, name) for name in names):
+                return True
     return False
+
+
+def _is_untyped_parameter(module: Module, offset: int, name: str) -> bool:
+    function = module.scope.outlined_at(offset)
+    header = function.header_code if function.kind == "function" else ""
+    return any(
+        header[:at].rstrip().endswith(("(", ",")) and _UNTYPED.match(header, at + len(name))
+        for at in occurrences(header, name)
+    )
 
 
 def _add_calls(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Set
 
 from deadline_lint.model.seeds import COLLECTION_METHODS, Kind, Seeds
-from deadline_lint.source.search import before, call_end, enclosing_def, lines_before, occurrences
+from deadline_lint.source.search import before, call_end, enclosing_defs, lines_before, occurrences
 
 # A word that gets a value, what it then is, and whether other files can reach it.
 Flow = tuple[str, Kind, bool]
@@ -75,7 +75,8 @@ def _receivers(code: str, offset: int, seeds: Seeds) -> Iterator[tuple[str, bool
     """The variable, parameter, function or subclass that gets the value at `offset`."""
     prefix = before(code, offset)
     if base := _BASE.match(prefix):
-        yield from [(base[1], True)] if "(" in prefix and "[" not in prefix else []
+        if "(" in prefix and "[" not in prefix:
+            yield from ((base[1], True), ("super", False))
         return
     if ")" in prefix or _continues(prefix, seeds):
         above, _, prefix = lines_before(code, offset).rpartition("\n")
@@ -89,7 +90,7 @@ def _receivers(code: str, offset: int, seeds: Seeds) -> Iterator[tuple[str, bool
     is_type = code[offset].isupper()
     if found := _ASSIGNED.search(prefix) or (is_type and _ANNOTATED.search(prefix)):
         yield found[1], found.start(1) == 0
-    elif _RESULT.search(prefix) and (function := enclosing_def(code, offset)):
+    elif _RESULT.search(prefix) and (function := next(enclosing_defs(code, offset), None)):
         yield function[2], True
 
 
@@ -120,17 +121,17 @@ def calls_on(
 
 
 def _forwarder(code: str, offset: int, arguments: str, kind: Kind) -> str | None:
-    """The enclosing function, if it seems to pass its own timeout or work on to this call."""
+    """The nearest function around this call that seems to pass its own timeout or work on to it."""
     passes = _WORK_GIVEN.match(arguments) if kind == "handoff" else _TIMEOUT_GIVEN.search(arguments)
-    header = enclosing_def(code, offset) if passes else None
-    if passes is None or header is None:
+    if passes is None:
         return None
-    signature = code[header.end() : call_end(code, code.find("(", header.end()))]
-    annotations = dict(_PARAMETER.findall(signature))
-    if kind == "handoff":
-        given = [annotations[name] for name in passes.groups() if name in annotations]
-        return header[2] if any(not each or _RUNNABLE.search(each) for each in given) else None
-    has_timeout = any("timeout" in name.lower() for name in annotations)
-    return (
-        header[2] if has_timeout or annotations.keys() & {*_FORWARDED.findall(arguments)} else None
-    )
+    for header in enclosing_defs(code, offset):
+        signature = code[header.end() : call_end(code, code.find("(", header.end()))]
+        annotations = dict(_PARAMETER.findall(signature))
+        if kind == "handoff":
+            given = [annotations[name] for name in passes.groups() if name in annotations]
+            return header[2] if any(not each or _RUNNABLE.search(each) for each in given) else None
+        has_timeout = any("timeout" in name.lower() for name in annotations)
+        if has_timeout or annotations.keys() & {*_FORWARDED.findall(arguments)}:
+            return header[2]
+    return None

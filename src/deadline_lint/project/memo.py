@@ -74,7 +74,7 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
 
 
 def cached(function: F) -> F:
-    """As `remembered`, at half the cost, for a function that no cycle of questions passes through."""
+    """As `remembered`, at half the cost, for a function that is in no cycle of questions."""
 
     @wraps(function)
     def ask(project: _HasMemo, *args: Hashable) -> Any:

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
@@ -16,6 +16,7 @@ WORD = re.compile(r"\w+")
 # Searching a long file once for each of its words would take quadratic time.
 _INDEXED_FROM = 30_000
 _SEARCHES_BEFORE_INDEXING = 200
+_FURTHEST_OUTER_DEF = 5_000
 
 
 def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> list[int]:
@@ -97,19 +98,20 @@ def suite_end(code: str, offset: int) -> int:
     return len(code)
 
 
-def enclosing_def(code: str, offset: int) -> re.Match[str] | None:
-    """The header of the function around `offset`: group 2 is its name."""
+def enclosing_defs(code: str, offset: int) -> Iterator[re.Match[str]]:
+    """The headers of the functions around `offset`, innermost first: group 2 is the name."""
     start = line_start(code, offset)
     line = code[start : offset + 1]
     indent = len(line) - len(line.lstrip()) + line.lstrip().startswith(")")
-    at = offset
-    while (at := code.rfind("def ", 0, at)) >= 0:
+    at, floor = offset, 0
+    while (at := code.rfind("def ", floor, at)) >= 0:
         header = _DEF.match(code, line_start(code, at))
         if header and (len(header[1]) < indent or header.start() == start):
-            return header
+            yield header
+            # Or the search from each method would pass all the methods before it.
+            indent, floor = len(header[1]), max(0, at - _FURTHEST_OUTER_DEF)
         if not indent:
             break
-    return None
 
 
 def any_word(words: Iterable[str]) -> str:
