@@ -32,6 +32,11 @@ CASES = {
         "        return requests.get(url, timeout=timeout)\n    return page()\n",
         "a.py": "from web import pages\n\n\ndef call():\n    pages('http://a')\n",
     },
+    "a chain that is split over statements": {
+        "a.py": "import httplib2\nfrom googleapiclient.discovery import build\ndef call():\n"
+        "    users = build('a', 'v1', http=httplib2.Http(timeout=None)).users()\n"
+        "    users.getProfile().execute()\n"
+    },
     "a submodule under another name": {
         "a.py": "import urllib.request as web\n\n\ndef call():\n    web.urlopen('http://a')\n"
     },
@@ -75,6 +80,25 @@ OTHER_RULES = {
         "pay.py": "import requests\ndef pay():\n    requests.post('http://a', json={})\n",
         "a.py": "from pay import pay\nfrom tunnels import tunnelled\n"
         "@tunnelled\ndef order():\n    pay()\n",
+    },
+    "DL203": {
+        "policy.py": "import tenacity\ndef tries():\n"
+        "    return tenacity.Retrying(stop=tenacity.stop_after_attempt(3))\n",
+        "web.py": "import requests\ndef load():\n    requests.get('http://a')\n",
+        "a.py": "from policy import tries\nfrom web import load\ndef call():\n"
+        "    for attempt in tries():\n        with attempt:\n            load()\n",
+    },
+    "DL301": {
+        "pools.py": "from concurrent.futures import ThreadPoolExecutor\n"
+        "def spread(work, items):\n    with ThreadPoolExecutor(4) as pool:\n"
+        "        return pool.map(work, items)\n",
+        "a.py": f"from pools import spread\n{ROUTE}def start():\n"
+        "    done = spread(flask.load, [1])\n    return [each for each in done]\n",
+    },
+    "DL401": {
+        "errors.py": "import asyncio\nLOST = (\n    OSError,\n    asyncio.CancelledError,\n)\n",
+        "a.py": "from errors import LOST\nasync def call(link):\n    try:\n"
+        "        await link.open()\n    except LOST:\n        return None\n",
     },
     "DL302": {
         "a.py": f"import rq\n{ROUTE}def start():\n    jobs = rq.Queue()\n"

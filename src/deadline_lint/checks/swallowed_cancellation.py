@@ -28,7 +28,7 @@ from deadline_lint.model.cancellation import (
     passes_on_later,
 )
 from deadline_lint.model.errors import catches_role, suppressed_by
-from deadline_lint.model.suspects import function_code, spelled
+from deadline_lint.model.suspects import function_code, spelled, with_shared_names
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import suite_end
 
@@ -41,7 +41,9 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
         return
     yield from (
         start
-        for start, _ in spelled(project, module, project.catalog.words("cancellation"))
+        for start, _ in spelled(
+            project, module, with_shared_names(project, project.catalog.words("cancellation"))
+        )
         if "async " in function_code(module, start)
     )
     if "except" in words and ("except:" in module.text or "except :" in module.text):

@@ -1,5 +1,7 @@
 """Streams, uploads and kept connections, which last longer than the request's own work."""
 
+from collections.abc import Callable
+
 from deadline_lint.facts.flow import assigned_to, called_as, origins, passed_to
 from deadline_lint.facts.nodes import (
     Arg,
@@ -17,13 +19,17 @@ from deadline_lint.facts.nodes import (
     last_word,
     words,
 )
+from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.routes import is_generator
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.project.callees import functions
+from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import definitions
 from deadline_lint.project.roles import calls_role, entry_for
+
+_UseTest = Callable[[Project, Node], bool]
 
 _BODY_KEYWORDS = ("data", "content", "body", "Body", "file", "files")
 
@@ -37,7 +43,7 @@ def spare_streams(draft: Draft, call: OutboundCall) -> None:
         spare_uploads(draft, node)
     elif _asks_for_stream(draft, node) and _outlives_request_work(project, node):
         draft.unsafe("its stream may be read after the response has started")
-    if call.target.name in draft.known.lasting_timeouts and is_kept(node):
+    if call.target.name in draft.known.lasting_timeouts and is_kept(project, node):
         draft.unsafe("the connection is kept, and would keep this request's timeout")
 
 
@@ -46,52 +52,60 @@ def spare_uploads(draft: Draft, call: Call) -> None:
         draft.unsafe("it uploads a stream, and a total limit would cut that off")
 
 
-def result_uses(call: Node) -> list[Node]:
-    """The call's value, and each use of the variables that hold it."""
+def _any_use(project: Project, call: Node, test: _UseTest) -> bool:
+    """Whether the call's value passes the test, or any use of a variable that holds it."""
     value = call.parent if call.parent and is_op(call.parent, "await") else call
-    found = [value]
-    for target in assigned_to(call):
-        uses = (use for scope in call.scope.family() for use in scope.uses(last_word(target)))
-        found += [use for use in uses if use is not target and type(use) is type(target)]
-    return found
+    return test(project, value) or any(
+        _any_use_of(project, call.scope, last_word(target), type(target), test)
+        for target in assigned_to(call)
+    )
 
 
-def is_kept(call: Call) -> bool:
+@remembered(False)
+def _any_use_of(project: Project, scope: Scope, word: str, kind: type, test: _UseTest) -> bool:
+    """One variable may hold the results of many calls in turn."""
+    uses = (use for inner in scope.family() for use in inner.uses(word))
+    return any(test(project, use) for use in uses if type(use) is kind)
+
+
+def is_kept(project: Project, call: Call) -> bool:
     """Whether the result can outlive the function."""
     targets = assigned_to(call)
     if any(not isinstance(each, Name) or not call.scope.bindings(each.id) for each in targets):
         return True
-    return any(
-        _is_handed_back(use)
-        or isinstance(use.parent, Arg)
-        or (use is not call and assigned_to(use))
-        for use in result_uses(call)
-        if not isinstance(use.parent, Item) and not is_op(use, "await")
+    return _any_use(project, call, _escapes)
+
+
+def _escapes(project: Project, use: Node) -> bool:
+    is_copied = (
+        isinstance(use, Name) and not isinstance(use.parent, Item) and bool(assigned_to(use))
     )
+    return _is_handed_back(project, use) or isinstance(use.parent, Arg) or is_copied
 
 
-def _is_handed_back(use: Node) -> bool:
+def _is_handed_back(project: Project, use: Node) -> bool:
     parent = use.parent.parent if use.parent and is_op(use.parent, "tuple") else use.parent
     return (isinstance(parent, Jump) and parent.kind == "return") or is_op(parent, "yield")
 
 
 def _is_streamed(draft: Draft, call: Node, hops: int) -> bool:
-    project, uses = draft.project, result_uses(call)
-    for use in uses:
-        parent = use.parent
-        if isinstance(parent, Loop) and parent.source is use:
-            return True
-        if isinstance(parent, Attr) and parent.attr == "content":
-            return True
-        taker = passed_to(use)
-        if taker and (
-            calls_role(project, taker, "streaming-response") or _reads_on(project, taker)
-        ):
-            return True
-    if not hops or not any(map(_is_handed_back, uses)):
+    if _any_use(draft.project, call, _is_read_in_pieces):
+        return True
+    if not hops or not _any_use(draft.project, call, _is_handed_back):
         return False
     callers = draft.routes(call.scope).into.get(call.scope, ())
     return any(_is_streamed(draft, link.node, hops - 1) for link in callers if link.is_call)
+
+
+def _is_read_in_pieces(project: Project, use: Node) -> bool:
+    parent, taker = use.parent, passed_to(use)
+    if isinstance(parent, Loop) and parent.source is use:
+        return True
+    if isinstance(parent, Attr) and parent.attr == "content":
+        return True
+    return taker is not None and (
+        calls_role(project, taker, "streaming-response") or _reads_on(project, taker)
+    )
 
 
 def _reads_on(project: Project, taker: Call) -> bool:
@@ -142,16 +156,20 @@ def _asks_for_stream(draft: Draft, call: Call) -> bool:
         is_off = isinstance(arg.value, Const) and arg.value.value is (arg.keyword != "stream")
         if arg.keyword and arg.keyword in marks and not is_off:
             return True
-    reads = (called_as(use.parent) for use in result_uses(call) if isinstance(use.parent, Attr))
-    return any(word in marks for word in words(call.func)) or any(
-        each and each.args and calls_role(draft.project, each, "stream-read") for each in reads
+    return any(word in marks for word in words(call.func)) or _any_use(
+        draft.project, call, _has_a_piece_read
     )
+
+
+def _has_a_piece_read(project: Project, use: Node) -> bool:
+    read = called_as(use.parent) if isinstance(use.parent, Attr) else None
+    return bool(read and read.args) and calls_role(project, read, "stream-read")
 
 
 def _outlives_request_work(project: Project, call: Call) -> bool:
     family = call.scope.family()
     return (
-        is_kept(call)
+        is_kept(project, call)
         or any(map(is_generator, family))
         or any(calls_role(project, each, "streaming-response") for each in call.scope.calls)
     )

@@ -264,7 +264,7 @@ def _bound_client(draft: Draft, call: OutboundCall) -> None:
         and maker.scope is node.scope
         and sharing == [node]
         and loops_around(maker) == loops_around(node)
-        and not is_kept(maker)
+        and not is_kept(draft.project, maker)
     )
     value = written(maker, argument) if maker else None
     takes_seconds = "timeout" in (argument.keyword or "") and len(call.spec.client_timeout) == 1

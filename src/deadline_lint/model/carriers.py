@@ -178,8 +178,7 @@ def _starts(project: Project, module: Module) -> set[Carrier]:
                 if _is_imported(project, module, word, library, seeds):
                     found.add(Carrier(word, kind, library))
     for library in seeds.fluent.keys() & imported:
-        receivers = seeds.fluent[library].findall(module.code)
-        found.update(Carrier(word, "client", library) for word in receivers)
+        found.update(Carrier(verb, "client", library) for verb in seeds.fluent[library])
     return found
 
 

@@ -26,6 +26,8 @@ from deadline_lint.source.search import suite_end
 _LOOP = re.compile(r"\n[ \t]*(?:while\b|for [^\n]*? in (?P<source>[^\n]*))")
 _REPEATING = frozenset({"while", "range", "sleep", "count"})
 _LOOP_WORDS = _REPEATING | {"except", "status_code", "status", "ok"}
+# A loop over what a helper of the project makes, which may be a library's policy.
+_OVER_ATTEMPTS = re.compile(r"for (?:attempt\w* in |\w+ in [\w.]*?[Rr]etr[yi])")
 _COUNTED = re.compile(r"range\(|count\(|cycle\(")
 _RETRY_WORD = re.compile(r"(?i)retr[yi]|backoff")
 _DECORATOR = re.compile(r"@([\w.]+)")
@@ -39,6 +41,8 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
     if any(_may_repeat(project, word) for word in _DECORATOR.findall(module.text)):
         decorators = _DECORATOR.finditer(module.code)
         yield from (found.start(1) for found in decorators if _may_repeat(project, found[1]))
+    if _OVER_ATTEMPTS.search(module.text):
+        yield from (found.end() - 1 for found in _OVER_ATTEMPTS.finditer(module.code))
     if words & _REPEATING and words - _REPEATING:
         code = module.code
         for loop in _LOOP.finditer(code):

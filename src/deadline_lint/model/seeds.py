@@ -32,10 +32,12 @@ class Seeds(Struct):
     outbound_verbs: dict[str, frozenset[str]]
     queue_verbs: dict[str, frozenset[str]]
     handoffs: frozenset[str]
+    # Hand-offs with such usual names that they count only on a carrier.
+    pool_verbs: frozenset[str]
     # The start of a call that gives back what it is given.
     transparent: re.Pattern[str]
-    # Libraries where any method gives a client: what finds the receivers of their calls.
-    fluent: dict[str, re.Pattern[str]]
+    # Libraries where any method gives a client, with the verbs that end such a chain.
+    fluent: dict[str, set[str]]
     # The verbs whose call gives a reply, and not a client.
     functions: frozenset[str]
     # For each import name, its modules and functions. Another's factory may share such a name.
@@ -79,11 +81,11 @@ def seeds_of(project: Project) -> Seeds:
         if "." not in alias and target in by_library:
             by_library[alias] = {**by_library[target], alias: "client"}
             own_functions[alias] = own_functions[target]
-    handoffs = [
-        name
+    handoffs = frozenset(
+        name.rpartition(".")[2]
         for name, entry in catalog.enqueues.names.items()
         if entry.work and entry.kind != "queue"
-    ]
+    )
     transparent = catalog.words("passthrough", "partial", "dependency") | {"cast", "setdefault"}
     static = [
         alias
@@ -100,7 +102,8 @@ def seeds_of(project: Project) -> Seeds:
         verbs,
         {library: _verbs_of(catalog, library, catalog.calls) for library in by_library},
         {library: _verbs_of(catalog, library, *tables[1:]) for library in by_library},
-        frozenset(name.rpartition(".")[2] for name in handoffs) - EVERYDAY,
+        handoffs - EVERYDAY,
+        handoffs & EVERYDAY,
         re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
         _fluent(catalog),
         frozenset(filter(str.islower, verbs)) - factories,
@@ -113,13 +116,13 @@ def seeds_of(project: Project) -> Seeds:
     return seeds
 
 
-def _fluent(catalog: Catalog) -> dict[str, re.Pattern[str]]:
+def _fluent(catalog: Catalog) -> dict[str, set[str]]:
     found = {}
     for chain in (name for name in catalog.aliases.names if name.endswith(".*()")):
         start = chain.removesuffix("*()")
-        verbs = [name.removeprefix(start) for name in catalog.calls.names if name.startswith(start)]
+        verbs = {name.removeprefix(start) for name in catalog.calls.names if name.startswith(start)}
         if verbs:
-            found[chain.partition(".")[0]] = re.compile(rf"\b(\w+)\.{any_word(verbs)}\(")
+            found[chain.partition(".")[0]] = verbs
     return found
 
 

@@ -15,7 +15,7 @@ from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import has_role
 from deadline_lint.source.outline import Block
-from deadline_lint.source.search import occurrences
+from deadline_lint.source.search import WORD, occurrences
 
 Suspects = Callable[[Project, Module], Iterable[int]]
 
@@ -25,6 +25,7 @@ _DECORATOR = re.compile(r"(?:^(?!\s*(?:def|async) )|@)\s*((?:\w+(?:\(\))?\.)*)(\
 _BUILT_IN = frozenset({"property", "staticmethod", "classmethod", "override", "abstractmethod"})
 _RENAMED = re.compile(r"\s+as\s+(\w+)")
 _GLOBAL = re.compile(r"(\w+)\s*(?::[^=\n]*)?=(?!=)")
+_LISTING = re.compile(r"\n(\w++)(?::[^=\n]*)? = \(([^()]*)\)")
 _IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 
@@ -51,6 +52,16 @@ def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[
                 pending.append(alias[1])
             if not imported:
                 yield offset, end
+
+
+@cached
+def with_shared_names(project: Project, words: frozenset[str]) -> frozenset[str]:
+    """The words, and the globals that list one of them, which other files may import."""
+    paths = {path for word in words for path in project.words.mentioning(word)}
+    listings = (
+        each for module in project.modules(sorted(paths)) for each in _LISTING.finditer(module.text)
+    )
+    return words.union(each[1] for each in listings if not words.isdisjoint(WORD.findall(each[2])))
 
 
 def called(project: Project, module: Module, words: Iterable[str]) -> Iterator[int]:

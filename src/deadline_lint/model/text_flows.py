@@ -48,14 +48,14 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
             maker = kind != "handoff" and _forwarder(code, offset, code[end:after], kind)
             if maker and not any(f"{way} {renamed[1]}\n" in code for way in ("yield", "return")):
                 yield maker, "wrapper", True
-        for verb_end, _ in calls_on(code, offset, word, kind, seeds.verbs):
+        for verb_end, verb in calls_on(code, offset, word, kind, seeds.verbs):
             if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
                 kept = _receivers(code, offset, seeds)
                 yield from ((name, "wrapper", exported) for name, exported in kept)
-            if forwarder := _forwarder(
-                code, offset, code[verb_end : call_end(code, verb_end)], kind
-            ):
-                yield forwarder, "handoff" if kind == "handoff" else "wrapper", True
+            arguments = code[verb_end : call_end(code, verb_end)]
+            made: Kind = "handoff" if kind == "handoff" or verb in seeds.pool_verbs else "wrapper"
+            if forwarder := _forwarder(code, offset, arguments, made):
+                yield forwarder, made, True
         while (link := _LINK.match(code, after)) and link[1] in COLLECTION_METHODS:
             after = call_end(code, link.end())
         is_value = kind in ("client", "sdk") and not is_reply
