@@ -232,3 +232,17 @@ def test_a_warm_run_builds_no_tree(example):
     assert run(example) == ["True", "True"]
     assert run(example) == ["True", "False"]
     assert run(example / "shop/shipping.py") == ["True", "False"]
+
+
+def test_a_plugin_keeps_its_work_over_a_pause_unless_a_file_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_FRESH_SECONDS", -1)
+    write(tmp_path, {"web.py": SHARED, "user.py": USER})
+
+    def ask():
+        [finding] = engine.check_buffer(tmp_path, tmp_path / "user.py", USER)
+        return finding.code, engine._open_projects[tmp_path][0]
+
+    first = ask()
+    assert ask() == first == ("DL102", first[1])
+    (tmp_path / "web.py").write_text(SHARED.replace("None", "5"))
+    assert ask()[0] == "DL101"

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from commands import fetching, findings, lint, places, run, write_project
+from commands import REPOSITORY, fetching, findings, lint, places, run, write_project
 
 CALL = "requests.get(url)"
 KNOWN = "--baseline=known.json"
@@ -33,6 +33,16 @@ def test_the_file_is_versioned_and_sorted_with_one_line_an_entry(project):
     assert sum('"path"' in line and '"count"' in line for line in text.splitlines()) == 3
     write(project)
     assert (project / "known.json").read_text() == text
+
+
+@pytest.mark.parametrize(
+    "stored", sorted((REPOSITORY / "fixtures/baselines").iterdir()), ids=lambda path: path.name
+)
+def test_a_file_that_a_release_wrote_still_covers_all_its_findings(stored, tmp_path):
+    root = shutil.copytree(stored, tmp_path / "project")
+    result = lint(root, "check", "--baseline=baseline.json")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "9 more in the baseline" in result.stdout
 
 
 def test_it_survives_moved_lines_and_reformatting(project):
