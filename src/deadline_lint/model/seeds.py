@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -22,6 +22,15 @@ EVERYDAY = frozenset(
 
 # Where a client has such a method, it gives a client only if it is called on one.
 COLLECTION_METHODS = frozenset({"copy", "append", "insert"})
+
+
+class Carrier(NamedTuple):
+    """One thing that a word may be. A word can be several."""
+
+    word: str
+    kind: Kind
+    # Where a client or an SDK comes from.
+    library: str = ""
 
 
 class Seeds(Struct):
