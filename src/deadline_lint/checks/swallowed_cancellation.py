@@ -39,11 +39,10 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
     words = project.words_in(module, _TELLING)
     if "async" not in words:
         return
+    errors = with_shared_names(project, project.catalog.words("cancellation"))
     yield from (
         start
-        for start, _ in spelled(
-            project, module, with_shared_names(project, project.catalog.words("cancellation"))
-        )
+        for start, _ in spelled(project, module, errors)
         if "async " in function_code(module, start)
     )
     if "except" in words and ("except:" in module.text or "except :" in module.text):

@@ -60,7 +60,7 @@ _MARKS_FAILURE = re.compile(
 )
 _CATCHING = frozenset({"except", "suppress"})
 _LONGEST_CLAUSE = 1000
-_PLAIN_MARK = re.compile(r"^\s*(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
+_PLAIN_MARK = re.compile(r"^[ \t]*+(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
 _BUILDS_ANSWER = re.compile(r"(?i)json|response$|^(?:dict|list)$")
 _MESSAGE = "the deadline passed, and the code goes on as if nothing had happened"
 

@@ -39,7 +39,7 @@ _NEXT_IN_CHAIN = frozenset({"app", "get_response", "wsgi_app"})
 _ENTERS_BY_HAND = frozenset({"enter_context", "__enter__"})
 _RUNTIME = "deadlines"
 _IMPORTS_RUNTIME = re.compile(
-    rf"(?:^|[:;])\s*(?:lazy )?(?:from|import(?: [\w. ]+,)*)\s+{_RUNTIME}\b", re.MULTILINE
+    rf"(?:^|[:;])[ \t]*+(?:lazy )?(?:from|import(?: [\w. ]+,)*)\s+{_RUNTIME}\b", re.MULTILINE
 )
 _NAMES_RUNTIME = re.compile(rf"[\"']{_RUNTIME}\.\w+\.")
 

@@ -77,7 +77,7 @@ def carriers(project: Project) -> Carriers:
 
 
 def _key(project: Project, path: str, used: set[Carrier]) -> str:
-    return f"{path} {project.index.digests[path]} {' '.join(map(' '.join, sorted(used)))}"
+    return f"{path!a} {project.index.digests[path]} {' '.join(map(' '.join, sorted(used)))}"
 
 
 def _anywhere(project: Project, local: dict[str, set[Carrier]]) -> dict[str, set[Carrier]]:

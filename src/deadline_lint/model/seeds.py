@@ -54,9 +54,9 @@ class Seeds(Struct):
     # Classes that are used as clients themselves. Their names are apt to be a project's too.
     static: frozenset[str]
     # All the libraries, starts and hand-offs.
-    words: frozenset[str] = frozenset()
+    words: frozenset[str]
     # The patterns of modules that are generated, such as an RPC's stubs.
-    generated: list[str] = []
+    generated: list[str]
 
 
 @cached
@@ -106,23 +106,22 @@ def seeds_of(project: Project) -> Seeds:
     verbs = frozenset().union(*(table.words for table in tables))
     clients = {name.rpartition("()")[0] for name in catalog.calls.names}
     factories = {name.rpartition(".")[2] for name, made in renamed.items() if made in clients}
-    seeds = Seeds(
-        dict(by_library),
-        verbs,
-        {library: _verbs_of(catalog, library, catalog.calls) for library in by_library},
-        {library: _verbs_of(catalog, library, *tables[1:]) for library in by_library},
-        handoffs - EVERYDAY,
-        handoffs & EVERYDAY,
-        re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
-        _fluent(catalog),
-        frozenset(filter(str.islower, verbs)) - factories,
-        own_functions,
-        frozenset(name.rpartition(".")[2] for name in static),
+    telling = (handoffs - EVERYDAY).union(by_library, *by_library.values())
+    return Seeds(
+        by_library=dict(by_library),
+        verbs=verbs,
+        outbound_verbs={each: _verbs_of(catalog, each, catalog.calls) for each in by_library},
+        queue_verbs={each: _verbs_of(catalog, each, *tables[1:]) for each in by_library},
+        handoffs=handoffs - EVERYDAY,
+        pool_verbs=handoffs & EVERYDAY,
+        transparent=re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
+        fluent=_fluent(catalog),
+        functions=frozenset(filter(str.islower, verbs)) - factories,
+        own_functions=own_functions,
+        static=frozenset(name.rpartition(".")[2] for name in static),
+        words=frozenset(filter(str.isidentifier, telling)),
+        generated=[library for library in by_library if "*" in library],
     )
-    everything = seeds.handoffs.union(by_library, seeds.fluent, *by_library.values())
-    seeds.words = frozenset(filter(str.isidentifier, everything))
-    seeds.generated = [library for library in by_library if "*" in library]
-    return seeds
 
 
 def _fluent(catalog: Catalog) -> dict[str, set[str]]:
