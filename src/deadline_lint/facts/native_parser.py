@@ -11,6 +11,7 @@ import sys
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
+from threading import Lock
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,7 @@ def _record_class(name: str) -> type:
     return made
 
 
+_STANDING_IN = Lock()
 _STAND_IN = ModuleType("libcst")
 vars(_STAND_IN).update(
     dict.fromkeys(LAYOUT, "".format),  # the cheapest call that takes any keywords
@@ -60,15 +62,16 @@ __all__ = ["LAYOUT", "InvalidSyntax", "accepts", "cst", "parse"]
 
 def parse(text: str) -> Any:
     """A record with the fields of `libcst.Module`, or `InvalidSyntax`."""
-    native, real = _native(), sys.modules.get("libcst")
-    sys.modules["libcst"] = _STAND_IN
-    try:
-        return native.parse_module(text, None)
-    finally:
-        if real is None:
-            del sys.modules["libcst"]
-        else:
-            sys.modules["libcst"] = real
+    with _STANDING_IN:
+        native, real = _native(), sys.modules.get("libcst")
+        sys.modules["libcst"] = _STAND_IN
+        try:
+            return native.parse_module(text, None)
+        finally:
+            if real is None:
+                del sys.modules["libcst"]
+            else:
+                sys.modules["libcst"] = real
 
 
 def accepts(text: str) -> bool:
