@@ -40,7 +40,7 @@ finder.find_plugins = lambda *given: [p for p in find(*given) if p.package != "d
 sys.exit(main(["--isolated", "-j2", "."]))
 """
 PYLINT = [sys.executable, "-m", "pylint", "-j2", "--recursive=y", "."]
-SHORT_RUN_REPEATS = 3
+REPEATS = 3
 EDITED_FILES = 9
 
 
@@ -80,17 +80,20 @@ class Bench:
         shutil.rmtree(self._folder / CACHE, ignore_errors=True)
         return self._run(*command)
 
+    def _median_cold(self, *command: str) -> Cost:
+        return sorted(self._cold(*command) for _ in range(REPEATS))[REPEATS // 2]
+
     def _best(self, *command: str) -> float:
-        return min(self._run(*command).seconds for _ in range(SHORT_RUN_REPEATS))
+        return min(self._run(*command).seconds for _ in range(REPEATS))
 
     @cached_property
     def _check(self) -> Cost:
-        return self._cold(*CHECK)
+        return self._median_cold(*CHECK)
 
     def cold(self) -> Iterator[Row]:
         yield Row("peak MB in one process", self._check.peak_megabytes, 600)
         if shutil.which("semgrep"):
-            semgrep = self._run(*SEMGREP).seconds
+            semgrep = self._median_cold(*SEMGREP).seconds
             yield compared("cold / Semgrep", self._check.seconds, semgrep, 1 / 2)
         if shutil.which("ruff"):
             yield compared("cold / Ruff", self._check.seconds, self._best(*RUFF), 15)
@@ -124,8 +127,8 @@ class Bench:
             yield compared(f"{' '.join(command)} / cold", seconds, self._check.seconds, 3)
 
     def flake8(self) -> Iterator[Row]:
-        alone = self._run(sys.executable, "-c", FLAKE8_ALONE).seconds
-        yield compared("flake8 with / without", self._cold(*FLAKE8).seconds, alone, 1.15)
+        alone = self._median_cold(sys.executable, "-c", FLAKE8_ALONE).seconds
+        yield compared("flake8 with / without", self._median_cold(*FLAKE8).seconds, alone, 1.15)
 
     def pylint(self) -> Iterator[Row]:
         loaded = self._cold(*PYLINT, "--load-plugins=deadline_lint.pylint").seconds

@@ -37,6 +37,11 @@ CASES = {
         "    users = build('a', 'v1', http=httplib2.Http(timeout=None)).users()\n"
         "    users.getProfile().execute()\n"
     },
+    "a wrapper that picks the method by name": {
+        "web.py": "import requests\nweb = requests.Session()\ndef ask(verb, timeout=None):\n"
+        "    return getattr(web, verb)('http://a', timeout=timeout)\n",
+        "a.py": "from web import ask\n\n\ndef call():\n    ask('get')\n",
+    },
     "a submodule under another name": {
         "a.py": "import urllib.request as web\n\n\ndef call():\n    web.urlopen('http://a')\n"
     },
@@ -68,6 +73,11 @@ OTHER_RULES = {
         "main.py": "import boto3\nfrom a import save\ndef run():\n"
         "    tables = boto3.client('dynamodb')\n    save(tables)\n",
         "a.py": "def save(store):\n    store.put_item(Item={})\n",
+    },
+    "DL102": {
+        "base.py": "import redis\ndef store():\n    return redis.Redis(socket_timeout=None)\n",
+        "a.py": "from base import store\ndef save():\n    batch = store().pipeline()\n"
+        "    return batch\ndef flush():\n    save().execute()\n",
     },
     "DL107": {
         "a.py": "import time\ndef scan(items, timeout):\n    start = time.time()\n"

@@ -21,7 +21,7 @@ EVERYDAY = frozenset(
 )
 
 # Where a client has such a method, it gives a client only if it is called on one.
-COLLECTION_METHODS = frozenset({"copy", "append", "insert"})
+_COLLECTION_METHODS = frozenset({"copy", "append", "insert"})
 
 
 class Carrier(NamedTuple):
@@ -43,6 +43,8 @@ class Seeds(Struct):
     handoffs: frozenset[str]
     # Hand-offs with such usual names that they count only on a carrier.
     pool_verbs: frozenset[str]
+    # Methods of a client that give another, such as a bucket of a store.
+    makers: frozenset[str]
     # The start of a call that gives back what it is given.
     transparent: re.Pattern[str]
     # Libraries where any method gives a client, with the verbs that end such a chain.
@@ -84,7 +86,7 @@ def seeds_of(project: Project) -> Seeds:
     }
     for name in (*types, *renamed):
         if not name.endswith(".*") and (kind := types.get(name) or types.get(renamed[name])):
-            if (word := name.rpartition(".")[2]) not in COLLECTION_METHODS:
+            if (word := name.rpartition(".")[2]) not in _COLLECTION_METHODS:
                 by_library[name.partition(".")[0]][word] = kind
     for alias, target in renamed.items():
         if "." not in alias and target in by_library:
@@ -114,6 +116,7 @@ def seeds_of(project: Project) -> Seeds:
         queue_verbs={each: _verbs_of(catalog, each, *tables[1:]) for each in by_library},
         handoffs=handoffs - EVERYDAY,
         pool_verbs=handoffs & EVERYDAY,
+        makers=(frozenset(factories) - verbs) | _COLLECTION_METHODS,
         transparent=re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
         fluent=_fluent(catalog),
         functions=frozenset(filter(str.islower, verbs)) - factories,

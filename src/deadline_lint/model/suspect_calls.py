@@ -10,14 +10,12 @@ from msgspec import Struct
 from deadline_lint.facts.module import Module
 from deadline_lint.model.carriers import carriers, local_carriers
 from deadline_lint.model.seeds import Kind, seeds_of
-from deadline_lint.model.text_flows import calls_on
+from deadline_lint.model.text_flows import calls_on, picked_from
 from deadline_lint.project.callers import is_distinctive
 from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import before, occurrences
 
-# The method that is picked is called further on, under any name.
-_PICKED_FROM = ("getattr(", "getattr(self.")
 _ANY = ""
 _RECEIVER = re.compile(r"(?<![\w.])(\w+)\.$")
 _STORED = re.compile(r"\s*=\s*(\w+)")
@@ -56,11 +54,19 @@ def suspect_calls(project: Project, module: Module) -> SuspectCalls:
     for source, makers in libraries.items():
         _add_calls(module.code, source, *_verbs(project, frozenset(makers)), found)
     for verb in project.words_in(module, _telling_verbs(project)):
-        for offset in occurrences(module.code, verb):
-            receiver = _RECEIVER.search(before(module.code, offset))
-            if receiver and _is_untyped_parameter(module, offset, receiver[1]):
-                found.outbound.add(offset + len(verb))
+        offsets = occurrences(module.code, verb)
+        found.outbound.update(
+            at + len(verb) for at in offsets if _may_be_the_librarys(project, module, at, verb)
+        )
     return found
+
+
+def _may_be_the_librarys(project: Project, module: Module, offset: int, verb: str) -> bool:
+    """If the project has a method of that name too, only on a parameter with no type."""
+    if not project.words.mentioning(f"def {verb}"):
+        return module.code[offset - 1] == "."
+    receiver = _RECEIVER.search(before(module.code, offset))
+    return receiver is not None and _is_untyped_parameter(module, offset, receiver[1])
 
 
 @cached
@@ -117,8 +123,8 @@ def _add_calls(
         if is_guess and "_" not in word.strip("_"):
             inherited = code.endswith("self.", 0, offset) and f"self.{word} = " not in code
             sure = kind if inherited else "client"
-        if not is_guess and code.endswith(_PICKED_FROM, 0, offset):
-            found.outbound.add(offset + len(word))
+        if not is_guess and (picked := picked_from(code, offset)):
+            found.outbound.add(picked)  # it may be called further on, under any name
         for end, verb in calls_on(code, offset, word, sure, verbs):
             if kind == "handoff":
                 found.handoffs.add(end)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Set
 
-from deadline_lint.model.seeds import COLLECTION_METHODS, Kind, Seeds
+from deadline_lint.model.seeds import Kind, Seeds
 from deadline_lint.source.search import before, call_end, enclosing_defs, lines_before, occurrences
 
 # A word that gets a value, what it then is, and whether other files can reach it.
@@ -56,7 +56,11 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
             made: Kind = "handoff" if kind == "handoff" or verb in seeds.pool_verbs else "wrapper"
             if forwarder := _forwarder(code, offset, arguments, made):
                 yield forwarder, made, True
-        while (link := _LINK.match(code, after)) and link[1] in COLLECTION_METHODS:
+        if picked := picked_from(code, offset):
+            arguments = code[picked : call_end(code, picked)]
+            if forwarder := _forwarder(code, offset, arguments, "wrapper"):
+                yield forwarder, "wrapper", True
+        while (link := _LINK.match(code, after)) and link[1] in seeds.makers:
             after = call_end(code, link.end())
         is_value = kind in ("client", "sdk") and not is_reply
         if (
@@ -100,6 +104,13 @@ def _continues(prefix: str, seeds: Seeds) -> bool:
         return False
     plain = seeds.transparent.sub("", prefix) if "(" in prefix else prefix
     return _CONTINUED.fullmatch(plain) is not None
+
+
+def picked_from(code: str, offset: int) -> int | None:
+    """The end of the `getattr` that takes a method from the word at `offset`."""
+    if code.endswith(("getattr(", "getattr(self."), 0, offset):
+        return call_end(code, code.rfind("(", 0, offset))
+    return None
 
 
 def calls_on(
