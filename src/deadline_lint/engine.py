@@ -1,5 +1,6 @@
 """The one entry that every host calls."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -35,6 +36,7 @@ _DEFAULTS = Options()
 _FOR_PLUGINS = Options(jobs=1, with_fixes=False, with_traces=False, counts_handlers=False)
 # A plugin's host checks file after file. After a pause, as in an editor, files may have changed.
 _FRESH_SECONDS = 2.0
+# One that is dropped is collected at once: `with_deep_stack` has aged it, and a host may live long.
 _open_projects: dict[Path, tuple[Project, float]] = {}
 
 
@@ -60,18 +62,29 @@ def check(
 
 def check_buffer(root: Path, path: Path, text: str) -> list[Finding]:
     """The findings for one located file as its host has it, those under `# noqa` included."""
-    relative, options = path.relative_to(root).as_posix(), _FOR_PLUGINS
-    project, used = _open_projects.get(root, (None, 0.0))
-    if project is None or time.monotonic() - used > _FRESH_SECONDS:
-        reopened = open_project(root, options)
-        project = project if project and project.is_same_as(reopened) else reopened
-    saved = project.module(relative)
-    is_saved = saved and saved.text.rstrip() == text.rstrip()
-    current = project if is_saved else open_project(root, options, {relative: text})
+    relative, project = path.relative_to(root).as_posix(), _plugins_project(root)
     files = set() if project.excluded.match(relative) else {relative}
-    findings = _report(Selection(current, files), options, lambda _: None).findings
+    saved = project.module(relative)
+    if saved and saved.text.rstrip() == text.rstrip():
+        findings = _report(Selection(project, files), _FOR_PLUGINS, lambda _: None).findings
+    else:
+        edited = Selection(open_project(root, _FOR_PLUGINS, {relative: text}), files)
+        findings = _report(edited, _FOR_PLUGINS, lambda _: None).findings
+        del edited
+        gc.collect()
     _open_projects[root] = (project, time.monotonic())
     return findings
+
+
+def _plugins_project(root: Path) -> Project:
+    project, used = _open_projects.pop(root, (None, 0.0))
+    if project and time.monotonic() - used <= _FRESH_SECONDS:
+        return project
+    reopened = open_project(root, _FOR_PLUGINS)
+    if project and not project.is_same_as(reopened):
+        project = None
+        gc.collect()
+    return project or reopened
 
 
 def map_files(

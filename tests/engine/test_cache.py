@@ -1,5 +1,6 @@
 """The cache never changes an answer, whatever has happened to it or to the files."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from commands import EXAMPLE, findings
 from deadline_lint import engine
 from deadline_lint.project import index
 from deadline_lint.project.cache import FOLDER
+from deadline_lint.project.project import Project
 from engine.projects import FETCH, check, copy_of, places, write
 
 SHARED = "import httpx\nshared = httpx.Client(timeout=None)\n"
@@ -246,3 +248,14 @@ def test_a_plugin_keeps_its_work_over_a_pause_unless_a_file_has_changed(tmp_path
     assert ask() == first == ("DL102", first[1])
     (tmp_path / "web.py").write_text(SHARED.replace("None", "5"))
     assert ask()[0] == "DL101"
+
+
+def test_a_plugin_keeps_nothing_of_an_unsaved_buffer(tmp_path):
+    write(tmp_path, {"user.py": ""})
+    for count in (500, 501):
+        buffer = FETCH + "    requests.get(url)\n" * count
+        assert engine.check_buffer(tmp_path, tmp_path / "user.py", buffer)
+    held = [
+        each for each in gc.get_objects() if isinstance(each, Project) and each.root == tmp_path
+    ]
+    assert held == [engine._open_projects[tmp_path][0]]

@@ -21,6 +21,7 @@ CRASHED = "the parser crashed or ran out of memory on it"
 
 _STACK_BYTES = 128 * 2**20  # Windows refuses 256 MB
 _RECURSION_LIMIT = 40_000
+_MANY_OBJECTS = 20_000
 _LINK = re.compile(
     r"[-+*/%@&|^~.,:;()\[\]{}\n]|<<|>>|(?<![^\W\d])(?:and|or|not|else|lambda|await|for)\b"
 )
@@ -133,7 +134,10 @@ def with_deep_stack(work: Callable[[], T]) -> T:
 
 
 def _age_everything() -> None:
-    """Moves all objects to the oldest generation at no cost. Earning it takes two collections."""
-    if not gc.get_freeze_count():  # what a host has frozen stays so
+    """Moves all objects to the oldest generation at no cost. Earning it takes two collections.
+
+    After small jobs, and in a host that has frozen objects itself, the collector is left alone.
+    """
+    if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
         gc.freeze()
         gc.unfreeze()
