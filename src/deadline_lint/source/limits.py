@@ -21,7 +21,7 @@ CRASHED = "the parser crashed or ran out of memory on it"
 
 _STACK_BYTES = 128 * 2**20  # Windows refuses 256 MB
 _RECURSION_LIMIT = 40_000
-_MANY_OBJECTS = 20_000
+_MANY_OBJECTS = 2_000
 _LINK = re.compile(
     r"[-+*/%@&|^~.,:;()\[\]{}\n]|<<|>>|(?<![^\W\d])(?:and|or|not|else|lambda|await|for)\b"
 )
