@@ -1,6 +1,6 @@
 """What is kept of parsed code: small records with offsets, and no layout.
 
-They are plain data, so they can be cached and read again without importing LibCST. Offsets
+They are plain data, so they can be cached, and passed from one process to another. Offsets
 count characters of the decoded file. Parentheses belong to a tuple or a generator, and to
 whatever encloses any other expression.
 """
