@@ -255,7 +255,5 @@ def test_a_plugin_keeps_nothing_of_an_unsaved_buffer(tmp_path):
     for count in (500, 501):
         buffer = FETCH + "    requests.get(url)\n" * count
         assert engine.check_buffer(tmp_path, tmp_path / "user.py", buffer)
-    held = [
-        each for each in gc.get_objects() if isinstance(each, Project) and each.root == tmp_path
-    ]
+    held = [each for each in gc.get_objects() if type(each) is Project and each.root == tmp_path]
     assert held == [engine._open_projects[tmp_path][0]]
