@@ -63,7 +63,9 @@ def test_every_operator_is_read_as_libcst_spells_it():
             assert node.op == ("neg" if operator is libcst.Minus else spelled)
 
 
-@pytest.mark.parametrize("ending", ["x = (1,", "def f():", "@a", "try:\n  a", "x = '''", "x = \\"])
+@pytest.mark.parametrize(
+    "ending", ["x = (1,", "def f():", "@a", "try:\n  a", "x = '''", "x = \\", "x = 1 \\"]
+)
 def test_a_text_that_is_cut_short_is_not_accepted(ending):
     assert native_parser.accepts("a = 1\n")
     assert not native_parser.accepts(f"a = 1\n{ending}\n")
@@ -83,3 +85,15 @@ def test_a_slip_that_no_rule_reads_is_reported_in_a_large_project(tmp_path):
     sound = {f"m{number}.py": f"x = {number}\n" for number in range(600)}
     write(tmp_path, {**sound, "a.py": FETCH, "b.py": "def f():\n    x = = 1\n"})
     assert [(each.code, each.line) for each in check(tmp_path)] == [("DL102", 5), ("DL001", 2)]
+
+
+def test_rewording_moves_no_later_error(tmp_path):
+    text = "async def f():\n    return [x async \\\n        for x in y]\nx = = 1\n"
+    assert [(each.code, each.line) for each in check(write(tmp_path, {"a.py": text}))] == [
+        ("DL001", 4)
+    ]
+
+
+@pytest.mark.parametrize("ending", ["x = 1 \\\n", "\\\n", "\\"])
+def test_a_file_that_ends_in_a_continued_line_is_broken(tmp_path, ending):
+    assert [each.code for each in check(write(tmp_path, {"a.py": f"a = 1\n{ending}"}))] == ["DL001"]

@@ -79,6 +79,8 @@ def accepts(text: str) -> bool:
 
     The parser builds no tree once it has met an error, so it is given one after the last line.
     """
+    if text.endswith("\\\n"):  # the line that is added would complete it
+        return False
     try:
         parse(f"{text}\n=")
     except InvalidSyntax as error:

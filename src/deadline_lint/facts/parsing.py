@@ -20,7 +20,7 @@ _REWORDINGS = (
     (re.compile(r"\basync([\s\\]+)for\b"), r"async for\1"),
     (re.compile(r"\b(else|if|in|is|and|or|not|from)(?=[(\[{])"), r"\1 "),
     (re.compile(r"""\b(?:t(r?)|(r)t)(?=["'])""", re.IGNORECASE), r"f\1\2"),
-    (re.compile(r"^(?<!\\\n)(?:([ \t]+)\\\n[ \t]*|\\\n)", re.MULTILINE), r"\n\1"),
+    (re.compile(r"^(?<!\\\n)(?:([ \t]+)\\\n[ \t]*|\\\n)(?!\Z)", re.MULTILINE), "\n\\1"),
 )
 
 
@@ -68,10 +68,15 @@ def _reworded(part: str) -> str:
         for found in pattern.finditer(code):
             # The mask keeps the words of some strings, as in "a.t".
             if not code.endswith(("'", '"', "."), 0, found.start()):
-                pieces += part[copied : found.start()], found.expand(spelling)
+                pieces += part[copied : found.start()], _expanded(spelling, found, part)
                 copied = found.end()
         part = "".join(pieces) + part[copied:]
     return part
+
+
+def _expanded(spelling: str, found: re.Match[str], part: str) -> str:
+    """The groups are taken from the text itself, as the mask has lost its continued lines."""
+    return re.sub(r"\\(\d)", lambda group: part[slice(*found.span(int(group[1])))], spelling)
 
 
 def _explain(error: InvalidSyntax, part: str, *, wrapped: bool) -> tuple[str, int, int]:
