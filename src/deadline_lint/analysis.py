@@ -1,7 +1,6 @@
 """Runs the rules on one file."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from msgspec import Struct
 
@@ -13,10 +12,7 @@ from deadline_lint.facts.nodes import Arg, Const, Node, last_word
 from deadline_lint.findings import Finding, Step
 from deadline_lint.model.declarations import directives_by_line, directives_on, head_end
 from deadline_lint.model.reach import is_covered, is_live, scope_at, serves_live_code
-from deadline_lint.model.request_paths import (
-    RequestPath,
-    request_path,
-)
+from deadline_lint.model.request_paths import RequestPath, request_path
 from deadline_lint.model.wording import path_evidence
 from deadline_lint.pieces import Pieces
 from deadline_lint.project.cache import digest
@@ -42,7 +38,7 @@ def faults_in(
     found: list[Fault] = []
     suppressed: dict[Directive, set[str]] = {}
     pieces = Pieces(project, module)
-    for rule in filter(pieces.may_hold, _in_order(codes)):
+    for rule in filter(pieces.may_hold, (RULES[code] for code in sorted(codes))):
         hits = {
             hit.node: hit for nodes in pieces.for_rule(rule) for hit in rule.find(project, nodes)
         }
@@ -61,11 +57,6 @@ def faults_in(
     return sorted(
         found, key=lambda fault: (fault.finding.line, fault.finding.column, fault.finding.code)
     )
-
-
-@cache
-def _in_order(codes: frozenset[str]) -> list[Rule]:
-    return [RULES[code] for code in sorted(codes)]
 
 
 def _in_scope(project: Project, rule: Rule, hit: Hit, traced: bool) -> Fault | None:

@@ -7,10 +7,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.facts.nodes import Def, Node
 from deadline_lint.facts.scopes import Scope, scope_of
 from deadline_lint.model.offline import is_offline_file
-from deadline_lint.model.request_paths import (
-    may_be_on_request_path,
-    searched,
-)
+from deadline_lint.model.request_paths import may_be_on_request_path, searched
 from deadline_lint.project.project import Project
 
 
@@ -27,11 +24,7 @@ class Pieces:
     def may_hold(self, rule: Rule) -> bool:
         if self._is_offline and rule.scope != "any" and not rule.at_set_up:
             return False
-        if not self._project.sliced:
-            return True
-        if rule.suspects not in self._suspects:
-            self._suspects[rule.suspects] = {*rule.suspects(self._project, self._module)}
-        return bool(self._suspects[rule.suspects])
+        return not self._project.sliced or bool(self._suspects_of(rule))
 
     def for_rule(self, rule: Rule) -> Iterator[list[Node]]:
         project, top = self._project, self._module.scope
@@ -42,7 +35,7 @@ class Pieces:
             return
         seen: set[Node] = set()
         needs_request = rule.scope == "request" and not rule.at_set_up
-        for offset in sorted(self._suspects[rule.suspects]):
+        for offset in sorted(self._suspects_of(rule)):
             outer = top.outlined_at(offset)
             if needs_request and not self._may_serve(outer, offset):
                 continue
@@ -53,6 +46,11 @@ class Pieces:
                 if statements[0] not in self._nodes:
                     self._nodes[statements[0]] = list(_with_nested(statements, False))
                 yield from self._nodes[statements[0]]
+
+    def _suspects_of(self, rule: Rule) -> set[int]:
+        if rule.suspects not in self._suspects:
+            self._suspects[rule.suspects] = {*rule.suspects(self._project, self._module)}
+        return self._suspects[rule.suspects]
 
     def _may_serve(self, outer: Scope, offset: int) -> bool:
         """A search costs less than a parse, but more than a look at what is parsed already."""

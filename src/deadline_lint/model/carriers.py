@@ -14,7 +14,7 @@ from deadline_lint.facts.module import Module
 from deadline_lint.model.chain_starts import files_with_starts, starts_in
 from deadline_lint.model.seeds import Carrier, Kind, seeds_of
 from deadline_lint.model.text_flows import Flow, flows
-from deadline_lint.project.callers import siblings
+from deadline_lint.project.callers import module_words, siblings
 from deadline_lint.project.imports import module_name
 from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
@@ -103,8 +103,7 @@ def _users(project: Project, word: str, path: str) -> list[str]:
         is_compound or len(paths) <= _COMMON
     ):
         return paths
-    parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
-    named = index.mentioning(used, *parts[-2:])
+    named = index.mentioning(used, *module_words(path))
     return [*(named if len(named) <= _COMMON or is_compound else ()), *siblings(paths, path)]
 
 

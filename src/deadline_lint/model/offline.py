@@ -54,7 +54,7 @@ def is_offline(project: Project, scope: Scope) -> bool:
     """Whether the scope is offline by what it is, whoever calls it."""
     if scope.kind != "function" or is_offline_file(project, scope.module):
         return True
-    if has_offline_decorator(project, scope):
+    if _has_offline_decorator(project, scope):
         return True
 
     if scope.owner and any(
@@ -65,7 +65,7 @@ def is_offline(project: Project, scope: Scope) -> bool:
     return bool(parsers) and any(calls_role(project, call, "command-line") for call in scope.calls)
 
 
-def has_offline_decorator(project: Project, function: Scope) -> bool:
+def _has_offline_decorator(project: Project, function: Scope) -> bool:
     if has_decorator(project, function, "offline-decorator", "task"):
         return True
     decorators = function.header_code.rpartition("def ")[0]

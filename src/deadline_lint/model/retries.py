@@ -21,7 +21,7 @@ from deadline_lint.model.suspects import has_own_decorator, spelled
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
-from deadline_lint.source.search import suite_end
+from deadline_lint.source.search import line_start, suite_end
 
 _LOOP = re.compile(r"\n[ \t]*(?:while\b|for [^\n]*? in (?P<source>[^\n]*))")
 _REPEATING = frozenset({"while", "range", "sleep", "count"})
@@ -106,7 +106,7 @@ def _policy_words(project: Project, module: Module) -> Iterator[int]:
     for library in project.words_in(module, frozenset(by_library)):
         present |= by_library[library]
     for start, end in spelled(project, module, present):
-        line = module.code[module.code.rfind("\n", 0, start) + 1 : start].lstrip()
+        line = module.code[line_start(module.code, start) : start].lstrip()
         if module.code.startswith(("(", "="), end) or line.startswith(("@", "for ", "async for ")):
             yield start
     if "Retry" in module.text:  # the project's own subclass of a policy

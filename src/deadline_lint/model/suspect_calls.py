@@ -120,7 +120,7 @@ def _add_calls(
     verbs = outbound | queueing
     for offset in occurrences(code, word):
         sure: Kind = kind
-        if is_guess and "_" not in word.strip("_"):
+        if is_guess and not is_distinctive(word):
             inherited = code.endswith("self.", 0, offset) and f"self.{word} = " not in code
             sure = kind if inherited else "client"
         if not is_guess and (picked := picked_from(code, offset)):

@@ -15,7 +15,7 @@ from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.project.roles import has_role
 from deadline_lint.source.outline import Block
-from deadline_lint.source.search import WORD, occurrences
+from deadline_lint.source.search import AS_NAME, IMPORT_START, WORD, line_start, occurrences
 
 Suspects = Callable[[Project, Module], Iterable[int]]
 
@@ -23,10 +23,8 @@ T = TypeVar("T")
 
 _DECORATOR = re.compile(r"(?:^(?!\s*(?:def|async) )|@)\s*((?:\w+(?:\(\))?\.)*)(\w+)")
 _BUILT_IN = frozenset({"property", "staticmethod", "classmethod", "override", "abstractmethod"})
-_RENAMED = re.compile(r"\s+as\s+(\w+)")
 _GLOBAL = re.compile(r"(\w+)\s*(?::[^=\n]*)?=(?!=)")
 _LISTING = re.compile(r"\n(\w++)(?::[^=\n]*)? = \(([^()]*)\)")
-_IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 
 def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[tuple[int, int]]:
@@ -38,11 +36,13 @@ def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[
         for offset in occurrences(code := module.code, word):
             end, block = offset + len(word), module.scope.block_at(offset)
             imported = (
-                block is not None and module.masked.reliable and _IMPORT.match(code, block.start)
+                block is not None
+                and module.masked.reliable
+                and IMPORT_START.match(code, block.start)
             )
             alias = (
-                _RENAMED.match(code, end)
-                if imported or _IMPORT.match(code, code.rfind("\n", 0, offset) + 1)
+                AS_NAME.match(code, end)
+                if imported or IMPORT_START.match(code, line_start(code, offset))
                 else None
             )
             if block and block.kind == "other" and not imported:

@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterator, Set
 
 from deadline_lint.model.seeds import Kind, Seeds
-from deadline_lint.source.search import before, call_end, enclosing_defs, lines_before, occurrences
+from deadline_lint.source.search import (
+    AS_NAME,
+    before,
+    call_end,
+    enclosing_defs,
+    lines_before,
+    occurrences,
+)
 
 # A word that gets a value, what it then is, and whether other files can reach it.
 Flow = tuple[str, Kind, bool]
@@ -21,7 +28,6 @@ _BASE = re.compile(r"\s*class\s+(\w+)")
 _CONTINUED = re.compile(rf"(?!\s*(?:return|yield)\b)\s*\.?{_LEAD}")
 _IS_TARGET = re.compile(r"=(?!=)|:\s*\S.*=")
 _UNCALLED = re.compile(r"[ \t]*[,)\n]")
-_NAMED_AFTER = re.compile(r"\s+as\s+(\w+)")
 _LINK = re.compile(r"(?:\[[^\]\n]*\])?\s*\)?\s*\.\s*(\w+)")
 _TIMEOUT_GIVEN = re.compile(r"\*\*\w|timeout", re.IGNORECASE)
 _FORWARDED = re.compile(r"(?:\*\*|timeout\s*=[^,\n]*?)\b(\w+)\s*(?=[,)\n]|or\b|if\b)")
@@ -41,7 +47,7 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
         # The type that something is cast to stands for the whole cast.
         after = call_end(code, offset - 1 if code.endswith("cast(", 0, offset) else end)
         is_reply = after > end and word in seeds.functions
-        if not is_reply and (renamed := _NAMED_AFTER.match(code, after)):
+        if not is_reply and (renamed := AS_NAME.match(code, after)):
             # A function's new name is no verb, so every call of it has to count.
             yield renamed[1], "sdk" if word in seeds.functions else kind, False
             # A client made with the function's own timeout, and not handed out, makes it a wrapper.

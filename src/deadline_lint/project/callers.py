@@ -16,7 +16,14 @@ from deadline_lint.project.memo import cached, remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate, library_bases, lineage
 from deadline_lint.project.values import Class, Function, Given, Instance, Library, Value, Written
-from deadline_lint.source.search import WORD, before, lines_before, occurrences
+from deadline_lint.source.search import (
+    AS_NAME,
+    IMPORT_START,
+    WORD,
+    before,
+    lines_before,
+    occurrences,
+)
 
 # A name that is used in more files than this, or that several files define, is looked for only
 # where its module or class is named too.
@@ -48,8 +55,6 @@ _ON_SELF = ("self.", "cls.", "super().")
 _DEFINED = re.compile(r"def (\w+)\(")
 _IMPORTED = re.compile(r"import\b\s*(?:\([^)]*|.*)")
 _NAMED_AS = re.compile(r" as \w+")
-_RENAMED = re.compile(r"\s+as\s+(\w+)")
-_IMPORT = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
 
 
 class Mention(Struct, frozen=True, eq=False):
@@ -120,11 +125,7 @@ def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
         or len(paths) > _COMMON
         or len(index.mentioning(f"def {name}")) > _FEW_DEFINITIONS
     ):
-        parts = module.path.removesuffix(".py").removesuffix("/__init__").split("/")
-        near = [
-            siblings(paths, module.path),
-            index.mentioning(used, *parts[-2:]),
-        ]
+        near = [siblings(paths, module.path), index.mentioning(used, *module_words(module.path))]
         paths = [path for group in near for path in group[:_COMMON]]
     modules = dict.fromkeys([module, *project.modules(paths)])
     found = (each for user in modules for each in _in_module(project, user, name, False))
@@ -239,6 +240,11 @@ def _named_parents(project: Project, cls: Scope) -> list[Scope]:
     return found
 
 
+def module_words(path: str) -> list[str]:
+    """The words by which an import names the file: its package's and its own."""
+    return path.removesuffix(".py").removesuffix("/__init__").split("/")[-2:]
+
+
 def siblings(paths: list[str], path: str) -> list[str]:
     """Those of the sorted paths that are in the same folder as `path`."""
     folder = path[: path.rfind("/") + 1]
@@ -253,12 +259,12 @@ def _in_module(project: Project, module: Module, word: str, is_method: bool) -> 
         end = offset + len(word)
         if is_method and code[offset - 1] != ".":
             continue
-        if (renamed := _RENAMED.match(code, end)) and renamed[1] != word and not is_method:
+        if (renamed := AS_NAME.match(code, end)) and renamed[1] != word and not is_method:
             found += _in_module(project, module, renamed[1], False)
         elif not _ASSIGNED.match(code, end) and not _NOT_A_USE.search(before(code, offset)):
             scope = module.scope.outlined_at(offset)
             start = scope.statement_start(offset)
-            if start is None or not _IMPORT.match(code, start):
+            if start is None or not IMPORT_START.match(code, start):
                 found.append(Mention(scope, offset, word))
     return found
 

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from deadline_lint.source.masking import strings_and_comments
+from deadline_lint.source.search import line_start
 
 _DIRECTIVE = re.compile(r"#\s*deadline:\s*([^#]*)")
 _IGNORE = re.compile(r"ignore\[\s*(DL\d{1,3}(?:\s*,\s*DL\d{1,3})*)\s*,?\s*\](?!\S)")
@@ -27,7 +28,7 @@ class Directive(Struct, eq=False):
 def directives(text: str) -> Iterator[Directive]:
     for opening, closing in strings_and_comments(text) if "deadline:" in text else ():
         for found in _DIRECTIVE.finditer(text, opening, closing) if text[opening] == "#" else ():
-            alone = not text[text.rfind("\n", 0, opening) + 1 : opening].strip()
+            alone = not text[line_start(text, opening) : opening].strip()
             body = found[1].rstrip()
             start, end = found.start(), found.start(1) + len(body)
             if ignore := _IGNORE.match(body):

@@ -13,6 +13,8 @@ _DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
 _CLOSED = re.compile(r"\([^()]*\)")
 _EDGE = re.compile(r"(?<!\w)|(?!\w)").match
 WORD = re.compile(r"\w+")
+IMPORT_START = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
+AS_NAME = re.compile(r"\s+as\s+(\w+)")
 # Searching a long file once for each of its words would take quadratic time.
 _INDEXED_FROM = 30_000
 _SEARCHES_BEFORE_INDEXING = 200
