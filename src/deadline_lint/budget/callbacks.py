@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.facts.arguments import own_parameter, passed_for
 from deadline_lint.facts.flow import called_as, is_awaited, passed_to
-from deadline_lint.facts.nodes import Call, Node, Param, is_op
+from deadline_lint.facts.nodes import Call, Node, Param
 from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.model.queues import handoff, outcome
 from deadline_lint.project.callees import functions, handed_over
@@ -33,7 +33,7 @@ def is_streamed(project: Project, call: Call, target: Scope) -> bool:
     taker = passed_to(call)
     if taker is None or not has_role(project, taker.func, "streaming-response"):
         return False
-    return any(is_op(node, "yield") for node in target.nodes)
+    return bool(target.yields)
 
 
 def _runs(project: Project, call: Call, argument: Node) -> bool:

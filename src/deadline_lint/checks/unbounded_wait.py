@@ -12,7 +12,6 @@ from deadline_lint.facts.nodes import (
     Jump,
     Node,
     Suite,
-    is_op,
 )
 from deadline_lint.model import queues
 from deadline_lint.model.scopes import is_interrupted
@@ -45,7 +44,7 @@ def _is_idle(node: Call, asynchronous: bool) -> bool:
         return True  # nothing waits until the results are read
     serves = any(loop.target is None for loop in loops_around(node)) and node.name == "get"
     return serves and (
-        any(is_op(each, "yield") for each in node.scope.nodes)
+        bool(node.scope.yields)
         or not any(
             isinstance(each, Jump) and each.kind == "return" and each.value
             for each in node.scope.nodes

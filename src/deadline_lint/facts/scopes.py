@@ -10,7 +10,18 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from deadline_lint.facts.bindings import BINDERS, Binding, bindings_in, parameter
-from deadline_lint.facts.nodes import Attr, Call, Const, Declare, Def, Name, Node, Param, Stmt
+from deadline_lint.facts.nodes import (
+    Attr,
+    Call,
+    Const,
+    Declare,
+    Def,
+    Name,
+    Node,
+    Param,
+    Stmt,
+    is_op,
+)
 from deadline_lint.source.outline import Block, outline
 from deadline_lint.source.search import WORD, occurrences
 
@@ -131,6 +142,10 @@ class Scope:
     @cached_property
     def calls(self) -> list[Call]:
         return [node for node in self.nodes if isinstance(node, Call)]
+
+    @cached_property
+    def yields(self) -> list[Node]:
+        return [node for node in self.nodes if is_op(node, "yield")]
 
     def uses(self, name: str) -> list[Node]:
         """The names and attributes in `body` that are spelled `name`."""

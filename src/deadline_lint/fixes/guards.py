@@ -5,7 +5,7 @@ from deadline_lint.facts.nodes import Call, Def, Node
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import enclose, simple_statement_of
-from deadline_lint.fixes.routes import Link, is_generator, is_undecorated, makes_coroutine
+from deadline_lint.fixes.routes import Link, is_undecorated, makes_coroutine
 from deadline_lint.model.queues import handoff
 from deadline_lint.project.resolver import evaluate
 from deadline_lint.project.values import Function
@@ -30,7 +30,7 @@ def detach_value(draft: Draft, node: Node) -> None:
 def detach(draft: Draft, link: Link) -> None:
     """Detaches a call, or a function where it is named for other code to call."""
     project, node, callee = draft.project, link.node, link.callee
-    is_lazy = callee is not node.scope and is_generator(callee)
+    is_lazy = callee is not node.scope and bool(callee.yields)
     if is_lazy and not is_undecorated(callee):
         raise Declined("its body runs later than its call")
     if not link.is_call:

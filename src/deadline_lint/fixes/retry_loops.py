@@ -1,6 +1,14 @@
 """DL202 and DL203 for a hand-written loop: it gives up early, in the way that it already does."""
 
-from deadline_lint.facts.flow import dominates, exits, following, guards, loops_around, reaching
+from deadline_lint.facts.flow import (
+    dominates,
+    enclosing_clause,
+    exits,
+    following,
+    guards,
+    loops_around,
+    reaching,
+)
 from deadline_lint.facts.nodes import (
     Assign,
     Call,
@@ -75,7 +83,7 @@ def _before_pause(draft: Draft, loop: Loop, pause: Call) -> None:
 
 def _extend_tests(draft: Draft, loop: Loop, statement: Node, pause: Node) -> bool:
     """Where it gives up inside `except` and sleeps after that, the test there decides both."""
-    if _clause_of(statement) is not None:
+    if enclosing_clause(statement) is not None:
         return False
     own = [each for each in loop.body.walk() if each.end <= statement.start]
     clauses = [
@@ -149,10 +157,6 @@ def _counters(loop: Loop) -> set[str]:
     return {*advanced, *(words(loop.target) if loop.target else ())} - {""}
 
 
-def _clause_of(node: Node) -> Handler | None:
-    return next((outer for outer in node.ancestors() if isinstance(outer, Handler)), None)
-
-
 def _is_counted(test: Node, loop: Loop) -> bool:
     """Whether it asks how many attempts there have been, itself or through a flag or a helper."""
     flags = [each for each in test.walk() if isinstance(each, Name)]
@@ -188,7 +192,7 @@ def _last_attempts_ending(loop: Loop, place: Node) -> list[str] | None:
             statements = _until_exit(branch.body.statements)
         else:
             continue
-        if statements and _clause_of(statements[-1]) is _clause_of(place):
+        if statements and enclosing_clause(statements[-1]) is enclosing_clause(place):
             return _copied(statements)
     return None
 
@@ -225,7 +229,7 @@ def _exhaustion(draft: Draft, loop: Loop, place: Node) -> list[str] | None:
     """What the loop does when it runs out of turns."""
     if _gives_up_inside(loop):
         return None
-    clause = _clause_of(place)
+    clause = enclosing_clause(place)
     again = ["raise"] if clause and loop.contains(clause) else None
     is_counting = loop.target is not None or bool(words(loop.source) & _counters(loop))
     if not is_counting or getattr(loop.source, "name", "") in ("count", "cycle"):

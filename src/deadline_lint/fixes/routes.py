@@ -7,8 +7,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from deadline_lint.facts.flow import assigned_to, is_awaited, loops_around, passed_to
-from deadline_lint.facts.nodes import Call, Handler, Node, Suite, is_op
+from deadline_lint.facts.flow import (
+    assigned_to,
+    enclosing_clause,
+    is_awaited,
+    loops_around,
+    passed_to,
+)
+from deadline_lint.facts.nodes import Call, Node, Suite
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.knowledge import knowledge
 from deadline_lint.fixes.writes import may_write
@@ -187,7 +193,7 @@ def duty_at(project: Project, node: Node) -> Duty:
         return "work"
     if is_cleanup_function(scope) or _is_tear_down(project, node):
         return "cleanup"
-    clause = next((outer for outer in node.ancestors() if isinstance(outer, Handler)), None)
+    clause = enclosing_clause(node)
     compensates = clause is not None and isinstance(node, Call) and may_write(project, node)
     if (
         clause
@@ -198,15 +204,10 @@ def duty_at(project: Project, node: Node) -> Duty:
     return "cleanup" if compensates or in_cleanup(node) else "work"
 
 
-@remembered()
-def _yields(project: Project, scope: Scope) -> list[Node]:
-    return [each for each in scope.nodes if is_op(each, "yield")] if "yield" in scope.code else []
-
-
 def _is_tear_down(project: Project, node: Node) -> bool:
     """After the one `yield` of a dependency or fixture, or in a hook that ends the request."""
     scope = node.scope
-    yields = _yields(project, scope)
+    yields = scope.yields
     if len(yields) == 1 and not loops_around(yields[0]) and yields[0].end <= node.start:
         return True
     table = knowledge(project).runs_later
@@ -219,14 +220,10 @@ def makes_coroutine(project: Project, node: Node) -> bool:
     """Whether `node` is certain to give a coroutine that has not started."""
     called = functions(project, node.func) if isinstance(node, Call) else []
     return bool(called) and all(
-        each.scope.node.is_async and is_undecorated(each.scope) and not is_generator(each.scope)
+        each.scope.node.is_async and is_undecorated(each.scope) and not each.scope.yields
         for each in called
     )
 
 
 def is_undecorated(function: Scope) -> bool:
     return all(each.text in ("staticmethod", "classmethod") for each in function.node.decorators)
-
-
-def is_generator(function: Scope) -> bool:
-    return any(is_op(each, "yield") for each in function.nodes)

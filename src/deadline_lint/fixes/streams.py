@@ -21,7 +21,6 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.draft import Draft
-from deadline_lint.fixes.routes import is_generator
 from deadline_lint.model.calls import OutboundCall
 from deadline_lint.project.callees import functions
 from deadline_lint.project.memo import remembered
@@ -170,6 +169,6 @@ def _outlives_request_work(project: Project, call: Call) -> bool:
     family = call.scope.family()
     return (
         is_kept(project, call)
-        or any(map(is_generator, family))
+        or any(each.yields for each in family)
         or any(calls_role(project, each, "streaming-response") for each in call.scope.calls)
     )

@@ -114,6 +114,5 @@ def in_cleanup(node: Node) -> bool:
         child = outer
     scope = node.scope
     if scope.kind == "function" and decorated_with(scope, "contextmanager"):
-        yields = [each for each in scope.nodes if is_op(each, "yield")]
-        return bool(yields) and yields[-1].end <= node.start
+        return bool(scope.yields) and scope.yields[-1].end <= node.start
     return False

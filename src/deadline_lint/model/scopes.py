@@ -85,8 +85,7 @@ def time_scope(project: Project, node: Node) -> TimeScope | None:
 def _own_scope(project: Project, node: Call) -> TimeScope | None:
     for callee in functions(project, node.func):
         function = callee.scope
-        yields = [each for each in function.nodes if is_op(each, "yield")]
-        inner = (found for each in yields for found in scopes_around(project, each))
+        inner = (found for each in function.yields for found in scopes_around(project, each))
         returned = (
             time_scope(project, each.value)
             for each in function.nodes
