@@ -10,7 +10,7 @@ from deadline_lint.facts.statements import StatementReader
 from deadline_lint.source.masking import mask
 from deadline_lint.source.outline import unclosed_bracket
 
-_FIRST_INDENT = re.compile(r"(?:[ \t\f]*+(?:#.*)?\n)*+(?:[ \t]*\f)*+([ \t]*)")
+_FIRST_INDENT = re.compile(r"(?>[ \t\f]*+(?:#.*)?\n)*+(?>[ \t]*\f)*+([ \t]*)")
 # What LibCST says of the part that it was given, which is not true of the file.
 _WITHIN_PART = re.compile(r"^\w+ error: | on line \d+| at byte range \S+$")
 # Valid Python on which LibCST 1.10 fails, and a spelling with the same lines that it accepts.

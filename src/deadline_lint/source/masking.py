@@ -5,19 +5,20 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+# Before Python 3.11.5, a group that repeats possessively has to be atomic too.
 _STRING_OR_COMMENT = re.compile(
     r'''(\#[^\n]*
-    |"""[^"\\]*+(?:(?:\\.|"(?!""))[^"\\]*+)*+"""
-    |\'\'\'[^'\\]*+(?:(?:\\.|'(?!''))[^'\\]*+)*+\'\'\'
-    |"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"
-    |'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'
+    |"""[^"\\]*+(?>(?:\\.|"(?!""))[^"\\]*+)*+"""
+    |\'\'\'[^'\\]*+(?>(?:\\.|'(?!''))[^'\\]*+)*+\'\'\'
+    |"[^"\\\n]*+(?>\\.[^"\\\n]*+)*+"
+    |'[^'\\\n]*+(?>\\.[^'\\\n]*+)*+'
     |"|')''',
     re.VERBOSE | re.DOTALL,
 )
 _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 # An f-string with short fields that hide no brace, and so plainly ends at its first closing quote.
 _PLAIN_FORMAT = re.compile(
-    r"""(?:[^{]++|\{\{|\{(?:[^{}'"\#]|'[^{}'\\]*+'|"[^{}"\\]*+"|\{\w+\}){1,200}+\})*+"""
+    r"""(?>[^{]++|\{\{|\{(?>[^{}'"\#]|'[^{}'\\]*+'|"[^{}"\\]*+"|\{\w+\}){1,200}+\})*+"""
 )
 _NOT_CALL = re.compile(r"[^\w.()]")
 _IN_TEXT = re.compile(r"""\\[^{}]|[{}"'\n]""")

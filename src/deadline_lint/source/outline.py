@@ -101,4 +101,4 @@ def _body_start(code: str, header: int, end: int) -> int:
 
 @cache
 def _line_at(indent: str) -> re.Pattern[str]:
-    return re.compile(rf"\n(?:[ \t]*+\f)*+{indent}(?=[^\s)\]}}])")
+    return re.compile(rf"\n(?>[ \t]*+\f)*+{indent}(?=[^\s)\]}}])")
