@@ -1,15 +1,13 @@
 """Applies edits to a file's bytes. Every byte outside the edits stays as it was."""
 
-import re
 import tokenize
 from codecs import BOM_UTF8
 from collections.abc import Iterable
+from itertools import accumulate
 
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.fixes.edits import Declined, Edit, Rank
 from deadline_lint.source.text import Lines, decode
-
-_LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
 def in_order(edits: Iterable[Edit]) -> list[Edit]:
@@ -38,12 +36,12 @@ def edited_text(text: str, edits: Iterable[Edit]) -> str:
 
 def splice(data: bytes, edits: Iterable[Edit]) -> bytes:
     """A new line ends as the line that it is added to does."""
-    text, ordered = decode(data), in_order(edits)
-    lines = Lines(text)
-    ends = list(_LINE_END.finditer(data))
-    starts = [len(BOM_UTF8) * data.startswith(BOM_UTF8), *(each.end() for each in ends)]
-    encoding = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
-    encoding = encoding.removesuffix("-sig")
+    if not (ordered := in_order(edits)):
+        return data
+    lines, rows = Lines(text := decode(data)), data.splitlines(keepends=True)
+    ended = [row for row in rows if row.endswith((b"\r", b"\n"))]
+    starts = [len(BOM_UTF8) * data.startswith(BOM_UTF8), *accumulate(map(len, ended))]
+    encoding = tokenize.detect_encoding(iter(rows).__next__)[0].removesuffix("-sig")
 
     def locate(offset: int) -> int:
         line = lines.line(min(offset, len(text))) - 1
@@ -52,7 +50,8 @@ def splice(data: bytes, edits: Iterable[Edit]) -> bytes:
     parts, at = [], 0
     try:
         for edit in ordered:
-            ending = ends[min(lines.line(edit.start), len(ends)) - 1][0] if ends else b"\n"
+            row = ended[min(lines.line(edit.start), len(ended)) - 1] if ended else b"\n"
+            ending = row[len(row.rstrip(b"\r\n")) :]
             parts += [
                 data[at : locate(edit.start)],
                 edit.text.encode(encoding).replace(b"\n", ending),

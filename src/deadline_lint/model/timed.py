@@ -13,7 +13,7 @@ from deadline_lint.model.calls import outbound
 from deadline_lint.model.limit import Limit
 from deadline_lint.model.limits import limit_of
 from deadline_lint.model.scopes import time_scope
-from deadline_lint.model.suspects import called, function_code
+from deadline_lint.model.suspects import called, function_code, in_functions_that
 from deadline_lint.model.waits import waiting
 from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
@@ -64,10 +64,11 @@ def time_left_suspects(project: Project, module: Module) -> Iterator[int]:
     if not has_timeout and "wait" not in module.text:
         return
     yield from called(project, module, catalog.words("time-left", "raw-time-left"))
-    for offset in called(project, module, catalog.words("monotonic-clock", "wall-clock")):
-        code = function_code(module, offset)
-        if "-" in code.replace("->", "") and _limit_words(project).search(code):
-            yield offset
+    yield from in_functions_that(
+        lambda code: "-" in code.replace("->", "") and _limit_words(project).search(code),
+        module,
+        called(project, module, catalog.words("monotonic-clock", "wall-clock")),
+    )
     if has_timeout and ("remaining" in module.text or "time_left" in module.text):
         yield from (
             found.start()

@@ -12,13 +12,13 @@ from deadline_lint.source.text import decode
 
 # What the index takes for one word. A folder's name, such as `order-service`, may hold several.
 _TOKEN = re.compile(rb"[\w\x80-\xff]+")
+_ONLY_TOKENS = bytes(byte if _TOKEN.match(bytes([byte])) else ord(" ") for byte in range(256))
 # Marks that join the word after them, so that attributes and definitions are indexed apart.
 _DOT, _DEF = b"\xfe", b"\xff"
+_MARKS = {b".": [_DOT], b"def ": [_DEF], b"use ": [b"", _DOT], b"": [b"", _DOT, _DEF]}
 _FORMS = {
-    b".": b'"\xfe?"',
-    b"def ": b'"\xff?"',
-    b"use ": b'("?" OR "\xfe?")',
-    b"": b'("?" OR "\xfe?" OR "\xff?")',
+    prefix: b"(%b)" % b" OR ".join(b'"%b?"' % mark for mark in marks)
+    for prefix, marks in _MARKS.items()
 }
 # SQLite folds the case of ASCII letters, and takes any other byte as it is.
 _KEEPING_CASE = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", bytes(range(0x80, 0x80 + 26)))
@@ -26,7 +26,7 @@ _SCHEMA = """
     create table texts (id integer primary key, digest text);
     create virtual table words using fts5(
         text, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '_'");
-    insert into words (words, rank) values ('hashsize', 33554432);
+    insert into words (words, rank) values ('hashsize', 33554432), ('pgsz', 500);
 """
 # Indexing this many files again costs less than storing the index.
 _MOST_UNSTORED = 30
@@ -100,6 +100,8 @@ class WordIndex:
             lots = (_prepared(files[at : at + size], read) for at in range(0, len(files), size))
             with ThreadPoolExecutor(1) as thread:
                 list(thread.map(self._insert, lots))
+            # Each lot is a segment until now, and a query looks through every segment.
+            self._database.execute("insert into words (words) values ('optimize')")
         self._database.commit()
 
     def _insert(self, rows_and_texts: list[int | bytes]) -> None:
@@ -111,7 +113,7 @@ class WordIndex:
 
 def vocabulary(text: str) -> set[str]:
     """The words that the index would have for the text."""
-    return set(b" ".join(_TOKEN.findall(text.encode(errors="replace"))).decode().split(" "))
+    return {word.decode() for word in set(text.encode(errors="replace").translate(_ONLY_TOKENS).split())}
 
 
 def _prepared(
