@@ -32,6 +32,18 @@ CASES = {
         "        return requests.get(url, timeout=timeout)\n    return page()\n",
         "a.py": "from web import pages\n\n\ndef call():\n    pages('http://a')\n",
     },
+    "a wrapper under another name": {
+        "web.py": "import requests\ndef load(url, timeout=None):\n"
+        "    return requests.get(url, timeout=timeout)\n",
+        "a.py": "from web import load as read\n\n\ndef call():\n    read('http://a')\n",
+    },
+    "a wrapper whose namesake only seems to be one": {
+        "old.py": "import requests\ndef load(url, timeout=None):\n"
+        "    return requests.get(url, timeout=unknown(timeout))\n",
+        "web.py": "import requests\ndef load(url, timeout=None):\n"
+        "    return requests.get(url, timeout=timeout)\n",
+        "a.py": "from web import load\n\n\ndef call():\n    load('http://a')\n",
+    },
     "a chain that is split over statements": {
         "a.py": "import httplib2\nfrom googleapiclient.discovery import build\ndef call():\n"
         "    users = build('a', 'v1', http=httplib2.Http(timeout=None)).users()\n"

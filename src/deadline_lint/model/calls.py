@@ -24,6 +24,7 @@ from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate
 from deadline_lint.project.values import Given, Library, Partial, Written
+from deadline_lint.source.search import before, occurrences
 
 T = TypeVar("T")
 
@@ -71,11 +72,27 @@ def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], 
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    return (end - 1 for end in suspect_calls(project, module).outbound)
+    found = suspect_calls(project, module)
+    wrapped = (end for end, name in found.wrapped.items() if _names_a_wrapper(project, name))
+    return (end - 1 for end in found.outbound.union(wrapped))
+
+
+@remembered(True)
+def _names_a_wrapper(project: Project, name: str) -> bool:
+    """Most functions that seem to be one are not, and parsing one spares parsing its callers."""
+    return any(
+        _left_to_callers(project, module.scope.scope_at(offset))
+        for module in project.modules(carriers(project).wrappers.get(name, []))
+        for offset in occurrences(module.code, name)
+        if before(module.code, offset).split()[-1:] == ["def"]
+    )
 
 
 def is_suspect(project: Project, call: Call) -> bool:
-    if not project.sliced or call.func.end in suspect_calls(project, call.scope.module).outbound:
+    if not project.sliced:
+        return True
+    found = suspect_calls(project, call.scope.module)
+    if call.func.end in found.outbound or call.func.end in found.wrapped:
         return True
     # A method picked with `getattr`, or kept in a variable, has no telling name.
     return isinstance(call.func, Call) or (

@@ -37,6 +37,8 @@ class Carriers(Struct):
     exported: set[Carrier] = set()
     # The exported words that make or wrap a call, as against those that only hand work off.
     outbound: set[str] = set()
+    # The files that define each wrapper.
+    wrappers: dict[str, list[str]] = {}
     # For each file, the exported words that it is taken to use.
     used: dict[str, set[Carrier]] = {}
     # Every word that holds a client somewhere: an attribute or parameter of that name may too.
@@ -70,6 +72,9 @@ def carriers(project: Project) -> Carriers:
         offered |= fresh
     found.exported = {carrier for carrier, _ in offered}
     found.outbound = {each.word for each in found.exported if each.kind != "handoff"}
+    for carrier, path in sorted(offered):
+        if carrier.kind == "wrapper":
+            found.wrappers.setdefault(carrier.word, []).append(path)
     found.anywhere = _anywhere(project, local)
     if len(found.derived.keys() - known.keys()) > _MOST_UNSTORED * bool(known):
         project.cache.put("carriers", msgpack.encode(found.derived))

@@ -11,9 +11,10 @@ from deadline_lint.project.memo import cached
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import any_word
 
-# A `client` has known methods; any method of an `sdk` may go out. A `wrapper` passes a timeout
-# on to such a call, and a `handoff` passes work on to a pool or a task.
-Kind = Literal["client", "sdk", "wrapper", "handoff"]
+# A `client` has known methods; any method of an `sdk` may go out, and a `method` is one of either,
+# kept under a name. A `wrapper` is a function that passes its timeout on to such a call, and a
+# `handoff` one that passes work on to a pool or a task.
+Kind = Literal["client", "sdk", "method", "wrapper", "handoff"]
 
 # Method names so usual that they mean nothing unless the receiver is a carrier.
 EVERYDAY = frozenset(

@@ -33,6 +33,8 @@ class SuspectCalls(Struct):
     """Each call by the offset where its name ends."""
 
     outbound: set[int] = set()
+    # Those that go out only if the function of that name is the wrapper that it seems to be.
+    wrapped: dict[int, str] = {}
     # Those that may queue work or wait for it, and those of them that are to a `handoff`.
     queueing: set[int] = set()
     handoffs: set[int] = set()
@@ -128,7 +130,9 @@ def _add_calls(
         for end, verb in calls_on(code, offset, word, sure, verbs):
             if kind == "handoff":
                 found.handoffs.add(end)
+            elif kind == "wrapper":
+                found.wrapped[end] = word
             elif sure != "client" or verb in outbound:
                 found.outbound.add(end)
-            if kind in ("handoff", "wrapper") or verb in queueing:
+            if kind in ("handoff", "method") or (verb in queueing and kind != "wrapper"):
                 found.queueing.add(end)

@@ -48,8 +48,7 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
         after = call_end(code, offset - 1 if code.endswith("cast(", 0, offset) else end)
         is_reply = after > end and word in seeds.functions
         if not is_reply and (renamed := AS_NAME.match(code, after)):
-            # A function's new name is no verb, so every call of it has to count.
-            yield renamed[1], "sdk" if word in seeds.functions else kind, False
+            yield renamed[1], _as_renamed(word, kind, seeds), False
             # A client made with the function's own timeout, and not handed out, makes it a wrapper.
             maker = kind != "handoff" and _forwarder(code, offset, code[end:after], kind)
             if maker and not any(f"{way} {renamed[1]}\n" in code for way in ("yield", "return")):
@@ -57,7 +56,7 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
         for verb_end, verb in calls_on(code, offset, word, kind, seeds.verbs):
             if code[verb_end] != "(":  # the method itself is kept, perhaps in a partial
                 kept = _receivers(code, offset, seeds)
-                yield from ((name, "wrapper", exported) for name, exported in kept)
+                yield from ((name, "method", exported) for name, exported in kept)
             arguments = code[verb_end : call_end(code, verb_end)]
             made: Kind = "handoff" if kind == "handoff" or verb in seeds.pool_verbs else "wrapper"
             if forwarder := _forwarder(code, offset, arguments, made):
@@ -79,6 +78,11 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
             yield from (
                 (name, kind, exported) for name, exported in _receivers(code, offset, seeds)
             )
+
+
+def _as_renamed(word: str, kind: Kind, seeds: Seeds) -> Kind:
+    """A function's new name is no verb and has no definition, so every call of it has to count."""
+    return "sdk" if word in seeds.functions else "method" if kind == "wrapper" else kind
 
 
 def _receivers(code: str, offset: int, seeds: Seeds) -> Iterator[tuple[str, bool]]:
@@ -132,7 +136,7 @@ def calls_on(
         if direct and (after > end or (method in verbs and _UNCALLED.match(code, end))):
             yield end, method or word
         link = _LINK.match(code, after)
-        if link is None or kind in ("wrapper", "handoff"):
+        if link is None or kind not in ("client", "sdk"):
             return
         end, method, direct = link.end(), link[1], kind == "sdk" or link[1] in verbs
 

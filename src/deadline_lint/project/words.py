@@ -113,7 +113,9 @@ class WordIndex:
 
 def vocabulary(text: str) -> set[str]:
     """The words that the index would have for the text."""
-    return {word.decode() for word in set(text.encode(errors="replace").translate(_ONLY_TOKENS).split())}
+    return {
+        word.decode() for word in set(text.encode(errors="replace").translate(_ONLY_TOKENS).split())
+    }
 
 
 def _prepared(
