@@ -134,3 +134,31 @@ def test_the_finding_of_a_whole_parse_is_found(tmp_path, code):
     found = places(write(tmp_path, OTHER_RULES[code]))
     assert found == places(tmp_path, sliced=False)
     assert ("a.py", code) in [(path, each) for path, _, each in found]
+
+
+POLICY = "tenacity.retry(stop=tenacity.stop_after_attempt(3))"
+
+
+@pytest.mark.parametrize(
+    ("shared", "use"),
+    [
+        (f"sturdy = {POLICY}", "@shared.sturdy\ndef call():\n    pay()"),
+        (f"sturdy = {POLICY}", "def call():\n    shared.sturdy(pay)()"),
+        (f"def sturdy():\n    return {POLICY}", "@shared.sturdy()\ndef call():\n    pay()"),
+    ],
+)
+def test_a_policy_from_another_file_is_found_whatever_its_name(tmp_path, shared, use):
+    files = {
+        "shared.py": f"import tenacity\n{shared}\n",
+        "pay.py": "import requests\ndef pay():\n    requests.post('http://a', json={})\n",
+        "a.py": f"import shared\nfrom pay import pay\n{use}\n",
+    }
+    found = places(write(tmp_path, files))
+    assert found == places(tmp_path, sliced=False)
+    assert ("a.py", "DL201") in [(path, code) for path, _, code in found]
+
+
+@pytest.mark.parametrize("choice", ["jobs.enqueue if later else print", "jobs.enqueue or print"])
+def test_an_enqueue_that_is_one_of_two_choices_is_found(tmp_path, choice):
+    text = f"import rq\njobs = rq.Queue()\n{ROUTE}def start(later):\n    send = {choice}\n"
+    assert places(write(tmp_path, {"a.py": f"{text}    send(print)\n"})) == [("a.py", 8, "DL302")]

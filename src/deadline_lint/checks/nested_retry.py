@@ -18,6 +18,7 @@ from deadline_lint.model.clients import built_in_attempts
 from deadline_lint.model.constants import number
 from deadline_lint.model.descent import Chain, calls_below
 from deadline_lint.model.retry import Retry
+from deadline_lint.model.retry_suspects import retry_suspects
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.callees import callees
 from deadline_lint.project.project import Project
@@ -158,6 +159,6 @@ CLIENT = openai.OpenAI(max_retries=0)
 def answer(chat):
     return CLIENT.chat.completions.create(model="small", messages=chat)
 """,
-    suspects=retries.suspects,
+    suspects=retry_suspects,
     find=find,
 )

@@ -31,6 +31,7 @@ from deadline_lint.model.handlers import handler_of
 from deadline_lint.model.keys import fresh_parts, is_key_name, keys_of
 from deadline_lint.model.resending import can_resend, only_rejections
 from deadline_lint.model.retry import Retry
+from deadline_lint.model.retry_suspects import retry_suspects
 from deadline_lint.model.wording import chain_evidence
 from deadline_lint.project.callees import functions
 from deadline_lint.project.callers import given_for
@@ -246,6 +247,6 @@ def charge(order, timeout):
         except requests.Timeout:
             continue
 """,
-    suspects=retries.suspects,
+    suspects=retry_suspects,
     find=find,
 )

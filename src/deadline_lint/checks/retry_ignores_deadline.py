@@ -8,6 +8,7 @@ from deadline_lint.facts.nodes import (
 )
 from deadline_lint.model import retries
 from deadline_lint.model.retry import Retry
+from deadline_lint.model.retry_suspects import retry_suspects
 from deadline_lint.model.scopes import minds_time
 from deadline_lint.project.project import Project
 
@@ -85,6 +86,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    suspects=retries.suspects,
+    suspects=retry_suspects,
     find=find,
 )

@@ -15,6 +15,7 @@ from deadline_lint.facts.nodes import (
 from deadline_lint.model import retries
 from deadline_lint.model.errors import EVERYTHING, EXCEPTION, covers
 from deadline_lint.model.retry import Retry
+from deadline_lint.model.retry_suspects import retry_suspects
 from deadline_lint.project.project import Project
 
 
@@ -93,6 +94,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    suspects=retries.suspects,
+    suspects=retry_suspects,
     find=find,
 )

@@ -28,11 +28,12 @@ from deadline_lint.model.cancellation import (
     passes_on_later,
 )
 from deadline_lint.model.errors import catches_role, suppressed_by
+from deadline_lint.model.retry_suspects import retry_suspects
 from deadline_lint.model.suspects import function_code, spelled, with_shared_names
 from deadline_lint.project.project import Project
 from deadline_lint.source.search import suite_end
 
-_TELLING = frozenset({"async", "except", "tenacity", "stamina"})
+_TELLING = frozenset({"async", "except"})
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
@@ -52,10 +53,7 @@ def suspects(project: Project, module: Module) -> Iterator[int]:
             r"\b(?:return|break|continue)\b", module.code[start : suite_end(module.code, start)]
         ):
             yield start
-    if words & {"tenacity", "stamina"} or project.words_in(
-        module, project.catalog.words("retry-unless")
-    ):
-        yield from retries.suspects(project, module)
+    yield from retry_suspects(project, module)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -14,6 +14,7 @@ from deadline_lint.model.descent import calls_below
 from deadline_lint.model.errors import is_own_error
 from deadline_lint.model.request_paths import request_path
 from deadline_lint.model.retry import Retry
+from deadline_lint.model.retry_suspects import retry_suspects
 from deadline_lint.project.callers import uses
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import library_bases
@@ -103,6 +104,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    suspects=retries.suspects,
+    suspects=retry_suspects,
     find=find,
 )

@@ -32,6 +32,7 @@ from deadline_lint.project.roles import entry_for
 from deadline_lint.project.values import Library
 
 _DECORATED = re.compile(r"@(?:\w+\.)*(\w+)(?=.*?\bdef\s+(\w+))", re.DOTALL)
+_KEPT = re.compile(r"[,)\n]| (?:if|or)\b")
 
 
 class Handoff(Struct, frozen=True):
@@ -60,7 +61,7 @@ def _is_used(project: Project, code: str, start: int, end: int) -> bool:
     """Whether the word is called, or is a way to enqueue that is kept to be called later."""
     if code[end] == "(":
         return not code.endswith("def ", 0, start)
-    is_kept = code[start - 1] == "." and code[end] in ",)\n"
+    is_kept = code[start - 1] == "." and _KEPT.match(code, end) is not None
     return is_kept and code[start:end] in project.catalog.enqueues.words
 
 
