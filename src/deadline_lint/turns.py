@@ -5,14 +5,14 @@ does that for itself. So a worker keeps to its own stretch of the project for as
 """
 
 import re
-from multiprocessing import Array
+from multiprocessing.context import BaseContext
 
 
 class Turns:
     """Each process has a copy, and all copies share what has been taken."""
 
-    def __init__(self, batches: int) -> None:
-        self._taken = Array("B", batches + 1)
+    def __init__(self, batches: int, context: BaseContext) -> None:
+        self._taken = context.Array("B", batches + 1)
         self._taken[batches] = 1
         self._next = 0
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ from deadline_lint.project.project import Project
 from deadline_lint.source.limits import CRASHED, with_deep_stack
 
 if TYPE_CHECKING:
+    from multiprocessing.context import BaseContext
+
     from deadline_lint.turns import Turns
 
 T = TypeVar("T")
@@ -74,13 +77,21 @@ def run_all(
         yield remaining.pop(0)[0], UnreadableSource(CRASHED)
 
 
+def _context() -> "BaseContext":
+    """Forked workers inherit the index and the carriers. From 3.14 on, Python has to be asked."""
+    import multiprocessing
+
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return multiprocessing.get_context(chosen or ("fork" if sys.platform == "linux" else None))
+
+
 def _can_start_workers() -> bool:
     """A pool needs shared memory, which some sandboxes lack and a full disk may refuse."""
     import multiprocessing
 
     try:
         with _starting_workers():
-            multiprocessing.Array("B", 1)
+            _context().Array("B", 1)
     except (OSError, ImportError):
         return False
     return not multiprocessing.current_process().daemon
@@ -98,8 +109,8 @@ def _in_pool(
         return []
     undone, futures = dict(enumerate(batches)), []
     with _starting_workers():
-        work = (project, job, batches, Turns(len(batches)))
-    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=work)
+        work = (project, job, batches, Turns(len(batches), _context()))
+    pool = ProcessPoolExecutor(count, _context(), initializer=_start_worker, initargs=work)
     try:
         with _starting_workers(), suppress(BrokenProcessPool):
             for _ in batches:
