@@ -47,8 +47,8 @@ class OutboundCall(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        spelled = dotted(self.node.func).split(".")[-2:]
-        return f"`{'.'.join(spelled) or self.node.name or 'this call'}`"
+        spelled = ".".join(dotted(self.node.func).split(".")[-2:]) or self.node.name
+        return f"`{spelled}`" if spelled else "this call"
 
     @property
     def interruptible(self) -> bool:
