@@ -122,10 +122,13 @@ class _Search:
         """The first chain that holds. The order in which its links are tried changes no answer."""
         while (chain := self._chain_down(handler, levels, dead_ends)) is not None:
             links = list(pairwise([handler, *chain]))
-            if all(self._confirmed_use(*link) for link in sorted(links, key=self._priority)):
-                return tuple(
-                    (use, link[1]) for link in links if (use := self._confirmed_use(*link))
-                )
+            found: dict[Scope, Use] = {}
+            for caller, callee in sorted(links, key=self._priority):
+                if (use := self._confirmed_use(caller, callee)) is None:
+                    break
+                found[callee] = use
+            else:
+                return tuple((found[callee], callee) for callee in chain)
         return None
 
     def _chain_down(

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Mapping
-from functools import cached_property
 
 from msgspec import Struct, msgpack
 
@@ -68,8 +67,7 @@ class Index:
             return _Seen(None, _UNREADABLE)
         return _Seen(stamp, _digest_of(content))
 
-    @cached_property
-    def words(self) -> WordIndex:
+    def index_words(self) -> WordIndex:
         readable = {path: each for path, each in self.digests.items() if each != _UNREADABLE}
         words = WordIndex(
             readable, lambda path: self._fresh.get(path) or self.read(path)[0], self._cache

@@ -87,7 +87,7 @@ class Project:
 
     @cached_property
     def words(self) -> WordIndex:
-        return self.index.words
+        return self.index.index_words()
 
     @cached_property
     def folders(self) -> frozenset[str]:
