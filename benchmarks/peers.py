@@ -120,6 +120,8 @@ class Bench:
             median = sorted(times)[len(times) // 2]
             yield compared("one edited file, median / import libcst", median, start_up, 3)
             yield compared("one edited file, slowest / import libcst", max(times), start_up, 3)
+            whole = self._run(*CHECK).seconds
+            yield compared("whole project after those edits / cold", whole, self._check.seconds, 1)
 
     def commands(self) -> Iterator[Row]:
         for command in (["deadline-fix", "--check"], ["deadline-lint", "budget"]):
