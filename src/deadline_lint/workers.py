@@ -82,7 +82,8 @@ def _context() -> "BaseContext":
     import multiprocessing
 
     chosen = multiprocessing.get_start_method(allow_none=True)
-    return multiprocessing.get_context(chosen or ("fork" if sys.platform == "linux" else None))
+    may_fork = sys.platform == "linux" and threading.active_count() == 1
+    return multiprocessing.get_context(chosen or ("fork" if may_fork else None))
 
 
 def _can_start_workers() -> bool:
@@ -107,10 +108,10 @@ def _in_pool(
 
     if not batches:
         return []
-    undone, futures = dict(enumerate(batches)), []
+    undone, futures, context = dict(enumerate(batches)), [], _context()
     with _starting_workers():
-        work = (project, job, batches, Turns(len(batches), _context()))
-    pool = ProcessPoolExecutor(count, _context(), initializer=_start_worker, initargs=work)
+        work = (project, job, batches, Turns(len(batches), context))
+    pool = ProcessPoolExecutor(count, context, initializer=_start_worker, initargs=work)
     try:
         with _starting_workers(), suppress(BrokenProcessPool):
             for _ in batches:
