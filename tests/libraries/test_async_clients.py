@@ -37,6 +37,7 @@ def longest_timer(coroutine):
 
         loop.call_at = watching
         await coroutine
+        del loop.call_at  # from Python 3.13 on, `asyncio.run` sets a timer of its own as it ends
 
     asyncio.run(watched())
     return max(delays, default=0)

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import inspect
 
 import backoff
 import pytest
@@ -50,7 +51,7 @@ def with_stamina_context(pause, on=Exception, need=0):
                 with attempt:
                     await function()
 
-        return call_async if asyncio.iscoroutinefunction(function) else call
+        return call_async if inspect.iscoroutinefunction(function) else call
 
     return decorate
 
