@@ -32,6 +32,11 @@ CASES = {
         "        return requests.get(url, timeout=timeout)\n    return page()\n",
         "a.py": "from web import pages\n\n\ndef call():\n    pages('http://a')\n",
     },
+    "a client that is kept in a dictionary": {
+        "web.py": "import requests\nclass Webs:\n    def of(self, host):\n"
+        "        self._open[host] = requests.Session()\n        return self._open[host]\n",
+        "a.py": "from web import Webs\n\n\ndef call():\n    Webs().of('a').patch('http://a')\n",
+    },
     "a wrapper under another name": {
         "web.py": "import requests\ndef load(url, timeout=None):\n"
         "    return requests.get(url, timeout=timeout)\n",
@@ -162,3 +167,15 @@ def test_a_policy_from_another_file_is_found_whatever_its_name(tmp_path, shared,
 def test_an_enqueue_that_is_one_of_two_choices_is_found(tmp_path, choice):
     text = f"import rq\njobs = rq.Queue()\n{ROUTE}def start(later):\n    send = {choice}\n"
     assert places(write(tmp_path, {"a.py": f"{text}    send(print)\n"})) == [("a.py", 8, "DL302")]
+
+
+@pytest.mark.parametrize("sliced", [True, False])
+@pytest.mark.parametrize(("calls", "found"), [(8, [("a.py", 4, "DL302")]), (9, [])])
+def test_a_nested_function_does_not_lengthen_a_request_path(tmp_path, sliced, calls, found):
+    steps = "".join(
+        f"def step{n}():\n    def inner():\n        step{n - 1}()\n    inner()\n"
+        for n in range(2, calls + 1)
+    )
+    text = f"import rq\njobs = rq.Queue()\ndef step1():\n    jobs.enqueue(print)\n{steps}"
+    write(tmp_path, {"a.py": f"{text}{ROUTE}def start():\n    step{calls}()\n"})
+    assert places(tmp_path, sliced=sliced) == found

@@ -209,7 +209,12 @@ class Scope:
         block = self.block_at(offset)
         if block and block.kind != "other":
             return self.inner(block).outlined_at(offset)
-        return self.scope_at(offset) if block else self
+        return self.scope_at(offset)._outermost_function() if block else self
+
+    def _outermost_function(self) -> Scope:
+        """Or this scope, if it is in no function."""
+        outer = self.parent._outermost_function() if self.parent else self
+        return outer if outer.kind == "function" else self
 
     def scope_at(self, offset: int) -> Scope:
         """The innermost named scope at `offset`, which a function's header counts towards."""

@@ -18,8 +18,11 @@ Flow = tuple[str, Kind, bool]
 
 # What may stand between a target and the word that gives it its value, and after that word.
 _LEAD = r"(?:[^=\n]*\b(?:or|else)\s+)?[\s(]*(?:await\s+)?(?:\w+(?:\([^()]*\))?\.)*$"
+_ITEM = re.compile(r"\[[^\[\]\n]*\]")
 _TRAIL = re.compile(r"[ \t]*(?:[\n),:=|\]\"']|(?:or|if|as)\b)")
 _ASSIGNED = re.compile(rf"(?<![\w\]])([^\W\d]\w*)\s*(?::[^=()]+)?:?=(?!=){_LEAD}")
+# Only a collection of its own: a shared one, such as `app.data`, holds all kinds of things.
+_STORED = re.compile(rf"^\s*(?:self\.|cls\.)?(\w+){_ITEM.pattern}\s*=(?!=){_LEAD}")
 _ANNOTATED = re.compile(
     r"(?:^\s*(?:self\.)?|[(,]\s*)([^\W\d]\w*): (?:[\w.]+\[|[\w.]+ \| |[\"'])*[\w.]*$"
 )
@@ -67,6 +70,9 @@ def flows(code: str, word: str, kind: Kind, seeds: Seeds) -> Iterator[Flow]:
                 yield forwarder, "wrapper", True
         while (link := _LINK.match(code, after)) and link[1] in seeds.makers:
             after = call_end(code, link.end())
+        # A collection stands for the clients in it. `Future[int]` is no collection.
+        if word.islower() and (item := _ITEM.match(code, end)):
+            end = after = item.end()
         is_value = kind in ("client", "sdk") and not is_reply
         if (
             is_value
@@ -104,6 +110,8 @@ def _receivers(code: str, offset: int, seeds: Seeds) -> Iterator[tuple[str, bool
     is_type = code[offset].isupper()
     if found := _ASSIGNED.search(prefix) or (is_type and _ANNOTATED.search(prefix)):
         yield found[1], found.start(1) == 0
+    elif found := _STORED.match(prefix):
+        yield found[1], False
     elif _RESULT.search(prefix) and (function := next(enclosing_defs(code, offset), None)):
         yield function[2], True
 
