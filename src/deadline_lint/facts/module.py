@@ -18,6 +18,7 @@ from deadline_lint.source.text import Lines
 
 _STATEMENTS = msgpack.Decoder(list[Stmt])
 _IMPORTED = re.compile(r"import\b[ \t]*(?:\([^)]*|.*)")
+_AFTER_AS = re.compile(r"as[\s\\]++(?=(\w+))")
 _ALIAS = re.compile(r"\b(\w+)\s+as\s+(\w+)")
 # A longer part can take hundreds of megabytes, and LibCST aborts its process if it gets none.
 _LONGEST_IN_PROCESS = 200_000
@@ -61,7 +62,12 @@ class Module:
 
     def unaliased(self, word: str) -> str:
         """What `word` is called where it comes from, if it is imported with `as`."""
-        return self.aliases.get(word, word)
+        return self.aliases.get(word, word) if word in self._words_after_as else word
+
+    @cached_property
+    def _words_after_as(self) -> frozenset[str]:
+        """A look at the bare text spares masking each file that is only searched for a word."""
+        return frozenset(_AFTER_AS.findall(self.text))
 
     @cached_property
     def aliases(self) -> dict[str, str]:
