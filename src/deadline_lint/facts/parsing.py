@@ -1,7 +1,6 @@
 """Parses one part of a file into nodes."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from deadline_lint.errors import UnreadableSource
@@ -23,9 +22,6 @@ _REWORDINGS = (
     (re.compile(r"""\b(?:t(r?)|(r)t)(?=["'])""", re.IGNORECASE), r"f\1\2"),
     (re.compile(r"^(?<!\\\n)(?:([ \t]+)\\\n[ \t]*|\\\n)(?!\Z)", re.MULTILINE), "\n\\1"),
 )
-# The same imports and signatures come up in file after file, and a tree holds no offsets.
-_LONGEST_SHORT_PART = 160
-_parse_short = lru_cache(maxsize=1024)(parse)
 
 
 def parse_part(text: str, start: int, end: int, *, header: bool = False) -> list[Stmt]:
@@ -59,11 +55,10 @@ def _indent(part: str) -> str:
 
 
 def _parse(part: str, *, nested: bool) -> Any:
-    tree_of = _parse_short if len(part) <= _LONGEST_SHORT_PART else parse
     if nested and _indent(part):
-        body = tree_of(f"if _:\n{part}").body
+        body = parse(f"if _:\n{part}").body
         return [*body[0].body.body, *body[1:]]
-    return tree_of(part).body
+    return parse(part).body
 
 
 def _reworded(part: str) -> str:
