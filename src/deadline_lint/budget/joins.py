@@ -27,7 +27,8 @@ class Joins(Struct):
 @remembered(Joins({}, set()))
 def joins_in(project: Project, function: Scope) -> Joins:
     """Work runs side by side, so the first wait answers for all that was started before it."""
-    found = {node: work for node in function.nodes if (work := _waited_at(project, node))}
+    waits = (node for node in function.nodes if type(node) in (With, Call, Op))
+    found = {node: work for node in waits if (work := _waited_at(project, node))}
     in_order = sorted(found, key=lambda join: join.end)
     joins = Joins({}, {call for work in found.values() for call in work})
     for index, join in enumerate(in_order):

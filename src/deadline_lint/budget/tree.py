@@ -26,10 +26,12 @@ from deadline_lint.facts.flow import exits, is_awaited, loops_around
 from deadline_lint.facts.nodes import (
     Call,
     Comp,
+    Const,
     Def,
     If,
     Jump,
     Loop,
+    Name,
     Node,
     Op,
     Stmt,
@@ -132,8 +134,8 @@ class _Walker:
 
     def _either(self, node: Node, branches: Iterable[Costs]) -> Costs:
         ways: list[Costs] = []
-        for way in sorted(branches, key=len, reverse=True):
-            if way and not any(set(way) <= set(longer) for longer in ways):
+        for way in sorted(filter(None, branches), key=len, reverse=True):
+            if not any(set(way) <= set(longer) for longer in ways):
                 ways.append(way)
         if len(ways) < 2:
             return ways[0] if ways else []
@@ -149,10 +151,10 @@ class _Walker:
         return [group("either", "one of", site, list(dict.fromkeys(options))), *shared]
 
     def _expression(self, node: Node) -> Costs:
+        if type(node) in (Name, Const, Def):
+            return []
         if isinstance(node, Call):
             return self._arguments(node) if node in self.joins.started else self._call(node)
-        if isinstance(node, Def):
-            return []
         if isinstance(node, Comp):
             costs = self._each([*node.tests, node.element])
             for loop in reversed(node.loops):

@@ -14,7 +14,7 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.facts.module import Module
 from deadline_lint.project.cache import Cache, tool_identity
 from deadline_lint.project.index import Index
-from deadline_lint.project.memo import Memo
+from deadline_lint.project.memo import Memo, cached
 from deadline_lint.project.words import WordIndex, vocabulary
 from deadline_lint.source.discovery import Listing, PathPatterns
 from deadline_lint.source.text import decode
@@ -109,6 +109,7 @@ class Project:
             self._vocabularies[module] = vocabulary(module.text)
         return self._vocabularies[module] & words
 
+    @cached
     def absolute(self, module: Module) -> str:
         return str(self.root / module.path)
 
