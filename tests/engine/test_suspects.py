@@ -179,3 +179,15 @@ def test_a_nested_function_does_not_lengthen_a_request_path(tmp_path, sliced, ca
     text = f"import rq\njobs = rq.Queue()\ndef step1():\n    jobs.enqueue(print)\n{steps}"
     write(tmp_path, {"a.py": f"{text}{ROUTE}def start():\n    step{calls}()\n"})
     assert places(tmp_path, sliced=sliced) == found
+
+
+def test_a_nested_function_that_retries_by_calling_itself_is_found(tmp_path):
+    text = (
+        "import requests\ndef pay():\n    def send(attempt):\n        try:\n"
+        "            return requests.post('http://a', json={})\n"
+        "        except requests.Timeout:\n            if attempt < 3:\n"
+        "                return send(attempt + 1)\n            raise\n    return send(0)\n"
+    )
+    found = places(write(tmp_path, {"a.py": text}))
+    assert found == places(tmp_path, sliced=False)
+    assert ("a.py", 8, "DL201") in found

@@ -65,7 +65,8 @@ def _may_repeat(project: Project, decorator: str) -> bool:
 
 def _around_calls(project: Project, module: Module) -> Iterator[int]:
     """A function that calls out may retry by calling itself, or through any decorator."""
-    for function in dict.fromkeys(map(module.scope.outlined_at, calls.suspects(project, module))):
+    top, offsets = module.scope, [*calls.suspects(project, module)]
+    for function in {*map(top.outlined_at, offsets), *map(top.scope_at, offsets)}:
         if function.kind == "function":
             if function.code.count(f"{function.name}(") > 1:
                 yield function.end - 1
