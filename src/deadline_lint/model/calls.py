@@ -24,7 +24,7 @@ from deadline_lint.project.memo import remembered
 from deadline_lint.project.project import Project
 from deadline_lint.project.resolver import evaluate
 from deadline_lint.project.values import Given, Library, Partial, Written
-from deadline_lint.source.search import before, occurrences
+from deadline_lint.source.search import defined_at
 
 T = TypeVar("T")
 
@@ -83,8 +83,7 @@ def _names_a_wrapper(project: Project, name: str) -> bool:
     return any(
         _left_to_callers(project, module.scope.scope_at(offset))
         for module in project.modules(carriers(project).wrappers.get(name, []))
-        for offset in occurrences(module.code, name)
-        if before(module.code, offset).split()[-1:] == ["def"]
+        for offset in defined_at(module.code, "def", name)
     )
 
 

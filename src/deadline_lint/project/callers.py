@@ -21,6 +21,7 @@ from deadline_lint.source.search import (
     IMPORT_START,
     WORD,
     before,
+    defined_at,
     lines_before,
     occurrences,
 )
@@ -233,10 +234,9 @@ def _named_parents(project: Project, cls: Scope) -> list[Scope]:
         if len(paths) > _FEW_DEFINITIONS:
             paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
         for module in project.modules(paths):
-            for offset in occurrences(module.code, name):
-                if before(module.code, offset).split() == ["class"]:
-                    base = module.scope.outlined_at(offset)
-                    found += [base] if base.kind == "class" and base is not cls else []
+            for offset in defined_at(module.code, "class", name):
+                base = module.scope.outlined_at(offset)
+                found += [base] if base.kind == "class" and base is not cls else []
     return found
 
 

@@ -63,6 +63,12 @@ def before(code: str, offset: int) -> str:
     return code[max(0, offset - 300) : offset].rpartition("\n")[2]
 
 
+def defined_at(code: str, keyword: str, name: str) -> Iterator[int]:
+    """Where `name` stands in the header of a `def` or a `class`."""
+    openings = ([keyword], ["async", keyword])
+    return (at for at in occurrences(code, name) if before(code, at).split() in openings)
+
+
 def lines_before(code: str, offset: int) -> str:
     """The few hundred characters before `offset`, with closed parentheses emptied.
 
