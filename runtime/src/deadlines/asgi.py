@@ -20,7 +20,8 @@ _Send = Callable[[Message], Awaitable[None]]
 
 _INBOUND = {name.encode(): name for name in _headers.INBOUND}
 
-_SWEEP_INTERVAL = 0.01
+# Most requests are answered by then, and need no watcher.
+_WATCH_AFTER = 0.01
 
 
 class DeadlineMiddleware:
@@ -36,7 +37,6 @@ class DeadlineMiddleware:
     ) -> None:
         self.app = app
         self._policy = Policy(budget, margin, routes)
-        self._sweep: _Sweep | None = None
 
     async def __call__(self, scope: _Scope, receive: Receive, send: _Send) -> None:
         if scope["type"] != "http":
@@ -54,10 +54,8 @@ class DeadlineMiddleware:
             return
         scope[REQUEST_KEY] = exchange.deadline
         request = _Request(exchange, scope, receive, send)
-        loop, sweep = request.interrupt.task.get_loop(), self._sweep
-        if sweep is None or sweep.done or sweep.loop is not loop:
-            sweep = self._sweep = _Sweep(loop)
-        sweep.unwatched.add(request)
+        # A timer runs in its maker's context, so each request has its own.
+        timer = request.interrupt.task.get_loop().call_later(_WATCH_AFTER, request.watch)
         token = active.set(exchange.deadline)
         try:
             await self.app(scope, request.receive, request.send)
@@ -67,30 +65,12 @@ class DeadlineMiddleware:
                 raise
         finally:
             active.reset(token)
-            sweep.unwatched.discard(request)
+            timer.cancel()
             if request.watcher is not None:
                 request.watcher.cancel()
                 request.interrupt.finish()
         if cause:
             await _send_gateway_timeout(send, cause)
-
-
-class _Sweep:
-    """Starts to watch the requests that are still unanswered a moment from now.
-
-    A timer and a task for every request would be most of the middleware's cost.
-    """
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.loop = loop
-        self.done = False
-        self.unwatched: set[_Request] = set()
-        loop.call_later(_SWEEP_INTERVAL, self._run)
-
-    def _run(self) -> None:
-        self.done = True
-        while self.unwatched:
-            self.unwatched.pop().watch()
 
 
 class _Request:
