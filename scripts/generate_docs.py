@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from deadline_lint.catalog import BUILT_IN
 from deadline_lint.checks import RULES
 from deadline_lint.checks.rule import Rule
-from deadline_lint.pack_schema import Pack
-from deadline_lint.toml_files import read_toml, validate
+from deadline_lint.settings.catalog import BUILT_IN
+from deadline_lint.settings.pack_schema import Pack
+from deadline_lint.settings.toml_files import read_toml, validate
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/generate_docs.py. -->"

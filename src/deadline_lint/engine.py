@@ -11,21 +11,21 @@ from typing import TypeVar
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from deadline_lint.analysis import faults_in, unanalysed
 from deadline_lint.errors import UnreadableSource
-from deadline_lint.facts.module import Module
 from deadline_lint.findings import Finding, Report
-from deadline_lint.model.handlers import handlers_in
-from deadline_lint.project.cache import digest
-from deadline_lint.project.project import Project
-from deadline_lint.selection import (
+from deadline_lint.program.project import Project
+from deadline_lint.run.analysis import faults_in, unanalysed
+from deadline_lint.run.selection import (
     Options,
     Selection,
     codes_for,
     open_project,
     select_files,
 )
-from deadline_lint.workers import Job, run_all
+from deadline_lint.run.workers import Job, run_all
+from deadline_lint.semantics.entry_points.handlers import handlers_in
+from deadline_lint.storage.cache import digest
+from deadline_lint.syntax.module import Module
 
 __all__ = ["Options", "check", "check_buffer", "map_files"]
 

@@ -12,9 +12,9 @@ import pytest
 
 from commands import EXAMPLE, findings
 from deadline_lint import engine
-from deadline_lint.project import index
-from deadline_lint.project.cache import FOLDER
-from deadline_lint.project.project import Project
+from deadline_lint.program import file_index as index
+from deadline_lint.program.project import Project
+from deadline_lint.storage.cache import FOLDER
 from engine.projects import FETCH, check, copy_of, places, write
 
 SHARED = "import httpx\nshared = httpx.Client(timeout=None)\n"
@@ -225,7 +225,7 @@ def test_a_warm_run_builds_no_tree(example):
     script = (
         "import pathlib, sys; from deadline_lint import engine\n"
         "found = engine.check([pathlib.Path(sys.argv[1])], engine.Options(jobs=1)).findings\n"
-        "print(bool(found), 'deadline_lint.facts.parsing' in sys.modules)"
+        "print(bool(found), 'deadline_lint.syntax.parsing' in sys.modules)"
     )
 
     def run(path):

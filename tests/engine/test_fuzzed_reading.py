@@ -9,10 +9,10 @@ import libcst
 import pytest
 
 from deadline_lint.errors import UnreadableSource
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Attr, Call, Def, Name
-from deadline_lint.facts.syntax import check_syntax
 from deadline_lint.source.directives import directives
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Attr, Call, Def, Name
+from deadline_lint.syntax.validity import check_syntax
 from engine.programs import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from deadline_lint.project.journal import Journal
+from deadline_lint.storage.journal import Journal
 
 
 @pytest.fixture

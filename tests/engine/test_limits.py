@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from commands import lint
-from deadline_lint.facts import isolated
+from deadline_lint.syntax import isolated
 from engine.projects import FETCH, FETCH_FINDING, check, positions, write
 
 resource = pytest.importorskip("resource")

@@ -1,7 +1,7 @@
 from random import Random
 from types import SimpleNamespace
 
-from deadline_lint.project.memo import Memo, remembered
+from deadline_lint.storage.memo import Memo, remembered
 
 
 @remembered(frozenset())

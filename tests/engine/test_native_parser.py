@@ -7,8 +7,8 @@ import sys
 import libcst
 import pytest
 
-from deadline_lint.facts import native_parser
-from deadline_lint.facts.parsing import parse_part
+from deadline_lint.syntax import native_parser
+from deadline_lint.syntax.parsing import parse_part
 from engine.programs import Program
 from engine.projects import FETCH, check, write
 
@@ -74,7 +74,7 @@ def test_a_text_that_is_cut_short_is_not_accepted(ending):
 @pytest.mark.parametrize("first", ["import libcst", ""])
 def test_libcst_itself_works_before_and_after(first):
     script = (
-        f"{first}\nfrom deadline_lint.facts.native_parser import accepts\n"
+        f"{first}\nfrom deadline_lint.syntax.native_parser import accepts\n"
         "assert accepts('a\\n') and not accepts('a a\\n')\n"
         "import libcst\nprint(libcst.parse_module('a = 1').code, accepts('b\\n'))"
     )

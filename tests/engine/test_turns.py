@@ -3,7 +3,7 @@ from itertools import pairwise
 from multiprocessing import get_context
 from random import Random
 
-from deadline_lint.turns import Turns
+from deadline_lint.run.scheduling import Turns
 
 
 def test_each_batch_is_taken_once_and_mostly_after_its_neighbour():

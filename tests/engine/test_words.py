@@ -3,7 +3,7 @@
 from random import Random
 
 from deadline_lint import engine
-from deadline_lint.project.words import vocabulary
+from deadline_lint.storage.word_index import vocabulary
 from engine.projects import write
 
 WORDS = ["get", "Get", "GET", "_get", "get2", "größe", "def", "class", "subclass", "or", "NEAR"]

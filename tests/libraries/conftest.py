@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from deadline_lint.catalog import load_catalog
-from deadline_lint.config import Config
+from deadline_lint.settings.catalog import load_catalog
+from deadline_lint.settings.config import Config
 
 
 @pytest.fixture(scope="session")

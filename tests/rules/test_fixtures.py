@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from deadline_lint import engine
-from deadline_lint.catalog import BUILT_IN
 from deadline_lint.errors import UsageError
+from deadline_lint.settings.catalog import BUILT_IN
 from marks import FIXTURES, expected, reported
 
 FILES = sorted((FIXTURES / "rules").glob("*.py"))

@@ -10,8 +10,8 @@ import pytest
 from commands import REPOSITORY, write_project
 from deadline_lint import engine
 from deadline_lint.checks import RULES
-from deadline_lint.config import Config
-from deadline_lint.pack_schema import Pack, Role
+from deadline_lint.settings.config import Config
+from deadline_lint.settings.pack_schema import Pack, Role
 from marks import expected, reported
 
 DOCS = REPOSITORY / "docs"

@@ -6,17 +6,17 @@ from functools import cache, reduce
 from math import inf
 from pathlib import Path
 
-from deadline_lint.catalog import Table
-from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.flow import reaching
-from deadline_lint.facts.nodes import Assign, Call, Loop, Name, Node, Op, dotted, operands
-from deadline_lint.model.constants import converted, number
-from deadline_lint.pack_schema import Argument, Entry, Schema
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import libraries
-from deadline_lint.project.roles import names_of
-from deadline_lint.toml_files import read_toml, validate
+from deadline_lint.program.constants import converted, number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
+from deadline_lint.program.roles import names_of
+from deadline_lint.settings.catalog import Table
+from deadline_lint.settings.pack_schema import Argument, Entry, Schema
+from deadline_lint.settings.toml_files import read_toml, validate
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import passed
+from deadline_lint.syntax.flow import reaching
+from deadline_lint.syntax.nodes import Assign, Call, Loop, Name, Node, Op, dotted, operands
 
 # Later pauses are taken to be as long as this one, which keeps powers finite.
 _MOST_TURNS = 64

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.facts.arguments import own_parameter, passed_for
-from deadline_lint.facts.flow import called_as, is_awaited, passed_to
-from deadline_lint.facts.nodes import Call, Node, Param
-from deadline_lint.facts.scopes import Scope, function_of
-from deadline_lint.model.queues import handoff, outcome
-from deadline_lint.project.callees import functions, handed_over
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import has_role
+from deadline_lint.program.callees import functions, handed_over
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import has_role
+from deadline_lint.semantics.queues.hand_offs import handoff, outcome
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter, passed_for
+from deadline_lint.syntax.flow import called_as, is_awaited, passed_to
+from deadline_lint.syntax.nodes import Call, Node, Param
+from deadline_lint.syntax.scopes import Scope, function_of
 
 _EAGER_BUILTINS = frozenset({"map", "filter", "sorted", "min", "max", "reduce"})
 

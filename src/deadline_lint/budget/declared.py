@@ -2,12 +2,17 @@
 
 from fnmatch import fnmatchcase
 
-from deadline_lint.facts.nodes import operands
-from deadline_lint.model.applications import Ingress, apps_of, ingress_of, runtime_users
-from deadline_lint.model.constants import literals, number, strings
-from deadline_lint.model.handlers import RequestHandler
-from deadline_lint.model.scopes import time_scope
-from deadline_lint.project.project import Project
+from deadline_lint.program.constants import literals, number, strings
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.applications import (
+    Ingress,
+    apps_of,
+    ingress_of,
+    runtime_users,
+)
+from deadline_lint.semantics.entry_points.handlers import RequestHandler
+from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
+from deadline_lint.syntax.nodes import operands
 
 
 def uses_runtime(project: Project) -> bool:

@@ -7,13 +7,13 @@ from deadline_lint.budget.declared import ingress_budget
 from deadline_lint.budget.leaves import site_of
 from deadline_lint.budget.summary import HandlerBudget, doubts, leaf_shares
 from deadline_lint.budget.tree import function_costs
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call
-from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.handlers import RequestHandler, handlers_in
-from deadline_lint.project.callees import handed_over
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import has_role, qualified_name
+from deadline_lint.program.callees import handed_over
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import has_role, qualified_name
+from deadline_lint.semantics.entry_points.handlers import RequestHandler, handlers_in
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call
+from deadline_lint.syntax.scopes import Scope
 
 
 def file_budgets(project: Project, module: Module, default: float | None) -> list[HandlerBudget]:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from deadline_lint.facts.flow import called_as, dominates, is_awaited, reaching
-from deadline_lint.facts.nodes import Attr, Call, Comp, Name, Node, Op, With, operands
-from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.pools import is_private, pool_makers
-from deadline_lint.model.queues import handoff
-from deadline_lint.model.waits import joining_block, waiting
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import has_role
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import has_role
+from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.queues.pools import is_private, pool_makers
+from deadline_lint.semantics.queues.waits import joining_block, waiting
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import called_as, dominates, is_awaited, reaching
+from deadline_lint.syntax.nodes import Attr, Call, Comp, Name, Node, Op, With, operands
+from deadline_lint.syntax.scopes import Scope
 
 _COPIES = frozenset({"list", "tuple", "set", "values", "keys", "items", "shield", "wrap_future"})
 _ADDERS = frozenset({"append", "add", "extend"})

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 from deadline_lint.budget.backoffs import library_pauses, mean_sleep
 from deadline_lint.budget.costs import Cost, Leaf, Site, unresolved
 from deadline_lint.budget.spans import duration, one_after_another, repeated, single_wait
-from deadline_lint.facts.flow import is_awaited, loops_around, origins
-from deadline_lint.facts.nodes import Attr, Call, Name, Node, dotted
-from deadline_lint.model.calls import OutboundCall, is_cappable
-from deadline_lint.model.clients import built_in_attempts, policy_of
-from deadline_lint.model.constants import number
-from deadline_lint.model.limit import Limit
-from deadline_lint.model.limits import limit_of
-from deadline_lint.model.scopes import is_capped
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_role, has_role, names_of
+from deadline_lint.program.constants import number
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role, has_role, names_of
+from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts, policy_of
+from deadline_lint.semantics.timeouts.deadline_contexts import is_capped
+from deadline_lint.semantics.timeouts.limit import Limit
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, is_cappable
+from deadline_lint.semantics.timeouts.timeout_values import limit_of
+from deadline_lint.syntax.flow import is_awaited, loops_around, origins
+from deadline_lint.syntax.nodes import Attr, Call, Name, Node, dotted
 
 _LONGEST_LABEL = 48
 

@@ -15,16 +15,16 @@ from deadline_lint.budget.spans import (
     single_wait,
     stopping_at_deadline,
 )
-from deadline_lint.facts.flow import origins
-from deadline_lint.facts.nodes import Call, Loop, Node, is_op, operands
-from deadline_lint.model.clients import policy_of
-from deadline_lint.model.constants import number
-from deadline_lint.model.retries import retry_at
-from deadline_lint.model.retry import Retry
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import evaluate
-from deadline_lint.project.roles import calls_role, names_of
-from deadline_lint.project.values import Written
+from deadline_lint.program.constants import number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.roles import calls_role, names_of
+from deadline_lint.program.values import Written
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.timeouts.client_defaults import policy_of
+from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.nodes import Call, Loop, Node, is_op, operands
 
 
 def turns_of(project: Project, loop: Loop) -> float | None:

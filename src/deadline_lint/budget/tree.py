@@ -21,9 +21,25 @@ from deadline_lint.budget.leaves import (
 )
 from deadline_lint.budget.repeats import in_doubt, loop_cost, retry_cost, turns_of
 from deadline_lint.budget.spans import capped, duration, single_wait, stopping_at_deadline
-from deadline_lint.facts.arguments import own_parameter, passed_for, written
-from deadline_lint.facts.flow import exits, is_awaited, loops_around
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.callees import callees, functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
+from deadline_lint.program.roles import has_role
+from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
+from deadline_lint.semantics.queues.waits import is_finished, waiting
+from deadline_lint.semantics.retries.finding import (
+    decorating,
+    repeated_parameters,
+    retries,
+    retry_at,
+)
+from deadline_lint.semantics.timeouts.deadline_contexts import TimeScope, time_scope
+from deadline_lint.semantics.timeouts.limit import Limit
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter, passed_for, written
+from deadline_lint.syntax.flow import exits, is_awaited, loops_around
+from deadline_lint.syntax.nodes import (
     Call,
     Comp,
     Const,
@@ -39,18 +55,7 @@ from deadline_lint.facts.nodes import (
     With,
     is_op,
 )
-from deadline_lint.facts.scopes import Scope
-from deadline_lint.model.calls import outbound
-from deadline_lint.model.limit import Limit
-from deadline_lint.model.queues import Handoff, handoff, outcome
-from deadline_lint.model.retries import decorating, repeated_parameters, retries, retry_at
-from deadline_lint.model.scopes import TimeScope, time_scope
-from deadline_lint.model.waits import is_finished, waiting
-from deadline_lint.project.callees import callees, functions
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import libraries
-from deadline_lint.project.roles import has_role
+from deadline_lint.syntax.scopes import Scope
 
 Costs = list[Cost]
 

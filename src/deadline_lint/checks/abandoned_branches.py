@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_with_role
+from deadline_lint.semantics.queues import hand_offs as queues
+from deadline_lint.semantics.queues.task_uses import fates
+from deadline_lint.semantics.suspects import called
+from deadline_lint.syntax.flow import (
     assigned_to,
     is_awaited,
     is_endless,
@@ -11,8 +16,8 @@ from deadline_lint.facts.flow import (
     origins,
     passed_to,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Call,
     Name,
     Node,
@@ -21,12 +26,7 @@ from deadline_lint.facts.nodes import (
     last_word,
     operands,
 )
-from deadline_lint.facts.stores import additions
-from deadline_lint.model import queues
-from deadline_lint.model.fate import fates
-from deadline_lint.model.suspects import called
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_with_role
+from deadline_lint.syntax.stores import additions
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

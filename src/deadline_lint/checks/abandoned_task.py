@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.queues import hand_offs as queues
+from deadline_lint.semantics.queues.durability import is_durable
+from deadline_lint.semantics.queues.pools import pool_makers
+from deadline_lint.semantics.queues.waits import joining_block
+from deadline_lint.syntax.nodes import (
     Node,
 )
-from deadline_lint.model import queues
-from deadline_lint.model.durability import is_durable
-from deadline_lint.model.pools import pool_makers
-from deadline_lint.model.waits import joining_block
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

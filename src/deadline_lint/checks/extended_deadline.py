@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.timed_operations import time_left_suspects, timings
+from deadline_lint.syntax.nodes import (
     Node,
 )
-from deadline_lint.model.timed import time_left_suspects, timings
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

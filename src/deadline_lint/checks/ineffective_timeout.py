@@ -4,8 +4,14 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import elements, libraries
+from deadline_lint.program.roles import calls_role
+from deadline_lint.semantics.carriers import local_carriers
+from deadline_lint.semantics.queues.waits import joining_block, waitings
+from deadline_lint.semantics.suspects import called, function_code
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
     Call,
@@ -13,12 +19,6 @@ from deadline_lint.facts.nodes import (
     Node,
     dotted,
 )
-from deadline_lint.model.carriers import local_carriers
-from deadline_lint.model.suspects import called, function_code
-from deadline_lint.model.waits import joining_block, waitings
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import elements, libraries
-from deadline_lint.project.roles import calls_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

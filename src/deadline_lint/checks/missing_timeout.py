@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.timeouts import outbound_calls as calls
+from deadline_lint.semantics.wording import limit_source
+from deadline_lint.syntax.nodes import (
     Node,
 )
-from deadline_lint.model import calls
-from deadline_lint.model.wording import limit_source
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -4,24 +4,24 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.facts.arguments import own_parameter
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.callees import callees
+from deadline_lint.program.constants import number
+from deadline_lint.program.descent import Chain, calls_below
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.call_kinds import is_incidental
+from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.suspects import retry_suspects
+from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.nodes import (
     Call,
     Loop,
     Node,
     words,
 )
-from deadline_lint.model import retries
-from deadline_lint.model.call_kinds import is_incidental
-from deadline_lint.model.calls import outbound
-from deadline_lint.model.clients import built_in_attempts
-from deadline_lint.model.constants import number
-from deadline_lint.model.descent import Chain, calls_below
-from deadline_lint.model.retry import Retry
-from deadline_lint.model.retry_suspects import retry_suspects
-from deadline_lint.model.wording import chain_evidence
-from deadline_lint.project.callees import callees
-from deadline_lint.project.project import Project
 
 _RETRY_COUNT = re.compile(r"(?:max|num)_(?:retries|attempts|tries)|retries")
 

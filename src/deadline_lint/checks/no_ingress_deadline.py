@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.applications import (
+    application_at,
+    application_suspects,
+    unguarded_reader,
+)
+from deadline_lint.semantics.wording import path_evidence
+from deadline_lint.syntax.nodes import (
     Node,
 )
-from deadline_lint.model.applications import application_at, application_suspects, unguarded_reader
-from deadline_lint.model.wording import path_evidence
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -4,13 +4,36 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.facts.arguments import own_parameter, passed
-from deadline_lint.facts.flow import (
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import given_for
+from deadline_lint.program.constants import literals, strings
+from deadline_lint.program.descent import Chain, calls_below
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
+from deadline_lint.program.roles import has_role
+from deadline_lint.semantics.declarations import is_declared
+from deadline_lint.semantics.effects.idempotency_keys import fresh_parts, is_key_name, keys_of
+from deadline_lint.semantics.effects.remote_writes import (
+    ANY_REQUEST,
+    WRITING_METHODS,
+    Effect,
+    effect_of,
+)
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.resending import can_resend, only_rejections
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.suspects import retry_suspects
+from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls
+from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.source.search import WORD
+from deadline_lint.syntax.arguments import own_parameter, passed
+from deadline_lint.syntax.flow import (
     exclusive,
     origins,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Call,
     Const,
     Def,
@@ -20,25 +43,7 @@ from deadline_lint.facts.nodes import (
     operands,
     receiver_of,
 )
-from deadline_lint.facts.scopes import Scope, scope_of
-from deadline_lint.model import retries
-from deadline_lint.model.calls import outbound_calls
-from deadline_lint.model.constants import literals, strings
-from deadline_lint.model.declarations import is_declared
-from deadline_lint.model.descent import Chain, calls_below
-from deadline_lint.model.effects import ANY_REQUEST, WRITING_METHODS, Effect, effect_of
-from deadline_lint.model.handlers import handler_of
-from deadline_lint.model.keys import fresh_parts, is_key_name, keys_of
-from deadline_lint.model.resending import can_resend, only_rejections
-from deadline_lint.model.retry import Retry
-from deadline_lint.model.retry_suspects import retry_suspects
-from deadline_lint.model.wording import chain_evidence
-from deadline_lint.project.callees import functions
-from deadline_lint.project.callers import given_for
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import libraries
-from deadline_lint.project.roles import has_role
-from deadline_lint.source.search import WORD
+from deadline_lint.syntax.scopes import Scope, scope_of
 
 # What can be repeated, in words, and the evidence.
 Repeated = tuple[str, list[Evidence]]

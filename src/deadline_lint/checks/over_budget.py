@@ -9,12 +9,12 @@ from deadline_lint.budget.handlers import handler_budget
 from deadline_lint.budget.spans import duration, exceeds
 from deadline_lint.budget.summary import Share, leaf_shares
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Def, Node
-from deadline_lint.facts.scopes import scope_of
 from deadline_lint.findings import Step
-from deadline_lint.model.handlers import handler_of, handlers_in
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.handlers import handler_of, handlers_in
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Def, Node
+from deadline_lint.syntax.scopes import scope_of
 
 _WAITS_SHOWN = 5
 

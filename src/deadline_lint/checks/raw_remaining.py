@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Node
-from deadline_lint.model.suspects import called
-from deadline_lint.model.timed import timings
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.suspects import called
+from deadline_lint.semantics.timed_operations import timings
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Node
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

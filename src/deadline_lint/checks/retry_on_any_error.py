@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
+from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.suspects import retry_suspects
+from deadline_lint.syntax.flow import (
     handlers_around,
 )
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.nodes import (
     Attr,
     Call,
     If,
     Node,
 )
-from deadline_lint.model import retries
-from deadline_lint.model.errors import EVERYTHING, EXCEPTION, covers
-from deadline_lint.model.retry import Retry
-from deadline_lint.model.retry_suspects import retry_suspects
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.suspects import function_block
+from deadline_lint.semantics.timed_operations import Timing, timings
+from deadline_lint.syntax.flow import (
     exclusive,
     exits,
     goes_round,
@@ -13,8 +17,8 @@ from deadline_lint.facts.flow import (
     passed_to,
     reaching,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Item,
     Jump,
     Loop,
@@ -23,11 +27,7 @@ from deadline_lint.facts.nodes import (
     is_op,
     last_word,
 )
-from deadline_lint.facts.scopes import function_of
-from deadline_lint.model.retries import retry_at
-from deadline_lint.model.suspects import function_block
-from deadline_lint.model.timed import Timing, timings
-from deadline_lint.project.project import Project
+from deadline_lint.syntax.scopes import function_of
 
 # A parameter is a total by its name. `read_timeout`, `interval` and the like are not.
 _TOTAL = re.compile(

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from deadline_lint.facts.nodes import Node
 from deadline_lint.findings import Severity, Step
-from deadline_lint.model.reach import Cover, Place
-from deadline_lint.model.suspects import Suspects
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.liveness import Cover, Place
+from deadline_lint.semantics.suspects import Suspects
+from deadline_lint.syntax.nodes import Node
 
 Evidence = tuple[Node, str]
 

@@ -3,22 +3,26 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.constants import is_false
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, error_types
+from deadline_lint.semantics.queues.gather_branches import (
+    branches_of,
+    gather_suspects,
+    outbound_below,
+)
+from deadline_lint.semantics.queues.task_uses import fates
+from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.syntax.flow import (
     exits,
     handlers_around,
     passed_to,
 )
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.nodes import (
     Call,
     Node,
 )
-from deadline_lint.model.branches import branches_of, gather_suspects, outbound_below
-from deadline_lint.model.constants import is_false
-from deadline_lint.model.errors import EVERYTHING, EXCEPTION, error_types
-from deadline_lint.model.fate import fates
-from deadline_lint.model.wording import chain_evidence
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_role, calls_with_role
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

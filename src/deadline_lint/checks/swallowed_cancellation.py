@@ -4,14 +4,26 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.cancellation.harmless_catches import (
+    ends_background_loop,
+    is_passed_on,
+    is_reaping,
+    passes_on_later,
+)
+from deadline_lint.semantics.caught_errors import catches_role, suppressed_by
+from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.suspects import retry_suspects
+from deadline_lint.semantics.suspects import function_code, spelled, with_shared_names
+from deadline_lint.source.search import suite_end
+from deadline_lint.syntax.flow import (
     exits,
     handlers_around,
     loops_around,
     suspends,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Def,
     Jump,
     Loop,
@@ -20,18 +32,6 @@ from deadline_lint.facts.nodes import (
     Try,
     With,
 )
-from deadline_lint.model import retries
-from deadline_lint.model.cancellation import (
-    ends_background_loop,
-    is_passed_on,
-    is_reaping,
-    passes_on_later,
-)
-from deadline_lint.model.errors import catches_role, suppressed_by
-from deadline_lint.model.retry_suspects import retry_suspects
-from deadline_lint.model.suspects import function_code, spelled, with_shared_names
-from deadline_lint.project.project import Project
-from deadline_lint.source.search import suite_end
 
 _TELLING = frozenset({"async", "except"})
 

@@ -5,15 +5,27 @@ from collections.abc import Iterator
 from itertools import chain
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.arguments import written
-from deadline_lint.facts.flow import (
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_with_role, has_role
+from deadline_lint.semantics.call_kinds import is_logging
+from deadline_lint.semantics.caught_errors import error_types, short, suppressed_by
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.suspects import spelled
+from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.source.outline import logical_line_end
+from deadline_lint.source.search import before, suite_end
+from deadline_lint.syntax.arguments import written
+from deadline_lint.syntax.flow import (
     contexts_around,
     following,
     handlers_around,
     loops_around,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Assign,
     Call,
     Const,
@@ -35,18 +47,6 @@ from deadline_lint.facts.nodes import (
     operands,
     words,
 )
-from deadline_lint.model.call_kinds import is_logging
-from deadline_lint.model.calls import outbound
-from deadline_lint.model.errors import error_types, short, suppressed_by
-from deadline_lint.model.handlers import handler_of
-from deadline_lint.model.retries import retry_at
-from deadline_lint.model.scopes import time_scope
-from deadline_lint.model.suspects import spelled
-from deadline_lint.project.callees import functions
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_with_role, has_role
-from deadline_lint.source.outline import logical_line_end
-from deadline_lint.source.search import before, suite_end
 
 # Waiting for one of these with a limit is a pause or a probe: expiry is an expected answer.
 _IDLE = re.compile(

@@ -3,26 +3,30 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_with_role
+from deadline_lint.semantics.collection_sizes import is_small
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.queues import hand_offs as queues
+from deadline_lint.semantics.queues.gather_branches import (
+    branches_of,
+    gather_suspects,
+    outbound_below,
+)
+from deadline_lint.semantics.suspects import in_functions_that
+from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.syntax.flow import (
     is_awaited,
     loops_around,
     passed_to,
     suspends,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Loop,
     Node,
     dotted,
 )
-from deadline_lint.model import queues
-from deadline_lint.model.branches import branches_of, gather_suspects, outbound_below
-from deadline_lint.model.request_paths import request_path
-from deadline_lint.model.sizes import is_small
-from deadline_lint.model.suspects import in_functions_that
-from deadline_lint.model.wording import chain_evidence
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_with_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.arguments import own_parameter
-from deadline_lint.facts.flow import passed_to
-from deadline_lint.facts.nodes import Call, Node
-from deadline_lint.facts.scopes import Scope
-from deadline_lint.model import retries
-from deadline_lint.model.calls import outbound
-from deadline_lint.model.descent import calls_below
-from deadline_lint.model.errors import is_own_error
-from deadline_lint.model.request_paths import request_path
-from deadline_lint.model.retry import Retry
-from deadline_lint.model.retry_suspects import retry_suspects
-from deadline_lint.project.callers import uses
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import library_bases
-from deadline_lint.project.roles import calls_role
+from deadline_lint.program.callers import uses
+from deadline_lint.program.descent import calls_below
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import library_bases
+from deadline_lint.program.roles import calls_role
+from deadline_lint.semantics.caught_errors import is_own_error
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.suspects import retry_suspects
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.flow import passed_to
+from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.scopes import Scope
 
 _CONNECTS = re.compile(r"connect|subscribe|listen|serve|consume", re.IGNORECASE)
 

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.queues import hand_offs as queues
+from deadline_lint.semantics.queues.waits import is_finished, waitings
+from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted
+from deadline_lint.syntax.flow import (
     is_awaited,
     loops_around,
 )
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.nodes import (
     Call,
     Jump,
     Node,
     Suite,
 )
-from deadline_lint.model import queues
-from deadline_lint.model.scopes import is_interrupted
-from deadline_lint.model.waits import is_finished, waitings
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

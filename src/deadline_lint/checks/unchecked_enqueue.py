@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.facts.nodes import (
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.effects.local_work import is_local_work
+from deadline_lint.semantics.entry_points.offline import in_cleanup
+from deadline_lint.semantics.queues import hand_offs as queues
+from deadline_lint.semantics.queues.durability import is_durable
+from deadline_lint.semantics.queues.pools import is_bounded_put, is_private, pool_makers
+from deadline_lint.semantics.timeouts.deadline_contexts import is_checked, is_interrupted
+from deadline_lint.syntax.nodes import (
     Node,
 )
-from deadline_lint.model import queues
-from deadline_lint.model.durability import is_durable
-from deadline_lint.model.local_work import is_local_work
-from deadline_lint.model.offline import in_cleanup
-from deadline_lint.model.pools import is_bounded_put, is_private, pool_makers
-from deadline_lint.model.scopes import is_checked, is_interrupted
-from deadline_lint.project.project import Project
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

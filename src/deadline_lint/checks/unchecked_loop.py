@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.suspects import called, function_code
+from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
+from deadline_lint.syntax.flow import (
     exits,
     is_awaited,
     own_nodes,
     passed_to,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Call,
     Loop,
     Node,
@@ -18,11 +23,6 @@ from deadline_lint.facts.nodes import (
     is_op,
     jumps,
 )
-from deadline_lint.model.retries import retry_at
-from deadline_lint.model.scopes import is_interrupted, minds_time
-from deadline_lint.model.suspects import called, function_code
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_role, calls_with_role
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:

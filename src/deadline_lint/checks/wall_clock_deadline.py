@@ -4,14 +4,19 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.facts.flow import (
+from deadline_lint.program.constants import converted, strings
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.semantics.suspects import called, in_functions_that
+from deadline_lint.semantics.timed_operations import timings
+from deadline_lint.syntax.flow import (
     guards,
     loops_around,
     origins,
     reaching,
 )
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
     Call,
@@ -26,11 +31,6 @@ from deadline_lint.facts.nodes import (
     operands,
     receiver_of,
 )
-from deadline_lint.model.constants import converted, strings
-from deadline_lint.model.suspects import called, in_functions_that
-from deadline_lint.model.timed import timings
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_role, calls_with_role
 
 _SENT = "a deadline is sent as a timestamp, which another host's clock reads differently"
 _COMPARISONS = ("<", "<=", ">", ">=")

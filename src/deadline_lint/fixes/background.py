@@ -1,12 +1,12 @@
 """DL404: work that nobody waits for is detached, so that it runs as it did before."""
 
-from deadline_lint.analysis import Fault
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.guards import detach_statement, detach_value
 from deadline_lint.fixes.routes import makes_coroutine
 from deadline_lint.fixes.time_left import require_runtime
-from deadline_lint.model.queues import Handoff
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.queues.hand_offs import Handoff
 
 
 def detach_work(draft: Draft, fault: Fault) -> None:

@@ -1,9 +1,5 @@
 """DL401: a cancellation is raised again."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.flow import exits, results
-from deadline_lint.facts.nodes import Call, Handler, Jump, Node, Try, With, is_op, operands
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Rank
 from deadline_lint.fixes.layout import (
@@ -16,10 +12,14 @@ from deadline_lint.fixes.layout import (
     line_start,
     remove_item,
 )
-from deadline_lint.model.errors import EVERYTHING, error_types
-from deadline_lint.model.retry import Retry
-from deadline_lint.project.callees import functions
-from deadline_lint.project.roles import calls_role, entry_for
+from deadline_lint.program.callees import functions
+from deadline_lint.program.roles import calls_role, entry_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.caught_errors import EVERYTHING, error_types
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.syntax.arguments import passed
+from deadline_lint.syntax.flow import exits, results
+from deadline_lint.syntax.nodes import Call, Handler, Jump, Node, Try, With, is_op, operands
 
 
 def raise_again(draft: Draft, fault: Fault) -> None:

@@ -1,6 +1,5 @@
 """Bounds a blocking call that cannot be given the time left, by capping the requests under it."""
 
-from deadline_lint.facts.nodes import Call
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.fallbacks import REFUSAL
@@ -10,7 +9,8 @@ from deadline_lint.fixes.safety import refuse_to_spin, where
 from deadline_lint.fixes.streams import spare_streams
 from deadline_lint.fixes.time_left import require_runtime
 from deadline_lint.fixes.writes import goes_out, may_write, write_before
-from deadline_lint.model.calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
+from deadline_lint.syntax.nodes import Call
 
 
 def cap_requests(draft: Draft, call: OutboundCall) -> None:

@@ -3,21 +3,21 @@
 An argument replaces the client's own limit, so anything but that exact limit would be wrong.
 """
 
-from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.flow import lookup
-from deadline_lint.facts.nodes import Attr, Call, Const, Import, Node, Op, dotted
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import number_text
 from deadline_lint.fixes.naming import imported_path, means_the_same
-from deadline_lint.model.calls import OutboundCall
-from deadline_lint.model.clients import set_up
-from deadline_lint.model.limit import Limit
-from deadline_lint.project.imports import module_name
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import evaluate, libraries, library_bases
-from deadline_lint.project.roles import calls_role
-from deadline_lint.project.values import Instance
+from deadline_lint.program.imports import module_name
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate, libraries, library_bases
+from deadline_lint.program.roles import calls_role
+from deadline_lint.program.values import Instance
+from deadline_lint.semantics.timeouts.client_defaults import set_up
+from deadline_lint.semantics.timeouts.limit import Limit
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
+from deadline_lint.syntax.arguments import passed
+from deadline_lint.syntax.flow import lookup
+from deadline_lint.syntax.nodes import Attr, Call, Const, Import, Node, Op, dotted
 
 UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}
 

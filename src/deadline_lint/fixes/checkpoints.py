@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.flow import exits, handlers_around, origins
-from deadline_lint.facts.nodes import Call, Loop, Node, dotted, last_word
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.fallbacks import REFUSAL, is_timeout, raises_argument
 from deadline_lint.fixes.layout import insert_before, statement_of
 from deadline_lint.fixes.naming import RUNTIME
 from deadline_lint.fixes.safety import protect, refuse_to_spin, where
 from deadline_lint.fixes.time_left import require_runtime
-from deadline_lint.model.calls import outbound
-from deadline_lint.model.errors import error_types
-from deadline_lint.model.pools import pool_makers
-from deadline_lint.model.queues import Handoff
-from deadline_lint.model.waits import waiting
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import entry_for
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import entry_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.caught_errors import error_types
+from deadline_lint.semantics.queues.hand_offs import Handoff
+from deadline_lint.semantics.queues.pools import pool_makers
+from deadline_lint.semantics.queues.waits import waiting
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.syntax.flow import exits, handlers_around, origins
+from deadline_lint.syntax.nodes import Call, Loop, Node, dotted, last_word
 
 
 def check_before_enqueue(draft: Draft, fault: Fault) -> None:

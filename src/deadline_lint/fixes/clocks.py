@@ -1,10 +1,10 @@
 """DL107: a wait is measured on the monotonic clock, if its instants never leave the function."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.nodes import Assign, Call, Name, Node, dotted, is_op, operands
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
-from deadline_lint.project.roles import calls_role, entry_for
+from deadline_lint.program.roles import calls_role, entry_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.syntax.nodes import Assign, Call, Name, Node, dotted, is_op, operands
 
 _MEASURING = ("-", "<", "<=", ">", ">=")
 _LEAVES = "the instant is also used as a time of day, or outside the function"

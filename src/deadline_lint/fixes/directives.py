@@ -2,10 +2,10 @@
 
 import re
 
-from deadline_lint.analysis import Fault
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Edit, Rank
 from deadline_lint.fixes.layout import line_end, line_start
+from deadline_lint.run.analysis import Fault
 
 
 def remove_idle(draft: Draft, fault: Fault) -> None:

@@ -2,16 +2,16 @@
 
 from typing import TypeVar
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Node
-from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.edits import Declined, Edit, Fix, Needed, Rank, Settings
 from deadline_lint.fixes.knowledge import Knowledge, knowledge
 from deadline_lint.fixes.naming import RUNTIME, existing_name, new_name
 from deadline_lint.fixes.routes import Routes, routes_to
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.run.analysis import Fault
 from deadline_lint.source.masking import strings_and_comments
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.scopes import Scope
 
 T = TypeVar("T")
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.facts.flow import contexts_around, handlers_around
-from deadline_lint.facts.nodes import Arg, Call, Node, last_word, operands
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.naming import existing_name, imported_name, means_the_same
 from deadline_lint.fixes.safety import where
-from deadline_lint.model.errors import error_types, short
-from deadline_lint.model.retries import decorating
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import definitions
-from deadline_lint.project.roles import calls_role
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.roles import calls_role
+from deadline_lint.semantics.caught_errors import error_types, short
+from deadline_lint.semantics.retries.finding import decorating
 from deadline_lint.source.search import before, occurrences
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import contexts_around, handlers_around
+from deadline_lint.syntax.nodes import Arg, Call, Node, last_word, operands
 
 REFUSAL = "builtins.TimeoutError"
 _MOST_REGISTRY_FILES = 60

@@ -1,14 +1,14 @@
 """Detaches a call site, so that what it runs is free of the request's deadline."""
 
-from deadline_lint.facts.flow import is_awaited, passed_to
-from deadline_lint.facts.nodes import Call, Def, Node
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import enclose, simple_statement_of
 from deadline_lint.fixes.routes import Link, is_undecorated, makes_coroutine
-from deadline_lint.model.queues import handoff
-from deadline_lint.project.resolver import evaluate
-from deadline_lint.project.values import Function
+from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.values import Function
+from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.syntax.flow import is_awaited, passed_to
+from deadline_lint.syntax.nodes import Call, Def, Node
 
 
 def detach_statement(draft: Draft, node: Node) -> bool:

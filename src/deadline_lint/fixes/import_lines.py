@@ -7,15 +7,15 @@ from itertools import groupby, pairwise
 
 from msgspec import Struct
 
-from deadline_lint.facts.module import Module
 from deadline_lint.fixes.edits import Edit, Needed, Rank
 from deadline_lint.fixes.layout import above_comments, line_end, line_start
-from deadline_lint.project.imports import import_module
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.values import Package
+from deadline_lint.program.imports import import_module
+from deadline_lint.program.project import Project
+from deadline_lint.program.values import Package
 from deadline_lint.source.outline import logical_line_end, outline
 from deadline_lint.source.search import occurrences
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.module import Module
 
 _FUTURE, _STANDARD, _THIRD_PARTY, _OWN = range(4)
 _IMPORT = re.compile(r"(?:lazy\s+)?(from|import)\b\s*([\w.]+)")

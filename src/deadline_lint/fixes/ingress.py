@@ -4,10 +4,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.flow import assigned_to, called_as
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Call, Const, Def, Node, Op, dotted, is_none, is_op
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Rank
 from deadline_lint.fixes.import_lines import after_imports
@@ -25,13 +21,21 @@ from deadline_lint.fixes.layout import (
 )
 from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.naming import imported_name
-from deadline_lint.model.applications import application_at, has_own_middleware, ingress_of
-from deadline_lint.model.constants import strings
-from deadline_lint.model.offline import is_offline_file
-from deadline_lint.model.suspects import called, spelled
-from deadline_lint.pack_schema import IngressRecipe
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import entry_for
+from deadline_lint.program.constants import strings
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import entry_for
+from deadline_lint.semantics.entry_points.applications import (
+    application_at,
+    has_own_middleware,
+    ingress_of,
+)
+from deadline_lint.semantics.entry_points.offline import is_offline_file
+from deadline_lint.semantics.suspects import called, spelled
+from deadline_lint.settings.pack_schema import IngressRecipe
+from deadline_lint.syntax.arguments import passed
+from deadline_lint.syntax.flow import assigned_to, called_as
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call, Const, Def, Node, Op, dotted, is_none, is_op
 
 
 class Door(Struct):

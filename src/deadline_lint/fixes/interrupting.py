@@ -1,13 +1,13 @@
 """Bounds an await that takes no timeout, by cancelling it when the time left has passed."""
 
-from deadline_lint.facts.flow import is_awaited
-from deadline_lint.facts.nodes import Call, is_op
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.fallbacks import REFUSAL, has_fallback
 from deadline_lint.fixes.layout import enclose, simple_statement_of
 from deadline_lint.fixes.time_left import TimeLeft
-from deadline_lint.pack_schema import Timed
+from deadline_lint.settings.pack_schema import Timed
+from deadline_lint.syntax.flow import is_awaited
+from deadline_lint.syntax.nodes import Call, is_op
 
 _SCOPE = "asyncio.timeout"
 

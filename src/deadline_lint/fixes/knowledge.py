@@ -1,9 +1,9 @@
 """The `[fix]` tables of the rule packs, merged for look-up."""
 
-from deadline_lint.catalog import Table, names
-from deadline_lint.pack_schema import Pack
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.settings.catalog import Table, names
+from deadline_lint.settings.pack_schema import Pack
+from deadline_lint.storage.memo import remembered
 
 
 def _mapping(tables: list[dict[str, str]]) -> Table[str]:

@@ -2,10 +2,10 @@
 
 import re
 
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Assign, Call, Comp, Def, Jump, Node, Op, Stmt, Suite, is_op
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Edit, Rank
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Assign, Call, Comp, Def, Jump, Node, Op, Stmt, Suite, is_op
 
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 _INDENT_STEP = re.compile(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)

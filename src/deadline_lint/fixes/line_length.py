@@ -1,13 +1,13 @@
 """Breaks a line that a fix makes too long, as Black and Ruff would."""
 
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Arg, Call, Node, is_op
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Edit, Rank
 from deadline_lint.fixes.layout import indent_at, indent_step, line_end, line_start
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.toml_files import read_toml
+from deadline_lint.program.project import Project
+from deadline_lint.settings.toml_files import read_toml
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Arg, Call, Node, is_op
 
 _FORMATTERS = ("ruff", "black")
 _FORMATTERS_DEFAULT = 88

@@ -8,17 +8,17 @@ from functools import partial
 from msgspec import Struct
 
 from deadline_lint.errors import UnreadableSource
-from deadline_lint.facts.module import Module
 from deadline_lint.fixes import import_lines
 from deadline_lint.fixes.edits import Declined, Edit, Fix, Proposal, Settings
 from deadline_lint.fixes.permission import Permission
 from deadline_lint.fixes.splicing import overlap, splice
 from deadline_lint.fixes.survey import Survey, survey
-from deadline_lint.project.cache import digest
-from deadline_lint.project.project import Project
-from deadline_lint.selection import Options, Selection, open_project
+from deadline_lint.program.project import Project
+from deadline_lint.run.selection import Options, Selection, open_project
+from deadline_lint.run.workers import run_all
 from deadline_lint.source.text import decode, read_bytes
-from deadline_lint.workers import run_all
+from deadline_lint.storage.cache import digest
+from deadline_lint.syntax.module import Module
 
 # A fix can make another one safe, or have to wait for one that it overlaps.
 _MOST_ROUNDS = 8

@@ -2,16 +2,16 @@
 
 import re
 
-from deadline_lint.facts.flow import lookup
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Attr, If, Import, Name, Node, dotted, words
 from deadline_lint.fixes.edits import Declined, Needed
-from deadline_lint.project.imports import import_module, module_name
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import definitions
-from deadline_lint.project.values import Package
+from deadline_lint.program.imports import import_module, module_name
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.values import Package
 from deadline_lint.source.search import before, occurrences
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import lookup
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Attr, If, Import, Name, Node, dotted, words
 
 RUNTIME = "deadlines"
 _IMPORTED_PATH = re.compile(r"\s*(?:from\s+|import\s+)$")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from deadline_lint.selection import Selection, locate
+from deadline_lint.run.selection import Selection, locate
 
 
 class Permission:

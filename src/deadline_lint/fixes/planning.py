@@ -5,8 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.module import Module
 from deadline_lint.findings import Replacement
 from deadline_lint.fixes import (
     background,
@@ -25,7 +23,9 @@ from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined, Fix, Proposal, Settings
 from deadline_lint.fixes.import_lines import additions
 from deadline_lint.fixes.splicing import in_order
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.run.analysis import Fault
+from deadline_lint.syntax.module import Module
 
 
 class Strategy(Protocol):

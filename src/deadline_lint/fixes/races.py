@@ -1,12 +1,12 @@
 """DL403: the tasks that a wait leaves unfinished are cancelled."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.flow import loops_around
-from deadline_lint.facts.nodes import Assign, Call, Name, is_op, operands
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import indent_step, insert_after, statement_of
 from deadline_lint.fixes.naming import free_variable
+from deadline_lint.run.analysis import Fault
+from deadline_lint.syntax.flow import loops_around
+from deadline_lint.syntax.nodes import Assign, Call, Name, is_op, operands
 
 
 def cancel_losers(draft: Draft, fault: Fault) -> None:

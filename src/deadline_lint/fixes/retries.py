@@ -1,13 +1,13 @@
 """DL202 and DL203: no sleep or attempt starts unless it fits."""
 
-from deadline_lint.analysis import Fault
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.retry_loops import bound_loop
 from deadline_lint.fixes.retry_policies import bound_policy
 from deadline_lint.fixes.time_left import require_runtime
-from deadline_lint.model.reach import scope_at
-from deadline_lint.model.retry import Retry
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.entry_points.liveness import scope_at
+from deadline_lint.semantics.retries.retry import Retry
 
 
 def stop_at_deadline(draft: Draft, fault: Fault) -> None:

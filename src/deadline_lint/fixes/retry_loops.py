@@ -1,6 +1,22 @@
 """DL202 and DL203 for a hand-written loop: it gives up early, in the way that it already does."""
 
-from deadline_lint.facts.flow import (
+from deadline_lint.fixes.draft import Draft
+from deadline_lint.fixes.edits import Declined
+from deadline_lint.fixes.layout import (
+    has_own_lines,
+    indent_at,
+    indent_step,
+    insert_after,
+    insert_before,
+    statement_of,
+)
+from deadline_lint.fixes.naming import free_variable
+from deadline_lint.fixes.safety import protect
+from deadline_lint.fixes.writes import may_write
+from deadline_lint.program.roles import has_role
+from deadline_lint.semantics.call_kinds import is_logging
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.syntax.flow import (
     dominates,
     enclosing_clause,
     exits,
@@ -9,7 +25,7 @@ from deadline_lint.facts.flow import (
     loops_around,
     reaching,
 )
-from deadline_lint.facts.nodes import (
+from deadline_lint.syntax.nodes import (
     Assign,
     Call,
     Handler,
@@ -26,22 +42,6 @@ from deadline_lint.facts.nodes import (
     operands,
     words,
 )
-from deadline_lint.fixes.draft import Draft
-from deadline_lint.fixes.edits import Declined
-from deadline_lint.fixes.layout import (
-    has_own_lines,
-    indent_at,
-    indent_step,
-    insert_after,
-    insert_before,
-    statement_of,
-)
-from deadline_lint.fixes.naming import free_variable
-from deadline_lint.fixes.safety import protect
-from deadline_lint.fixes.writes import may_write
-from deadline_lint.model.call_kinds import is_logging
-from deadline_lint.model.retry import Retry
-from deadline_lint.project.roles import has_role
 
 _PURE_CALLS = frozenset({"min", "max", "float", "int", "pow", "abs", "round", "len"})
 _LONGEST_GIVING_UP = 4

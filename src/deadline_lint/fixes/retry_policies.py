@@ -1,22 +1,22 @@
 """DL202 and DL203 for a library's retry: the runtime's adapter for that library."""
 
-from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.flow import assigned_to, called_as
-from deadline_lint.facts.nodes import Call, Expr, Loop, Name, Node, dotted, last_word
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import add_argument, binds_loosely
 from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.safety import protect, shield
 from deadline_lint.fixes.writes import may_write
-from deadline_lint.model.calls import outbound_calls_in
-from deadline_lint.model.retries import retry_at
-from deadline_lint.model.retry import Retry
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import evaluate, libraries, library_bases
-from deadline_lint.project.roles import entry_for
-from deadline_lint.project.values import Class
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate, libraries, library_bases
+from deadline_lint.program.roles import entry_for
+from deadline_lint.program.values import Class
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
 from deadline_lint.source.search import occurrences
+from deadline_lint.syntax.arguments import passed
+from deadline_lint.syntax.flow import assigned_to, called_as
+from deadline_lint.syntax.nodes import Call, Expr, Loop, Name, Node, dotted, last_word
 
 _MOST_USER_FILES = 40
 

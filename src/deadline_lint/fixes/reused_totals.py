@@ -1,16 +1,16 @@
 """DL103: a later wait gets what the earlier ones have left of the total."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.flow import reaching
-from deadline_lint.facts.nodes import Const, Name, Node, Param, is_none
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.layout import insert_after, insert_before, statement_of
 from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.naming import free_variable
 from deadline_lint.fixes.time_left import SHORTEST_WAIT
-from deadline_lint.model.timed import Timing
-from deadline_lint.project.callers import given_for
+from deadline_lint.program.callers import given_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.timed_operations import Timing
+from deadline_lint.syntax.flow import reaching
+from deadline_lint.syntax.nodes import Const, Name, Node, Param, is_none
 
 _CLOCK = "time.monotonic"
 

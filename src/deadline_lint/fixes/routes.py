@@ -7,32 +7,32 @@ from typing import Literal
 
 from msgspec import Struct
 
-from deadline_lint.facts.flow import (
-    assigned_to,
-    enclosing_clause,
-    is_awaited,
-    loops_around,
-    passed_to,
-)
-from deadline_lint.facts.nodes import Call, Node, Suite
-from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.knowledge import knowledge
 from deadline_lint.fixes.writes import may_write
-from deadline_lint.model import queues
-from deadline_lint.model.handlers import handler_of
-from deadline_lint.model.offline import (
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import Use, confirm, is_distinctive, mentions
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role, entry_for, has_role
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.entry_points.offline import (
     in_cleanup,
     is_cleanup_function,
     is_offline,
     is_offline_file,
     is_registered_offline,
 )
-from deadline_lint.model.retries import retry_at
-from deadline_lint.project.callees import functions
-from deadline_lint.project.callers import Use, confirm, is_distinctive, mentions
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_role, entry_for, has_role
+from deadline_lint.semantics.queues import hand_offs as queues
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import (
+    assigned_to,
+    enclosing_clause,
+    is_awaited,
+    loops_around,
+    passed_to,
+)
+from deadline_lint.syntax.nodes import Call, Node, Suite
+from deadline_lint.syntax.scopes import Scope
 
 # `work` is the request's own. The others have to finish whatever time is left.
 Duty = Literal["work", "cleanup", "background"]

@@ -3,21 +3,21 @@
 import re
 from collections import deque
 
-from deadline_lint.facts.flow import exits, following, handlers_around, loops_around
-from deadline_lint.facts.nodes import Call, Node
-from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.guards import detach
 from deadline_lint.fixes.routes import Link, Routes, duty_at, is_shielded, reachable
 from deadline_lint.fixes.writes import may_write, write_after, write_before
-from deadline_lint.model.errors import covers, error_types
-from deadline_lint.model.handlers import handler_of
-from deadline_lint.model.reach import Place, scope_at
-from deadline_lint.model.request_paths import request_path
-from deadline_lint.model.retries import decorating, retry_at
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.caught_errors import covers, error_types
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.entry_points.liveness import Place, scope_at
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.retries.finding import decorating, retry_at
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import exits, following, handlers_around, loops_around
+from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.scopes import Scope
 
 _MOST_GUARDS = 6
 # How many calls up an earlier write still counts as part of the same operation.

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from deadline_lint.facts.module import Module
-from deadline_lint.facts.nodes import Node
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import INGRESS, PROPAGATION, SHIELD, Proposal, Settings
 from deadline_lint.fixes.ingress import Door, install, propagate
 from deadline_lint.fixes.planning import attempt
 from deadline_lint.fixes.safety import shield
 from deadline_lint.fixes.time_left import require_runtime
-from deadline_lint.model.calls import outbound_calls_in
-from deadline_lint.model.request_paths import request_path
-from deadline_lint.project.project import Project
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Node
 
 
 def set_up_proposals(

@@ -2,8 +2,15 @@
 
 from collections.abc import Callable
 
-from deadline_lint.facts.flow import assigned_to, called_as, origins, passed_to
-from deadline_lint.facts.nodes import (
+from deadline_lint.fixes.draft import Draft
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.roles import calls_role, entry_for
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import assigned_to, called_as, origins, passed_to
+from deadline_lint.syntax.nodes import (
     Arg,
     Attr,
     Call,
@@ -19,14 +26,7 @@ from deadline_lint.facts.nodes import (
     last_word,
     words,
 )
-from deadline_lint.facts.scopes import Scope
-from deadline_lint.fixes.draft import Draft
-from deadline_lint.model.calls import OutboundCall
-from deadline_lint.project.callees import functions
-from deadline_lint.project.memo import remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import definitions
-from deadline_lint.project.roles import calls_role, entry_for
+from deadline_lint.syntax.scopes import Scope
 
 _UseTest = Callable[[Project, Node], bool]
 

@@ -1,14 +1,14 @@
 """Writes the call that reads the budget: the runtime's `remaining`, or the team's own function."""
 
-from deadline_lint.facts.nodes import Def, Node
-from deadline_lint.facts.scopes import scope_of
 from deadline_lint.fixes.draft import Draft
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.fallbacks import REFUSAL, has_fallback, raises_argument
 from deadline_lint.fixes.safety import refuse_to_spin
-from deadline_lint.pack_schema import Timed
-from deadline_lint.project.imports import import_module
-from deadline_lint.project.resolver import members
+from deadline_lint.program.imports import import_module
+from deadline_lint.program.resolver import members
+from deadline_lint.settings.pack_schema import Timed
+from deadline_lint.syntax.nodes import Def, Node
+from deadline_lint.syntax.scopes import scope_of
 
 # Zero would mean no limit to some libraries, and an error to others.
 SHORTEST_WAIT = "0.001"

@@ -1,19 +1,19 @@
 """DL104 and DL105: time left is neither lengthened nor forwarded whole."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.flow import origins
-from deadline_lint.facts.nodes import Call, Expr, Name, Node, is_op, operands
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.fallbacks import raises_argument
 from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.naming import free_variable
 from deadline_lint.fixes.time_left import SHORTEST_WAIT
-from deadline_lint.model.calls import outbound
-from deadline_lint.model.limits import limit_of
-from deadline_lint.model.timed import Timing
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import has_role
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import has_role
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.timed_operations import Timing
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.semantics.timeouts.timeout_values import limit_of
+from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.nodes import Call, Expr, Name, Node, is_op, operands
 
 
 def stop_extending(draft: Draft, fault: Fault) -> None:

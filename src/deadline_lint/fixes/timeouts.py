@@ -1,10 +1,5 @@
 """DL101 and DL102: the timeout comes from the time left, and the old value is its cap."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.arguments import passed, written
-from deadline_lint.facts.flow import assigned_to, handlers_around, is_awaited, loops_around
-from deadline_lint.facts.nodes import Attr, Call, Const, Name, Node, is_none, is_op, operands
-from deadline_lint.facts.scopes import Scope, function_of
 from deadline_lint.fixes.capping import cap_requests
 from deadline_lint.fixes.caps import UNITS_PER_SECOND, copied, inherited_cap
 from deadline_lint.fixes.draft import Draft, subject_of
@@ -24,12 +19,22 @@ from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.streams import is_kept, spare_streams, spare_uploads
 from deadline_lint.fixes.time_left import TimeLeft
 from deadline_lint.fixes.writes import may_write
-from deadline_lint.model.calls import OutboundCall, is_cappable, outbound, outbound_calls
-from deadline_lint.model.constants import number
-from deadline_lint.model.reach import is_live
-from deadline_lint.project.project import Project
-from deadline_lint.project.resolver import libraries
-from deadline_lint.project.roles import entry_for
+from deadline_lint.program.constants import number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
+from deadline_lint.program.roles import entry_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.entry_points.liveness import is_live
+from deadline_lint.semantics.timeouts.outbound_calls import (
+    OutboundCall,
+    is_cappable,
+    outbound,
+    outbound_calls,
+)
+from deadline_lint.syntax.arguments import passed, written
+from deadline_lint.syntax.flow import assigned_to, handlers_around, is_awaited, loops_around
+from deadline_lint.syntax.nodes import Attr, Call, Const, Name, Node, is_none, is_op, operands
+from deadline_lint.syntax.scopes import Scope, function_of
 
 
 def _require_live(project: Project, call: OutboundCall) -> None:

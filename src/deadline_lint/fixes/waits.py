@@ -1,8 +1,5 @@
 """DL303: a wait for queued work gets the time left."""
 
-from deadline_lint.analysis import Fault
-from deadline_lint.facts.arguments import passed
-from deadline_lint.facts.nodes import Assign, Call, Const, With
 from deadline_lint.fixes.draft import Draft, subject_of
 from deadline_lint.fixes.edits import Declined
 from deadline_lint.fixes.interrupting import interrupt_at_deadline
@@ -10,8 +7,11 @@ from deadline_lint.fixes.layout import add_argument, insert_after, statement_of
 from deadline_lint.fixes.line_length import fit
 from deadline_lint.fixes.safety import protect
 from deadline_lint.fixes.time_left import TimeLeft, require_runtime
-from deadline_lint.model.waits import Waiting, joining_block
-from deadline_lint.project.roles import entry_for
+from deadline_lint.program.roles import entry_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.queues.waits import Waiting, joining_block
+from deadline_lint.syntax.arguments import passed
+from deadline_lint.syntax.nodes import Assign, Call, Const, With
 
 
 def bound_wait(draft: Draft, fault: Fault) -> None:

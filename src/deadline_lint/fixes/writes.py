@@ -6,20 +6,20 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from deadline_lint.catalog import snake_case
-from deadline_lint.facts.flow import exclusive, loops_around
-from deadline_lint.facts.nodes import Attr, Call, Handler, Node
-from deadline_lint.facts.scopes import Scope
 from deadline_lint.fixes.knowledge import knowledge
-from deadline_lint.model.calls import OutboundCall, outbound
-from deadline_lint.model.descent import Chain
-from deadline_lint.model.effects import http_methods, is_known_read
-from deadline_lint.model.queues import handoff
-from deadline_lint.model.retries import retry_at
-from deadline_lint.project.callees import functions, handed_over
-from deadline_lint.project.memo import cached, remembered
-from deadline_lint.project.project import Project
-from deadline_lint.project.roles import calls_role
+from deadline_lint.program.callees import functions, handed_over
+from deadline_lint.program.descent import Chain
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role
+from deadline_lint.semantics.effects.remote_writes import http_methods, is_known_read
+from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.syntax.flow import exclusive, loops_around
+from deadline_lint.syntax.nodes import Attr, Call, Handler, Node
+from deadline_lint.syntax.scopes import Scope
 
 _READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _MOST_DEPTH = 3

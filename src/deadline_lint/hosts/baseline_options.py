@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from deadline_lint.baseline import Baseline, Coverage, Fingerprint, group_by_configured_baseline
-from deadline_lint.config import find_root
 from deadline_lint.engine import Options
 from deadline_lint.errors import UsageError
 from deadline_lint.findings import Finding, Report
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import counted
-from deadline_lint.selection import expand_codes, locate
+from deadline_lint.run.baseline import Baseline, Coverage, Fingerprint, group_by_configured_baseline
+from deadline_lint.run.selection import expand_codes, locate
+from deadline_lint.settings.config import find_root
 
 STALE_ENTRIES_SHOWN = 5
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from deadline_lint import engine
-from deadline_lint.baseline import UNANALYSED
 from deadline_lint.checks import RULES
 from deadline_lint.errors import UsageError
 from deadline_lint.findings import Finding, Report
@@ -27,6 +26,7 @@ from deadline_lint.hosts.progress import progress_bar
 from deadline_lint.report import github, json_format, text
 from deadline_lint.report.statistics import statistics_lines
 from deadline_lint.report.terminal import Painter
+from deadline_lint.run.baseline import UNANALYSED
 
 SUMMARY = "report deadline faults"
 FORMATS = ("text", "concise", "json", "sarif", "github")

@@ -15,7 +15,7 @@ from deadline_lint.hosts.progress import progress_bar
 from deadline_lint.report.fix_diff import write_diff
 from deadline_lint.report.fix_summary import summary_lines
 from deadline_lint.report.terminal import Painter
-from deadline_lint.selection import select_files
+from deadline_lint.run.selection import select_files
 
 _HOST = re.compile(r"(?:\*\.)?\w[\w.-]*(?::(\d{1,5}))?|\[[0-9a-f:.]+\](?::(\d{1,5}))?", re.A | re.I)
 

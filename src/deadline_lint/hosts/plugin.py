@@ -4,11 +4,11 @@ from functools import cache
 from pathlib import Path
 
 from deadline_lint import engine
-from deadline_lint.baseline import UNANALYSED, configured_baseline
-from deadline_lint.config import find_root
 from deadline_lint.errors import UsageError
 from deadline_lint.findings import Finding
-from deadline_lint.selection import locate
+from deadline_lint.run.baseline import UNANALYSED, configured_baseline
+from deadline_lint.run.selection import locate
+from deadline_lint.settings.config import find_root
 
 _baseline_of = cache(configured_baseline)
 

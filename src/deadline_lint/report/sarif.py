@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from deadline_lint.baseline import Fingerprint, fingerprint
 from deadline_lint.checks.rule import Rule
-from deadline_lint.config import find_root
 from deadline_lint.findings import Finding, Replacement, Report, Step
 from deadline_lint.report.paths import repository_path
+from deadline_lint.run.baseline import Fingerprint, fingerprint
+from deadline_lint.settings.config import find_root
 
 Json = dict[str, Any]
 

@@ -1,1 +1,0 @@
-"""Tree-free summaries of parsed code, and the scopes that hold them."""

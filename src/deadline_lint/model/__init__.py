@@ -1,1 +1,0 @@
-"""What the code does with time: calls, limits, retries, queues, handlers and contexts."""

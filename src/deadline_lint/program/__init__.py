@@ -1,0 +1,1 @@
+"""The project as a whole: imports, what names stand for, and the call graph."""

@@ -1,0 +1,620 @@
+"""Works out what an expression stands for, across files, without running anything."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from deadline_lint.program.imports import import_module, module_of, submodule
+from deadline_lint.program.project import Project
+from deadline_lint.program.values import (
+    Class,
+    Container,
+    Function,
+    Given,
+    Instance,
+    Library,
+    Package,
+    Partial,
+    Value,
+    Values,
+    Written,
+)
+from deadline_lint.source.search import occurrences
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import passed_for
+from deadline_lint.syntax.bindings import Binding
+from deadline_lint.syntax.flow import final, lookup, reaching, results
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Comp,
+    Const,
+    Def,
+    Import,
+    Name,
+    Node,
+    Op,
+    Param,
+    is_none,
+    last_word,
+    operands,
+)
+from deadline_lint.syntax.scopes import Scope, function_of, scope_of
+from deadline_lint.syntax.stores import additions, own_members, stores_to
+
+_MOST_VALUES = 24
+_LONGEST_NAME = 160
+_MOST_SUBCLASS_FILES = 40
+_TRANSPARENT_TYPES = frozenset(
+    {"Optional", "Union", "Final", "ClassVar", "Awaitable", "ContextManager", "AsyncContextManager"}
+    | {"AbstractContextManager", "AbstractAsyncContextManager"}
+)
+_COLLECTION_TYPE = re.compile(
+    r"(?i)(async|mutable|frozen|default|ordered)?(list|set|dict|tuple|deque|mapping|sequence|collection|iterable|iterator|generator)"
+)
+_COPIES = frozenset(f"builtins.{name}" for name in ("list", "set", "tuple", "sorted", "reversed"))
+_TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
+
+
+@remembered()
+def evaluate(project: Project, node: Node) -> Values:
+    if isinstance(node, Name):
+        return _named(project, node.id, node, reaching(node))
+    if isinstance(node, Attr):
+        if shared := _shared_state(project, node):
+            return _of_bindings(project, shared)
+        return _merge(
+            v for base in evaluate(project, node.value) for v in attribute(project, base, node.attr)
+        )
+    if isinstance(node, Call):
+        return _merge(_call(project, node))
+    if isinstance(node, Def):
+        return _defined(project, node)
+    if isinstance(node, Assign):
+        return evaluate(project, node.value) if node.value else ()
+    if options := operands(node, "await", "or", "and") or operands(node, "if")[::2]:
+        return _merge(value for option in options for value in evaluate(project, option))
+    if parts := operands(node, "[]"):
+        generic = [v for v in evaluate(project, parts[0]) if isinstance(v, Class | Library)]
+        return _merge([*generic, *elements(project, parts[0])])
+    return (Written(node),)
+
+
+def libraries(project: Project, node: Node) -> list[Library]:
+    return [value for value in evaluate(project, node) if isinstance(value, Library)]
+
+
+def definitions(project: Project, node: Node) -> list[Binding]:
+    """Where a name or an attribute gets its value, followed through the project's imports."""
+    if isinstance(node, Name):
+        found = reaching(node) or _starred(project, node.scope.module.scope, node.id)
+    elif isinstance(node, Attr):
+        found = [
+            b for base in evaluate(project, node.value) for b in members(project, base, node.attr)
+        ]
+    else:
+        return []
+    return [each for binding in dict.fromkeys(found) for each in _followed(project, binding)]
+
+
+@remembered()
+def _followed(project: Project, binding: Binding) -> list[Binding]:
+    node = binding.node
+    if isinstance(node, Import) and node.name:
+        source = import_module(project, node.scope.module, node.module)
+        if inner := members(project, source, node.name):
+            return [each for found in inner for each in _followed(project, found)]
+    return [binding]
+
+
+def _merge(values: Iterable[Value]) -> Values:
+    found = dict.fromkeys(values)
+    if len(found) > 1:  # a declared type adds nothing to an object whose making is known
+        made = {value.name for value in found if isinstance(value, Library) and value.origins}
+        return tuple(
+            v for v in found if not isinstance(v, Library) or v.origins or v.name not in made
+        )[:_MOST_VALUES]
+    return tuple(found)
+
+
+def _named(project: Project, name: str, place: Node, bindings: list[Binding]) -> Values:
+    module = place.scope.module.scope
+    if bindings := bindings or _starred(project, module, name):
+        return _of_bindings(project, bindings)
+    for star in module.bindings("*"):
+        assert isinstance(star.node, Import)
+        source = import_module(project, module.module, star.node.module)
+        if isinstance(source, Library) and name in project.catalog.vocabulary(source.name):
+            return attribute(project, source, name)
+    return (library(project, f"builtins.{name}"),)
+
+
+@remembered()
+def _starred(project: Project, module: Scope, name: str) -> list[Binding]:
+    for star in reversed(module.bindings("*")):
+        assert isinstance(star.node, Import)
+        if found := members(project, import_module(project, module.module, star.node.module), name):
+            return found
+    return []
+
+
+def library(project: Project, name: str, like: Library | None = None) -> Library:
+    name = project.catalog.aliases.get(name) or name
+    return replace(like, name=name) if like else Library(name)
+
+
+def _of_bindings(project: Project, bindings: Iterable[Binding]) -> Values:
+    return _merge(value for binding in bindings for value in values_of(project, binding))
+
+
+@remembered()
+def values_of(project: Project, binding: Binding) -> Values:
+    node = binding.node
+    if isinstance(node, Import):
+        return _imported(project, node)
+    if isinstance(node, Def):
+        return _defined(project, node)
+    if isinstance(node, Param):
+        return _parameter(project, node)
+    declared = instances(project, binding.annotation) if binding.annotation else ()
+    if binding.value is None or binding.kind == "update":
+        return declared
+    if binding.kind == "caught":
+        return instances(project, binding.value)
+    values = (elements if binding.kind == "element" else evaluate)(project, binding.value)
+    for index in binding.unpacked:
+        values = _merge(part for value in values for part in _unpacked(project, value, index))
+    return _merge((*values, *declared))
+
+
+def _unpacked(project: Project, value: Value, index: int) -> Values:
+    if isinstance(value, Library):
+        return (library(project, f"{value.name}.{index}", value),)
+    if isinstance(value, Container):
+        return value.elements
+    parts = operands(value.node, "tuple", "list") if isinstance(value, Written) else []
+    return evaluate(project, parts[index]) if index < len(parts) else ()
+
+
+def _imported(project: Project, node: Import) -> Values:
+    name = node.module if node.name or node.alias else node.bound
+    source = import_module(project, node.scope.module, name)
+    if isinstance(source, Library):
+        source = _spelled_out(project, source.name)
+    return attribute(project, source, node.name) if node.name else (source,)
+
+
+def _spelled_out(project: Project, name: str) -> Library:
+    """Applies aliases word by word, as if the name had been reached by attributes."""
+    head, _, last = name.rpartition(".")
+    return library(project, f"{_spelled_out(project, head).name}.{last}" if head else name)
+
+
+def _defined(project: Project, node: Def) -> Values:
+    scope = scope_of(node)
+    if node.kind == "class":
+        return (Class(scope),)
+    task = task_of(project, scope)
+    return (task, Function(scope)) if task else (Function(scope),)
+
+
+@remembered(None)
+def task_of(project: Project, function: Scope) -> Library | None:
+    """The broker's task that a decorator makes of the function, itself or through a wrapper."""
+    hints = project.catalog.words("task")
+    for decorator in function.node.decorators:
+        call = decorator if isinstance(decorator, Call) else None
+        named = call.func if call else decorator
+        if not any(hint in function.module.unaliased(last_word(named)) for hint in hints):
+            continue
+        wrappers = [v.scope for v in evaluate(project, named) if isinstance(v, Function)]
+        inside = (each.func for own in wrappers for scope in own.family() for each in scope.calls)
+        for found in (value for each in (named, *inside) for value in libraries(project, each)):
+            if found.name in project.catalog.role("task"):
+                task = Library(found.name, (call,) if call else (), function)
+                return library(project, f"{found.name}()", task)
+    return None
+
+
+def decorated_with(function: Scope, *names: str) -> bool:
+    """Whether a decorator's spelling ends in one of the names, for Python's own decorators."""
+    return any(last_word(each).endswith(names) for each in function.node.decorators)
+
+
+def _bound_task(project: Project, function: Scope) -> Values:
+    """A task declared with `bind=True` gets itself as its first argument."""
+    if any(isinstance(each, Call) and each.keyword("bind") for each in function.node.decorators):
+        return tuple(v for v in _defined(project, function.node) if isinstance(v, Library))
+    return ()
+
+
+def _parameter(project: Project, param: Param) -> Values:
+    function = function_of(param)
+    if function.params[0] is param and (task := _bound_task(project, function)):
+        return task
+    if (
+        function.owner
+        and function.params[0] is param
+        and not decorated_with(function, "staticmethod")
+    ):
+        is_class = decorated_with(function, "classmethod") or function.name == "__new__"
+        return (Class(function.owner) if is_class else Instance(function.owner),)
+    if param.kind in ("*", "**"):
+        return (Given(param),)
+    found = [*(instances(project, param.annotation) if param.annotation else ())]
+    for part in (param.default, *operands(param.annotation, "[]")[2:]):
+        if (
+            isinstance(part, Call)
+            and part.positional
+            and any(
+                v.name in project.catalog.role("dependency") for v in libraries(project, part.func)
+            )
+        ):
+            found += (
+                v
+                for each in evaluate(project, part.positional[0])
+                for v in called(project, each, part)
+            )
+        elif isinstance(part, Name | Attr):
+            found += (v for v in evaluate(project, part) if not isinstance(v, Written))
+    return _merge([*found, Given(param)])
+
+
+@remembered()
+def instances(project: Project, annotation: Node) -> Values:
+    """The objects that an annotation, or the type in an `except`, describes."""
+    if isinstance(annotation, Const):
+        return _quoted(project, annotation) if isinstance(annotation.value, str) else ()
+    if options := operands(annotation, "|", "tuple"):
+        return _merge(value for option in options for value in instances(project, option))
+    if parts := operands(annotation, "[]"):
+        generic, arguments = last_word(parts[0]), parts[1:]
+        if generic in _TRANSPARENT_TYPES or generic in ("Annotated", "Coroutine"):
+            chosen = {"Annotated": arguments[:1], "Coroutine": arguments[-1:]}.get(
+                generic, arguments
+            )
+            return _merge(value for each in chosen for value in instances(project, each))
+        if generic in ("type", "Type"):
+            return tuple(
+                Class(v.scope) for v in instances(project, arguments[0]) if isinstance(v, Instance)
+            )
+        if _COLLECTION_TYPE.fullmatch(generic):
+            chosen = (
+                arguments[-1:] if generic.lower().endswith(("dict", "mapping")) else arguments[:1]
+            )
+            listed = arguments if generic.lower() == "tuple" else chosen
+            return (Container(_merge(v for each in listed for v in instances(project, each))),)
+        return instances(project, parts[0])
+    aliases = [b.value for b in definitions(project, annotation) if isinstance(b.value, Op)]
+    if aliases:
+        return _merge(value for alias in aliases for value in instances(project, alias))
+    if last_word(annotation) == "Self" and annotation.scope.kind == "class":
+        return (Instance(annotation.scope),)
+    return _instantiated(project, evaluate(project, annotation))
+
+
+def _quoted(project: Project, annotation: Const) -> Values:
+    found: list[Value] = []
+    for name in re.findall(r"(?:^|\||Optional\[)\s*([\w.]+)", str(annotation.value)):
+        first, *rest = name.split(".")
+        bindings = lookup(first, annotation) or annotation.scope.module.scope.bindings(first)
+        values = _named(project, first, annotation, bindings)
+        for word in rest:
+            values = _merge(each for value in values for each in attribute(project, value, word))
+        found += _instantiated(project, values)
+    return _merge(found)
+
+
+def _instantiated(project: Project, types: Values) -> Values:
+    return tuple(
+        Instance(value.scope) if isinstance(value, Class) else library(project, f"{value.name}()")
+        for value in types
+        if isinstance(value, Class)
+        or (isinstance(value, Library) and not value.name.startswith("typing."))
+    )
+
+
+@remembered()
+def elements(project: Project, node: Node) -> Values:
+    """What iterating over or indexing `node` can give."""
+    if isinstance(node, Call):
+        if isinstance(node.func, Attr) and node.name in ("values", "copy"):
+            return elements(project, node.func.value)
+        names = {each.name for each in libraries(project, node.func)}
+        waits = (
+            wait for name in names if (wait := project.catalog.waits.get(name)) and wait.subject
+        )
+        if node.positional and (names & _COPIES or any(waits)):
+            return elements(project, node.positional[0])
+    parts: list[Node] = []
+    found: list[Value] = []
+    for value in evaluate(project, node):
+        if isinstance(value, Container):
+            found += value.elements
+        elif isinstance(value, Written) and isinstance(value.node, Comp):
+            parts += operands(value.node.element, "pair") or [value.node.element]
+        elif isinstance(value, Written):
+            parts += [
+                part
+                for item in operands(value.node, "list", "set", "tuple", "dict")
+                for part in operands(item, "pair")[1:] or [item]
+            ]
+    if isinstance(node, Name | Attr) and node.scope.kind == "function":
+        parts += additions(node)
+    return _merge(
+        [
+            *found,
+            *(
+                v
+                for part in parts[:_MOST_VALUES]
+                if not isinstance(part, Const)
+                for v in evaluate(project, part)
+            ),
+        ]
+    )
+
+
+def attribute(project: Project, value: Value, name: str) -> Values:
+    if isinstance(value, Library):
+        return (
+            (library(project, f"{value.name}.{name}", value),)
+            if len(value.name) < _LONGEST_NAME
+            else ()
+        )
+    if isinstance(value, Given):
+        return (
+            (Given(value.param, f"{value.suffix}.{name}"),)
+            if len(value.suffix) < _LONGEST_NAME
+            else ()
+        )
+    found = _of_bindings(project, members(project, value, name))
+    if isinstance(value, Package):
+        inner = submodule(project, value, name)
+        return found or ((inner,) if inner else ())
+    if isinstance(value, Class | Instance):
+        if found:
+            return _merge(each for member in found for each in _bound(project, member, value))
+        return _inherited(project, value, name)
+    return ()
+
+
+def _bound(project: Project, member: Value, receiver: Class | Instance) -> Values:
+    if not isinstance(member, Function) or not member.scope.owner:
+        return (member,)
+    if decorated_with(member.scope, "property"):
+        return returned(project, member.scope)
+    if decorated_with(member.scope, "staticmethod", "setter", "deleter"):
+        return (member,) if decorated_with(member.scope, "staticmethod") else ()
+    is_bound = (
+        member.bound
+        or isinstance(receiver, Instance)
+        or decorated_with(member.scope, "classmethod")
+    )
+    return (Function(member.scope, is_bound),)
+
+
+def _inherited(project: Project, value: Class | Instance, name: str) -> Values:
+    origin = value.origin if isinstance(value, Instance) else None
+    like = Library("", (origin,) if origin else (), value.scope)
+    suffix = "()" if isinstance(value, Instance) else ""
+    return _merge(
+        each
+        for base in library_bases(project, value.scope)
+        for each in attribute(project, library(project, base + suffix, like), name)
+    )
+
+
+def members(project: Project, value: Value, name: str) -> list[Binding]:
+    if isinstance(value, Package):
+        module = module_of(project, value)
+        if module is None:
+            return []
+        return final(module.scope.bindings(name)) or list(_starred(project, module.scope, name))
+    return (
+        list(_class_members(project, value.scope, name))
+        if isinstance(value, Class | Instance)
+        else []
+    )
+
+
+@remembered()
+def _class_members(project: Project, cls: Scope, name: str) -> list[Binding]:
+    found: list[Binding] = []
+    for each in lineage(project, cls):
+        found += own_members(each, name)
+        if any(isinstance(b.node, Def) or (b.value and not is_none(b.value)) for b in found):
+            return found
+    # A mixin or an abstract base may leave the attribute to its subclasses.
+    return found + [b for each in subclasses(project, cls, name) for b in own_members(each, name)]
+
+
+@remembered()
+def bases(project: Project, cls: Scope) -> Values:
+    return _merge(
+        value
+        for base in cls.node.bases
+        if not base.keyword
+        for value in evaluate(project, base.value)
+    )
+
+
+@remembered()
+def lineage(project: Project, cls: Scope) -> list[Scope]:
+    """The class, then the project's classes that it inherits from; shared bases come last."""
+    above = [
+        each
+        for base in bases(project, cls)
+        if isinstance(base, Class)
+        for each in lineage(project, base.scope)
+    ]
+    return [cls, *reversed(dict.fromkeys(each for each in reversed(above) if each is not cls))]
+
+
+@remembered()
+def library_bases(project: Project, cls: Scope) -> list[str]:
+    found = (
+        base.name
+        for each in lineage(project, cls)
+        for base in bases(project, each)
+        if isinstance(base, Library)
+    )
+    return [
+        name
+        for name in dict.fromkeys(found)
+        if not name.startswith(("abc.", "typing.Generic", "builtins.object"))
+    ]
+
+
+@remembered()
+def subclasses(project: Project, cls: Scope, word: str) -> list[Scope]:
+    """The direct subclasses in files that mention `word`, unless there are very many."""
+    paths = project.words.mentioning(cls.name, word)
+    found = []
+    for module in project.modules(paths) if len(paths) <= _MOST_SUBCLASS_FILES else ():
+        for offset in occurrences(module.code, cls.name):
+            opening = module.code.rfind("class ", max(0, offset - 400), offset)
+            if opening >= 0 and ":" not in module.code[opening:offset]:
+                scope = module.scope.scope_at(offset)
+                if scope.kind == "class" and Class(cls) in bases(project, scope):
+                    found.append(scope)
+    return found
+
+
+def _shared_state(project: Project, node: Attr) -> list[Binding]:
+    """An app's `state.client` is set in one place and read through any request."""
+    holder = last_word(node.value)
+    if isinstance(node.value, Attr) and holder in project.catalog.words("shared-state"):
+        return list(_state_stores(project, holder, node.attr))
+    return []
+
+
+@remembered()
+def _state_stores(project: Project, holder: str, name: str) -> list[Binding]:
+    paths = project.words.mentioning(holder, name)
+    modules = project.modules(paths) if len(paths) <= _MOST_SUBCLASS_FILES else ()
+    return [
+        binding for module in modules for binding in stores_to(module.scope, f"app.{holder}", name)
+    ]
+
+
+def _call(project: Project, node: Call) -> Iterable[Value]:
+    if isinstance(node.func, Attr) and node.name in _TAKES_ELEMENT:
+        yield from elements(project, node.func.value)
+    for callee in evaluate(project, node.func):
+        yield from called(project, callee, node)
+
+
+def called(project: Project, callee: Value, call: Call) -> Values:
+    """What calling `callee` at `call` gives."""
+    if isinstance(callee, Library):
+        return _library_call(project, callee, call)
+    if isinstance(callee, Class):
+        return (Instance(callee.scope, call),)
+    if isinstance(callee, Function):
+        return _function_result(project, callee, call)
+    if isinstance(callee, Partial):
+        return tuple(_partial_result(project, callee.call, call))
+    return (Given(callee.param, f"{callee.suffix}()"),) if isinstance(callee, Given) else ()
+
+
+@remembered()
+def _function_result(project: Project, callee: Function, call: Call) -> Values:
+    found = returned(project, callee.scope)
+    return _merge(each for value in found for each in _seen_from(project, value, callee, call))
+
+
+@remembered()
+def _partial_result(project: Project, partial: Call, call: Call) -> Values:
+    targets = evaluate(project, partial.positional[0])
+    return _merge(value for target in targets for value in called(project, target, partial))
+
+
+def _seen_from(project: Project, value: Value, callee: Function, call: Call) -> Values:
+    if isinstance(value, Library):
+        return (replace(value, via=(*value.via, call)[:4]),)
+    if isinstance(value, Given) and function_of(value.param) is callee.scope:
+        given = passed_for(call, value.param, callee.bound)
+        return follow(project, evaluate(project, given), value.suffix, call) if given else ()
+    return (value,)
+
+
+def follow(project: Project, values: Values, suffix: str, call: Call) -> Values:
+    """Apply the attributes and calls that were recorded on a `Given`."""
+    for step in re.findall(r"\w+|\(\)", suffix):
+        values = _merge(
+            each
+            for value in values
+            for each in (
+                called(project, value, call) if step == "()" else attribute(project, value, step)
+            )
+        )
+    return values
+
+
+def _library_call(project: Project, callee: Library, call: Call) -> Values:
+    name, given = callee.name, call.positional
+    if name == "builtins.super":
+        return _super(project, call)
+    if name == "typing.cast" and given[1:]:
+        return _merge((*evaluate(project, given[1]), *instances(project, given[0])))
+    if name == "builtins.getattr" and given[1:]:
+        word = given[1].value if isinstance(given[1], Const) else "?"
+        found = (
+            each
+            for base in evaluate(project, given[0])
+            for each in attribute(project, base, str(word))
+        )
+        return _merge(found) if word == "?" or str(word).isidentifier() else ()
+    if given and name in project.catalog.role("partial"):
+        return (Partial(call),)
+    if given and name in project.catalog.role("passthrough"):
+        return evaluate(project, given[0])
+    return (library(project, f"{name}()", replace(callee, origins=(*callee.origins, call)[-4:])),)
+
+
+def _super(project: Project, call: Call) -> Values:
+    scope: Scope | None = call.scope
+    while scope and scope.kind != "class":
+        scope = scope.parent
+    return tuple(
+        Instance(base.scope)
+        if isinstance(base, Class)
+        else library(project, f"{base.name}()", Library("", (), scope))
+        for base in (bases(project, scope) if scope else ())
+        if isinstance(base, Class | Library)
+    )
+
+
+@remembered()
+def returned(project: Project, function: Scope) -> Values:
+    """The body is read only where the annotation leaves something open, as a client's does."""
+    annotation = function.node.returns
+    declared = instances(project, annotation) if annotation else ()
+    manages = decorated_with(function, "contextmanager")
+    if manages:
+        declared = tuple(
+            each for value in declared if isinstance(value, Container) for each in value.elements
+        )
+    if is_none(annotation) or (
+        declared and not any(_says_little(project, value) for value in declared)
+    ):
+        return declared
+    found = _merge(value for result in results(function) for value in evaluate(project, result))
+    if not manages and any(operands(node, "yield") for node in function.nodes):
+        return (Container(found), *found)  # a framework's dependency stands for what it yields
+    return _merge((*found, *declared))
+
+
+def _says_little(project: Project, value: Value) -> bool:
+    if isinstance(value, Instance):
+        return any(
+            _says_little(project, Library(base)) for base in library_bases(project, value.scope)
+        )
+    if not isinstance(value, Library):
+        return False
+    top = value.name.partition(".")[0]
+    return top != "builtins" and (
+        top in project.catalog.libraries or top in project.catalog.generated
+    )

@@ -1,1 +1,0 @@
-"""The project as a whole: its files, what names mean, and who calls whom."""

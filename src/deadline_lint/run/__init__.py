@@ -1,0 +1,1 @@
+"""Running the rules: which files, in which processes, and against which baseline."""

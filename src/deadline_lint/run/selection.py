@@ -1,0 +1,184 @@
+"""Which files and rules a run covers, grouped by project."""
+
+import os
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from msgspec import Struct
+
+from deadline_lint.checks import RULES
+from deadline_lint.errors import UsageError
+from deadline_lint.program.project import Project
+from deadline_lint.settings.config import find_root
+from deadline_lint.source.discovery import Listing, PathPatterns
+from deadline_lint.storage.cache import FOLDER, digest
+from deadline_lint.storage.memo import cached
+
+
+class Options(Struct, frozen=True):
+    # Replaces the config's `select`; `ignore` adds to the config's.
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    use_cache: bool = True
+    cache_dir: Path | None = None
+    jobs: int | None = None
+    # Each of these takes much of a run, so a host asks only for those that it shows.
+    with_fixes: bool = True
+    with_traces: bool = True
+    counts_handlers: bool = True
+    # Off, nothing is passed over unparsed. It is slow, and exists to test the shortcuts.
+    sliced: bool = True
+
+
+class Selection(Struct):
+    project: Project
+    files: set[str]
+    # Folders that could not be listed, and why.
+    unreadable: dict[str, str] = {}
+
+
+def open_project(
+    root: Path,
+    options: Options,
+    overlay: Mapping[str, bytes | str] = {},
+    unlisted: Sequence[str] = (),
+) -> Project:
+    folder = (
+        options.cache_dir / digest(os.fsencode(root))[:16] if options.cache_dir else root / FOLDER
+    )
+    project = Project(
+        root,
+        folder if options.use_cache else None,
+        overlay,
+        sliced=options.sliced,
+        unlisted=unlisted,
+    )
+    _selected(project, options)  # a wrong code is an error even with no file to check
+    return project
+
+
+def select_files(
+    paths: Sequence[Path], options: Options, buffers: Mapping[Path, bytes] = {}
+) -> list[Selection]:
+    """What is named is checked even if git ignores it, but never if the config excludes it."""
+    unsaved = {locate(path): content for path, content in buffers.items()}
+    selections: dict[Path, Selection] = {}
+    roots: dict[Path, Path] = {}
+    pending = [locate(path) for path in paths]
+    for given, path in zip(paths, pending, strict=True):
+        if path not in unsaved and not os.path.lexists(path):
+            raise UsageError(f"{given}: no such file or folder")
+    while pending:
+        path = pending.pop()
+        is_folder = os.path.isdir(path)
+        folder = path if is_folder else path.parent
+        root = roots[folder] = roots.get(folder) or find_root(folder)
+        if root not in selections:
+            selections[root] = Selection(open_project(root, options, _below(root, unsaved)), set())
+        selection, relative = (
+            selections[root],
+            "" if path == root else path.relative_to(root).as_posix(),
+        )
+        if is_folder:
+            pending += [root / each for each in _add_folder(selection, relative)]
+        elif not selection.project.excluded.match(relative):
+            selection.files.add(relative)
+    return [
+        part for each in selections.values() for part in _apart_from_ignored(each, options, unsaved)
+    ]
+
+
+def _below(root: Path, unsaved: Mapping[Path, bytes]) -> dict[str, bytes]:
+    return {
+        path.relative_to(root).as_posix(): content
+        for path, content in unsaved.items()
+        if path.is_relative_to(root)
+    }
+
+
+def _apart_from_ignored(
+    selection: Selection, options: Options, unsaved: Mapping[Path, bytes]
+) -> list[Selection]:
+    """Ignored files that are named see each other, and change nothing for the project's own."""
+    project = selection.project
+    ignored = {path for path in selection.files if not project.has(path)}
+    if len(ignored) < 2:
+        return [selection]
+    wider = open_project(project.root, options, _below(project.root, unsaved), sorted(ignored))
+    selection.files -= ignored
+    return [selection, Selection(wider, ignored)]
+
+
+def locate(path: Path) -> Path:
+    """The absolute path with its folders' links resolved. A linked file keeps its own name."""
+    if os.path.isdir(path):
+        return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+def _add_folder(selection: Selection, folder: str) -> list[str]:
+    """Adds the folder's files, and returns the projects inside it."""
+    project = selection.project
+    listing, prefix = project.listing, folder and f"{folder}/"
+    if folder and folder not in project.folders:
+        listing = Listing(project.root, project.excluded, folder)
+    selection.files.update(path for path in listing.files if path.startswith(prefix))
+    selection.unreadable.update(
+        item for item in listing.unreadable.items() if f"{item[0]}/".startswith(prefix)
+    )
+    return [path for path in listing.subprojects if path.startswith(prefix)]
+
+
+def codes_for(project: Project, options: Options, path: str) -> frozenset[str]:
+    selected, per_file = _selected(project, options)
+    return selected.difference(*(codes for patterns, codes in per_file if patterns.match(path)))
+
+
+@cached
+def _selected(
+    project: Project, options: Options
+) -> tuple[frozenset[str], list[tuple[PathPatterns, frozenset[str]]]]:
+    config, where = project.config, f"{project.root / 'pyproject.toml'}: "
+    selected = (
+        expand_codes(config.select, where)
+        if options.select is None
+        else expand_codes(options.select)
+    )
+    # Asking for a rule on the command line outranks the config that ignores it.
+    ignored = expand_codes(config.ignore, where) - _named(options.select or ())
+    ignored |= expand_codes(options.ignore)
+    per_file = [
+        (PathPatterns([pattern]), expand_codes(codes, where))
+        for pattern, codes in config.per_file_ignores.items()
+    ]
+    # A file that could not be read is never passed off as clean, unless that is asked for by name.
+    ignores_unread = "DL001" in _named((*config.ignore, *options.ignore))
+    return (selected - ignored - {"DL001"}) | ({"DL001"} if not ignores_unread else set()), per_file
+
+
+def _named(words: Sequence[str]) -> set[str]:
+    """The rules that are given by their whole code or their name."""
+    given = {word.upper() for word in words}
+    return {code for code, rule in RULES.items() if code in given or rule.name.upper() in given}
+
+
+def expand_codes(prefixes: Sequence[str], where: str = "") -> frozenset[str]:
+    """Each code, prefix of codes or rule name, as the codes that it stands for."""
+    found: set[str] = set()
+    for prefix in prefixes:
+        matches = {
+            code
+            for code, rule in RULES.items()
+            if (prefix and code.startswith(prefix.upper())) or rule.name == prefix
+        }
+        if not matches:
+            nearest = get_close_matches(
+                prefix, [*RULES, *(rule.name for rule in RULES.values())], n=1
+            )
+            raise UsageError(
+                f"{where}unknown rule `{prefix}`"
+                + (f"; did you mean `{nearest[0]}`?" if nearest else "")
+            )
+        found |= matches
+    return frozenset(found)

@@ -1,0 +1,1 @@
+"""What code does with time, in the terms that the rules use."""

@@ -1,0 +1,46 @@
+"""Tells the calls that do a job from those that only log, pause or do sums."""
+
+import re
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_with_role, has_role
+from deadline_lint.syntax.nodes import (
+    Call,
+    Jump,
+    Loop,
+    Node,
+    jumps,
+)
+
+_LOGGING = frozenset(
+    {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
+)
+_ARITHMETIC = frozenset({"min", "max", "len", "str", "int", "float", "uniform", "random"})
+_PAUSE_HELPER = re.compile("sleep|backoff|delay|pause|wait", re.IGNORECASE)
+
+
+def is_logging(node: Node) -> bool:
+    return isinstance(node, Call) and node.name in _LOGGING
+
+
+def is_incidental(call: Call) -> bool:
+    """Logging, arithmetic, or the making of an error to raise."""
+    is_raised = any(isinstance(outer, Jump) and outer.kind == "raise" for outer in call.ancestors())
+    return is_logging(call) or call.name in _ARITHMETIC or is_raised
+
+
+def is_pause(project: Project, call: Call) -> bool:
+    """A sleep, or the project's own helper that is one."""
+    if has_role(project, call.func, "sleep"):
+        return True
+    for helper in functions(project, call.func) if _PAUSE_HELPER.search(call.name) else ():
+        polls = any(isinstance(node, Loop) for node in helper.scope.nodes)
+        if not polls and calls_with_role(project, helper.scope.calls, "sleep"):
+            return True
+    return False
+
+
+def can_raise(project: Project, call: Call) -> bool:
+    """Whether the call is to one of the project's functions that has a `raise`."""
+    return any(jumps(each.scope.nodes, "raise") for each in functions(project, call.func))

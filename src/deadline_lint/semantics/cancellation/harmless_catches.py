@@ -1,0 +1,192 @@
+"""The ways in which catching a cancellation is harmless."""
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import uses
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.caught_errors import raised_types
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
+from deadline_lint.syntax.flow import exits, following, guards, is_awaited, loops_around, origins
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Handler,
+    If,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Stmt,
+    Try,
+    With,
+    dotted,
+    is_op,
+    jumps,
+    last_word,
+    operands,
+    receiver_of,
+    words,
+)
+
+# A test with one of these tells the task's own cancellation from any other.
+_TELLS_APART = frozenset(
+    {
+        "cancelling",
+        "cancelled",
+        "current_task",
+        "uncancel",
+        "isinstance",
+        "issubclass",
+        "cancelled_caught",
+        "cancel_called",
+        "done",
+    }
+)
+_ENDS_PROCESS = frozenset({"exit", "_exit"})
+_COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield"})
+_MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
+
+
+def is_passed_on(project: Project, clause: Handler) -> bool:
+    """Whether every path through the clause raises, now or later."""
+    statements = clause.body.statements
+    if any(isinstance(each, Call) and each.name in _ENDS_PROCESS for each in statements):
+        return True
+    nodes = list(clause.body.walk())
+    raises = [node for node in nodes if isinstance(node, Jump) and node.kind == "raise"]
+    if exits(statements) == {"raise"} and not all(_converts(project, each) for each in raises):
+        return True
+
+    if any(
+        words(each) & _TELLS_APART
+        for jump in raises
+        for test, _ in guards(jump, clause)
+        for each in origins(test, 2)
+    ):
+        return True
+    calls = [node for node in nodes if isinstance(node, Call)]
+    if any(
+        exits(each.scope.body) == {"raise"}
+        for call in calls
+        if call in statements
+        for each in functions(project, call.func)
+    ):
+        return True
+    if any(
+        call.name in ("set_exception", "throw", "athrow", "__aexit__", "reraise")
+        or (call.name == "cancel" and "current_task" in words(call))
+        for call in calls
+    ):
+        return True
+    return _is_raised_later(clause, nodes, calls)
+
+
+def _converts(project: Project, jump: Jump) -> bool:
+    """Whether a `raise` is known to replace the cancellation with an ordinary error."""
+    raised = raised_types(project, jump.value) if isinstance(jump.value, Call) else []
+    kept = ("SystemExit", "KeyboardInterrupt", "Exit")
+    return (
+        bool(raised)
+        and not any("Cancel" in name or name.endswith(kept) for name in raised)
+        and raised[0].rpartition(".")[2][:1].isupper()
+    )
+
+
+def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> bool:
+    """The clause sets a flag or keeps the error, and a later `raise` depends on that."""
+    kept = {
+        last_word(target) for node in nodes if isinstance(node, Assign) for target in node.targets
+    }
+    kept |= {last_word(receiver_of(call)) for call in calls if call.name in ("append", "add")}
+    kept.discard("")
+    later = [node for each in (*following(clause), *loops_around(clause)) for node in each.walk()]
+    stores = (
+        node for node in nodes if isinstance(node, Assign) and last_word(clause.name) in words(node)
+    )
+    errors = {last_word(target) for store in stores for target in store.targets}
+    if any(words(jump) & errors for jump in jumps(later, "return")):
+        return True  # it is handed to the caller
+    for jump in jumps(later, "raise"):
+        raised = {last_word(each) for each in origins(jump.value, 2)} if jump.value else set()
+        tested = {
+            word
+            for outer in jump.ancestors()
+            if isinstance(outer, If)
+            for word in words(outer.test)
+        }
+        is_cancellation = not jump.value or any("Cancel" in word for word in raised)
+        if not clause.contains(jump) and (kept & raised or (kept & tested and is_cancellation)):
+            return True
+    return False
+
+
+def passes_on_later(statement: Node) -> bool:
+    """Whether this is cleanup inside a handler that raises once it is done."""
+    return any(
+        isinstance(outer, Handler) and exits(outer.body.statements) == {"raise"}
+        for outer in statement.ancestors()
+    )
+
+
+def is_reaping(project: Project, wait: Node) -> bool:
+    """Whether an await only collects a task that this function has cancelled, or that is done."""
+    if isinstance(wait, With):  # a limit around the reaping, whose awaits are judged themselves
+        return any(is_op(node, "await") for node in wait.body.walk()) and bool(
+            time_scope(project, wait.items[0].value)
+        )
+    for subject in operands(wait, "await"):
+        if not isinstance(subject, Call) or subject.name in _COLLECTORS:
+            tasks = _sources(subject)
+            return _is_known_done(wait, tasks) or bool(tasks & _cancelled_before(project, wait))
+    return False
+
+
+def _is_known_done(wait: Node, tasks: set[str]) -> bool:
+    tests = (test for test, holds in guards(wait) if holds != is_op(test, "not"))
+    return any(words(test) & {"done", "cancelled"} and _sources(test) & tasks for test in tests)
+
+
+def _cancelled_before(project: Project, wait: Node) -> set[str]:
+    """What earlier calls cancel: their receivers and arguments, and what their bodies cancel."""
+    cancelled: list[Node | None] = []
+    for call in wait.scope.calls:
+        if call.start < wait.start and "cancel" in call.name.lower():
+            inner = (
+                each for helper in functions(project, call.func) for each in helper.scope.calls
+            )
+            cancelled += [
+                receiver_of(call),
+                *call.args,
+                *(receiver_of(each) for each in inner if each.name == "cancel"),
+            ]
+    return {name for each in cancelled if each for name in _sources(each)}
+
+
+def _sources(node: Node) -> set[str]:
+    """The variables and attributes that a task comes from, through loops and copies."""
+    parts = (each for each in origins(node, 3) if isinstance(each, Name | Attr))
+    plain = (
+        each for each in parts if not (isinstance(each.parent, Call) and each.parent.func is each)
+    )
+    return {name for each in plain if (name := dotted(each))} - _MODULES
+
+
+def ends_background_loop(project: Project, statement: Try | With, handling: list[Stmt]) -> bool:
+    """Whether this is the outermost loop of a task of its own, and catching just ends it."""
+    function, around = statement.scope, loops_around(statement)
+    ways = exits(handling)
+    encloses_loop = not around and any(
+        isinstance(node, Loop) and node.body.statements for node in statement.body.walk()
+    )
+    if not (encloses_loop or (len(around) == 1 and not ways & {"next", "continue"})):
+        return False
+    if "return" not in ways and any(
+        is_op(node, "await")
+        for each in following(around[0] if around else statement)
+        for node in each.walk()
+    ):
+        return False
+    return not handler_of(project, function) and not any(
+        use.call and is_awaited(use.call) for use in uses(project, function)
+    )

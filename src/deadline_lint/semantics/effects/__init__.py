@@ -1,0 +1,1 @@
+"""What calls change elsewhere, and whether they are safe to repeat."""

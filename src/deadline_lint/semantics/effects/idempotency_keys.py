@@ -1,0 +1,96 @@
+"""The idempotency keys that go with an effect, and whether they stay the same."""
+
+from collections.abc import Iterator
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.constants import strings
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.roles import calls_with_role
+from deadline_lint.semantics.effects.remote_writes import Effect
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.flow import origins, results
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Const,
+    Name,
+    Node,
+    dotted,
+    is_op,
+    last_word,
+    operands,
+    receiver_of,
+)
+
+_MERGES = frozenset({"update", "setdefault", "add_header"})
+
+
+def keys_of(project: Project, effect: Effect) -> Iterator[tuple[Node, Node]]:
+    """The name and the value of each key that may be sent with the effect."""
+    calls = [effect.node, *(call for call, _ in effect.chain)]
+    arguments: list[Node] = [arg for call in calls for arg in call.args]
+    added = [
+        each for arg in arguments for node in origins(arg) for each in _additions(project, node)
+    ]
+    for node in (each for root in dict.fromkeys([*arguments, *added]) for each in origins(root)):
+        if isinstance(node, Arg) and node.keyword and is_key_name(project, node.keyword):
+            yield node, node.value
+        elif isinstance(node, Const | Name | Attr) and (value := _value_under(node)):
+            if any(
+                is_key_name(project, text) for text in (*strings(project, node), last_word(node))
+            ):
+                yield node, value
+
+
+def _additions(project: Project, node: Node) -> Iterator[Node]:
+    """The code, away from the call, that fills a mapping such as its headers."""
+    if isinstance(node, Call) and "header" in node.name.lower():
+        yield from (
+            statement for each in functions(project, node.func) for statement in each.scope.body
+        )
+    if not isinstance(node, Name | Attr):
+        return
+    yield from (
+        each.node.parent for each in node.scope.bindings(f"{dotted(node)}[]") if each.node.parent
+    )
+    yield from (
+        call
+        for call in node.scope.calls
+        if call.name in _MERGES and dotted(receiver_of(call)) == dotted(node)
+    )
+    if isinstance(node, Attr):
+        yield from (
+            each.value
+            for each in definitions(project, node)
+            if each.value and is_op(each.value, "dict")
+        )
+
+
+def _value_under(key: Node) -> Node | None:
+    """The value in `{key: value}`, `mapping[key] = value` or `add(key, value)`."""
+    parent, outer = key.parent, key.parent.parent if key.parent else None
+    if (pair := operands(parent, "pair")) and pair[0] is key:
+        return pair[1]
+    if isinstance(outer, Assign) and operands(parent, "[]")[1:] == [key]:
+        return outer.value
+    if isinstance(outer, Call) and len(outer.positional) > 1 and outer.positional[0] is key:
+        return outer.positional[1]
+    return None
+
+
+def is_key_name(project: Project, name: str) -> bool:
+    return " " not in name and snake_case(name) in project.catalog.role("idempotency-key")
+
+
+def fresh_parts(project: Project, value: Node) -> list[Node]:
+    """The calls that make a value new each time they run, themselves or through a helper."""
+    return [node for node in origins(value) if isinstance(node, Call) and _is_fresh(project, node)]
+
+
+def _is_fresh(project: Project, call: Call) -> bool:
+    returned = (result for each in functions(project, call.func) for result in results(each.scope))
+    sources = (node for result in returned for node in origins(result, 2))
+    return bool(calls_with_role(project, [call, *sources], "fresh-value"))

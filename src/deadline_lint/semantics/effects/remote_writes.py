@@ -1,0 +1,174 @@
+"""Calls that change something elsewhere, and so must not be repeated without a key."""
+
+import re
+
+from msgspec import Struct
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import given_for
+from deadline_lint.program.constants import strings
+from deadline_lint.program.descent import Chain
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.declarations import is_declared, matches_any
+from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
+from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
+from deadline_lint.syntax.flow import (
+    origins,
+)
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Const,
+    Expr,
+    Name,
+    is_none,
+    last_word,
+)
+from deadline_lint.syntax.scopes import function_of
+
+ANY_REQUEST = "a request of any method"
+WRITING_METHODS = frozenset({"POST", "PATCH"})
+_GRAPHQL_QUERY = re.compile(r"\s*(?:query\b|\{)")
+
+
+class Effect(Struct, frozen=True):
+    node: Call
+    chain: Chain
+    # Such as "a POST", for the message.
+    what: str
+    call: OutboundCall | None = None
+    is_insert: bool = False
+
+
+def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
+    if is_declared(project, "idempotent", node) or any(
+        is_declared(project, "idempotent", place) for link in chain for place in link
+    ):
+        return None
+    if (queued := handoff(project, node)) and queued.spec.kind == "broker":
+        return Effect(node, chain, "an enqueue", outbound(project, node))
+    call = outbound(project, node)
+    if (
+        call is None
+        or call.inner
+        or call.spec.effect == "read"
+        or matches_any(node.name, project.config.idempotent_operations)
+    ):
+        return None
+    if call.spec.effect == "by-method":
+        what = _writing_request(project, call, chain)
+        return Effect(node, chain, what, call) if what else None
+    # The operation may be followed by a way to call it, as in `stub.GetUser.with_call`.
+    operation = call.target.name.rpartition("()")[2].split(".")[-2:]
+    spelled = [snake_case(word) for word in operation]
+    verbs = (*spelled, *(word.partition("_")[0] for word in spelled))
+    if call.spec.effect == "by-name" and any(v in project.catalog.role("read-verb") for v in verbs):
+        return None
+    return Effect(node, chain, f"`{node.name}`", call)
+
+
+def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set[str]:
+    """The methods that the call can use; none where that is not known."""
+    node, spec = call.node, call.spec
+    if node.name.upper() in HTTP_METHODS:
+        return {node.name.upper()}
+    if not spec.body:
+        return _methods_in(project, passed(node, spec.method).values, chain)
+    url, unaliased = written(node, spec.url), node.scope.module.unaliased
+    calls = (each for each in (origins(url, 2) if url else ()) if isinstance(each, Call))
+    requests = [each for each in calls if unaliased(each.name).endswith("Request")]
+    named = [method for each in requests if (method := each.keyword("method"))]
+    bodies = (written(each, spec.body) for each in (node, *requests))
+    has_body = any(body and not is_none(body) and not own_parameter(body) for body in bodies)
+    return _methods_in(project, named, chain) or {"POST" if has_body else "GET"}
+
+
+def _methods_in(project: Project, given: list[Expr], chain: Chain) -> set[str]:
+    return {text.upper() for each in given for text in _texts(project, each, chain)} & {
+        *HTTP_METHODS
+    }
+
+
+def _texts(project: Project, node: Expr, chain: Chain) -> list[str]:
+    """The strings that `node` can be, with a parameter read from the call that led here."""
+    if isinstance(node, Call) and node.name in ("upper", "lower") and isinstance(node.func, Attr):
+        node = node.func.value
+    param = own_parameter(node)
+    if param is None:
+        return (
+            strings(project, node)
+            or [last_word(node).rpartition("_")[2]] * last_word(node).isupper()
+        )
+    for index, (call, function) in enumerate(chain):
+        if function is function_of(param):
+            bound = any(each.bound for each in functions(project, call.func))
+            given = passed_for(call, param, bound) or param.default
+            return _texts(project, given, chain[:index]) if given else []
+    return [
+        text
+        for each in (*given_for(project, param), param.default)
+        if each
+        for text in strings(project, each)
+    ]
+
+
+def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
+    methods = http_methods(project, call, chain)
+    if not methods:
+        is_general = (
+            call.spec.method is None
+            or own_parameter(written(call.node, call.spec.method)) is not None
+        )
+        return (
+            ANY_REQUEST if is_general and not chain and not _url_texts(project, call, chain) else ""
+        )
+    if not methods & WRITING_METHODS or is_known_read(project, call, chain):
+        return ""
+    return f"a {max(methods & WRITING_METHODS)}"
+
+
+def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
+    """The literal pieces of the URL in order, and those that are passed down to it."""
+    url = written(call.node, call.spec.url)
+    found: list[str] = []
+    for node in origins(url, 2) if url else ():
+        if isinstance(node, Const | Attr) or (
+            isinstance(node, Name) and chain and own_parameter(node)
+        ):
+            found += _texts(project, node, chain)
+    return found
+
+
+def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
+    texts = _url_texts(project, call, chain)
+    if any(
+        matches_any(text, project.config.idempotent_operations) for text in (*texts, "".join(texts))
+    ):
+        return True
+    url = written(call.node, call.spec.url)
+    ends = [
+        text.partition("?")[0].rstrip("/").rpartition("/")[2]
+        for text in texts
+        if "://" not in text or text.rstrip("/").count("/") > 2
+    ]
+    named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
+    senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
+    if any(
+        word in project.catalog.role("read-name")
+        for name in senders
+        for word in snake_case(name).split("_")
+    ):
+        return True
+    sent = [
+        each.value
+        for arg in call.node.args
+        for each in origins(arg.value)
+        if isinstance(each, Const) and isinstance(each.value, str)
+    ]
+    if any(text.lstrip().startswith("mutation") for text in sent):
+        return False
+    is_query = "query" in sent and any(_GRAPHQL_QUERY.match(text) and "{" in text for text in sent)
+    return is_query or any(word in project.catalog.role("read-url") for word in named)

@@ -1,0 +1,1 @@
+"""Where work starts, and which code runs for a request."""

@@ -1,0 +1,87 @@
+"""The concurrent branches of a gather, and the outbound calls that they make."""
+
+from collections.abc import Iterator
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.descent import Chain, calls_below
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.roles import has_role
+from deadline_lint.program.values import Library
+from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.suspects import called
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.syntax.flow import contexts_around, reaching
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call, Comp, Name, Node, dotted, operands
+from deadline_lint.syntax.stores import additions
+
+
+def gather_suspects(project: Project, module: Module) -> Iterator[int]:
+    return called(project, module, project.catalog.words("gather"))
+
+
+def branches_of(project: Project, gather: Call) -> list[Node]:
+    """The expressions that make each branch's coroutine."""
+    return [
+        work for arg in gather.args if not arg.keyword for work in _works(project, arg.value, 4)
+    ]
+
+
+def _works(project: Project, node: Node, depth: int) -> list[Node]:
+    inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+")]
+    if isinstance(node, Comp):
+        inner = [node.element]
+    elif isinstance(node, Name):
+        inner = [
+            *(each.value for each in reaching(node) if each.value and each.kind != "element"),
+            *additions(node),
+        ]
+    elif isinstance(node, Call):
+        if dotted(node.func) == "map" and node.positional[1:]:
+            return [node.positional[0]]
+        spawn = handoff(project, node)
+        if not (spawn and spawn.spec.kind == "task" and spawn.work):
+            return [node]
+        inner = [spawn.work]
+    return [work for each in inner for work in _works(project, each, depth - 1)] if depth else []
+
+
+def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
+    """The first outbound call that the work makes; with `limited` off, one behind no limiter."""
+    named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
+    for call, chain in calls_below(project, list(work.walk()), named):
+        steps = [*(each for each, _ in chain), call]
+        if outbound(project, call) and (
+            limited or not any(_is_limited(project, step, work) for step in steps)
+        ):
+            return call, chain
+    return None
+
+
+def _is_limited(project: Project, call: Call, work: Node) -> bool:
+    if (queued := handoff(project, call)) and queued.spec.kind == "pool":
+        return True
+    if work.contains(call):  # handed to the project's own helper, which may hold a permit
+        takers = [
+            each
+            for each in work.walk()
+            if isinstance(each, Call) and each is not call and each.contains(call)
+        ]
+        return any(
+            "async with" in each.scope.code
+            for taker in takers
+            for each in functions(project, taker.func)
+        )
+    return (
+        any(_may_be_limiter(project, item.value) for item in contexts_around(call))
+        or "acquire(" in call.scope.code
+    )
+
+
+def _may_be_limiter(project: Project, node: Node) -> bool:
+    """A known limiter, or a plain object of unknown type that is held for the block."""
+    unknown = not isinstance(node, Call) and not any(
+        isinstance(value, Library) for value in evaluate(project, node)
+    )
+    return unknown or has_role(project, node, "limiter")

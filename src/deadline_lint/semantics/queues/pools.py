@@ -1,0 +1,62 @@
+"""The pool or queue that work is handed to: where it is made, and whether it can fill up."""
+
+from deadline_lint.program.constants import is_false, number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
+from deadline_lint.semantics.collection_sizes import is_small
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.queues.hand_offs import Handoff
+from deadline_lint.syntax.arguments import written
+from deadline_lint.syntax.flow import assigned_to, loops_around, origins
+from deadline_lint.syntax.nodes import Call, Name
+
+
+def pool_makers(project: Project, found: Handoff) -> list[Call]:
+    """The calls that made the pool or queue, where they are known."""
+    found = found.innermost
+    pools = [found.target] if found.target else []
+    if found.spec.pool:
+        given = written(found.node, found.spec.pool)
+        pools = libraries(project, given) if given else []
+    return [pool.origins[0] for pool in pools if pool.origins]
+
+
+def is_private(project: Project, found: Handoff) -> bool:
+    """Whether the pool is this operation's own, with a worker for each piece of work."""
+    for maker in pool_makers(project, found):
+        if _is_made_for(project, maker, found.innermost.node):
+            size = written(maker, found.spec.size)
+            is_sized = size is not None and any(
+                isinstance(each, Call) and each.name == "len" for each in origins(size)
+            )
+            is_mapped = found.spec.timeout is not None
+            is_many = is_mapped or not all(
+                is_small(project, loop.source) or loop.contains(maker)
+                for loop in loops_around(found.node)
+            )
+            return is_sized or not is_many
+    return False
+
+
+def _is_made_for(project: Project, maker: Call, use: Call) -> bool:
+    """A local of this function, or of one around it that is not an app's factory."""
+    home, user = maker.scope, use.scope.named
+    if (
+        home.kind != "function"
+        or home.module is not user.module
+        or not home.start <= use.start < home.end
+    ):
+        return False
+    is_kept = any(
+        not isinstance(target, Name) or not home.bindings(target.id)
+        for target in assigned_to(maker)
+    )
+    return not is_kept and (home is user or handler_of(project, user) is None)
+
+
+def is_bounded_put(project: Project, found: Handoff) -> bool:
+    """Whether a put can block: the queue has a size, and the call is not told to fail at once."""
+    given = (written(maker, found.spec.size) for maker in pool_makers(project, found))
+    sizes = [number(project, size) for size in given if size is not None]
+    has_size = any(size is None or size > 0 for size in sizes)
+    return has_size and not is_false(project, written(found.node, found.spec.block))

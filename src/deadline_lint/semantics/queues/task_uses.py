@@ -1,0 +1,156 @@
+"""What becomes of a task or a future, within the function that made it."""
+
+from typing import Literal
+
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.roles import entry_for, has_role
+from deadline_lint.source.search import occurrences
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import called_as, is_awaited
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Comp,
+    Item,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Op,
+    dotted,
+    is_op,
+    operands,
+)
+
+# `escaped`: stored on an object or handed to other code, which may do anything with it.
+Fate = Literal["waited", "cancelled", "returned", "escaped"]
+
+_COPIES = frozenset(
+    {
+        "list",
+        "set",
+        "tuple",
+        "sorted",
+        "frozenset",
+        "reversed",
+        "cast",
+        "zip",
+        "enumerate",
+        "wrap_future",
+        "ensure_future",
+    }
+)
+_ADDERS = frozenset({"append", "add", "extend", "update", "appendleft"})
+_HARMLESS = frozenset(
+    {
+        "len",
+        "bool",
+        "id",
+        "repr",
+        "str",
+        "print",
+        "isinstance",
+        "discard",
+        "remove",
+        "debug",
+        "info",
+    }
+)
+_WAITERS = frozenset({"result", "get", "wait", "join", "exception", "get_result", "latest_result"})
+
+
+@remembered(frozenset())
+def fates(project: Project, node: Node) -> frozenset[Fate]:
+    parent = node.parent
+    if parent is None:
+        return frozenset()
+    if is_awaited(node):
+        return frozenset({"waited"})
+    if isinstance(parent, Jump) or is_op(parent, "yield"):
+        return frozenset({"returned"})
+    if isinstance(parent, Assign | Item):
+        targets = parent.targets if isinstance(parent, Assign) else [parent.target]
+        return frozenset(
+            fate
+            for target in targets
+            if target and target is not node
+            for fate in _of_target(project, target)
+        )
+    if isinstance(parent, Loop) and parent.source is node and parent.target:
+        return _of_target(project, parent.target)
+    if isinstance(parent, Attr):
+        return _of_method(project, parent)
+    if isinstance(parent, Arg) and isinstance(parent.parent, Call):
+        return _of_argument(project, parent.parent)
+    stored_in = operands(parent, "[]")
+    if stored_in[1:] == [node] and isinstance(parent.parent, Assign):  # as in `jobs[future] = name`
+        return _of_target(project, stored_in[0], collection=True)
+    if isinstance(parent, Comp) or is_op(
+        parent, "list", "set", "tuple", "dict", "pair", "star", "[]", "+", "|", "-", "or", "if"
+    ):
+        return fates(project, parent)
+    return frozenset()
+
+
+def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
+    call = called_as(method)
+    if method.attr == "cancel":
+        return frozenset({"cancelled"})
+    if call and method.attr in ("values", "items", "copy", "pop", "union", "difference"):
+        return fates(project, call)
+    return frozenset({"waited"} if method.attr in _WAITERS else ())
+
+
+def _of_argument(project: Project, call: Call) -> frozenset[Fate]:
+    if call.name in _HARMLESS:
+        return frozenset()
+    if call.name in _COPIES or has_role(project, call.func, "shield", "passthrough"):
+        return fates(project, call)
+    if isinstance(call.func, Attr) and call.name in _ADDERS:
+        return _of_target(project, call.func.value, collection=True)
+    catalog = project.catalog
+    if (
+        has_role(project, call.func, "gather")
+        or entry_for(project, call.func, catalog.waits) is not None
+        or entry_for(project, call.func, catalog.scopes) is not None
+    ):
+        return frozenset({"waited"})
+    return frozenset({"escaped"})
+
+
+def _of_target(project: Project, target: Node, collection: bool = False) -> frozenset[Fate]:
+    if is_op(target, "[]"):
+        return _of_target(project, target.operands[0], collection=True)  # type: ignore[attr-defined]
+    if isinstance(target, Op):
+        return frozenset(fate for part in target.operands for fate in _of_target(project, part))
+    scope = target.scope
+    if (
+        isinstance(target, Name)
+        and scope.bindings(target.id)
+        and not (collection and _is_given(project, target))
+    ):
+        uses = (
+            use
+            for inner in scope.family()
+            if inner is scope or not inner.bindings(target.id)
+            for use in inner.uses(target.id)
+            if isinstance(use, Name)
+        )
+        return frozenset(fate for use in uses if use is not target for fate in fates(project, use))
+    return frozenset() if collection and _only_keeps_alive(target) else frozenset({"escaped"})
+
+
+def _is_given(project: Project, name: Name) -> bool:
+    return any(binding.kind == "declared" for binding in definitions(project, name))
+
+
+def _only_keeps_alive(collection: Node) -> bool:
+    """A set that tasks are added to and dropped from, so that they are not garbage collected."""
+    code, spelled = collection.scope.module.code, dotted(collection)
+    if not spelled or f"{spelled}.discard" not in code:
+        return False
+    after = (code[offset + len(spelled) :][:10].lstrip() for offset in occurrences(code, spelled))
+    return all(text.startswith((".add(", ".discard", ":", "=")) for text in after)

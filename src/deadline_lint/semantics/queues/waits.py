@@ -1,0 +1,157 @@
+"""Waits for work that runs elsewhere, and what limits each."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deadline_lint.program.constants import is_false
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
+from deadline_lint.program.roles import calls_role, entry_for, has_role
+from deadline_lint.semantics.queues.hand_offs import handoff, own_limit
+from deadline_lint.semantics.suspect_calls import suspect_calls
+from deadline_lint.semantics.timeouts.limit import Limit
+from deadline_lint.semantics.timeouts.outbound_calls import library_targets
+from deadline_lint.settings.pack_schema import Wait
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter, written
+from deadline_lint.syntax.flow import (
+    dominates,
+    following,
+    guards,
+    loops_around,
+    origins,
+)
+from deadline_lint.syntax.nodes import (
+    Call,
+    Comp,
+    Expr,
+    Item,
+    Name,
+    Node,
+    With,
+    dotted,
+    receiver_of,
+    words,
+)
+from deadline_lint.syntax.scopes import Scope
+
+_STATE_WORDS = frozenset(
+    {"done", "ready", "successful", "failed", "cancelled", "state", "status", "empty", "qsize"}
+)
+
+
+class Waiting(Struct, frozen=True):
+    node: Call
+    spec: Wait
+    limit: Limit
+    # The future, the futures or the queue.
+    subject: Expr | None
+
+
+@remembered(None)
+def waiting(project: Project, call: Call) -> Waiting | None:
+    table = project.catalog.waits
+    if not (isinstance(call.func, Name) or table.may_end_in(call.name)) or _is_lookup(
+        project, call
+    ):
+        return None
+    spec = next((entry for _, entry in library_targets(project, call, table)), None)
+    if spec is None and (call.keyword("timeout") or call.name == "wait"):
+        spec = entry_for(project, call.func, table)
+    if spec is None or is_false(project, written(call, spec.block)):
+        return None
+    if spec.needs and not written(call, spec.needs):
+        return None
+    subject = written(call, spec.subject) if spec.subject else receiver_of(call)
+    return Waiting(call, spec, own_limit(project, call, spec), subject)
+
+
+def _is_lookup(project: Project, call: Call) -> bool:
+    """A `get` that is on no carrier, in a function that hands nothing off, needs no resolving."""
+    if (
+        not project.sliced
+        or call.name != "get"
+        or call.func.end in suspect_calls(project, call.scope.module).queueing
+    ):
+        return False
+    return not _hands_off(project, call.scope)
+
+
+@remembered(False)
+def _hands_off(project: Project, function: Scope) -> bool:
+    return any(handoff(project, each) for each in function.calls if each.name != "get")
+
+
+def waitings(project: Project, nodes: list[Node]) -> Iterator[Waiting]:
+    return (found for node in nodes if isinstance(node, Call) and (found := waiting(project, node)))
+
+
+def is_finished(project: Project, wait: Waiting) -> bool:
+    """Whether the future is known to be done, so that asking for its result does not wait."""
+    subject = wait.subject
+    if subject is None:
+        return False
+    # A future that is handed in on its own is taken for the argument of a done callback.
+    is_handed_in = own_parameter(subject) and any(
+        "Future" in each.name for each in libraries(project, subject)
+    )
+    return (
+        bool(is_handed_in and not wait.spec.subject)
+        or _is_tested_first(wait.node, subject)
+        or _was_waited_for(project, wait, subject)
+        or _outlasts_its_pool(project, wait.node, subject)
+    )
+
+
+def _is_tested_first(wait: Call, subject: Expr) -> bool:
+    tests = [test for test, _ in guards(wait)]
+    tests += [test for outer in wait.ancestors() if isinstance(outer, Comp) for test in outer.tests]
+    tests += [loop.source for loop in loops_around(wait) if loop.target is None]
+    if any("EAGER" in test.text.upper() for test in tests):  # the job ran in this process
+        return True
+    completed = (
+        call for call in wait.scope.calls if call.name == "set_result" and call.end < wait.start
+    )
+    if any(dotted(receiver_of(call)) == dotted(subject) for call in completed):
+        return True
+    return any(words(test) & words(subject) and words(test) & _STATE_WORDS for test in tests)
+
+
+def _was_waited_for(project: Project, wait: Waiting, subject: Expr) -> bool:
+    """It comes out of a wait for many, or was given to one that cannot have ended early."""
+    sources = [each for each in origins(subject) if each is not wait.node]
+    if not wait.spec.subject and any(each.spec.subject for each in waitings(project, sources)):
+        return True
+    variables = {each.id for each in sources if isinstance(each, Name)}
+    before: list[Node] = [call for call in wait.node.scope.calls if dominates(call, wait.node)]
+    return any(
+        words(each.subject) & variables
+        and (each.limit.kind == "unlimited" or _raises_if_cut_short(project, each))
+        for each in waitings(project, before)
+        if each.subject and each.spec.subject and each.spec.queued
+    )
+
+
+def _outlasts_its_pool(project: Project, wait: Call, subject: Expr) -> bool:
+    makers = (each.origins[0] for each in libraries(project, subject) if each.origins)
+    blocks = (joining_block(project, maker) for maker in makers if maker.scope is wait.scope)
+    return any(block and not block.contains(wait) for block in blocks)
+
+
+def _raises_if_cut_short(project: Project, wait: Waiting) -> bool:
+    """It gets all the time left, and the next statement checks the budget."""
+    is_whole = wait.limit.kind == "derived" and wait.limit.seconds is None
+    return is_whole and calls_role(project, next(following(wait.node), None), "budget-check")
+
+
+def joining_block(project: Project, maker: Call) -> With | None:
+    """The `with` that waits for all of a pool's work when it ends."""
+    item = maker.parent
+    if (
+        isinstance(item, Item)
+        and isinstance(item.parent, With)
+        and has_role(project, maker, "joining-pool")
+    ):
+        return item.parent
+    return None

@@ -1,0 +1,89 @@
+"""Reads a retry library's stop conditions, and the failures that it is told to retry."""
+
+import math
+
+from deadline_lint.program.constants import number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions, evaluate
+from deadline_lint.program.roles import calls_role, has_role
+from deadline_lint.program.values import Function
+from deadline_lint.semantics.caught_errors import EXCEPTION, UNKNOWN_ERROR, error_types
+from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import results
+from deadline_lint.syntax.nodes import Call, Const, Expr, Node, is_op, last_word, operands
+from deadline_lint.syntax.scopes import Scope
+
+
+def read_stop(project: Project, retry: Retry, stop: Expr) -> None:
+    for part, _ in _parts(project, stop):
+        limit = number(project, _first_argument(part))
+        if calls_role(project, part, "stop-attempts"):
+            retry.bounded = True
+            retry.attempts = int(limit) if limit and limit < math.inf else None
+        elif calls_role(project, part, "stop-time"):
+            retry.timed, retry.time_limit = True, limit
+        elif not has_role(project, part, "stop-never"):
+            retry.timed = True  # the deadline's own stop, or one that cannot be read
+
+
+def read_condition(project: Project, failures: Failures, condition: Expr) -> None:
+    for part, is_narrowed in _parts(project, condition):
+        first = _first_argument(part)
+        tested = first if first and calls_role(project, part, "retry-predicate") else part
+        predicates = [
+            value.scope for value in evaluate(project, tested) if isinstance(value, Function)
+        ]
+        if calls_role(project, part, "retry-types"):
+            failures.errors += error_types(project, first) if first else [EXCEPTION]
+        elif calls_role(project, part, "retry-unless"):
+            failures.filters.append(part)
+            if not is_narrowed:
+                excluded = error_types(project, first) if first else []
+                failures.errors.append(EXCEPTION)
+                failures.negative |= not any(
+                    name in project.catalog.role("cancellation") for name in excluded
+                )
+        elif predicates:
+            failures.errors.append(EXCEPTION)
+            failures.negative |= not is_narrowed and _only_excludes(project, predicates[0])
+            if not all(
+                isinstance(each, Const) and each.value is True for each in results(predicates[0])
+            ):
+                failures.filters.append(part)
+                failures.selectors += [] if failures.negative else [part]
+        else:
+            failures.errors += (
+                [UNKNOWN_ERROR] if isinstance(part, Call) else error_types(project, part)
+            )
+
+
+def _only_excludes(project: Project, predicate: Scope) -> bool:
+    """As in `not isinstance(error, Fatal)`, which is true of a cancellation too."""
+    answers = results(predicate)
+    denied = operands(answers[0], "not") if len(answers) == 1 else []
+    mentioned = {last_word(node) for node in predicate.nodes}
+    is_denial = any(isinstance(each, Call) and each.name == "isinstance" for each in denied)
+    return is_denial and not mentioned & project.catalog.words("cancellation")
+
+
+def _first_argument(node: Node) -> Expr | None:
+    return node.args[0].value if isinstance(node, Call) and node.args else None
+
+
+@remembered()
+def _parts(project: Project, node: Expr) -> list[tuple[Expr, bool]]:
+    """The simple conditions that `node` combines, and whether another must hold beside each."""
+    inner = operands(node, "|", "&") or operands(node, "if")[::2]
+    narrows = is_op(node, "&")
+    if isinstance(node, Call) and has_role(project, node.func, "retry-any"):
+        inner, narrows = node.positional, node.name.endswith("all")
+    elif not inner:
+        values = (binding.value for binding in definitions(project, node))
+        inner = [
+            each for each in values if each and (isinstance(each, Call) or is_op(each, "|", "&"))
+        ]
+    found = [
+        (part, narrows or narrowed) for each in inner for part, narrowed in _parts(project, each)
+    ]
+    return found or [(node, False)]

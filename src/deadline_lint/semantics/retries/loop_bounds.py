@@ -1,0 +1,215 @@
+"""What ends a hand-written retry loop: a count, a clock, or nothing."""
+
+import re
+from collections.abc import Iterator
+
+from deadline_lint.program.constants import literals, number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.roles import calls_with_role
+from deadline_lint.semantics.call_kinds import can_raise, is_logging
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.timeouts.deadline_contexts import (
+    is_interrupted,
+    minds_time,
+    time_scope,
+)
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.syntax.flow import (
+    enclosing_clause,
+    exits,
+    goes_round,
+    guards,
+    origins,
+    own_nodes,
+    turn_exits,
+)
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Const,
+    Expr,
+    Loop,
+    Node,
+    Op,
+    Try,
+    calls_in,
+    dotted,
+    is_op,
+    jumps,
+    last_word,
+    operands,
+    words,
+)
+
+_DEADLINE = re.compile("deadline|end_time", re.IGNORECASE)
+# Calls that ask an object, or a list of delays, whether another attempt is allowed.
+_KEEPS_COUNT = re.compile("should_retry|can_retry|exhaust|attempt|should_stop|give_up|^(len|next)$")
+_RAISES_WHEN_USED_UP = frozenset({"next", "increment", "pop"})
+_RETRY_AFTER = re.compile("retry.after", re.IGNORECASE)
+_MOST_ATTEMPTS = 10**9
+
+
+def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
+    own = own_nodes(loop)
+    checks = _time_checks(project, loop)
+    retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
+    if loop.target and not calls_with_role(project, origins(loop.source, 2), "endless"):
+        retry.attempts = _length(project, loop.source)
+        return
+    counters = _counters(loop)
+    limits = [
+        node
+        for test in _stop_tests(loop, own)
+        for node in origins(test, 2)
+        if _counts(node, counters)
+    ]
+    retry.attempts = next(filter(None, (_attempts(project, loop, each) for each in limits)), None)
+    retry.bounded = (
+        bool(limits)
+        or bool(checks)
+        or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
+        or _can_be_stopped(project, loop)
+        or is_interrupted(project, loop)
+    )
+
+
+def _time_checks(project: Project, loop: Loop) -> list[Node]:
+    logged = {node for call in calls_in(loop) if is_logging(call) for node in call.walk()}
+    return [node for node in loop.walk() if node not in logged and _checks_time(project, node)]
+
+
+def _checks_time(project: Project, node: Node) -> bool:
+    if isinstance(node, Arg):  # whatever is handed the deadline can be expected to keep it
+        return bool(_DEADLINE.search(last_word(node.value)))
+    scope = time_scope(project, node) if isinstance(node, Call) else None
+    return bool(scope and scope.spec.absolute) or (
+        isinstance(node, Call | Op) and minds_time(project, node)
+    )
+
+
+def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
+    """A check on each turn will do, unless it only sets a timeout or the server sets the pause."""
+    length = list(origins(pause))
+    if any(check in length for check in checks) or any(
+        minds_time(project, each) for each in length if isinstance(each, Call)
+    ):
+        return True
+    own = [
+        each
+        for each in checks
+        if not any(
+            isinstance(outer, Call) and outbound(project, outer) for outer in each.ancestors()
+        )
+    ]
+    if not any(_RETRY_AFTER.search(each.text) for each in length if isinstance(each, Const)):
+        return bool(own)
+    is_capped = any(isinstance(each, Call) and each.name == "min" for each in length)
+    return bool(own) and (
+        is_capped
+        or any(words(each) & (words(pause) - words(getattr(pause, "func", pause))) for each in own)
+    )
+
+
+def _counters(loop: Loop) -> set[str]:
+    """The variables that move on a failed attempt: counters, and flags such as `refreshed`."""
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
+    found = {dotted(step.targets[0]) for step in steps if _runs_on_failure(loop, step)}
+    flags = (node for node in loop.walk() if _sets_flag(node) and enclosing_clause(node, loop))
+    found |= {dotted(flag.targets[0]) for flag in flags if isinstance(flag, Assign)}
+    return found | (words(loop.target) if loop.target else set())
+
+
+def _sets_flag(node: Node) -> bool:
+    return (
+        isinstance(node, Assign)
+        and isinstance(node.value, Const)
+        and isinstance(node.value.value, bool)
+    )
+
+
+def _is_step(node: Assign) -> bool:
+    own = dotted(node.targets[0]) in map(dotted, operands(node.value, "+", "-", "*"))
+    return own or node.op in ("+=", "-=", "*=")
+
+
+def _runs_on_failure(loop: Loop, step: Assign) -> bool:
+    """A step counts for nothing if failures skip it, or if each turn resets its variable."""
+    for each in loop.body.statements:
+        is_reset = isinstance(each, Assign) and each.op == "=" and isinstance(each.value, Const)
+        if (
+            isinstance(each, Assign)
+            and is_reset
+            and dotted(each.targets[0]) == dotted(step.targets[0])
+        ):
+            return False
+        if isinstance(each, Try) and each.handlers and each.end <= step.start:
+            ways = {way for clause in each.handlers for way in exits(clause.body.statements)}
+            if ways == {"continue"}:
+                return False
+    return goes_round(turn_exits(loop, step))
+
+
+def _stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
+    if loop.target is None:
+        yield loop.source
+    for jump in jumps(own, "raise", "break", "return"):
+        yield from (test for test, _ in guards(jump, loop.body))
+    yield from (test for node in own for test in operands(node, "assert")[:1])
+
+
+def _counts(node: Node, counters: set[str]) -> bool:
+    if isinstance(node, Call):
+        return bool(_KEEPS_COUNT.search(node.name))
+    return dotted(node) in counters
+
+
+def _may_give_up(project: Project, call: Call, counters: set[str]) -> bool:
+    is_told_count = any(dotted(arg.value) in counters for arg in call.args)
+    return call.name in _RAISES_WHEN_USED_UP or (is_told_count and can_raise(project, call))
+
+
+def _can_be_stopped(project: Project, loop: Loop) -> bool:
+    """Whether a `while` test is of something that other code, or a failure, can change."""
+    if loop.target is not None:
+        return False
+    stores = (
+        node for node in loop.walk() if isinstance(node, Assign) and enclosing_clause(node, loop)
+    )
+    set_on_failure = {last_word(target) for store in stores for target in store.targets}
+    tested = list(loop.source.walk())
+    setters = (
+        each.node for node in tested for each in definitions(project, node) if each.kind == "update"
+    )
+    is_shared = any(isinstance(node, Attr | Call) for node in tested) or any(
+        each.scope is not loop.scope for each in setters
+    )
+    return is_shared or bool(set_on_failure & words(loop.source))
+
+
+def _length(project: Project, source: Expr) -> int | None:
+    if not (isinstance(source, Call) and source.name == "range" and source.positional):
+        return len(literals(project, source)) or None
+    *start, stop = (number(project, each) for each in source.positional[:2])
+    first = start[0] if start else 0
+    return None if first is None or stop is None else int(min(abs(stop - first), _MOST_ATTEMPTS))
+
+
+def _attempts(project: Project, loop: Loop, counter: Node) -> int | None:
+    """The attempts allowed by a test such as `tries < 3`, for a counter that moves by one."""
+    test = counter.parent
+    sides = operands(test, "<", "<=", ">", ">=", "==")
+    starts = [each for each in definitions(project, counter) if not loop.contains(each.node)]
+    if len(sides) != 2 or sides[0] is not counter or len(starts) != 1:
+        return None
+    first, limit = number(project, starts[0].value), number(project, sides[1])
+    if first is None or limit is None or not abs(limit - first) < _MOST_ATTEMPTS:
+        return None
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
+    stepped_first = loop.source.contains(counter) or any(
+        dotted(step.targets[0]) == dotted(counter) and step.end <= counter.start for step in steps
+    )
+    allows_limit = is_op(test, "<=", ">") if limit >= first else is_op(test, ">=", "<")
+    return int(abs(limit - first)) + allows_limit + (not stepped_first)

@@ -1,0 +1,223 @@
+"""Retries that a library makes, read from its decorator, loop or policy object."""
+
+import math
+import re
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.constants import is_false, literals, number
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate, libraries, library_bases
+from deadline_lint.program.roles import calls_role, entry_for
+from deadline_lint.program.values import Class
+from deadline_lint.semantics.caught_errors import EXCEPTION, UNKNOWN_ERROR, error_types
+from deadline_lint.semantics.retries.conditions import read_condition, read_stop
+from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.semantics.retries.statuses import SOME_FAILURE
+from deadline_lint.semantics.timeouts.client_defaults import policy_of
+from deadline_lint.semantics.timeouts.timeout_values import limit_of
+from deadline_lint.settings.pack_schema import Argument, RetryPolicy
+from deadline_lint.syntax.arguments import entries, passed
+from deadline_lint.syntax.flow import (
+    enclosing_clause,
+    exclusive,
+    guards,
+    passed_to,
+    results,
+)
+from deadline_lint.syntax.nodes import (
+    Call,
+    Def,
+    Expr,
+    Loop,
+    Node,
+    is_negated,
+    is_none,
+    last_word,
+    words,
+)
+from deadline_lint.syntax.scopes import Scope, scope_of
+
+_MINDS_TIME = re.compile("deadline|monotonic|remaining")
+
+
+def applied_to(project: Project, definition: Def, decorator: Node) -> Retry | None:
+    """The retry that a decorator puts on a function."""
+    call = _policy_call(project, decorator)
+    policy = policy_of(project, call.func if call else decorator)
+    if policy is None or policy.kind not in ("function", "task"):
+        return None
+    function = scope_of(definition)
+    retry = Retry(
+        decorator, policy.kind, Failures(), policy, functions=[function], decorated=function
+    )
+    return _read(project, retry, call)
+
+
+def _policy_call(project: Project, node: Node) -> Call | None:
+    """The call that configures the policy, which may be kept in a variable or made by a helper."""
+    if isinstance(node, Call) and policy_of(project, node.func):
+        return node
+    for value in libraries(project, node):
+        if (
+            value.origins
+            and policy_of(project, value.origins[0].func)
+            and value.name.removesuffix(".wraps").count("()") == 1
+        ):
+            return value.origins[0]
+    return None
+
+
+def used_at(project: Project, node: Node) -> Retry | None:
+    """The retry that a loop over attempts, a call through a policy, or a policy object makes."""
+    if isinstance(node, Loop) and node.target:
+        call = _policy_call(project, node.source)
+        policy = policy_of(project, call.func) if call else None
+        reported = call if call and call.scope is node.scope and call.end < node.start else node
+        retry = Retry(reported, "function", Failures(), policy, list(node.body.walk()))
+        return _read(project, retry, call) if policy else None
+    if not isinstance(node, Call) or isinstance(node.parent, Def):
+        return None
+    if (policy := policy_of(project, node.func)) and policy.kind == "transport":
+        return _transport(project, node, policy)
+    if policy and policy.kind == "job":
+        jobs = _jobs_given(project, node)
+        return _read(project, Retry(node, "task", Failures(), policy, functions=jobs), node)
+    if policy and policy.kind == "request":
+        return _requested(project, node, policy)
+    call = _policy_call(project, node.func) if node.positional else None
+    if call and (policy := policy_of(project, call.func)) and policy.kind == "function":
+        repeated = [each.scope for each in functions(project, node.positional[0])]
+        return _read(project, Retry(node, "function", Failures(), policy, functions=repeated), call)
+    return None
+
+
+def _jobs_given(project: Project, policy: Call) -> list[Scope]:
+    """The task whose decorator, or the work whose enqueue, the policy is passed to."""
+    taker = passed_to(policy)
+    if taker and isinstance(taker.parent, Def):
+        return [scope_of(taker.parent)]
+    spec = entry_for(project, taker.func, project.catalog.enqueues) if taker else None
+    return [
+        each.scope
+        for work in _given(taker, spec.work if spec else None)
+        for each in functions(project, work)
+    ]
+
+
+def _given(call: Call | None, *arguments: Argument | None) -> list[Expr]:
+    return (
+        [value for argument in arguments for value in passed(call, argument).values] if call else []
+    )
+
+
+def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
+    """Fills `retry` from the arguments of `call`, and from the policy's defaults."""
+    policy = retry.policy
+    assert policy is not None
+    if policy.needs and not _given(call, policy.needs):
+        return None
+    key = policy.attempts.keyword if policy.attempts else None
+    counts = [
+        each
+        for options in _given(call, policy.options)
+        for each in entries(options, key or "").values
+    ]
+    _read_attempts(project, retry, counts or _given(call, policy.attempts))
+    _read_time_limit(project, retry, policy, call)
+    retry.bounded |= retry.timed
+    retry.pauses = [*_given(call, *policy.wait)]
+    conditions = _given(call, *policy.on)
+    for condition in conditions:
+        read_condition(project, retry.failures, condition)
+    if not conditions:
+        is_default = not call or all(passed(call, each).absent for each in policy.on)
+        retry.failures.errors.append(
+            EXCEPTION if policy.retries_everything and is_default else UNKNOWN_ERROR
+        )
+    for give_up in _given(call, policy.give_up):
+        retry.failures.filters.append(give_up)
+        answers = (each for own in functions(project, give_up) for each in results(own.scope))
+        retry.failures.selectors += [give_up] if any(map(is_negated, answers)) else []
+    return None if retry.attempts is not None and retry.attempts <= 1 else retry
+
+
+def _read_time_limit(
+    project: Project, retry: Retry, policy: RetryPolicy, call: Call | None
+) -> None:
+    retry.time_limit = policy.default_time_limit
+    retry.timed = retry.time_limit is not None
+    for limit in _given(call, policy.time_limit):
+        length = number(project, limit)
+        retry.time_limit = length / 1000 if length and policy.time_unit == "ms" else length
+        retry.timed = limit_of(project, limit).kind != "unlimited"
+    for stop in _given(call, policy.stop):
+        read_stop(project, retry, stop)
+    # Options that are unpacked from somewhere else may hold any limit.
+    limit_given = passed(call, policy.stop or policy.attempts) if call else None
+    is_unreadable = bool(limit_given and not limit_given.absent and not limit_given.values)
+    retry.timed |= is_unreadable or calls_role(project, call, "deadline-retry")
+
+
+def _read_attempts(project: Project, retry: Retry, given: list[Expr]) -> None:
+    assert retry.policy is not None
+    if not given:
+        retry.attempts = retry.policy.default_attempts
+        retry.bounded = retry.attempts is not None
+    elif is_none(given[0]) or number(project, given[0]) == math.inf:
+        retry.bounded = False
+    elif (count := number(project, given[0])) is not None:
+        retry.attempts = int(count) + retry.policy.counts_retries
+
+
+def _transport(project: Project, call: Call, policy: RetryPolicy) -> Retry | None:
+    if policy.needs and not all(number(project, each) for each in _given(call, policy.needs)):
+        return None  # it is handed a policy object, which is judged where that is made
+    retry = _read(project, Retry(call, "transport", Failures(), policy), call)
+    if retry is None:
+        return None
+    resends = _given(call, *policy.resend_counts)
+    retry.bounded |= any(number(project, each) is not None for each in resends)
+    retry.timed |= _is_made_to_mind_time(project, call)
+    for statuses in _given(call, policy.statuses):
+        listed = [number(project, each) for each in literals(project, statuses)]
+        retry.failures.statuses += [int(each or SOME_FAILURE) for each in listed or [None]]
+    if resends and all(is_false(project, each) for each in resends):
+        retry.failures.errors.clear()
+    return retry
+
+
+def _is_made_to_mind_time(project: Project, call: Call) -> bool:
+    """It is wrapped by the runtime's adapter, or is a subclass that knows of the deadline."""
+    for value in evaluate(project, call.func):
+        if isinstance(value, Class):
+            adapters = project.catalog.role("deadline-retry")
+            if any(
+                base in adapters for base in library_bases(project, value.scope)
+            ) or _MINDS_TIME.search(value.scope.code):
+                return True
+    return calls_role(project, passed_to(call), "deadline-retry")
+
+
+def _requested(project: Project, call: Call, policy: RetryPolicy) -> Retry:
+    """A task that asks to be run again: what it did before the failure is repeated."""
+    clause = enclosing_clause(call)
+    earlier = (node for node in call.scope.nodes if node.end <= (clause or call).start)
+    retry = Retry(
+        call, "request", Failures(), policy, [node for node in earlier if not exclusive(node, call)]
+    )
+    # Here `None` does not lift the limit: it leaves it to the task's decorator.
+    own = [each for each in _given(call, policy.attempts) if not is_none(each)]
+    decorators = (each for value in libraries(project, call.func) for each in value.origins)
+    _read_attempts(
+        project,
+        retry,
+        own or [each for maker in decorators for each in _given(maker, policy.attempts)],
+    )
+    tests = list(guards(call, clause))
+    retry.bounded |= any("retries" in words(test) for test, _ in tests)
+    retry.failures.errors += error_types(project, clause.type) if clause else [UNKNOWN_ERROR]
+    for test, holds in tests:
+        if not clause or last_word(clause.name) in words(test):
+            retry.failures.filters.append(test)
+            retry.failures.selectors += [test] if holds != is_negated(test) else []
+    return retry

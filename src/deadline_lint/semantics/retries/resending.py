@@ -1,0 +1,173 @@
+"""Whether a retry can start again after an effect has taken place."""
+
+import re
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.caught_errors import (
+    EVERYTHING,
+    EXCEPTION,
+    UNKNOWN_ERROR,
+    covers,
+    error_types,
+    is_own_error,
+    raised_types,
+    short,
+)
+from deadline_lint.semantics.effects.remote_writes import Effect
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.syntax.flow import (
+    enclosing_clause,
+    exits,
+    following,
+    goes_round,
+    handlers_around,
+    loops_around,
+    origins,
+)
+from deadline_lint.syntax.nodes import (
+    Call,
+    Const,
+    Handler,
+    Loop,
+    Node,
+    Try,
+    dotted,
+    jumps,
+    last_word,
+)
+
+# Refusals: the server says that it did nothing.
+_REFUSED = frozenset({401, 403, 409, 423, 425, 429})
+_REFUSAL = re.compile(
+    r"rate_?limit|too_?many|throttl|unauthori|token_?expired|expired_?token|authenticat|credential"
+    r"|(?<![^\W_])(?:401|423|429)(?![^\W_])",
+    re.IGNORECASE,
+)
+_TRANSIENT = re.compile(
+    r"timeout|connection|5\d\d|unavailable|server_?error|transient", re.IGNORECASE
+)
+_ROLLS_BACK = re.compile(
+    r"OperationalError|Deadlock|Serialization|IntegrityError|DBAPIError|StaleData"
+)
+
+
+def only_rejections(project: Project, retry: Retry) -> bool:
+    """Whether every failure that is retried proves that the attempt had no effect."""
+    failures = retry.failures
+    if not _REFUSED.issuperset(failures.statuses):
+        return False
+    if all(_REFUSAL.search(short(name)) for name in _after_sending(project, retry)):
+        return True
+    selectors = failures.selectors
+    return bool(selectors) and all(_picks_refusals(project, each) for each in selectors)
+
+
+def _after_sending(project: Project, retry: Retry) -> list[str]:
+    """The retried errors that can come after the request has gone out."""
+    unsent = project.catalog.role("unsent-error")
+    return [name for name in retry.failures.errors if name not in unsent]
+
+
+def _picks_refusals(project: Project, test: Node) -> bool:
+    """Whether a test, or else the helper that it calls, speaks of refusals and nothing else."""
+    parts = list(origins(test, 2))
+    text = _spelled(parts)
+    if not _REFUSAL.search(text):
+        text += _spelled(
+            [
+                node
+                for part in parts
+                for helper in functions(project, part)
+                for node in helper.scope.nodes
+            ]
+        )
+    return bool(_REFUSAL.search(text)) and not _TRANSIENT.search(text)
+
+
+def _spelled(nodes: list[Node]) -> str:
+    constants = (str(node.value) for node in nodes if isinstance(node, Const))
+    return " ".join([*map(last_word, nodes), *(each for each in constants if " " not in each)])
+
+
+def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
+    """Whether a failure at or after the effect is one that the retry acts on."""
+    errors = _after_sending(project, retry)
+    steps = [*(call for call, _ in effect.chain), effect.node]
+    if retry.failures.statuses:
+        return True
+    if effect.is_insert and all(map(_ROLLS_BACK.search, errors)):
+        return False
+    if (
+        retry.kind == "loop"
+        and isinstance(retry.node, Loop)
+        and not _is_attempted(retry.node, steps[0])
+    ):
+        return False
+    if errors and all(is_own_error(project, name) for name in errors):
+        return any(_is_raised_after(project, step, errors) for step in steps)
+    return (
+        retry.kind == "recursion"
+        or _fails_later(retry, steps[0])
+        or _gets_out(project, retry, steps, errors)
+    )
+
+
+def _is_attempted(loop: Loop, call: Call) -> bool:
+    """A call that only runs once the attempt has succeeded is not repeated."""
+    if call.scope is not loop.scope or any(loop.contains(each) for each in handlers_around(call)):
+        return True
+    rest = list(following(call, loop.body))
+    return goes_round(exits(rest)) or any(isinstance(each, Try) for each in rest)
+
+
+def _is_raised_after(project: Project, step: Call, errors: list[str]) -> bool:
+    """One of the project's own errors comes only from a `raise`, which has to follow the effect."""
+    later = [*handlers_around(step), *following(step), *loops_around(step)]
+    nodes = [node for each in later for node in each.walk()]
+    calls = [node for node in nodes if isinstance(node, Call) and node is not step]
+    nodes += (
+        node
+        for call in calls
+        for callee in functions(project, call.func)
+        for node in callee.scope.nodes
+    )
+    raised = (
+        name
+        for jump in jumps(nodes, "raise")
+        if jump.value
+        for name in raised_types(project, jump.value)
+    )
+    return any(name in errors for name in raised)
+
+
+def _fails_later(retry: Retry, call: Call) -> bool:
+    """Whether the retried function raises by itself after the effect."""
+    raises = jumps((node for each in following(call) for node in each.walk()), "raise")
+    return retry.kind != "loop" and any(
+        not any(handlers_around(each)) and not enclosing_clause(each) for each in raises
+    )
+
+
+def _gets_out(project: Project, retry: Retry, steps: list[Call], errors: list[str]) -> bool:
+    """Whether the effect's failure reaches the retry, and is not absorbed or converted first."""
+    for clause in (each for step in reversed(steps) for each in handlers_around(step)):
+        is_retrys_own = (
+            retry.node.contains(clause) if retry.kind == "loop" else clause.contains(retry.node)
+        )
+        if is_retrys_own or _raises_one_of(project, clause, errors):
+            return True
+        caught = error_types(project, clause.type)
+        if all(covers(project, caught, name) for name in errors):
+            return False
+    return True
+
+
+def _raises_one_of(project: Project, clause: Handler, errors: list[str]) -> bool:
+    for jump in jumps(clause.walk(), "raise"):
+        if jump.value is None or (clause.name and dotted(jump.value) == dotted(clause.name)):
+            return True
+        matching = {*raised_types(project, jump.value), EXCEPTION, EVERYTHING, UNKNOWN_ERROR}
+        if not matching.isdisjoint(errors):
+            return True
+    return False

@@ -1,0 +1,64 @@
+"""One description for every kind of retry."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from deadline_lint.settings.pack_schema import RetryPolicy
+from deadline_lint.syntax.flow import suspends
+from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.scopes import Scope
+
+
+class Failures(Struct):
+    """What makes a retry try again."""
+
+    errors: list[str] = []
+    # HTTP statuses; 0 stands for some that are not known.
+    statuses: list[int] = []
+    # The tests or predicates that pick among the errors.
+    filters: list[Node] = []
+    # Those of the filters that name what is retried, as opposed to what is given up on.
+    selectors: list[Node] = []
+    # It retries whatever is not listed, which takes in cancellation.
+    negative: bool = False
+
+
+class Retry(Struct, eq=False):
+    # The decorator, loop, policy or `retry()` call.
+    node: Node
+    kind: Literal["loop", "recursion", "function", "transport", "task", "request"]
+    failures: Failures
+    # The library's policy; `None` for a hand-written loop.
+    policy: RetryPolicy | None = None
+    # What is repeated: nodes of the enclosing function, and whole functions.
+    nodes: list[Node] = []
+    functions: list[Scope] = []
+    # The function that it decorates.
+    decorated: Scope | None = None
+    # Whether attempts or time are limited at all; and the most attempts, where that is known.
+    bounded: bool = True
+    attempts: int | None = None
+    # Whether it stops when time runs out, and after how many seconds if that is fixed.
+    timed: bool = False
+    time_limit: float | None = None
+    # The sleeps of a loop, or a policy's wait arguments.
+    pauses: list[Node] = []
+
+    @property
+    def place(self) -> Node | Scope:
+        """Where it runs: a decorator's attempts happen when its function is called."""
+        return self.decorated or self.node
+
+    @property
+    def times(self) -> str:
+        if not self.bounded:
+            return "without limit"
+        return f"up to {self.attempts} times" if self.attempts else "several times"
+
+    @property
+    def cancellable(self) -> bool:
+        """Whether its attempts are awaited."""
+        return any(map(suspends, (self.node, *self.nodes))) or any(
+            each.node.is_async for each in self.functions
+        )

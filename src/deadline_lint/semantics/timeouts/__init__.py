@@ -1,0 +1,1 @@
+"""Outbound calls, and the timeouts and deadlines that limit them."""

@@ -1,0 +1,308 @@
+"""Outbound calls, direct or through the project's own wrappers, and what limits each."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deadline_lint.program.callees import from_callers, functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.values import Given, Library, Partial, Written
+from deadline_lint.semantics.carriers import carriers
+from deadline_lint.semantics.suspect_calls import suspect_calls
+from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
+from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted
+from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
+from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of
+from deadline_lint.settings.catalog import Table, names
+from deadline_lint.settings.pack_schema import Argument, Outbound, Timed
+from deadline_lint.source.search import defined_at
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import argument_for, passed, written
+from deadline_lint.syntax.flow import is_awaited, passed_to
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call, Name, Node, Param, dotted
+from deadline_lint.syntax.scopes import Scope, function_of
+
+T = TypeVar("T")
+
+_UNIT_SECONDS = {"s": 1, "whole-s": 1, "ms": 0.001}
+
+
+class OutboundCall(Struct, frozen=True):
+    node: Call
+    spec: Outbound
+    target: Library
+    limit: Limit
+    # Where the limit comes from. `default` is the library's, or the wrapper's.
+    source: Literal["call", "client", "default"]
+    # Where this call takes a timeout, if it can.
+    argument: Argument | None
+    # For a call to a wrapper, the call inside it that gets the timeout.
+    inner: "OutboundCall | None" = None
+    # The `**kwargs` of the enclosing function, if they may bring a timeout, and the limit without.
+    forwards: tuple[Param, Limit] | None = None
+
+    @property
+    def label(self) -> str:
+        spelled = ".".join(dotted(self.node.func).split(".")[-2:]) or self.node.name
+        return f"`{spelled}`" if spelled else "this call"
+
+    @property
+    def interruptible(self) -> bool:
+        """Whether cancelling the task that waits for it stops it."""
+        if self.inner is not None:
+            return self.inner.interruptible
+        handed_on = passed_to(self.node) is not None and "Async" in self.target.name
+        return self.spec.asynchronous or is_awaited(self.node) or handed_on
+
+
+def is_cappable(project: Project, call: OutboundCall) -> bool:
+    name, role = call.target.name, project.catalog.role
+    return not call.interruptible and name in role("cappable") and name not in role("uncappable")
+
+
+def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], bool] | None:
+    """What, around the call or around every way to it, makes it follow the deadline."""
+    if call.interruptible:
+        return is_interrupted
+    return is_capped if is_cappable(project, call) else None
+
+
+def suspects(project: Project, module: Module) -> Iterator[int]:
+    found = suspect_calls(project, module)
+    wrapped = (end for end, name in found.wrapped.items() if _names_a_wrapper(project, name))
+    return (end - 1 for end in found.outbound.union(wrapped))
+
+
+@remembered(True)
+def _names_a_wrapper(project: Project, name: str) -> bool:
+    """Most functions that seem to be one are not, and parsing one spares parsing its callers."""
+    return any(
+        _left_to_callers(project, module.scope.scope_at(offset))
+        for module in project.modules(carriers(project).wrappers.get(name, []))
+        for offset in defined_at(module.code, "def", name)
+    )
+
+
+def is_suspect(project: Project, call: Call) -> bool:
+    if not project.sliced:
+        return True
+    found = suspect_calls(project, call.scope.module)
+    if call.func.end in found.outbound or call.func.end in found.wrapped:
+        return True
+    # A method picked with `getattr`, or kept in a variable, has no telling name.
+    return isinstance(call.func, Call) or (
+        isinstance(call.func, Name)
+        and bool(call.scope.kind == "function" and call.scope.bindings(call.func.id))
+    )
+
+
+def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple[Library, T]]:
+    """The entries that `call` can be a call to. A client passed in is sought at the callers."""
+    values = evaluate(project, call.func)
+    found = [
+        (v, entry) for v in values if isinstance(v, Library) and (entry := _entry(table, v.name))
+    ]
+    if any(value.origins for value, _ in found):
+        return found
+    for given in values:
+        if (
+            isinstance(given, Given)
+            and given.suffix
+            and (found or _may_be_client(project, given, table))
+        ):
+            outer = from_callers(project, given, call)
+            if made := [
+                (v, entry)
+                for v in outer
+                if isinstance(v, Library) and (entry := _entry(table, v.name))
+            ]:
+                return made
+    return found
+
+
+def _entry(table: Table[T], name: str) -> T | None:
+    """A method chosen at run time counts as the client's general one."""
+    return table.get(name[:-1] + "request" if name.endswith(".?") else name)
+
+
+def _may_be_client(project: Project, given: Given, table: Table[T]) -> bool:
+    if given.param.annotation is not None and given.param.annotation.text != "Any":
+        return False
+    verb = given.suffix.rpartition(".")[2]
+    if given.param.name in carriers(project).anywhere:
+        return table.may_end_in(verb)
+    return (
+        verb in table.words
+        and not hasattr({}, verb)
+        and not hasattr([], verb)
+        and not hasattr("", verb)
+    )
+
+
+@remembered(None)
+def outbound(project: Project, call: Call) -> OutboundCall | None:
+    """The outbound call that `call` is, if it is one."""
+    if not is_suspect(project, call):
+        return None
+    found = [
+        _direct(project, call, target, spec)
+        for target, spec in library_targets(project, call, project.catalog.calls)
+        if (not spec.needs or written(call, spec.needs)) and call.name not in names(spec.local)
+    ]
+    found += _partials(project, call)
+    if not found:
+        found = [
+            each
+            for callee in functions(project, call.func)
+            if (each := _wrapped(project, call, callee.scope, callee.bound))
+        ]
+    if not found:
+        return None
+    verdict = either(each.limit for each in found)
+    return next((each for each in found if each.limit == verdict), replace(found[0], limit=verdict))
+
+
+def _partials(project: Project, call: Call) -> Iterator[OutboundCall]:
+    for value in evaluate(project, call.func):
+        for target in (
+            evaluate(project, value.call.positional[0]) if isinstance(value, Partial) else ()
+        ):
+            if isinstance(target, Library) and (spec := project.catalog.calls.get(target.name)):
+                assert isinstance(value, Partial)
+                keyword = spec.timeout and Argument(keyword=spec.timeout.keyword)
+                bound = replace(
+                    spec,
+                    timeout=keyword,
+                    client_timeout=(*filter(None, [keyword]), *spec.client_timeout),
+                )
+                yield _direct(
+                    project, call, replace(target, origins=(*target.origins, value.call)), bound
+                )
+
+
+def given_limit(project: Project, values: list[Node], spec: Timed) -> Limit:
+    """The limit that these arguments set, in seconds and with the library's meaning of zero."""
+    limit = either(limit_of(project, value) for value in values)
+    if limit.kind == "fixed" and limit.seconds == 0 and spec.zero == "unlimited":
+        return Limit("unlimited", limit.origin)
+    return (
+        replace(limit, seconds=limit.seconds * _UNIT_SECONDS[spec.unit]) if limit.seconds else limit
+    )
+
+
+def selects_default(project: Project, values: list[Node], spec: Timed) -> bool:
+    """Whether these arguments are `None`, to a call that reads it as no choice at all."""
+    return "call" in spec.none_is_default and all(
+        limit_of(project, value).kind == "unlimited" for value in values
+    )
+
+
+def _with_prepared(
+    project: Project, call: Call, target: Library, spec: Outbound
+) -> tuple[Library, Outbound]:
+    """A request object brings its own timeout, and the call then refuses another."""
+    request = written(call, spec.prepared)
+    values = evaluate(project, request) if request else ()
+    if values and all(isinstance(value, Written) for value in values):
+        return target, spec
+    made = [each for v in values if isinstance(v, Library) for each in v.origins]
+    return replace(target, origins=(*target.origins, *made)), replace(spec, timeout=None)
+
+
+def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> OutboundCall:
+    if spec.connected:
+        return OutboundCall(call, spec, target, UNKNOWN, "client", None)
+    given = passed(call, spec.timeout)
+    if spec.prepared and given.absent and not any(arg.keyword for arg in call.args):
+        target, spec = _with_prepared(project, call, target, spec)
+    if given.values and not selects_default(project, [*given.values], spec):
+        limit = given_limit(project, [*given.values], spec)
+        return OutboundCall(call, spec, target, limit, "call", spec.timeout)
+    source: Literal["client", "default"] = "client"
+    if (fallback := client_limit(project, call, target, spec)) is None:
+        source = "default"
+        fallback = (
+            Limit("fixed", None, spec.default) if spec.default else process_limit(project, spec)
+        )
+        fallback = UNKNOWN if spec.default_varies else fallback
+    elif fallback.kind == "fixed" and fallback.seconds == 0 and spec.zero == "unlimited":
+        fallback = Limit("unlimited", fallback.origin)
+    if given.opaque or given.forwarded:
+        forwards = None if given.opaque else (given.forwarded[0], fallback)
+        return OutboundCall(call, spec, target, UNKNOWN, "call", spec.timeout, forwards=forwards)
+    return OutboundCall(call, spec, target, fallback, source, spec.timeout)
+
+
+@remembered(None)
+def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
+    """The first call in `function` whose timeout comes from the function's own parameters."""
+    if project.sliced and function.name not in carriers(project).outbound:
+        return None
+    for scope in function.family():
+        for call in scope.calls:
+            found = outbound(project, call)
+            param = found and (found.forwards[0] if found.forwards else found.limit.param)
+            if param and function_of(param) is function:
+                return found
+    return None
+
+
+def _wrapped(project: Project, call: Call, function: Scope, bound: bool) -> OutboundCall | None:
+    inner = _left_to_callers(project, function)
+    if inner is None:
+        return None
+    argument = (
+        argument_for(inner.limit.param, bound)
+        if inner.limit.param
+        else Argument(keyword=inner.argument.keyword if inner.argument else None)
+    )
+    given = passed(call, argument)
+    if inner.forwards:
+        limit = (
+            given_limit(project, [*given.values], inner.spec) if given.values else inner.forwards[1]
+        )
+    else:
+        limit = as_called(
+            project, inner.limit, _without_spread(call) if given.forwarded else call, bound
+        )
+    if (
+        limit.kind == "unlimited"
+        and inner.source == "client"
+        and "client" in inner.spec.none_is_default
+    ):
+        limit = Limit("fixed", None, inner.spec.default)
+    found = OutboundCall(
+        call,
+        inner.spec,
+        inner.target,
+        limit,
+        "call" if given.values else "default",
+        argument,
+        inner,
+    )
+    if given.values or given.absent:
+        return found
+    return replace(
+        found, limit=UNKNOWN, forwards=None if given.opaque else (given.forwarded[0], limit)
+    )
+
+
+def _without_spread(call: Call) -> Call:
+    return replace(call, args=[arg for arg in call.args if arg.star != "**"])
+
+
+def outbound_calls(project: Project, nodes: list[Node]) -> Iterator[OutboundCall]:
+    return (
+        found for node in nodes if isinstance(node, Call) and (found := outbound(project, node))
+    )
+
+
+def outbound_calls_in(project: Project, module: Module) -> Iterator[OutboundCall]:
+    """Those that the file makes inside functions."""
+    scopes = dict.fromkeys(module.scope.scope_at(at) for at in sorted(suspects(project, module)))
+    for scope in (each for each in scopes if each.kind == "function"):
+        yield from outbound_calls(project, scope.nodes)

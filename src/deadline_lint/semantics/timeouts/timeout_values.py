@@ -1,0 +1,338 @@
+"""What kind of limit an expression is when it is used as a timeout."""
+
+import re
+
+from msgspec.structs import replace
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import given_for
+from deadline_lint.program.constants import converted, number, setting_default
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import decorated_with, definitions
+from deadline_lint.program.roles import calls_role, entry_for, has_role
+from deadline_lint.semantics.timeouts.limit import (
+    NEAR_ZERO,
+    UNKNOWN,
+    Limit,
+    adjusted,
+    connect_then_read,
+    either,
+    extended,
+    greatest,
+    least,
+    longest_fixed,
+)
+from deadline_lint.semantics.timeouts.setting_reads import (
+    holder_of,
+    reads_config,
+    reads_constant,
+    runs_when_unset,
+    when_unset,
+)
+from deadline_lint.settings.pack_schema import TimeoutObject
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter, passed, passed_for
+from deadline_lint.syntax.bindings import Binding
+from deadline_lint.syntax.flow import (
+    guards,
+    origins,
+    results,
+)
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Const,
+    Def,
+    Import,
+    Name,
+    Node,
+    Op,
+    Param,
+    dotted,
+    is_none,
+    last_word,
+    operands,
+    words,
+)
+from deadline_lint.syntax.scopes import Scope, function_of, scope_of
+
+# What cannot be resolved and is spelled like this is not called fixed.
+_MAY_BE_TIME_LEFT = re.compile(r"remain|left|deadline|budget", re.IGNORECASE)
+_SENTINEL = re.compile(
+    r"USE_CLIENT_DEFAULT|NOT_GIVEN|sentinel|_GLOBAL_DEFAULT_TIMEOUT|^DEFAULT$|UNSET|MISSING"
+)
+
+
+@remembered(UNKNOWN)
+def limit_of(project: Project, node: Node) -> Limit:
+    if isinstance(node, Const):
+        return (
+            Limit("unlimited", node)
+            if node.value is None
+            else Limit("fixed", node, number(project, node))
+        )
+    if isinstance(node, Assign) and node.value:
+        return limit_of(project, node.value)
+    if isinstance(node, Name | Attr):
+        return _named(project, node)
+    if isinstance(node, Call):
+        return _called(project, node)
+    return _operation(project, node) if isinstance(node, Op) else UNKNOWN
+
+
+def reads_clock(project: Project, node: Node) -> bool:
+    return any(
+        calls_role(project, each, "monotonic-clock", "wall-clock") for each in origins(node, 3)
+    )
+
+
+def _named(project: Project, node: Name | Attr) -> Limit:
+    word, is_name = last_word(node), isinstance(node, Name)
+    bindings = [
+        each
+        for each in definitions(project, node)
+        if each.value or each.kind == "declared" or is_name
+    ]
+    if all(isinstance(each.node, Import) for each in bindings):  # it is set outside the project
+        is_unclear = (
+            _MAY_BE_TIME_LEFT.search(word) or _SENTINEL.search(word) or (is_name and not bindings)
+        )
+        return UNKNOWN if is_unclear else Limit("fixed", node)
+    if updates := [each.value for each in bindings if each.kind == "update" and each.value]:
+        return (
+            Limit("derived", node)
+            if any(reads_clock(project, each) for each in updates)
+            else UNKNOWN
+        )
+    found = _of_bindings(project, bindings, stored=not is_name)
+    if (
+        found.kind in ("parameter", "unlimited")
+        and not found.otherwise
+        and _is_tested_for_none(node)
+    ):
+        return replace(found, otherwise=UNKNOWN) if found.param else UNKNOWN
+    is_local = is_name and all(each.node.scope.kind == "function" for each in bindings)
+    if (
+        found.kind == "unknown"
+        and not _SENTINEL.search(word)
+        and all(map(_is_computed_at_import, bindings))
+    ):
+        return Limit("fixed", bindings[0].node)
+    if found.kind == "unlimited" and not is_local and not word.isupper():
+        return replace(found, setting=True)
+    return found
+
+
+def _of_bindings(project: Project, bindings: list[Binding], *, stored: bool) -> Limit:
+    limits = {each: _bound(project, each, stored) for each in bindings}
+    for binding, limit in limits.items():
+        if limit.kind == "unlimited" and len(limits) > 1 and runs_when_unset(project, binding.node):
+            return replace(limit, setting=True)
+    if stored:
+        # An option that the constructor may be given in place of a default is as fixed as it is.
+        kept = {
+            each: limit for each, limit in limits.items() if not _is_unknown_option(each, limit)
+        }
+        limits = kept if any(each.kind == "fixed" for each in kept.values()) else limits
+    found = either(limits.values())
+    return (
+        extended(found, "replaced")
+        if any(_replaces_spent(*each) for each in limits.items())
+        else found
+    )
+
+
+def _is_unknown_option(binding: Binding, limit: Limit) -> bool:
+    """As in `self.timeout = parse(options)`, in a constructor."""
+    return (
+        limit.kind == "unknown"
+        and binding.node.scope.qualname.endswith(".__init__")
+        and not (binding.value and _MAY_BE_TIME_LEFT.search(binding.value.text))
+    )
+
+
+def _is_tested_for_none(node: Node) -> bool:
+    """As in `if timeout is not None: options["timeout"] = timeout`, which never passes `None`."""
+    tests = (test for test, holds in guards(node) if holds)
+    return any(
+        dotted(each) == dotted(node)
+        for test in tests
+        for each in operands(test, "is not")[:1] or [test]
+    )
+
+
+def _is_computed_at_import(binding: Binding) -> bool:
+    is_marker = isinstance(binding.value, Call) and binding.value.name == "object"
+    return binding.node.scope.kind != "function" and binding.value is not None and not is_marker
+
+
+def _replaces_spent(binding: Binding, limit: Limit) -> bool:
+    """As in `if left <= 0: left = 30`."""
+    if limit.kind != "fixed" or (limit.seconds or 1) <= NEAR_ZERO:
+        return False
+    tests = (test for test, holds in guards(binding.node) if holds)
+    return any(
+        last_word(each) == last_word(binding.node)
+        for test in tests
+        for each in operands(test, "<", "<=", "not")[:1]
+    )
+
+
+def _bound(project: Project, binding: Binding, stored: bool) -> Limit:
+    node = binding.node
+    if isinstance(node, Param):
+        return Limit("parameter", node, param=node)
+    if isinstance(node, Def):
+        function = scope_of(node)
+        is_property = node.kind == "def" and decorated_with(function, "property")
+        return (
+            either(limit_of(project, each) for each in results(function))
+            if is_property
+            else UNKNOWN
+        )
+    if binding.value is None or binding.kind != "assign" or binding.unpacked:
+        return UNKNOWN
+    limit = limit_of(project, binding.value)
+    return settled(project, limit) if stored else limit
+
+
+def settled(project: Project, limit: Limit) -> Limit:
+    """A parameter that was kept on an object or a client is fixed for every later call."""
+    if limit.param is None:
+        return limit
+    given = [limit_of(project, each) for each in given_for(project, limit.param)]
+    if derived := [each for each in given if each.kind == "derived"]:
+        return replace(derived[0], raw=False, extended="")
+    default = limit_of(project, limit.param.default) if limit.param.default else UNKNOWN
+    if default.kind == "unlimited" and limit.otherwise:
+        return limit.otherwise
+    if default.kind == "unlimited" and all(each.kind == "unlimited" for each in given):
+        return replace(default, setting=True)
+    fixed = [each for each in (*given, default) if each.kind == "fixed"]
+    return either(fixed) if fixed else Limit("fixed", limit.param)
+
+
+def _called(project: Project, node: Call) -> Limit:
+    if inner := converted(node):
+        limit = limit_of(project, inner)  # converting `None` would fail, so the setting is there
+        return Limit("fixed", node) if limit.kind == "unlimited" else limit
+    if has_role(project, node.func, "time-left"):
+        cap = node.keyword("cap") or next(iter(node.positional), None)
+        return Limit("derived", node, limit_of(project, cap).seconds if cap else None)
+    if has_role(project, node.func, "raw-time-left"):
+        return Limit("derived", node, raw=True)
+    if dotted(node.func) in ("min", "max") and node.positional[1:]:
+        parts = [limit_of(project, each) for each in node.positional]
+        return least(parts) if node.name == "min" else greatest(parts)
+    if holder := entry_for(project, node.func, project.catalog.timeouts):
+        return _timeout_object(project, node, holder)
+    if has_role(project, node.func, "duration"):
+        return replace(
+            either(limit_of(project, arg.value) for arg in node.args), seconds=number(project, node)
+        )
+    if callees := functions(project, node.func):
+        found = either(_returned(project, node, each.scope, each.bound) for each in callees)
+        if found.kind not in ("unknown", "unlimited") or not reads_constant(node):
+            return found
+        return Limit("fixed", node)
+    return _setting(project, node)
+
+
+def _returned(project: Project, call: Call, function: Scope, bound: bool) -> Limit:
+    limit = either(limit_of(project, each) for each in results(function))
+    if limit.param and function_of(limit.param) is function:
+        return as_called(project, limit, call, bound)
+    return replace(limit, origin=call) if limit.kind == "derived" else limit
+
+
+def as_called(project: Project, limit: Limit, call: Call, bound: bool) -> Limit:
+    """What a limit that is a function's parameter becomes at one call to that function."""
+    assert limit.param is not None
+    given = passed_for(call, limit.param, bound)
+    if given is None and any(arg.star for arg in call.args):
+        return UNKNOWN
+    value = given or limit.param.default
+    found = limit_of(project, value) if value else UNKNOWN
+    if found.kind == "parameter" and not found.otherwise:
+        return replace(found, otherwise=limit.otherwise)
+    return (
+        limit.otherwise
+        if limit.otherwise
+        and (found.kind == "unlimited" or (found.kind == "unknown" and not given))
+        else found
+    )
+
+
+def _timeout_object(project: Project, node: Call, holder: TimeoutObject) -> Limit:
+    given = [passed(node, field) for field in holder.limits]
+    limits = [
+        either(limit_of(project, value) for value in each.values) for each in given if each.values
+    ]
+    if not limits:
+        if not all(each.absent for each in given):
+            return UNKNOWN
+        return Limit("fixed", node, holder.default) if holder.default else Limit("unlimited", node)
+    finite = [
+        each for each in limits[: 1 if holder.first_given else None] if each.kind != "unlimited"
+    ]
+    return least(finite) if finite else limits[0]
+
+
+def _setting(project: Project, node: Call) -> Limit:
+    """A read such as `getenv("X", 5)` or `config.get("x")`."""
+    param, default = own_parameter(holder_of(node)), setting_default(node)
+    if (param and param.kind == "**") or _MAY_BE_TIME_LEFT.search(node.text):
+        return UNKNOWN
+    if is_none(default) or (default is None and has_role(project, node.func, "setting")):
+        return Limit("unlimited", node, setting=True) if reads_config(project, node) else UNKNOWN
+    if default is not None:
+        found = limit_of(project, default)
+        return replace(found, origin=node) if found.kind == "fixed" else UNKNOWN
+    return Limit("fixed", node) if reads_config(project, node) or reads_constant(node) else UNKNOWN
+
+
+def _operation(project: Project, node: Op) -> Limit:
+    op, given = node.op, node.operands
+    if op == "[]":
+        is_unclear = _MAY_BE_TIME_LEFT.search(node.text) or own_parameter(given[0])
+        return UNKNOWN if is_unclear else Limit("fixed", node)
+    if op == "-" and reads_clock(project, given[1]) and limit_of(project, given[1]).kind != "fixed":
+        return Limit("derived", node)
+    parts = [limit_of(project, each) for each in (given[::2] if op == "if" else given)]
+    match op:
+        case "tuple" if parts:
+            return connect_then_read(parts)
+        case "await":
+            return parts[0]
+        case "or":  # a spent budget is zero, which is false
+            is_replaced = parts[0].kind == "derived" and longest_fixed(parts) > NEAR_ZERO
+            return extended(either(parts), "replaced") if is_replaced else either(parts)
+        case "if":
+            return _conditional(project, node, parts)
+        case "+" | "-" | "*" | "/" | "//" | "**":
+            is_fixed = either(parts).kind == "fixed"
+            return Limit("fixed", node, number(project, node)) if is_fixed else adjusted(op, parts)
+    return UNKNOWN
+
+
+def _conditional(project: Project, node: Op, parts: list[Limit]) -> Limit:
+    first, test, second = node.operands
+    unset = when_unset(project, test)
+    if unset is not None and (default := parts[0 if unset else 1]).kind == "unlimited":
+        return replace(default, setting=True)
+    bounds = (
+        number(project, each)
+        for each in operands(test, ">", ">=", "<", "<=")
+        if isinstance(each, Const)
+    )
+    tests_spent = limit_of(project, test).kind == "derived" or any(
+        (each or 0) <= NEAR_ZERO for each in bounds
+    )
+    if (
+        tests_spent
+        and words(test) & (words(first) | words(second))
+        and longest_fixed(parts) > NEAR_ZERO
+    ):
+        return extended(either(parts), "replaced")
+    return replace(either(parts), raw=False)

@@ -1,0 +1,1 @@
+"""A project's configuration, and the rule packs that describe libraries."""

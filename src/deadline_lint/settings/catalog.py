@@ -1,0 +1,226 @@
+"""Rule packs: all that is known of libraries, looked up by dotted name.
+
+A name is the path from an import: `requests.Session().get` is the `get` of what
+`requests.Session()` returns. Packs may use `{a,b}` for alternatives, `*` within one word,
+`**` for any run of attributes, and a leading `?` for a receiver of unknown type.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from deadline_lint.settings.config import Config
+from deadline_lint.settings.pack_schema import (
+    Application,
+    Entry,
+    HandlerKind,
+    Outbound,
+    Pack,
+    Queueing,
+    RetryPolicy,
+    Role,
+    TimeoutObject,
+    TimeoutScope,
+    Wait,
+)
+from deadline_lint.settings.toml_files import read_toml, validate
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Entry)
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel carries the packs inside the package; a checkout has them at its top.
+BUILT_IN = _PACKAGE / "rules" if (_PACKAGE / "rules").is_dir() else _PACKAGE.parents[1] / "rules"
+
+
+def expand(pattern: str) -> list[str]:
+    if choice := re.search(r"\{([^{}]*)\}", pattern):
+        head, tail = pattern[: choice.start()], pattern[choice.end() :]
+        return [
+            name for option in choice[1].split(",") for name in expand(head + option.strip() + tail)
+        ]
+    return [pattern]
+
+
+def snake_case(name: str) -> str:
+    """`X-Request-ID` and `ClientToken` as `x_request_id` and `client_token`."""
+    return "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+", name)).lower()
+
+
+def _library_of(name: str) -> str:
+    return name.partition(".")[0].removesuffix("()")
+
+
+@cache
+def _wildcard(pattern: str) -> re.Pattern[str]:
+    escaped = re.escape(pattern).replace(r"\?", r"\?(?:\.\w+)?")
+    return re.compile(escaped.replace(r"\*\*", r"[\w.]*").replace(r"\*", r"\w*"))
+
+
+class Table(Generic[T]):
+    """Values by name pattern. An exact name wins, then the first pattern that was given."""
+
+    def __init__(self, rows: Iterable[tuple[Iterable[str], T]]) -> None:
+        self.names: dict[str, T] = {}
+        for patterns, value in rows:
+            for name in (name for pattern in patterns for name in expand(pattern)):
+                self.names.setdefault(name, value)
+        self._wild = [
+            (max(re.split(r"[*?]+", name), key=len), name)
+            for name in self.names
+            if "*" in name or "?" in name
+        ]
+        self._found: dict[str, T | None] = dict(self.names)
+
+    def get(self, name: str) -> T | None:
+        if name not in self._found:
+            matches = (
+                each
+                for literal, each in self._wild
+                if literal in name and _wildcard(each).fullmatch(name)
+            )
+            self._found[name] = self.names.get(next(matches, ""))
+        return self._found[name]
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The last word of each name: what the code must spell to use it."""
+        return frozenset().union(*self.words_by_library.values())
+
+    @cached_property
+    def words_by_library(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for name in self.names:
+            if (last := name.removesuffix("()").rpartition(".")[2]).isidentifier():
+                found[_library_of(name)].add(last)
+        return dict(found)
+
+    def may_end_in(self, word: str) -> bool:
+        """A quick test, before an attribute's receiver is resolved."""
+        return word in self.words or word in self._open_endings
+
+    @cached_property
+    def _open_endings(self) -> "Table[bool]":
+        endings = (name.removesuffix("()").rpartition(".")[2] for _, name in self._wild)
+        return names(ending for ending in endings if "*" in ending)
+
+
+def names(patterns: Iterable[str]) -> Table[bool]:
+    return Table([(patterns, True)])
+
+
+def _entries(entries: Iterable[E]) -> Table[E]:
+    return Table((entry.names, entry) for entry in entries)
+
+
+class Catalog:
+    def __init__(self, packs: list[Pack]) -> None:
+        self.packs = packs
+        self.libraries = frozenset(module for pack in packs for module in pack.modules)
+        self.aliases = Table(
+            ([name], target) for pack in packs for name, target in pack.aliases.items()
+        )
+        self.generated = names(name for pack in packs for name in pack.generated_modules)
+        self.calls: Table[Outbound] = _entries(each for pack in packs for each in pack.call)
+        self.timeouts: Table[TimeoutObject] = _entries(
+            each for pack in packs for each in pack.timeout
+        )
+        self.scopes: Table[TimeoutScope] = _entries(each for pack in packs for each in pack.scope)
+        self.enqueues: Table[Queueing] = _entries(each for pack in packs for each in pack.enqueue)
+        self.waits: Table[Wait] = _entries(each for pack in packs for each in pack.wait)
+        self.retries: Table[RetryPolicy] = _entries(each for pack in packs for each in pack.retry)
+        self.applications: Table[Application] = _entries(
+            each for pack in packs for each in pack.application
+        )
+        kinds = [kind for pack in packs for kind in pack.handler]
+        self.handler_decorators: Table[HandlerKind] = Table(
+            (kind.decorators, kind) for kind in kinds
+        )
+        self.handler_bases: Table[HandlerKind] = Table((kind.bases, kind) for kind in kinds)
+        self.handler_registrations: Table[HandlerKind] = Table(
+            (kind.registrations, kind) for kind in kinds
+        )
+        self.handler_requests: Table[HandlerKind] = Table((kind.requests, kind) for kind in kinds)
+        self.handler_kinds = kinds
+        self.error_bases = {name: base for pack in packs for name, base in pack.errors.items()}
+        self._roles: dict[Role, list[str]] = defaultdict(list)
+        for pack in packs:
+            for role, patterns in pack.roles.items():
+                self._roles[role] += patterns
+        self._spellings: dict[object, frozenset[str]] = {}
+        self._role_tables: dict[tuple[Role, ...], Table[bool]] = {}
+
+    @cached_property
+    def stands_for(self) -> dict[str, set[str]]:
+        """For each library, those whose things it has aliases of."""
+        found = defaultdict(set)
+        for alias, target in self.aliases.names.items():
+            found[_library_of(alias)].add(_library_of(target))
+        return dict(found)
+
+    def role(self, *roles: Role) -> Table[bool]:
+        """The names that have any of the roles."""
+        if roles not in self._role_tables:
+            self._role_tables[roles] = names(
+                name for role in roles for name in self._roles.get(role, ())
+            )
+        return self._role_tables[roles]
+
+    def words(self, *roles: Role) -> frozenset[str]:
+        if roles not in self._spellings:
+            self._spellings[roles] = self.spellings(self.role(*roles))
+        return self._spellings[roles]
+
+    def spellings(self, table: Table[T]) -> frozenset[str]:
+        """The words by which code can name one of the table's entries, aliases included."""
+        if table not in self._spellings:
+            aliased = [name for name, target in self.aliases.names.items() if target in table]
+            self._spellings[table] = table.words | names(aliased).words
+        return self._spellings[table]
+
+    def vocabulary(self, library: str) -> frozenset[str]:
+        """The words that `from library import *` is known to bring."""
+        tables: list[Table[Any]] = [
+            self.aliases,
+            self.calls,
+            self.scopes,
+            self.enqueues,
+            self.waits,
+            self.retries,
+        ]
+        known = [
+            name for table in (*tables, *map(self.role, [*self._roles])) for name in table.names
+        ]
+        inside = (
+            name.removeprefix(f"{library}.") for name in known if name.startswith(f"{library}.")
+        )
+        return frozenset(re.split(r"\W", name)[0] for name in inside)
+
+    def lineage(self, error: str) -> Iterator[str]:
+        """A library's exception class, then its bases."""
+        seen: list[str] = []
+        while error and error not in seen:
+            seen.append(error)
+            error = self.error_bases.get(error, "")
+        yield from seen
+
+
+def pack_files(root: Path, config: Config) -> list[Path]:
+    """The project's own packs come first, so that they can overrule the built-in ones."""
+    return [*(root / name for name in config.rule_packs), *sorted(BUILT_IN.glob("*.toml"))]
+
+
+def load_catalog(root: Path, config: Config) -> Catalog:
+    packs = [validate(read_toml(file), Pack, str(file)) for file in pack_files(root, config)]
+    own: dict[Role, tuple[str, ...]] = {
+        "idempotency-key": tuple(map(snake_case, config.idempotency_headers))
+    }
+    if config.time_left_function:
+        own["time-left"] = (config.time_left_function,)
+    return Catalog([Pack(library="the project", version="", roles=own), *packs])

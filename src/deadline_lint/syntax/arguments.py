@@ -1,0 +1,144 @@
+"""Matches a call's arguments to parameters, also through `**`."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.syntax.flow import called_as, reaching
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Const,
+    Expr,
+    Name,
+    Node,
+    Param,
+    dotted,
+    is_op,
+    operands,
+)
+from deadline_lint.syntax.scopes import function_of
+
+
+class Passed(Struct):
+    """What a call gives for one parameter."""
+
+    values: list[Expr]
+    # The function's own `**kwargs`, which are passed on and may hold it.
+    forwarded: list[Param]
+    # Something else that is unpacked here and cannot be read.
+    opaque: list[Expr]
+
+    @property
+    def absent(self) -> bool:
+        return not (self.values or self.forwarded or self.opaque)
+
+
+def written(call: Call, argument: Argument | None) -> Expr | None:
+    """The argument where it stands in the call itself."""
+    if argument is None:
+        return None
+    if argument.keyword and (found := call.keyword(argument.keyword)):
+        return found
+    if argument.position is not None:
+        leading = call.args[: argument.position + 1]
+        if len(leading) > argument.position and not any(arg.keyword or arg.star for arg in leading):
+            return leading[-1].value
+    return None
+
+
+def passed(call: Call, argument: Argument | None) -> Passed:
+    found = Passed([], [], [])
+    if direct := written(call, argument):
+        found.values.append(direct)
+    elif argument is not None and argument.keyword:
+        for arg in call.args:
+            if arg.star == "**":
+                _read_mapping(arg.value, argument.keyword, found, 4)
+    return found
+
+
+def entries(mapping: Expr, key: str) -> Passed:
+    """What a dict, literal or built up in a variable, holds under `key`."""
+    found = Passed([], [], [])
+    _read_mapping(mapping, key, found, 4)
+    return found
+
+
+def _read_mapping(node: Expr, key: str, found: Passed, depth: int) -> None:
+    inner: list[Expr] = []
+    if is_op(node, "dict"):
+        for item in operands(node, "dict"):
+            inner += operands(item, "spread")
+            if pair := operands(item, "pair"):
+                found.values += pair[1:] if _is_key(pair[0], key) else []
+    elif options := operands(node, "|", "or") or operands(node, "if")[::2]:
+        inner = options
+    elif isinstance(node, Call) and dotted(node.func) == "dict":
+        found.values += filter(None, [node.keyword(key)])
+        inner = [arg.value for arg in node.args if not arg.keyword]
+    elif isinstance(node, Call) and isinstance(node.func, Attr) and node.name == "copy":
+        inner = [node.func.value]
+    elif isinstance(node, Name) and (bindings := reaching(node)):
+        inner = [*_updates(node, key, found)]
+        for binding in bindings:
+            if isinstance(binding.node, Param) and binding.node.kind == "**":
+                found.forwarded.append(binding.node)
+            elif binding.value and binding.kind in ("assign", "update") and not binding.unpacked:
+                inner.append(binding.value)
+            else:
+                found.opaque.append(node)
+    else:
+        found.opaque.append(node)
+    for each in inner:
+        if depth:
+            _read_mapping(each, key, found, depth - 1)
+        else:
+            found.opaque.append(each)
+
+
+def _updates(variable: Name, key: str, found: Passed) -> Iterator[Expr]:
+    """Records what is stored under `key`, and yields the mappings that are merged in."""
+    scope = variable.scope
+    for binding in scope.bindings(f"{variable.id}[]"):
+        index = operands(binding.node, "[]")[1]
+        if binding.value and _is_key(index, key):
+            found.values.append(binding.value)
+        elif not isinstance(index, Const):
+            found.opaque.append(index)
+    for use in scope.uses(variable.id):
+        if (
+            isinstance(use.parent, Attr)
+            and (call := called_as(use.parent))
+            and use.start < variable.start
+        ):
+            given = call.positional
+            if call.name == "setdefault" and given[1:] and _is_key(given[0], key):
+                found.values.append(given[1])
+            elif call.name == "update":
+                found.values += filter(None, [call.keyword(key)])
+                yield from given
+
+
+def _is_key(node: Node, key: str) -> bool:
+    return isinstance(node, Const) and node.value == key
+
+
+def argument_for(param: Param, bound: bool) -> Argument:
+    """Where a call to the parameter's function passes it."""
+    position = function_of(param).params.index(param) - bound
+    return Argument(
+        keyword=param.name,
+        position=position if param.kind == "positional" and position >= 0 else None,
+    )
+
+
+def passed_for(call: Call, param: Param, bound: bool) -> Expr | None:
+    return next(iter(passed(call, argument_for(param, bound)).values), None)
+
+
+def own_parameter(node: Node | None) -> Param | None:
+    """The parameter that `node` names, if it has not been reassigned."""
+    found = [binding.node for binding in reaching(node)] if isinstance(node, Name) else []
+    return found[0] if len(found) == 1 and isinstance(found[0], Param) else None
