@@ -8,10 +8,10 @@ from functools import partial
 from msgspec import Struct
 
 from deadline_lint.errors import UnreadableSource
-from deadline_lint.fixes import import_lines
-from deadline_lint.fixes.edits import Declined, Edit, Fix, Proposal, Settings
-from deadline_lint.fixes.permission import Permission
-from deadline_lint.fixes.splicing import overlap, splice
+from deadline_lint.fixes.editing import import_lines
+from deadline_lint.fixes.editing.edits import Declined, Edit, Fix, Proposal, Settings
+from deadline_lint.fixes.editing.permission import Permission
+from deadline_lint.fixes.editing.splicing import overlap, splice
 from deadline_lint.fixes.survey import Survey, survey
 from deadline_lint.program.project import Project
 from deadline_lint.run.selection import Options, Selection, open_project

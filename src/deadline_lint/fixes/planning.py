@@ -6,7 +6,11 @@ from functools import partial
 from typing import Protocol
 
 from deadline_lint.findings import Replacement
-from deadline_lint.fixes import (
+from deadline_lint.fixes.editing.draft import Draft
+from deadline_lint.fixes.editing.edits import Declined, Fix, Proposal, Settings
+from deadline_lint.fixes.editing.import_lines import additions
+from deadline_lint.fixes.editing.splicing import in_order
+from deadline_lint.fixes.strategies import (
     background,
     cancellation,
     checkpoints,
@@ -19,10 +23,6 @@ from deadline_lint.fixes import (
     timeouts,
     waits,
 )
-from deadline_lint.fixes.draft import Draft
-from deadline_lint.fixes.edits import Declined, Fix, Proposal, Settings
-from deadline_lint.fixes.import_lines import additions
-from deadline_lint.fixes.splicing import in_order
 from deadline_lint.program.project import Project
 from deadline_lint.run.analysis import Fault
 from deadline_lint.syntax.module import Module

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from deadline_lint.fixes.draft import Draft
-from deadline_lint.fixes.edits import INGRESS, PROPAGATION, SHIELD, Proposal, Settings
-from deadline_lint.fixes.ingress import Door, install, propagate
+from deadline_lint.fixes.editing.draft import Draft
+from deadline_lint.fixes.editing.edits import INGRESS, PROPAGATION, SHIELD, Proposal, Settings
 from deadline_lint.fixes.planning import attempt
-from deadline_lint.fixes.safety import shield
-from deadline_lint.fixes.time_left import require_runtime
+from deadline_lint.fixes.safety.stopping import shield
+from deadline_lint.fixes.strategies.ingress import Door, install, propagate
+from deadline_lint.fixes.strategies.time_left import require_runtime
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in

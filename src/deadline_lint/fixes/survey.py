@@ -4,10 +4,10 @@ from collections import Counter
 
 from msgspec import Struct
 
-from deadline_lint.fixes.edits import Proposal, Settings
-from deadline_lint.fixes.ingress import doors_in
+from deadline_lint.fixes.editing.edits import Proposal, Settings
 from deadline_lint.fixes.planning import propose
 from deadline_lint.fixes.setting_up import set_up_proposals
+from deadline_lint.fixes.strategies.ingress import doors_in
 from deadline_lint.program.project import Project
 from deadline_lint.run.analysis import faults_in
 from deadline_lint.run.selection import Options, codes_for

@@ -5,9 +5,9 @@ import re
 import sys
 from collections.abc import Sequence
 
-from deadline_lint.fixes.edits import Settings
+from deadline_lint.fixes.editing.edits import Settings
+from deadline_lint.fixes.editing.permission import Permission
 from deadline_lint.fixes.migration import Migration
-from deadline_lint.fixes.permission import Permission
 from deadline_lint.fixes.saving import save
 from deadline_lint.hosts import command_line
 from deadline_lint.hosts.command_line import CLEAN, FAILED, FINDINGS, seconds, write_lines

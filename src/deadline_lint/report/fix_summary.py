@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from deadline_lint.checks import RULES
-from deadline_lint.fixes.edits import INGRESS, PROPAGATION, SHIELD, Settings
+from deadline_lint.fixes.editing.edits import INGRESS, PROPAGATION, SHIELD, Settings
+from deadline_lint.fixes.editing.naming import RUNTIME
 from deadline_lint.fixes.migration import Choice, Left, Migration
-from deadline_lint.fixes.naming import RUNTIME
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, counted, table
 

@@ -1,0 +1,1 @@
+"""Edits as ranges of text: names, imports and layout. Nothing here decides what to change."""

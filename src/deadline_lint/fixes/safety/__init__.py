@@ -1,0 +1,1 @@
+"""What else an edit could stop or spoil, and the guards that prevent it."""

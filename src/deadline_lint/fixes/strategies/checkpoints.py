@@ -1,0 +1,93 @@
+"""DL301 and DL406: a check of the budget before an enqueue, or on each turn of a loop."""
+
+from collections.abc import Iterable
+
+from deadline_lint.fixes.editing.draft import Draft, subject_of
+from deadline_lint.fixes.editing.layout import insert_before, statement_of
+from deadline_lint.fixes.editing.naming import RUNTIME
+from deadline_lint.fixes.safety.fallbacks import REFUSAL, is_timeout, raises_argument
+from deadline_lint.fixes.safety.stopping import protect, refuse_to_spin, where
+from deadline_lint.fixes.strategies.time_left import require_runtime
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import entry_for
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.caught_errors import error_types
+from deadline_lint.semantics.queues.hand_offs import Handoff
+from deadline_lint.semantics.queues.pools import pool_makers
+from deadline_lint.semantics.queues.waits import waiting
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.syntax.flow import exits, handlers_around, origins
+from deadline_lint.syntax.nodes import Call, Loop, Node, dotted, last_word
+
+
+def check_before_enqueue(draft: Draft, fault: Fault) -> None:
+    found = subject_of(fault, Handoff)
+    node = found.node
+    later = [call for call in node.scope.calls if call.end >= node.end]
+    waits = [
+        (call, wait.spec.timeout_error) for call in later if (wait := waiting(draft.project, call))
+    ]
+    timed = [(node, found.spec.timeout_error), *waits]
+    _insert_check(draft, statement_of(node), timed, *_queue_check(draft, found))
+    if f"?._.{last_word(found.work)}" in draft.known.stores:
+        draft.unsafe("the work saves what the request has already changed")
+    # Work that follows a write may be what completes it, whatever it looks like.
+    protect(draft, node, writes=True, most_guards=0)
+
+
+def _queue_check(draft: Draft, found: Handoff) -> tuple[str, ...]:
+    """For a shared pool with a name, the check that also looks at its queue, and that name."""
+    node = found.node
+    check = entry_for(draft.project, node.func, draft.known.counterparts)
+    pool = dotted(node.func).rpartition(".")[0]
+    is_own = any(each.scope is node.scope for each in pool_makers(draft.project, found))
+    bindings = node.scope.bindings(pool.partition(".")[0])
+    is_ready = all(each.at <= statement_of(node).start for each in bindings)
+    return (check, pool) if check and pool and is_ready and not is_own else ()
+
+
+def check_each_turn(draft: Draft, fault: Fault) -> None:
+    loop = subject_of(fault, Loop)
+    nodes = dict.fromkeys([*origins(loop.source), *loop.walk()])
+    calls = (outbound(draft.project, each) for each in nodes if isinstance(each, Call))
+    timed = [(call.node, call.spec.timeout_error) for call in calls if call]
+    _insert_check(draft, loop.body.statements[0], timed)
+    protect(draft, loop.body.statements[0], writes=False, most_guards=0)
+
+
+def _insert_check(
+    draft: Draft,
+    statement: Node,
+    timed: list[tuple[Call, str | None]],
+    check: str = f"{RUNTIME}.check",
+    *given: str,
+) -> None:
+    """`timed` has the calls that the check comes before, each with its timeout's error."""
+    require_runtime(draft)
+    errors = [error for _, error in timed if error]
+    refuse_to_spin(draft, statement, next(iter(errors), REFUSAL))
+    for call, error in timed:
+        if error and call.start >= statement.start:
+            _keep_fallback(draft, statement, call, error)
+    options = (raises_argument(draft, statement, error) for error in errors)
+    arguments = next(filter(None, options), None) or _planned_fallback(draft.project, statement)
+    line = f"{draft.name(statement, check)}({', '.join([*given, *arguments])})"
+    insert_before(draft, statement, line)
+
+
+def _planned_fallback(project: Project, statement: Node) -> Iterable[str]:
+    """An `except TimeoutError` was written for the wait. Naming it makes it the check's too."""
+    caught = (error_types(project, clause.type) for clause in handlers_around(statement))
+    return ["raises=TimeoutError"] if any(REFUSAL in names for names in caught) else []
+
+
+def _keep_fallback(draft: Draft, statement: Node, call: Call, error: str) -> None:
+    """A `try` that starts after the check would not see its error."""
+    project, shared = draft.project, {*handlers_around(statement)}
+    for clause in (each for each in handlers_around(call) if each not in shared):
+        caught = error_types(project, clause.type)
+        is_fallback = any(name == error or is_timeout(project, name, error) for name in caught)
+        ways = exits(clause.body.statements)
+        in_loop = isinstance(getattr(statement.parent, "parent", None), Loop)
+        if is_fallback and (not in_loop or ways - {"next", "continue"}):
+            draft.unsafe(f"the fallback at {where(clause)} would not run once time is spent")
