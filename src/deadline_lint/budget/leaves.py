@@ -13,7 +13,11 @@ from deadline_lint.program.roles import calls_role, has_role, names_of
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts, policy_of
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped
 from deadline_lint.semantics.timeouts.limit import Limit
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, is_cappable
+from deadline_lint.semantics.timeouts.outbound_calls import (
+    OutboundCall,
+    is_cappable,
+    is_marked_read,
+)
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
 from deadline_lint.syntax.flow import is_awaited, loops_around, origins
 from deadline_lint.syntax.nodes import Attr, Call, Name, Node, dotted
@@ -75,7 +79,9 @@ def limited_wait(
 
 def call_cost(project: Project, call: OutboundCall, limit: Limit) -> Cost:
     """One call, with the retries that its client makes by itself."""
-    cut = is_cappable(project, call) and is_capped(project, call.node)
+    cut = is_marked_read(project, call) or (
+        is_cappable(project, call) and is_capped(project, call.node)
+    )
     cost = limited_wait(project, "call", call.node, limit, call.interruptible, cut)
     if call.source == "default" and limit.kind == "fixed" and not cut:
         cost = replace(cost, note=f"default {cost.note}")

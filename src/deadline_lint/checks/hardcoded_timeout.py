@@ -13,7 +13,9 @@ from deadline_lint.syntax.nodes import (
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for call in calls.outbound_calls(project, nodes):
-        if call.limit.kind == "fixed":
+        if call.limit.kind == "fixed" and not (
+            calls.is_admitted(project, call) or calls.is_marked_read(project, call)
+        ):
             whose = {"call": "a fixed", "client": "its client's fixed", "default": "the default"}[
                 call.source
             ]

@@ -13,7 +13,7 @@ from deadline_lint.syntax.nodes import (
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for call in calls.outbound_calls(project, nodes):
-        if call.limit.kind == "unlimited":
+        if call.limit.kind == "unlimited" and not calls.is_marked_read(project, call):
             reason = "has its timeout switched off" if call.limit.origin else "has no timeout"
             if call.limit.setting:
                 reason = "takes its timeout from a setting that defaults to None"

@@ -17,7 +17,10 @@ from deadline_lint.source.search import (
 Flow = tuple[str, Kind, bool]
 
 # What may stand between a target and the word that gives it its value, and after that word.
-_LEAD = r"(?:[^=\n]*\b(?:or|else)\s+)?[\s(]*(?:await\s+)?(?:\w+(?:\([^()]*\))?\.)*$"
+_LEAD = (
+    r"(?:[^=\n]*\b(?:or|else)\s+)?[\s(]*(?:await\s+)?(?:[\w.]*(?:writing|reading|sending)\()?"
+    r"(?:\w+(?:\([^()]*\))?\.)*$"
+)
 _ITEM = re.compile(r"\[[^\[\]\n]*\]")
 _TRAIL = re.compile(r"[ \t]*(?:[\n),:=|\]\"']|(?:or|if|as)\b)")
 _ASSIGNED = re.compile(rf"(?<![\w\]])([^\W\d]\w*)\s*(?::[^=()]+)?:?=(?!=){_LEAD}")

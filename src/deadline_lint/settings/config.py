@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from deadline_lint.errors import UsageError
 from deadline_lint.settings.toml_files import read_toml, validate
 
 Seconds = Annotated[float, Meta(gt=0, lt=1e9)]
@@ -61,4 +62,6 @@ def load_config(root: Path) -> Config:
     if not os.path.isfile(file):
         return Config()
     tools = validate(read_toml(file).get("tool", {}), dict[str, object], f"{file}: [tool]")
+    if "deadline_lint" in tools:
+        raise UsageError(f"{file}: [tool.deadline_lint] is not read; write [tool.deadline-lint]")
     return validate(tools.get("deadline-lint", {}), Config, f"{file}: [tool.deadline-lint]")

@@ -12,6 +12,7 @@ Role = Literal[
     "sleep", "wall-clock", "monotonic-clock", "duration", "time-left", "raw-time-left",
     "budget-check", "budget-reader", "detach", "optional", "commit-hook", "setting",
     "process-timeout", "ignored-timeout", "capping", "cappable", "uncappable",
+    "read-mark", "write-mark", "method-mark", "cut-when-marked", "never-cut",
     # Errors
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     # Concurrency

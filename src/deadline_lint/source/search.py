@@ -8,7 +8,8 @@ from functools import lru_cache
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
 
-_OPENING = re.compile(r"\s*\(")
+# A call's parenthesis, which follows that of a mark in `writing(post, raises=Timeout)(url)`.
+_OPENING = re.compile(r"\s*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
 _DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
 _CLOSED = re.compile(r"\([^()]*\)")
 _EDGE = re.compile(r"(?<!\w)|(?!\w)").match

@@ -24,6 +24,8 @@ from deadline_lint.syntax.nodes import (
     Suite,
 )
 
+# The runtime's marks return their callee, so a marked call is kept as the call that it is.
+_MARKS = ("reading", "writing", "sending", "watched")
 _KEPT_CHARACTERS = 200
 _CONSTANTS = {"None": None, "True": True, "False": False}
 _ASSOCIATIVE = frozenset({"+", "|", "and", "or"})
@@ -116,6 +118,8 @@ class ExpressionReader(Cursor):
         self.take("(")
         args = [self.arg(arg) for arg in node.args]
         self.take(")")
+        if isinstance(func, Call) and func.name in _MARKS and func.positional:
+            return Call(start, self.at, func.args.pop(0).value, args, func)
         return Call(start, self.at, func, args)
 
     def arg(self, node: cst.Arg) -> Arg:

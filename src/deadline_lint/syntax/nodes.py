@@ -111,9 +111,11 @@ class Arg(Node):
 class Call(Node):
     func: Expr
     args: list[Arg]
+    # In `deadlines.writing(func)(args)`, the call to `writing`, less its first argument.
+    mark: Call | None = None
 
     def children(self) -> list[Node]:
-        return [self.func, *self.args]
+        return [self.func, self.mark, *self.args] if self.mark else [self.func, *self.args]
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from deadline_lint.program.roles import calls_role, entry_for, has_role
 from deadline_lint.semantics.suspects import has_decorator
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.timeout_values import limit_of, reads_clock
-from deadline_lint.settings.pack_schema import Argument, TimeoutScope
+from deadline_lint.settings.pack_schema import Argument, Role, TimeoutScope
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
@@ -141,6 +141,15 @@ def is_capped(project: Project, node: Node) -> bool:
     return any(calls_role(project, item.value, "capping") for item in contexts_around(node))
 
 
+def is_marked(project: Project, node: Node, *roles: Role) -> bool:
+    """Whether such a mark is on the call or around it. One that cannot refuse minds no deadline."""
+    marks = [getattr(node, "mark", None), *(item.value for item in contexts_around(node))]
+    return any(
+        isinstance(each, Call) and not each.keyword("refuse") and calls_role(project, each, *roles)
+        for each in marks
+    )
+
+
 def starts_budget(project: Project, node: Node) -> bool:
     return any(scope.spec.budget for scope in scopes_around(project, node))
 
@@ -187,6 +196,8 @@ def minds_time(project: Project, node: Node) -> bool:
 def is_checked(project: Project, node: Node) -> bool:
     """Whether the budget is checked on every way to `node` within its function."""
     if any(minds_time(project, item.value) for item in contexts_around(node)):
+        return True
+    if is_marked(project, node, "write-mark"):
         return True
     return _may_mind_time(project, node.scope) and any(
         dominates(each, node) and minds_time(project, each)

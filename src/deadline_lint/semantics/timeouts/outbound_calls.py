@@ -13,11 +13,11 @@ from deadline_lint.program.values import Given, Library, Partial, Written
 from deadline_lint.semantics.carriers import carriers
 from deadline_lint.semantics.suspect_calls import suspect_calls
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
-from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted
+from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
 from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of
 from deadline_lint.settings.catalog import Table, names
-from deadline_lint.settings.pack_schema import Argument, Outbound, Timed
+from deadline_lint.settings.pack_schema import Argument, Outbound, Role, Timed
 from deadline_lint.source.search import defined_at
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import argument_for, passed, written
@@ -62,6 +62,27 @@ class OutboundCall(Struct, frozen=True):
 def is_cappable(project: Project, call: OutboundCall) -> bool:
     name, role = call.target.name, project.catalog.role
     return not call.interruptible and name in role("cappable") and name not in role("uncappable")
+
+
+def can_be_cut(project: Project, call: OutboundCall) -> bool:
+    """Whether a mark lets the runtime end it at the deadline, with no timeout argument."""
+    name, role = call.target.name, project.catalog.role
+    return name in role("cut-when-marked") and name not in role("never-cut")
+
+
+def has_mark(project: Project, call: OutboundCall, *roles: Role) -> bool:
+    """On the call, or on the one inside its wrapper."""
+    inner = call.inner
+    return is_marked(project, call.node, *roles) or bool(inner and has_mark(project, inner, *roles))
+
+
+def is_marked_read(project: Project, call: OutboundCall) -> bool:
+    return has_mark(project, call, "read-mark") and can_be_cut(project, call)
+
+
+def is_admitted(project: Project, call: OutboundCall) -> bool:
+    """Whether it starts only while time is left, and then keeps its own timeout if it writes."""
+    return has_mark(project, call, "write-mark", "method-mark")
 
 
 def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], bool] | None:
