@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,9 @@ from deadline_lint.run.selection import (
 )
 from deadline_lint.run.workers import Job, run_all
 from deadline_lint.semantics.entry_points.handlers import handlers_in
+from deadline_lint.source.limits import with_deep_stack
 from deadline_lint.storage.cache import digest
+from deadline_lint.storage.conclusions import concluded, recalled
 from deadline_lint.syntax.module import Module
 
 __all__ = ["Options", "check", "check_buffer", "map_files"]
@@ -62,13 +64,14 @@ def check(
 
 def check_buffer(root: Path, path: Path, text: str) -> list[Finding]:
     """The findings for one located file as its host has it, those under `# noqa` included."""
-    relative, project = path.relative_to(root).as_posix(), _plugins_project(root)
-    files = set() if project.excluded.match(relative) else {relative}
+    project = _plugins_project(root)
+    relative = path.relative_to(project.root).as_posix()
+    files = set() if project.workspace.member_of(relative).excludes(relative) else {relative}
     saved = project.module(relative)
     if saved and saved.text.rstrip() == text.rstrip():
         findings = _report(Selection(project, files), _FOR_PLUGINS, lambda _: None).findings
     else:
-        edited = Selection(open_project(root, _FOR_PLUGINS, {relative: text}), files)
+        edited = Selection(project.edited({relative: text}), files)
         findings = _report(edited, _FOR_PLUGINS, lambda _: None).findings
         del edited
         gc.collect()
@@ -136,7 +139,7 @@ def _remembered_report(
         return msgpack.decode(stored[len(state) :], type=Report)
     report = _report(selection, options, advance)
     report.findings = [finding for finding in report.findings if not finding.noqa]
-    if not report.unanalysed and all(map(project.has, selection.files)):
+    if not report.unanalysed and selection.files <= project.index.digests.keys():
         with suppress(UnicodeError):  # a file name that is not text
             project.cache.put(name, state + msgpack.encode(report))
     return report
@@ -146,7 +149,7 @@ def _report(selection: Selection, options: Options, advance: Callable[[int], Non
     project, paths = selection.project, sorted(selection.files)
     report = Report([], [str(project.root / path) for path in paths], 0, [])
     failed = {folder: UnreadableSource(cause) for folder, cause in selection.unreadable.items()}
-    for path, result in run_all(project, partial(_check_file, options), paths, options.jobs):
+    for path, result in _results(project, options, paths):
         advance(1)
         if isinstance(result, UnreadableSource):
             failed[path] = result
@@ -165,8 +168,28 @@ def _report(selection: Selection, options: Options, advance: Callable[[int], Non
     return report
 
 
+def _results(
+    project: Project, options: Options, paths: list[str]
+) -> Iterator[tuple[str, tuple[list[Finding], int] | UnreadableSource]]:
+    """First the stored ones that still hold, so that workers start only if many do not."""
+    asked = replace(options, jobs=None, cache_dir=None)
+    known = with_deep_stack(
+        lambda: {path: recalled(_checked, project, asked, path) for path in paths}
+    )
+    yield from ((path, result) for path, result in known.items() if result)
+    rest = [path for path in paths if not known[path]]
+    yield from run_all(project, partial(_check_file, asked), rest, options.jobs)
+    project.save_conclusions()
+
+
 def _check_file(options: Options, project: Project, module: Module) -> tuple[list[Finding], int]:
-    codes = codes_for(project, options, module.path)
+    return _checked(project, options, module.path)
+
+
+@concluded
+def _checked(project: Project, options: Options, path: str) -> tuple[list[Finding], int]:
+    """The file's findings, and the number of its handlers."""
+    module, codes = project.open(path), codes_for(project, options, path)
     faults = faults_in(project, module, codes, options.with_traces or options.with_fixes)
     if faults and options.with_fixes:
         from deadline_lint.fixes.planning import describe_fixes  # a warm run has no use for it

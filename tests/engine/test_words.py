@@ -19,13 +19,13 @@ def test_a_file_holds_the_same_words_either_way(tmp_path):
     project = engine.open_project(write(tmp_path, texts), engine.Options(use_cache=False))
     for word in WORDS:
         holders = sorted(path for path, text in texts.items() if word in vocabulary(text))
-        assert project.words.mentioning(word) == holders != []
+        assert project.mentioning(word) == holders != []
 
 
 def test_definitions_attributes_and_other_uses_are_told_apart(tmp_path):
     texts = {"a.py": "def send(): ...", "b.py": "x.send()", "c.py": "send()", "d.py": "Send()"}
-    words = engine.open_project(write(tmp_path, texts), engine.Options(use_cache=False)).words
-    assert words.mentioning("def send") == ["a.py"]
-    assert words.mentioning(".send") == ["b.py"]
-    assert words.mentioning("use send") == ["b.py", "c.py"]
-    assert words.mentioning("send", "x") == ["b.py"]
+    project = engine.open_project(write(tmp_path, texts), engine.Options(use_cache=False))
+    assert project.mentioning("def send") == ["a.py"]
+    assert project.mentioning(".send") == ["b.py"]
+    assert project.mentioning("use send") == ["b.py", "c.py"]
+    assert project.mentioning("send", "x") == ["b.py"]

@@ -14,7 +14,7 @@ from deadline_lint.settings.config import Config
 
 @pytest.fixture(scope="session")
 def catalog(tmp_path_factory):
-    return load_catalog(tmp_path_factory.mktemp("project"), Config())
+    return load_catalog({tmp_path_factory.mktemp("project"): Config()})
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,7 @@ def uses_runtime(project: Project) -> bool:
 
 def may_have_budget(project: Project, handler: RequestHandler) -> bool:
     """A test that follows no call, so that handlers with no budget cost a check nothing."""
-    if project.config.budget or ingress_budget(project, handler):
+    if project.settings(handler.function.module).budget or ingress_budget(project, handler):
         return True
     function = handler.function
     nodes = [*function.node.decorators, *(function.calls if "with" in function.code else ())]

@@ -30,7 +30,7 @@ def handler_budget(
     tree = group("sequence", f"{function.qualname}()", site, costs)
     # A `within` can only shorten what the middleware allows.
     in_code = [(_own_budget(tree), "within"), (ingress_budget(project, handler), "middleware")]
-    assumed = [(default, "--budget"), (project.config.budget, "settings")]
+    assumed = [(default, "--budget"), (project.settings(function.module).budget, "settings")]
     budget, source = min((each for each in in_code if each[0]), default=None) or next(
         (each for each in assumed if each[0]), (None, "")
     )

@@ -20,7 +20,7 @@ _WAITS_SHOWN = 5
 
 
 def suspects(project: Project, module: Module) -> Iterator[int]:
-    if project.config.budget or uses_runtime(project):
+    if project.settings(module).budget or uses_runtime(project):
         yield from (handler.function.node.start for handler in handlers_in(project, module))
 
 

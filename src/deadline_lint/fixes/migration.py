@@ -14,7 +14,7 @@ from deadline_lint.fixes.editing.permission import Permission
 from deadline_lint.fixes.editing.splicing import overlap, splice
 from deadline_lint.fixes.survey import Survey, survey
 from deadline_lint.program.project import Project
-from deadline_lint.run.selection import Options, Selection, open_project
+from deadline_lint.run.selection import Options, Selection
 from deadline_lint.run.workers import run_all
 from deadline_lint.source.text import decode, read_bytes
 from deadline_lint.storage.cache import digest
@@ -135,7 +135,7 @@ class Migration:
         if len(self._dropped) > dropped:
             return False
         contents = self.contents | drafts
-        project = open_project(self.project.root, self._options, contents)
+        project = self.project.edited(contents)
         # A proposal that waits may hold offsets into a file that has now changed.
         waiting = {p for p, each in self._surveys.items() if any(x.fixes for x in each.proposals)}
         after = dict(self._survey(project, waiting | {*drafts}))

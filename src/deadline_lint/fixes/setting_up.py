@@ -44,7 +44,7 @@ def set_up_proposals(
         is_exposed = bool(settings.propagate_to and not call.spec.connected) or call.interruptible
         if (
             is_exposed
-            and not project.config.time_left_function
+            and not project.settings(module).time_left_function
             and request_path(project, call.node)
         ):
             build = partial(shield, call=call.node, second_writes=bool(settings.propagate_to))

@@ -119,14 +119,14 @@ def _of_name(project: Project, target: Scope) -> list[Mention]:
 
 @cached
 def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
-    index, used = project.words, f"use {name}"
-    paths = index.mentioning(used)
+    used = f"use {name}"
+    paths = project.mentioning(used)
     if not _are_all_near(paths, module) and (
         name.startswith("_")
         or len(paths) > _COMMON
-        or len(index.mentioning(f"def {name}")) > _FEW_DEFINITIONS
+        or len(project.mentioning(f"def {name}")) > _FEW_DEFINITIONS
     ):
-        near = [siblings(paths, module.path), index.mentioning(used, *module_words(module.path))]
+        near = [siblings(paths, module.path), project.mentioning(used, *module_words(module.path))]
         paths = [path for group in near for path in group[:_COMMON]]
     modules = dict.fromkeys([module, *project.modules(paths)])
     found = (each for user in modules for each in _in_module(project, user, name, False))
@@ -176,11 +176,11 @@ def _through_table(project: Project, mention: Mention) -> list[Mention]:
 
 
 def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
-    index, attribute = project.words, f".{method.name}"
-    paths = index.mentioning(attribute)
+    attribute = f".{method.name}"
+    paths = project.mentioning(attribute)
     if _are_all_near(paths, method.module):
         return paths
-    is_rare = len(index.mentioning(f"def {method.name}")) <= _FEW_DEFINITIONS
+    is_rare = len(project.mentioning(f"def {method.name}")) <= _FEW_DEFINITIONS
     is_public = not method.name.startswith("_")
     if len(paths) <= (_COMMON if is_rare else _FEW_USERS * is_public * is_distinctive(method.name)):
         return paths
@@ -189,7 +189,7 @@ def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
     groups = []
     for cls in (owner, *sorted(known, key=lambda base: (base.module.path, base.start))):
         groups.append(siblings(paths, cls.module.path))
-        groups += (index.mentioning(attribute, word) for word in (cls.name, cls.name.lower()))
+        groups += (project.mentioning(attribute, word) for word in (cls.name, cls.name.lower()))
     return [path for group in groups if len(group) <= _COMMON for path in group]
 
 
@@ -230,7 +230,7 @@ def _named_parents(project: Project, cls: Scope) -> list[Scope]:
             else None
         )
         name = renamed[1] if renamed else word
-        paths = project.words.mentioning(f"def {name}")
+        paths = project.mentioning(f"def {name}")
         if len(paths) > _FEW_DEFINITIONS:
             paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
         for module in project.modules(paths):

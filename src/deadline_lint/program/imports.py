@@ -5,8 +5,14 @@ from collections import defaultdict
 
 from deadline_lint.program.project import Project
 from deadline_lint.program.values import Library, Package
+from deadline_lint.source.workspace import Member
+from deadline_lint.storage.conclusions import observed
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
+
+# For a project and the name of a folder in it, the folders that hold one of that name.
+_Holders = dict[tuple[Member, str], list[str]]
+_SERVICE_FILES = ("main", "app", "manage", "server")
 
 
 def import_module(project: Project, importer: Module, name: str) -> Package | Library:
@@ -23,8 +29,13 @@ def import_module(project: Project, importer: Module, name: str) -> Package | Li
     return Package(found) if found and f"{found}.py" != importer.path else Library(name)
 
 
+@observed
 def exists(project: Project, path: str) -> bool:
-    return path in project.folders or project.has(f"{path}.py")
+    return _exists(project, path)
+
+
+def _exists(project: Project, path: str) -> bool:
+    return path in project.folders() or f"{path}.py" in project.files()
 
 
 def module_of(project: Project, package: Package) -> Module | None:
@@ -42,76 +53,77 @@ def submodule(project: Project, package: Package, name: str) -> Package | Librar
 
 
 def module_name(project: Project, module: Module) -> str:
-    """The module's dotted path from the project root, less any `src`."""
-    parts = module.path.removesuffix(".py").split("/")
+    """The module's dotted path from its own project's root, less any `src`."""
+    parts = project.member(module).inner(module.path).removesuffix(".py").split("/")
     if "src" in parts[:-1]:
         parts = parts[parts.index("src") + 1 :]
     return ".".join(parts).removesuffix(".__init__")
 
 
-@cached
+@observed
 def _absolute(project: Project, folder: str, dotted: str) -> str | None:
-    """The nearest source root wins, so each service of a repository sees its own `app`."""
+    """The importer's own project comes first, then those that it depends on."""
     relative, top = dotted.replace(".", "/"), dotted.partition(".")[0]
     if top in sys.stdlib_module_names:
         return None
+    own, files = project.workspace.member_of(folder), project.files()
+    for member in [own] if top in project.catalog.libraries else own.reach:
+        for root in _roots(project, member, folder if member is own else member.folder, dotted):
+            if _exists(project, path := _join(root, relative)):
+                return path
+        if top == member.root.name and f"{member.prefix}__init__.py" in files:
+            if _exists(project, path := _join(member.folder, relative.partition("/")[2])):
+                return path
+    return None
+
+
+def _roots(project: Project, member: Member, folder: str, dotted: str) -> list[str]:
+    """The nearest source root wins, so each service of a project sees its own `app`."""
+    relative, top = dotted.replace(".", "/"), dotted.partition(".")[0]
     if top in project.catalog.libraries:
-        roots = [
+        return [
             root
-            for root in ("", "src")
-            if project.has(_join(root, f"{top}/__init__.py"))
-            or project.has(_join(root, f"{top}.py"))
+            for root in (member.folder, f"{member.prefix}src")
+            if project.files() & {_join(root, f"{top}/__init__.py"), _join(root, f"{top}.py")}
         ]
-    else:
-        roots = _source_roots(project, folder)
-        elsewhere = _top_packages(project).get(top, [])
-        roots += elsewhere if len(elsewhere) == 1 else []
-        portions = [
-            root
-            for root in _namespace_roots(project).get(top, [])
-            if dotted != top and exists(project, _join(root, relative))
-        ]
-        roots += portions if len(portions) == 1 else []
-    found = next((path for root in roots if exists(project, path := _join(root, relative))), None)
-    if found is None and top == project.root.name and project.has("__init__.py"):
-        return inner if exists(project, inner := relative.partition("/")[2]) else None
-    return found
+    packages, namespaces = _outermost_folders(project)
+    elsewhere = packages.get((member, top), [])
+    portions = [
+        root
+        for root in namespaces.get((member, top), [])
+        if dotted != top and _exists(project, _join(root, relative))
+    ]
+    unique = [each[0] for each in (elsewhere, portions) if len(each) == 1]
+    return _source_roots(project, folder, member.folder) + unique
 
 
-def _source_roots(project: Project, folder: str) -> list[str]:
+@cached
+def _source_roots(project: Project, folder: str, top: str) -> list[str]:
     """Each folder above, and its `src`. Packages come last: they are rarely on the path."""
-    above = [folder]
-    while folder:
+    above, files = [folder], project.files()
+    while folder and folder != top:
         above.append(folder := _parent(folder))
-    plain = [each for each in above if not each or not project.has(f"{each}/__init__.py")]
-    packages = [each for each in above if each not in plain and _is_service(project, each)]
-    return [root for each in plain for root in (each, _join(each, "src"))] + packages
-
-
-def _is_service(project: Project, folder: str) -> bool:
-    return any(project.has(f"{folder}/{entry}.py") for entry in ("main", "app", "manage", "server"))
-
-
-@cached
-def _top_packages(project: Project) -> dict[str, list[str]]:
-    """The name of each package that is not inside another, and the folders that hold one."""
-    found = defaultdict(list)
-    for folder in sorted(project.folders):
-        parent = _parent(folder)
-        if project.has(f"{folder}/__init__.py") and not project.has(_join(parent, "__init__.py")):
-            found[folder.rpartition("/")[2]].append(parent)
-    return found
+    plain = [each for each in above if each == top or f"{each}/__init__.py" not in files]
+    services = [
+        each
+        for each in above
+        if each not in plain and any(f"{each}/{entry}.py" in files for entry in _SERVICE_FILES)
+    ]
+    return [root for each in plain for root in (each, _join(each, "src"))] + services
 
 
 @cached
-def _namespace_roots(project: Project) -> dict[str, list[str]]:
-    """The name of each folder that may be part of a namespace package, and those that hold one."""
-    found = defaultdict(list)
-    for folder in sorted(project.folders):
-        parent = _parent(folder)
-        if not any(project.has(_join(each, "__init__.py")) for each in (folder, parent)):
-            found[folder.rpartition("/")[2]].append(parent)
-    return found
+def _outermost_folders(project: Project) -> tuple[_Holders, _Holders]:
+    """Those that are in no package: the packages, and what may be part of a namespace package."""
+    packages: _Holders = defaultdict(list)
+    namespaces: _Holders = defaultdict(list)
+    files = project.files()
+    for folder in sorted(project.folders()):
+        parent, _, name = folder.rpartition("/")
+        if _join(parent, "__init__.py") not in files:
+            kind = packages if f"{folder}/__init__.py" in files else namespaces
+            kind[project.workspace.member_of(folder), name].append(parent)
+    return packages, namespaces
 
 
 def _parent(path: str) -> str:

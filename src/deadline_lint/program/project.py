@@ -1,4 +1,8 @@
-"""A project: its settings, its files, and the modules that have been opened."""
+"""The code under analysis: a workspace's settings, its files, and the modules that were opened.
+
+The analysis learns of files only here, through the `@observed` methods, so each answer is known
+with all that it read.
+"""
 
 from collections.abc import Mapping, Sequence, Set
 from copy import copy
@@ -11,10 +15,11 @@ from msgspec import msgpack
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.program.file_index import Index
 from deadline_lint.settings.catalog import Catalog, load_catalog, pack_files
-from deadline_lint.settings.config import load_config
-from deadline_lint.source.discovery import Listing, PathPatterns
-from deadline_lint.source.text import decode
+from deadline_lint.settings.config import Config
+from deadline_lint.source.text import decode, read_bytes
+from deadline_lint.source.workspace import Member, Workspace
 from deadline_lint.storage.cache import Cache, tool_identity
+from deadline_lint.storage.conclusions import Conclusions, observed
 from deadline_lint.storage.memo import Memo, cached
 from deadline_lint.storage.word_index import WordIndex, vocabulary
 from deadline_lint.syntax.module import Module
@@ -34,32 +39,36 @@ class Project:
 
     def __init__(
         self,
-        root: Path,
+        workspace: Workspace,
         cache_folder: Path | None = None,
         overlay: Mapping[str, bytes | str] = {},
         *,
         sliced: bool = True,
         unlisted: Sequence[str] = (),
     ) -> None:
-        self.root = root
-        self.config = load_config(root)
-        self.sliced = sliced
-        self.excluded = PathPatterns(self.config.exclude)
-        self.listing = Listing(root, self.excluded)
-        identity = b""
+        self.workspace, self.root, self.sliced = workspace, workspace.root, sliced
+        self._cache_folder, self._unlisted = cache_folder, unlisted
+        self._configs = {member.root: member.config for member in workspace.members}
+        self._identity = b""
         if cache_folder is not None:
-            identity = tool_identity(pack_files(root, self.config)) + msgpack.encode(
-                [self.config, sliced]
+            self._identity = tool_identity(pack_files(self._configs)) + msgpack.encode(
+                [workspace.describe(), sliced]
             )
-        self._identity = identity
-        self.cache = Cache(cache_folder, identity)
-        self.index = Index(str(root), [*self.listing.files, *unlisted], overlay, self.cache)
+        self.cache = Cache(cache_folder, self._identity)
+        self.index = Index(str(self.root), [*workspace.files(), *unlisted], overlay, self.cache)
         self._forget()
 
     def _forget(self) -> None:
-        self.memo = Memo()
+        self.memo, self.conclusions = Memo(), Conclusions(self.cache)
         self._vocabularies: dict[Module, set[str]] = {}
         self._modules: dict[str, Module | UnreadableSource] = {}
+
+    def edited(self, overlay: Mapping[str, bytes | str], unlisted: Sequence[str] = ()) -> "Project":
+        """The same project with other contents for some files, or with further files."""
+        unlisted = [*self._unlisted, *unlisted]
+        return Project(
+            self.workspace, self._cache_folder, overlay, sliced=self.sliced, unlisted=unlisted
+        )
 
     def is_same_as(self, later: "Project") -> bool:
         """Whether what has been worked out here holds for the project as it was opened later."""
@@ -70,42 +79,91 @@ class Project:
         return bool(self._identity) and is_unchanged and not self.cache.unsettled
 
     def afresh(self) -> "Project":
-        """The same project with nothing opened or worked out yet."""
-        return copy(self)
+        """The same project with nothing opened, worked out or concluded yet."""
+        fresh = copy(self)
+        fresh.conclusions = Conclusions(Cache(None, b""))
+        return fresh
 
     def __getstate__(self) -> dict[str, Any]:
-        local = ("memo", "catalog", "_modules", "_vocabularies")
+        local = ("memo", "conclusions", "catalog", "_modules", "_vocabularies")
         return {name: value for name, value in self.__dict__.items() if name not in local}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._forget()
 
+    def save_conclusions(self) -> None:
+        """Not those on a file with a part that cannot be parsed: only trying again shows that."""
+        with self.memo.aside():
+            for path, module in self._modules.items():
+                if isinstance(module, Module) and (
+                    module.failures or path not in self.index.digests
+                ):
+                    self._version(path)
+            self.conclusions.save(self.memo, distrusted=self.memo.reads)
+
+    def member(self, module: Module) -> Member:
+        return self.workspace.member_of(module.path)
+
+    def settings(self, module: Module) -> Config:
+        return self.member(module).config
+
+    def may_meet(self, path: str, other: str) -> bool:
+        """Whether two files can run in one process. Two services that share a library cannot."""
+        return self.workspace.member_of(path).meets(self.workspace.member_of(other))
+
+    def beside(self, member: Member, paths: list[str]) -> list[str]:
+        """Those of the files that can run in one process with the member's."""
+        return [path for path in paths if member.meets(self.workspace.member_of(path))]
+
     @cached_property
     def catalog(self) -> Catalog:
-        return load_catalog(self.root, self.config)
+        return load_catalog(self._configs)
 
     @cached_property
-    def words(self) -> WordIndex:
+    def _words(self) -> WordIndex:
         return self.index.index_words()
 
-    @cached_property
+    @observed
+    def mentioning(self, *words: str) -> list[str]:
+        """As `WordIndex.mentioning`."""
+        return self._words.mentioning(*words)
+
+    @observed
+    def files(self) -> frozenset[str]:
+        """Any new file changes this, so ask it only on the way to another `@observed` answer."""
+        return frozenset(self.index.digests)
+
+    @cached
     def folders(self) -> frozenset[str]:
         """Every folder that has Python files at any depth."""
         found = {""}
-        for path in self.index.digests:
+        for path in self.files():
             while (path := path.rpartition("/")[0]) not in found:
                 found.add(path)
         return frozenset(found)
 
+    @observed
     def has(self, path: str) -> bool:
         return path in self.index.digests
+
+    @observed
+    def text_of(self, path: str) -> str:
+        """A file that is not Python, such as a `pyproject.toml`; empty if it cannot be read."""
+        try:
+            return read_bytes(str(self.root / path)).decode("utf-8-sig", "replace")
+        except UnreadableSource:
+            return ""
+
+    @observed
+    def _version(self, path: str) -> str | None:
+        return self.index.digests.get(path)
 
     def words_in(self, module: Module, words: frozenset[str]) -> Set[str]:
         """Those of the words that the file holds. Ask of the same words again and again."""
         if module not in self._vocabularies:
             if len(self._vocabularies) >= _FEW_FILES and module.path in self.index.digests:
-                return self.words.holders(words).get(module.path, _NONE)
+                return self._words.holders(words).get(module.path, _NONE)
             self._vocabularies[module] = vocabulary(module.text)
         return self._vocabularies[module] & words
 
@@ -115,6 +173,7 @@ class Project:
 
     def open(self, path: str) -> Module:
         """The module at `path`, or `UnreadableSource`."""
+        self._version(path)
         if path not in self._modules:
             try:
                 self._modules[path] = self._read(path)

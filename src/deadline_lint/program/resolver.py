@@ -470,7 +470,7 @@ def library_bases(project: Project, cls: Scope) -> list[str]:
 @remembered()
 def subclasses(project: Project, cls: Scope, word: str) -> list[Scope]:
     """The direct subclasses in files that mention `word`, unless there are very many."""
-    paths = project.words.mentioning(cls.name, word)
+    paths = project.mentioning(cls.name, word)
     found = []
     for module in project.modules(paths) if len(paths) <= _MOST_SUBCLASS_FILES else ():
         for offset in occurrences(module.code, cls.name):
@@ -492,7 +492,7 @@ def _shared_state(project: Project, node: Attr) -> list[Binding]:
 
 @remembered()
 def _state_stores(project: Project, holder: str, name: str) -> list[Binding]:
-    paths = project.words.mentioning(holder, name)
+    paths = project.mentioning(holder, name)
     modules = project.modules(paths) if len(paths) <= _MOST_SUBCLASS_FILES else ()
     return [
         binding for module in modules for binding in stores_to(module.scope, f"app.{holder}", name)

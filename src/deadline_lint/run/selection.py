@@ -1,8 +1,9 @@
-"""Which files and rules a run covers, grouped by project."""
+"""Which files and rules a run covers, grouped by workspace."""
 
 import os
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from deadline_lint.errors import UsageError
 from deadline_lint.program.project import Project
 from deadline_lint.settings.config import find_root
 from deadline_lint.source.discovery import Listing, PathPatterns
+from deadline_lint.source.workspace import Member, Repositories, Workspace
 from deadline_lint.storage.cache import FOLDER, digest
 from deadline_lint.storage.memo import cached
 
@@ -38,23 +40,21 @@ class Selection(Struct):
     unreadable: dict[str, str] = {}
 
 
-def open_project(
-    root: Path,
-    options: Options,
-    overlay: Mapping[str, bytes | str] = {},
-    unlisted: Sequence[str] = (),
-) -> Project:
+def open_project(root: Path, options: Options) -> Project:
+    """The project at `root`, with the rest of its workspace."""
+    return _open(Repositories().workspace_of(root), options, {})
+
+
+def _open(workspace: Workspace, options: Options, overlay: Mapping[str, bytes]) -> Project:
+    home = workspace.members[0].root  # two workspaces can have one root, but not one member
     folder = (
-        options.cache_dir / digest(os.fsencode(root))[:16] if options.cache_dir else root / FOLDER
+        options.cache_dir / digest(os.fsencode(home))[:16] if options.cache_dir else home / FOLDER
     )
     project = Project(
-        root,
-        folder if options.use_cache else None,
-        overlay,
-        sliced=options.sliced,
-        unlisted=unlisted,
+        workspace, folder if options.use_cache else None, overlay, sliced=options.sliced
     )
-    _selected(project, options)  # a wrong code is an error even with no file to check
+    for member in workspace.members:  # a wrong code is an error even with no file to check
+        _selected(project, member, options)
     return project
 
 
@@ -63,30 +63,24 @@ def select_files(
 ) -> list[Selection]:
     """What is named is checked even if git ignores it, but never if the config excludes it."""
     unsaved = {locate(path): content for path, content in buffers.items()}
-    selections: dict[Path, Selection] = {}
-    roots: dict[Path, Path] = {}
     pending = [locate(path) for path in paths]
     for given, path in zip(paths, pending, strict=True):
         if path not in unsaved and not os.path.lexists(path):
             raise UsageError(f"{given}: no such file or folder")
+    repositories, root_of = Repositories(pending), cache(find_root)
+    selections: dict[Workspace, Selection] = {}
     while pending:
-        path = pending.pop()
-        is_folder = os.path.isdir(path)
-        folder = path if is_folder else path.parent
-        root = roots[folder] = roots.get(folder) or find_root(folder)
-        if root not in selections:
-            selections[root] = Selection(open_project(root, options, _below(root, unsaved)), set())
-        selection, relative = (
-            selections[root],
-            "" if path == root else path.relative_to(root).as_posix(),
-        )
+        is_folder = os.path.isdir(path := pending.pop())
+        workspace = repositories.workspace_of(root_of(path if is_folder else path.parent))
+        if workspace not in selections:
+            project = _open(workspace, options, _below(workspace.root, unsaved))
+            selections[workspace] = Selection(project, set())
+        relative = "" if path == workspace.root else path.relative_to(workspace.root).as_posix()
         if is_folder:
-            pending += [root / each for each in _add_folder(selection, relative)]
-        elif not selection.project.excluded.match(relative):
-            selection.files.add(relative)
-    return [
-        part for each in selections.values() for part in _apart_from_ignored(each, options, unsaved)
-    ]
+            pending += _add_folder(selections[workspace], relative)
+        elif not workspace.member_of(relative).excludes(relative):
+            selections[workspace].files.add(relative)
+    return [part for each in selections.values() for part in _apart_from_ignored(each, unsaved)]
 
 
 def _below(root: Path, unsaved: Mapping[Path, bytes]) -> dict[str, bytes]:
@@ -97,15 +91,13 @@ def _below(root: Path, unsaved: Mapping[Path, bytes]) -> dict[str, bytes]:
     }
 
 
-def _apart_from_ignored(
-    selection: Selection, options: Options, unsaved: Mapping[Path, bytes]
-) -> list[Selection]:
+def _apart_from_ignored(selection: Selection, unsaved: Mapping[Path, bytes]) -> list[Selection]:
     """Ignored files that are named see each other, and change nothing for the project's own."""
     project = selection.project
-    ignored = {path for path in selection.files if not project.has(path)}
+    ignored = selection.files - project.index.digests.keys()
     if len(ignored) < 2:
         return [selection]
-    wider = open_project(project.root, options, _below(project.root, unsaved), sorted(ignored))
+    wider = project.edited(_below(project.root, unsaved), sorted(ignored))
     selection.files -= ignored
     return [selection, Selection(wider, ignored)]
 
@@ -117,29 +109,34 @@ def locate(path: Path) -> Path:
     return Path(os.path.realpath(path.parent), path.name)
 
 
-def _add_folder(selection: Selection, folder: str) -> list[str]:
+def _add_folder(selection: Selection, folder: str) -> list[Path]:
     """Adds the folder's files, and returns the projects inside it."""
-    project = selection.project
-    listing, prefix = project.listing, folder and f"{folder}/"
-    if folder and folder not in project.folders:
-        listing = Listing(project.root, project.excluded, folder)
-    selection.files.update(path for path in listing.files if path.startswith(prefix))
-    selection.unreadable.update(
-        item for item in listing.unreadable.items() if f"{item[0]}/".startswith(prefix)
+    member = selection.project.workspace.member_of(folder)
+    listing, inner = member.listing, member.inner(folder)
+    prefix = inner and f"{inner}/"
+    if inner and not any(path.startswith(prefix) for path in listing.files):
+        listing = Listing(member.root, listing.excluded, inner)
+    selection.files.update(
+        member.prefix + path for path in listing.files if path.startswith(prefix)
     )
-    return [path for path in listing.subprojects if path.startswith(prefix)]
+    for path, cause in listing.unreadable.items():
+        if f"{path}/".startswith(prefix):
+            selection.unreadable[(member.prefix + path).rstrip("/")] = cause
+    return [member.root / path for path in listing.subprojects if path.startswith(prefix)]
 
 
 def codes_for(project: Project, options: Options, path: str) -> frozenset[str]:
-    selected, per_file = _selected(project, options)
-    return selected.difference(*(codes for patterns, codes in per_file if patterns.match(path)))
+    member = project.workspace.member_of(path)
+    selected, per_file = _selected(project, member, options)
+    inner = member.inner(path)
+    return selected.difference(*(codes for patterns, codes in per_file if patterns.match(inner)))
 
 
 @cached
 def _selected(
-    project: Project, options: Options
+    project: Project, member: Member, options: Options
 ) -> tuple[frozenset[str], list[tuple[PathPatterns, frozenset[str]]]]:
-    config, where = project.config, f"{project.root / 'pyproject.toml'}: "
+    config, where = member.config, f"{member.root / 'pyproject.toml'}: "
     selected = (
         expand_codes(config.select, where)
         if options.select is None

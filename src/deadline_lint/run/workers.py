@@ -70,6 +70,7 @@ def run_all(
             yield from _run_batch(project, job, batch)
         return
     with_deep_stack(lambda: carriers(project))  # once, so that forked workers inherit it
+    project.save_conclusions()
     unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
     # A worker died. One file at a time shows which file killed it.
     remaining = [[path] for batch in unfinished for path in batch]
@@ -175,4 +176,6 @@ def _take_a_turn() -> tuple[int, list[tuple[str, Any]], bool]:
 def _run_batch(
     project: Project, job: Job[T], batch: list[str]
 ) -> list[tuple[str, T | UnreadableSource]]:
-    return with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
+    results = with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
+    project.save_conclusions()
+    return results

@@ -8,7 +8,7 @@ where to look; what a name really is, the resolver decides.
 import re
 from collections import Counter, defaultdict
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from deadline_lint.program.callers import module_words, siblings
 from deadline_lint.program.imports import module_name
@@ -16,12 +16,11 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.chain_starts import files_with_starts, starts_in
 from deadline_lint.semantics.seeds import Carrier, Kind, seeds_of
 from deadline_lint.semantics.text_flows import Flow, flows
+from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
 
 _ROUNDS = 5
-# Going through this many files again costs less than storing them all.
-_MOST_UNSTORED = 10
 _COMMON = 60
 _FEW_DEFINITIONS = 8
 _KEYWORDS = frozenset({"else", "lambda", "try", "if", "self", "cls", "None", "return"})
@@ -43,14 +42,10 @@ class Carriers(Struct):
     used: dict[str, set[Carrier]] = {}
     # Every word that holds a client somewhere: an attribute or parameter of that name may too.
     anywhere: dict[str, set[Carrier]] = {}
-    # By a file, its content and the words that it uses, so that it can be stored.
-    derived: dict[str, _Derived] = {}
 
 
-@cached
+@concluded
 def carriers(project: Project) -> Carriers:
-    stored = project.cache.get("carriers")
-    known = msgpack.decode(stored, type=dict[str, _Derived]) if stored else {}
     found = Carriers()
     local: dict[str, set[Carrier]] = {}
     offered: set[tuple[Carrier, str]] = set()
@@ -58,10 +53,8 @@ def carriers(project: Project) -> Carriers:
     for _ in range(_ROUNDS):
         fresh: set[tuple[Carrier, str]] = set()
         for path in pending:
-            used = found.used.get(path, set())
-            key = _key(project, path, used)
-            derived = known.get(key) or _derive(project, project.module(path), used)
-            found.derived[key], local[path] = derived, derived.local
+            derived = _derive(project, path, tuple(sorted(found.used.get(path, ()))))
+            local[path] = derived.local
             fresh.update((carrier, path) for carrier in derived.exported)
         pending = set()
         for carrier, path in fresh - offered:
@@ -76,13 +69,27 @@ def carriers(project: Project) -> Carriers:
         if carrier.kind == "wrapper":
             found.wrappers.setdefault(carrier.word, []).append(path)
     found.anywhere = _anywhere(project, local)
-    if len(found.derived.keys() - known.keys()) > _MOST_UNSTORED * bool(known):
-        project.cache.put("carriers", msgpack.encode(found.derived))
     return found
 
 
-def _key(project: Project, path: str, used: set[Carrier]) -> str:
-    return f"{path!a} {project.index.digests[path]} {' '.join(map(' '.join, sorted(used)))}"
+@observed
+def held_anywhere(project: Project) -> dict[str, set[Carrier]]:
+    return carriers(project).anywhere
+
+
+@observed
+def wrapper_files(project: Project, word: str) -> list[str]:
+    return carriers(project).wrappers.get(word, [])
+
+
+@observed
+def may_go_out(project: Project, word: str) -> bool:
+    return word in carriers(project).outbound
+
+
+@observed
+def _used_in(project: Project, path: str) -> tuple[Carrier, ...]:
+    return tuple(sorted(carriers(project).used.get(path, ())))
 
 
 def _anywhere(project: Project, local: dict[str, set[Carrier]]) -> dict[str, set[Carrier]]:
@@ -95,39 +102,37 @@ def _anywhere(project: Project, local: dict[str, set[Carrier]]) -> dict[str, set
     return {
         word: held
         for word, held in found.items()
-        if len(project.words.mentioning(word)) <= files[word] * _COMMON
+        if len(project.mentioning(word)) <= files[word] * _COMMON
     }
 
 
 def _users(project: Project, word: str, path: str) -> list[str]:
     """The files that may mean this file's `word`. A usual word needs its module named too."""
-    index, used = project.words, f"use {word}"
-    paths = index.mentioning(used)
+    used = f"use {word}"
+    paths = project.mentioning(used)
     is_compound = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", word)) > 1
-    if len(index.mentioning(f"def {word}")) <= _FEW_DEFINITIONS and (
+    if len(project.mentioning(f"def {word}")) <= _FEW_DEFINITIONS and (
         is_compound or len(paths) <= _COMMON
     ):
         return paths
-    named = index.mentioning(used, *module_words(path))
+    named = project.mentioning(used, *module_words(path))
     return [*(named if len(named) <= _COMMON or is_compound else ()), *siblings(paths, path)]
 
 
 def local_carriers(project: Project, module: Module) -> set[Carrier]:
-    found = carriers(project)
     if project.has(module.path):
-        used = found.used.get(module.path, set())
-        if derived := found.derived.get(_key(project, module.path, used)):
-            return derived.local
-    else:  # git ignores it, so the index does not know what it uses
-        held = project.words_in(module, frozenset(each.word for each in found.exported))
-        used = {each for each in found.exported if each.word in held}
-    return _derive(project, module, used).local
+        return _derive(project, module.path, _used_in(project, module.path)).local
+    # Git ignores it, so the index does not know what it uses.
+    exported = carriers(project).exported
+    held = project.words_in(module, frozenset(each.word for each in exported))
+    return _derive(project, module.path, tuple(sorted(c for c in exported if c.word in held))).local
 
 
-def _derive(project: Project, module: Module | None, used: set[Carrier]) -> _Derived:
-    if module is None:
+@concluded
+def _derive(project: Project, path: str, used: tuple[Carrier, ...]) -> _Derived:
+    if (module := project.module(path)) is None:
         return _Derived()
-    found = _Derived(used | starts_in(project, module))
+    found = _Derived({*used} | starts_in(project, module))
     pending = list(found.local)
     # A generated module counts as a library, so nothing is followed out of it.
     is_generated = module_name(project, module).rpartition(".")[2] in project.catalog.generated

@@ -11,7 +11,7 @@ from deadline_lint.syntax.module import Module
 
 
 def files_with_starts(project: Project) -> set[str]:
-    seeds, mentioning = seeds_of(project), project.words.mentioning
+    seeds, mentioning = seeds_of(project), project.mentioning
     paths = {path for word in seeds.handoffs for path in mentioning(word)}
     for library, words in seeds.by_library.items():
         if "*" in library:

@@ -52,11 +52,8 @@ def directives_on(project: Project, node: Node) -> list[Directive]:
 
 def is_declared(project: Project, kind: str, place: Node | Scope) -> bool:
     if isinstance(place, Scope):
-        patterns = (
-            project.config.durable_tasks
-            if kind == "durable"
-            else project.config.idempotent_operations
-        )
+        config = project.settings(place.module)
+        patterns = config.durable_tasks if kind == "durable" else config.idempotent_operations
         if matches_any(qualified_name(project, place), patterns):
             return True
         if place.parent is None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from deadline_lint.program.callers import is_distinctive
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.carriers import carriers, local_carriers
+from deadline_lint.semantics.carriers import held_anywhere, local_carriers
 from deadline_lint.semantics.seeds import Kind, seeds_of
 from deadline_lint.semantics.text_flows import calls_on, picked_from
 from deadline_lint.source.search import before, occurrences
@@ -43,7 +43,7 @@ class SuspectCalls(Struct):
 @cached
 def suspect_calls(project: Project, module: Module) -> SuspectCalls:
     libraries: dict[_Source, set[str]] = defaultdict(set)
-    local, anywhere = local_carriers(project, module), carriers(project).anywhere
+    local, anywhere = local_carriers(project, module), held_anywhere(project)
     for word, kind, library in local:
         libraries[_Source(word, kind, False)].add(library)
     for word in project.words_in(module, _weak_words(project)):
@@ -65,7 +65,7 @@ def suspect_calls(project: Project, module: Module) -> SuspectCalls:
 
 def _may_be_the_librarys(project: Project, module: Module, offset: int, verb: str) -> bool:
     """If the project has a method of that name too, only on a parameter with no type."""
-    if not project.words.mentioning(f"def {verb}"):
+    if not project.mentioning(f"def {verb}"):
         return module.code[offset - 1] == "."
     receiver = _RECEIVER.search(before(module.code, offset))
     return receiver is not None and _is_untyped_parameter(module, offset, receiver[1])
@@ -85,13 +85,13 @@ def _verbs(project: Project, libraries: frozenset[str]) -> tuple[frozenset[str],
 @cached
 def _telling_verbs(project: Project) -> frozenset[str]:
     """Such as `put_item`, of the libraries that the project has a client of."""
-    libraries = {each.library for held in carriers(project).anywhere.values() for each in held}
+    libraries = {each.library for held in held_anywhere(project).values() for each in held}
     return frozenset(filter(is_distinctive, _verbs(project, frozenset(libraries))[0]))
 
 
 @cached
 def _weak_words(project: Project) -> frozenset[str]:
-    return frozenset(carriers(project).anywhere) - seeds_of(project).verbs
+    return frozenset(held_anywhere(project)) - seeds_of(project).verbs
 
 
 def _is_handed_in(module: Module, word: str) -> bool:

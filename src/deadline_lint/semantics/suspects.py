@@ -57,7 +57,7 @@ def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[
 @cached
 def with_shared_names(project: Project, words: frozenset[str]) -> frozenset[str]:
     """The words, and the globals that list one of them, which other files may import."""
-    paths = {path for word in words for path in project.words.mentioning(word)}
+    paths = {path for word in words for path in project.mentioning(word)}
     listings = (
         each for module in project.modules(sorted(paths)) for each in _LISTING.finditer(module.text)
     )

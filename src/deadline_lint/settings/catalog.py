@@ -7,7 +7,7 @@ A name is the path from an import: `requests.Session().get` is the `get` of what
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -211,16 +211,18 @@ class Catalog:
         yield from seen
 
 
-def pack_files(root: Path, config: Config) -> list[Path]:
-    """The project's own packs come first, so that they can overrule the built-in ones."""
-    return [*(root / name for name in config.rule_packs), *sorted(BUILT_IN.glob("*.toml"))]
+def pack_files(configs: Mapping[Path, Config]) -> list[Path]:
+    """The projects' own packs come first, so that they can overrule the built-in ones."""
+    own = (root / name for root, config in configs.items() for name in config.rule_packs)
+    return [*own, *sorted(BUILT_IN.glob("*.toml"))]
 
 
-def load_catalog(root: Path, config: Config) -> Catalog:
-    packs = [validate(read_toml(file), Pack, str(file)) for file in pack_files(root, config)]
+def load_catalog(configs: Mapping[Path, Config]) -> Catalog:
+    """`configs` has the settings of each project in a workspace, by its root."""
+    packs = [validate(read_toml(file), Pack, str(file)) for file in pack_files(configs)]
+    headers = (header for each in configs.values() for header in each.idempotency_headers)
     own: dict[Role, tuple[str, ...]] = {
-        "idempotency-key": tuple(map(snake_case, config.idempotency_headers))
+        "idempotency-key": tuple(map(snake_case, headers)),
+        "time-left": tuple(filter(None, (each.time_left_function for each in configs.values()))),
     }
-    if config.time_left_function:
-        own["time-left"] = (config.time_left_function,)
     return Catalog([Pack(library="the project", version="", roles=own), *packs])

@@ -50,11 +50,15 @@ def find_root(path: Path) -> Path:
             return parent
     # A host that names one file must see the same project as a run over the whole folder.
     here = Path.cwd()
-    if folder.is_relative_to(here) and str(here) not in (os.path.expanduser("~"), folder.anchor):
+    if folder.is_relative_to(here) and not is_too_wide(here):
         folder = here
     while os.path.isfile(folder / "__init__.py") and folder != folder.parent:
         folder = folder.parent
     return folder
+
+
+def is_too_wide(folder: Path) -> bool:
+    return str(folder) in (os.path.expanduser("~"), folder.anchor)
 
 
 def load_config(root: Path) -> Config:

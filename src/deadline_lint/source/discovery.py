@@ -41,7 +41,7 @@ class Listing:
         self.subprojects: list[str] = []
         self.unreadable: dict[str, str] = {}
         self._root = f"{root}{os.sep}"
-        self._excluded = excluded
+        self.excluded = excluded
         top = next((path for path in (root, *root.parents) if os.path.exists(path / ".git")), root)
         self._prefix = "".join(f"{part}/" for part in root.relative_to(top).parts)
         pending = [(folder and f"{folder}/", () if folder else _inherited_ignores(top, root))]
@@ -72,7 +72,7 @@ class Listing:
                 self.files.append(folder + name)
 
     def _wanted(self, path: str, ignores: Ignores) -> bool:
-        if self._excluded.match(path):
+        if self.excluded.match(path):
             return False
         for folder, spec in reversed(ignores):
             ignored = spec.check_file((self._prefix + path)[len(folder) :]).include

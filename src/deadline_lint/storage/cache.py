@@ -80,7 +80,7 @@ class Cache:
                     draft.unlink()
 
     def journal(self, name: str) -> Journal | None:
-        """For what follows from one content alone, and so holds even in an unsettled run."""
+        """It is written even in an unsettled run, as what follows from one content still holds."""
         if self._folder is None:
             return None
         return Journal(f"{self._folder}{os.sep}{name}{_SUFFIX}", partial(self._seal, name))

@@ -1,4 +1,4 @@
-"""The parsed parts of one content, as a cache entry that grows by a sealed record at a time.
+"""A cache entry that grows by a sealed record at a time, such as the parsed parts of one content.
 
 A process sees what another has parsed as soon as it is written, so workers seldom parse the same
 function twice. An entry with a bad record is deleted, and fills again.
@@ -18,20 +18,42 @@ class Journal:
     def __init__(self, path: str, seal: Callable[[bytes], bytes]) -> None:
         self._path, self._seal = path, seal
         self._parts: dict[bytes, bytes] = {}
+        self._appended: list[bytes] = []
         self._read_up_to = 0
         self._is_usable = True
 
     def get(self, key: bytes) -> bytes | None:
-        if key not in self._parts and self._is_usable:
-            try:
-                self._catch_up()
-            except OSError as error:
-                self._is_usable = isinstance(error, FileNotFoundError)
+        if key not in self._parts:
+            self._look()
         return self._parts.get(key)
 
     def put(self, key: bytes, data: bytes) -> None:
         """Call `get` first, which finds out whether the entry is a file that may be written."""
-        self._parts[key], body = data, b"%b %b" % (key, data)
+        self._parts[key] = data
+        self._write(b"%b %b" % (key, data))
+
+    def appended(self) -> list[bytes]:
+        """The records with no key that were not asked for yet, oldest first."""
+        self._look()
+        found, self._appended = self._appended, []
+        return found
+
+    def append(self, data: bytes) -> None:
+        """Call `appended` first, as `get` before `put`."""
+        self._write(b" " + data)
+
+    def clear(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._path)
+
+    def _look(self) -> None:
+        if self._is_usable:
+            try:
+                self._catch_up()
+            except OSError as error:
+                self._is_usable = isinstance(error, FileNotFoundError)
+
+    def _write(self, body: bytes) -> None:
         if self._is_usable:
             record = _HEAD.pack(self._seal(body), len(body)) + body
             with suppress(OSError), open(self._path, "ab", buffering=0) as file:
@@ -63,5 +85,8 @@ class Journal:
             if seal != self._seal(body):
                 return False
             key, _, data = body.partition(b" ")
-            self._parts[key] = data
+            if key:
+                self._parts[key] = data
+            else:
+                self._appended.append(data)
         return at == len(records)

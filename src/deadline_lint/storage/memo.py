@@ -1,33 +1,70 @@
-"""Remembers answers to questions that may depend on each other in cycles.
+"""Remembers answers to questions that may depend on each other in cycles, with what they read.
 
 An answer must not depend on which question happened to be asked first, or a file's findings
 would depend on the other files passed. So an answer worked out inside a cycle lasts only until
 the question that opened the cycle is answered, and that one is not reused inside the same cycle.
+
+Whoever gets an answer has read all that went into it. `conclusions` relies on that, so nothing
+worked out from other files may be kept anywhere else, and no answer may be changed afterwards.
 """
 
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Protocol, TypeVar
+
+# What an answer rests on. Each number stands for one read and its result, or for a group of them.
+Basis = frozenset[int]
+NO_BASIS: Basis = frozenset()
+
+# A basis is copied to every asker, so a larger one is passed on as one group.
+_LARGEST_BASIS = 12
 
 
 class Memo:
     def __init__(self) -> None:
-        self.answers: dict[Hashable, Any] = {}
+        # By function, then by arguments.
+        self.answers: dict[object, dict[Hashable, tuple[Any, Basis]]] = defaultdict(dict)
         # Answers that closed a cycle are kept apart, each with the questions that took part.
-        self.cycles: dict[Hashable, tuple[Any, list[Hashable]]] = {}
+        self.cycles: dict[Hashable, tuple[Any, Basis, list[Hashable]]] = {}
         # Questions are numbered as they are asked. These are the open ones with their numbers,
         # and the earliest one that the current one needed.
         self.open: dict[Hashable, int] = {}
         self.lowest = 0
         self.asked = 0
         self.provisional: dict[Hashable, tuple[Any, int]] = {}
+        # What the current question has read so far.
+        self.reads: set[int] = set()
+        self.groups: dict[int, tuple[int, ...]] = {}
+        self._bases: dict[Basis, Basis] = {}
+
+    def close(self, askers_reads: set[int]) -> Basis:
+        """Ends the current question's reads, and hands them on to the question that asked it."""
+        reads, self.reads = self.reads, askers_reads
+        if not reads:
+            return NO_BASIS
+        basis = frozenset(reads)
+        if len(basis) > _LARGEST_BASIS:
+            self.groups[number := hash(basis)] = tuple(basis)
+            basis = frozenset([number])
+        askers_reads |= basis
+        return self._bases.setdefault(basis, basis)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For questions that take no part in the open ones, and add nothing to their reads."""
+        kept = self.open, self.lowest, self.provisional, self.reads
+        self.open, self.provisional, self.reads = {}, {}, set()
+        try:
+            yield
+        finally:
+            self.open, self.lowest, self.provisional, self.reads = kept
 
 
 class _HasMemo(Protocol):
     memo: Memo
 
-
-_UNASKED = object()
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,10 +75,13 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         @wraps(function)
         def ask(project: _HasMemo, *args: Hashable) -> Any:
-            memo, key = project.memo, (function, args)
-            if (answer := memo.answers.get(key, _UNASKED)) is not _UNASKED:
-                return answer
-            if (cycle := memo.cycles.get(key)) and memo.open.keys().isdisjoint(cycle[1]):
+            memo = project.memo
+            if known := memo.answers[function].get(args):
+                memo.reads |= known[1]
+                return known[0]
+            key = (function, args)
+            if (cycle := memo.cycles.get(key)) and memo.open.keys().isdisjoint(cycle[2]):
+                memo.reads |= cycle[1]
                 return cycle[0]
             if key in memo.open or key in memo.provisional:
                 answer, needed = memo.provisional.get(key) or (on_cycle, memo.open[key])
@@ -50,12 +90,14 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
 
             number = memo.open[key] = memo.asked = memo.asked + 1
             outer, memo.lowest, earlier = memo.lowest, number, len(memo.provisional)
+            askers_reads, memo.reads = memo.reads, set()
             try:
                 answer = function(project, *args)
             except BaseException:
                 memo.provisional.clear()
                 raise
             finally:
+                basis = memo.close(askers_reads)
                 del memo.open[key]
                 if outer < (needed := memo.lowest):
                     memo.lowest = outer
@@ -63,9 +105,9 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
                 memo.provisional[key] = (answer, needed)
             elif len(memo.provisional) > earlier:
                 inside = range(len(memo.provisional) - earlier)
-                memo.cycles[key] = (answer, [memo.provisional.popitem()[0] for _ in inside])
+                memo.cycles[key] = (answer, basis, [memo.provisional.popitem()[0] for _ in inside])
             else:
-                memo.answers[key] = answer
+                memo.answers[function][args] = (answer, basis)
             return answer
 
         return ask  # type: ignore[return-value]
@@ -78,9 +120,16 @@ def cached(function: F) -> F:
 
     @wraps(function)
     def ask(project: _HasMemo, *args: Hashable) -> Any:
-        answers, key = project.memo.answers, (function, args)
-        if (answer := answers.get(key, _UNASKED)) is _UNASKED:
-            answer = answers[key] = function(project, *args)
+        memo = project.memo
+        if known := memo.answers[function].get(args):
+            memo.reads |= known[1]
+            return known[0]
+        askers_reads, memo.reads = memo.reads, set()
+        try:
+            answer = function(project, *args)
+        finally:
+            basis = memo.close(askers_reads)
+        memo.answers[function][args] = (answer, basis)
         return answer
 
     return ask  # type: ignore[return-value]

@@ -1,10 +1,12 @@
 """Breaks a line that a fix makes too long, as Black and Ruff would."""
 
+import tomli
+
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Edit, Rank
 from deadline_lint.fixes.editing.layout import indent_at, indent_step, line_end, line_start
 from deadline_lint.program.project import Project
-from deadline_lint.settings.toml_files import read_toml
+from deadline_lint.source.workspace import Member
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Arg, Call, Node, is_op
@@ -15,9 +17,8 @@ _WITH_NO_FORMATTER = 120
 
 
 @remembered()
-def longest_line(project: Project) -> int:
-    file = project.root / "pyproject.toml"
-    tools = read_toml(file).get("tool", {}) if file.is_file() else {}
+def longest_line(project: Project, member: Member) -> int:
+    tools = tomli.loads(project.text_of(f"{member.prefix}pyproject.toml")).get("tool", {})
     tables = [tools[name] for name in _FORMATTERS if isinstance(tools.get(name), dict)]
     lengths = [table.get("line-length") or table.get("line_length") for table in tables]
     given = [length for length in lengths if isinstance(length, int)]
@@ -26,7 +27,8 @@ def longest_line(project: Project) -> int:
 
 def fit(draft: Draft, call: Call) -> None:
     """Call this after the draft's edits to the arguments of `call`."""
-    module, limit = call.scope.module, longest_line(draft.project)
+    module = call.scope.module
+    limit = longest_line(draft.project, draft.project.member(module))
     own = [e for e in draft.edits if e.path == module.path and call.func.end < e.start < call.end]
     if not own or any(is_op(outer, "format") for outer in call.ancestors()):
         return

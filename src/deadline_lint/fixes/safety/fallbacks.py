@@ -134,7 +134,7 @@ def _registered(project: Project, error: str) -> list[tuple[Node, str]]:
     family = [name for name in (error, *catalog.error_bases) if is_timeout(project, name, error)]
     found = []
     for word in sorted({short(name) for name in family}):
-        paths = project.words.mentioning(word, error.partition(".")[0])
+        paths = project.mentioning(word, error.partition(".")[0])
         for module in project.modules(paths[:_MOST_REGISTRY_FILES]):
             for offset in occurrences(module.code, word):
                 if "handler(" in before(module.code, offset) and (

@@ -114,7 +114,7 @@ def _describe(link: Link) -> str:
 
 
 def _guard(draft: Draft, link: Link) -> None:
-    if draft.project.config.time_left_function:
+    if draft.project.settings(link.node.scope.module).time_left_function:
         raise Declined(f"{_describe(link)} shares it, and only `deadlines` can detach that")
     try:
         detach(draft, link)

@@ -34,7 +34,7 @@ def inherited_cap(draft: Draft, call: OutboundCall, limit: Limit) -> str | None:
         return _only_value(draft, [*configured[-1].values], node)
     if call.source == "client" or (limit.origin and not spec.socket_default):
         return _only_value(draft, _installed_on_session(draft, call, limit), node)
-    if spec.socket_default and not project.config.default_timeout:
+    if spec.socket_default and not project.settings(node.scope.module).default_timeout:
         setters = project.catalog.role("process-timeout").names
         getter = next(filter(None, map(draft.known.counterparts.get, setters)))
         return f"{draft.name(node, getter)}()"

@@ -124,7 +124,7 @@ def _mentions(project: Project, use: Node) -> list[Node]:
     return [
         node
         for word in _holder_names(use)
-        for module in project.modules(project.words.mentioning(word))
+        for module in project.modules(project.mentioning(word))
         for offset in occurrences(module.code, word)
         if (node := module.node_at(offset, word)) and node not in own
     ]
@@ -135,7 +135,7 @@ def _sent_through(project: Project, policy: Node) -> list[Call]:
     scope = policy.scope
     holder = scope.owner if scope.name == "__init__" and scope.owner else scope
     names = [holder.name] if holder.name else _session_names(policy)
-    paths = [path for name in names for path in project.words.mentioning(name)[:_MOST_USER_FILES]]
+    paths = [path for name in names for path in project.mentioning(name)[:_MOST_USER_FILES]]
     found = []
     for module in dict.fromkeys([scope.module, *project.modules(paths)]):
         for call in outbound_calls_in(project, module):

@@ -20,7 +20,7 @@ class TimeLeft:
 
     def __init__(self, draft: Draft, place: Node, spec: Timed) -> None:
         self._draft = draft
-        self.is_own = draft.project.config.time_left_function is not None
+        self.is_own = draft.project.settings(place.scope.module).time_left_function is not None
         refuse_to_spin(draft, place, spec.timeout_error or REFUSAL)
         if self.is_own:
             self._function, self._needs_cap = _own_function(draft, place, spec)
@@ -42,14 +42,14 @@ class TimeLeft:
 
 
 def require_runtime(draft: Draft) -> None:
-    if own := draft.project.config.time_left_function:
+    if own := draft.project.settings(draft.module).time_left_function:
         raise Declined(f"it needs the `deadlines` runtime, and the budget is kept by `{own}`")
 
 
 def _own_function(draft: Draft, place: Node, spec: Timed) -> tuple[str, bool]:
     """How to call it, and whether its cap is required."""
     project, module = draft.project, place.scope.module
-    name = project.config.time_left_function or ""
+    name = project.settings(module).time_left_function or ""
     if spec.unit != "s":
         raise Declined(f"`{name}` gives seconds, and this call takes another unit")
     if has_fallback(draft, place, spec.timeout_error):

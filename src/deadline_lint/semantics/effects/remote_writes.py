@@ -55,7 +55,7 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
         call is None
         or call.inner
         or call.spec.effect == "read"
-        or matches_any(node.name, project.config.idempotent_operations)
+        or matches_any(node.name, project.settings(node.scope.module).idempotent_operations)
     ):
         return None
     if call.spec.effect == "by-method":
@@ -144,9 +144,8 @@ def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
 
 def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
     texts = _url_texts(project, call, chain)
-    if any(
-        matches_any(text, project.config.idempotent_operations) for text in (*texts, "".join(texts))
-    ):
+    declared = project.settings(call.node.scope.module).idempotent_operations
+    if any(matches_any(text, declared) for text in (*texts, "".join(texts))):
         return True
     url = written(call.node, call.spec.url)
     ends = [

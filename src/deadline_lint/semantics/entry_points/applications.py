@@ -66,7 +66,7 @@ class Ingress(Struct, frozen=True):
 @remembered()
 def runtime_users(project: Project) -> list[Module]:
     """The files that import the runtime, or name it in a setting."""
-    modules = project.modules(project.words.mentioning(_RUNTIME))
+    modules = project.modules(project.mentioning(_RUNTIME))
     direct = {
         each
         for each in modules
@@ -128,7 +128,7 @@ def applications(project: Project, framework: str) -> list[App]:
     found = []
     for name, spec in project.catalog.applications.names.items():
         library, *_, word = name.split(".")
-        paths = project.words.mentioning(library, word) if spec.framework == framework else []
+        paths = project.mentioning(library, word) if spec.framework == framework else []
         for module in project.modules(paths):
             found += [application_at(project, call) for call in _calls(project, module, [word])]
     return [app for app in dict.fromkeys(found) if app and app.framework == framework]
@@ -163,7 +163,7 @@ def _ingresses(project: Project) -> list[Ingress]:
     for name in project.catalog.role("ingress").names:
         parts = name.split(".")
         library, kind, word = parts[0], *parts[-2:]
-        for module in project.modules(project.words.mentioning(library, word)):
+        for module in project.modules(project.mentioning(library, word)):
             if _may_serve(project, module):
                 if f'{name}"' in module.text or f"{name}'" in module.text:
                     found.append(_named_in_settings(project, module, kind))

@@ -104,14 +104,14 @@ def may_nest_handlers(project: Project, function: Scope) -> bool:
         return False
     nested = re.findall(r"def (\w+)", code[start : function.end])
     return bool(
-        project.config.handlers
+        project.settings(function.module).handlers
         or any(hint.search(code, start, function.end) for hint in _hints(project))
         or _registered_words(project).keys() & nested
     )
 
 
 def _may_have_handlers(project: Project, module: Module) -> bool:
-    return bool(project.config.handlers) or any(
+    return bool(project.settings(module).handlers) or any(
         hint.search(module.text) for hint in _hints(project)
     )
 
@@ -212,7 +212,7 @@ def _plain_class_kinds(project: Project) -> list[HandlerKind]:
         kind
         for pack in project.catalog.packs
         for kind in pack.handler
-        if kind.methods and not kind.bases and any(map(project.words.mentioning, pack.modules))
+        if kind.methods and not kind.bases and any(map(project.mentioning, pack.modules))
     ]
 
 
@@ -244,7 +244,7 @@ def _middleware(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def _configured(project: Project, function: Scope) -> RequestHandler | None:
-    if not project.config.handlers:
+    if not (patterns := project.settings(function.module).handlers):
         return None
     known = [qualified_name(project, function)]
     for decorator in function.node.decorators:
@@ -252,9 +252,7 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
     if function.owner and not function.name.startswith("_"):
         known += [qualified_name(project, each) for each in lineage(project, function.owner)]
         known += library_bases(project, function.owner)
-    matches = any(
-        fnmatchcase(name, pattern) for name in known for pattern in project.config.handlers
-    )
+    matches = any(fnmatchcase(name, pattern) for name in known for pattern in patterns)
     return RequestHandler(function, "") if matches else None
 
 
@@ -299,9 +297,9 @@ def _registered_words(project: Project) -> dict[str, set[tuple[Module, int]]]:
         paths = {
             path
             for root in filter(str.isidentifier, roots)
-            if project.words.mentioning(root)
+            if project.mentioning(root)
             for word in (*usual, *telling, "route")
-            for path in project.words.mentioning(root, word)
+            for path in project.mentioning(root, word)
         }
         for module in project.modules(sorted(paths)):
             for opening in _registrations(module, usual, telling):

@@ -22,7 +22,8 @@ _TEST_CASE = re.compile(r"^(?:async )?def test|^class Test|^class \w+\(.*Test", 
 
 @cached
 def is_offline_file(project: Project, module: Module) -> bool:
-    path = f"/{module.path}"
+    member = project.member(module)
+    path = f"/{member.inner(module.path)}"
     if _offline_names(project).search(path):
         return True
     if _TEST_FILE.search(path) and (
@@ -30,7 +31,7 @@ def is_offline_file(project: Project, module: Module) -> bool:
         or _TEST_CASE.search(module.code)
     ):
         return True
-    return bool(_configured(project).match(module.path))
+    return _patterns(project, member.config.offline_paths).match(path[1:])
 
 
 @cached
@@ -45,8 +46,8 @@ def _offline_names(project: Project) -> re.Pattern[str]:
 
 
 @cached
-def _configured(project: Project) -> PathPatterns:
-    return PathPatterns(project.config.offline_paths)
+def _patterns(project: Project, patterns: tuple[str, ...]) -> PathPatterns:
+    return PathPatterns(patterns)
 
 
 @remembered(False)

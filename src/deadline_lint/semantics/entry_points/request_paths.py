@@ -1,8 +1,7 @@
 """Finds the calls that lead from a handler to a place.
 
 The search runs upwards over mentions in the text, and only the chain that it finds is parsed, to
-confirm it. What it rules out is kept for later searches. That changes no answer: the result is
-always the first, in the order of the source, of the shortest chains that hold.
+confirm it. The result is the first, in the order of the source, of the shortest chains that hold.
 """
 
 from collections.abc import Iterable, Iterator
@@ -61,19 +60,12 @@ def request_path(project: Project, place: Place, cover: Cover | None = None) -> 
 @remembered(True)
 def may_be_on_request_path(project: Project, function: Scope) -> bool:
     """What the text suggests, with no call confirmed. When it says no, there is no path."""
-    search: _Search = _search(project, None)
-    return bool(search.levels_to_a_handler(function))
+    return bool(_Search(project, None).levels_to_a_handler(function))
 
 
 @remembered(None)
 def _path_to(project: Project, function: Scope, cover: Cover | None) -> RequestPath | None:
-    search: _Search = _search(project, cover)
-    return search.path_to(function)
-
-
-@cached
-def _search(project: Project, cover: Cover | None) -> "_Search":
-    return _Search(project, cover)
+    return _Search(project, cover).path_to(function)
 
 
 class _Search:
@@ -163,7 +155,7 @@ class _Search:
 
     def _callers_of(self, function: Scope) -> Callers:
         if function not in self._callers:
-            self._callers[function] = _possible_callers(self._project, function)
+            self._callers[function] = {**_possible_callers(self._project, function)}
             for caller in self._callers[function]:
                 self._callees.setdefault(caller, set()).add(function)
         return self._callers[function]
@@ -203,6 +195,7 @@ def _carries_request(project: Project, use: Use, callee: Scope, cover: Cover | N
     ) or may_nest_handlers(project, caller.parent)
 
 
+@cached
 def _possible_callers(project: Project, function: Scope) -> Callers:
     found: Callers = {}
     if is_offline_file(project, function.module):

@@ -79,7 +79,7 @@ def _plainly_sent_tasks(project: Project) -> frozenset[str]:
         if spec.kind == "broker" and (name.endswith("()") or name.rpartition(".")[2] in EVERYDAY)
     }
     for library in plain & {name.partition(".")[0] for name in catalog.role("task").names}:
-        for module in project.modules(project.words.mentioning(library)):
+        for module in project.modules(project.mentioning(library)):
             found.update(
                 task[2]
                 for task in _DECORATED.finditer(module.code)

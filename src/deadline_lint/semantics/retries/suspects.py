@@ -54,7 +54,7 @@ def _may_repeat(project: Project, decorator: str) -> bool:
     if _RETRY_WORD.search(decorator):
         return True
     name = decorator.rpartition(".")[2]
-    paths = project.words.mentioning(f"def {name}")
+    paths = project.mentioning(f"def {name}")
     for module in project.modules(paths) if len(paths) <= _FEW_DEFINITIONS else ():
         for block in module.scope.blocks:
             code = module.code[block.body : block.end] if block.name == name else ""
@@ -89,7 +89,7 @@ def _policy_spellings(project: Project) -> tuple[frozenset[str], dict[str, set[s
     anywhere, by_library = set[str](), defaultdict[str, set[str]](set)
     for name, policy in project.catalog.retries.names.items():
         library, word = name.partition(".")[0], name.rpartition(".")[2]
-        if not project.words.mentioning(library):
+        if not project.mentioning(library):
             continue
         if policy.needs:
             anywhere.update(filter(None, [policy.needs.keyword]))
@@ -103,7 +103,7 @@ def _own_policies(project: Project) -> frozenset[str]:
     """The globals that hold a library's policy, and the functions that return one."""
     found = set[str]()
     for library, words in _policy_spellings(project)[1].items():
-        paths = {path for word in words for path in project.words.mentioning(library, word)}
+        paths = {path for word in words for path in project.mentioning(library, word)}
         for module in project.modules(sorted(paths)):
             text = module.text
             found.update(kept[1] for kept in _KEPT_GLOBALLY.finditer(text) if kept[2] in words)

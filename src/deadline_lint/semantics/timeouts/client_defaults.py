@@ -12,12 +12,14 @@ from deadline_lint.semantics.suspects import called
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
 from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of, settled
 from deadline_lint.settings.pack_schema import Argument, Outbound, RetryPolicy
+from deadline_lint.source.workspace import Member
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import entries, passed
 from deadline_lint.syntax.flow import (
     assigned_to,
     called_as,
 )
+from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Attr,
     Call,
@@ -161,17 +163,19 @@ def _top_level_uses(scope: Scope, variables: set[str]) -> list[Node]:
     ]
 
 
-def process_limit(project: Project, spec: Outbound) -> Limit:
+def process_limit(project: Project, module: Module, spec: Outbound) -> Limit:
     """The limit on a call that has none of its own or from its library."""
-    if project.config.default_timeout:
-        return Limit("fixed", None, project.config.default_timeout)
-    return (spec.socket_default and _socket_default(project)) or Limit("unlimited")
+    if declared := project.settings(module).default_timeout:
+        return Limit("fixed", None, declared)
+    return (spec.socket_default and _socket_default(project, project.member(module))) or Limit(
+        "unlimited"
+    )
 
 
 @remembered(None)
-def _socket_default(project: Project) -> Limit | None:
+def _socket_default(project: Project, member: Member) -> Limit | None:
     for word in sorted(project.catalog.words("process-timeout")):
-        for module in project.modules(project.words.mentioning(word)):
+        for module in project.modules(project.beside(member, project.mentioning(word))):
             for offset in called(project, module, [word]):
                 node = module.node_at(offset, word)
                 if (

@@ -10,7 +10,7 @@ from deadline_lint.program.callees import from_callers, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.values import Given, Library, Partial, Written
-from deadline_lint.semantics.carriers import carriers
+from deadline_lint.semantics.carriers import held_anywhere, may_go_out, wrapper_files
 from deadline_lint.semantics.suspect_calls import suspect_calls
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
@@ -103,7 +103,7 @@ def _names_a_wrapper(project: Project, name: str) -> bool:
     """Most functions that seem to be one are not, and parsing one spares parsing its callers."""
     return any(
         _left_to_callers(project, module.scope.scope_at(offset))
-        for module in project.modules(carriers(project).wrappers.get(name, []))
+        for module in project.modules(wrapper_files(project, name))
         for offset in defined_at(module.code, "def", name)
     )
 
@@ -154,7 +154,7 @@ def _may_be_client(project: Project, given: Given, table: Table[T]) -> bool:
     if given.param.annotation is not None and given.param.annotation.text != "Any":
         return False
     verb = given.suffix.rpartition(".")[2]
-    if given.param.name in carriers(project).anywhere:
+    if given.param.name in held_anywhere(project):
         return table.may_end_in(verb)
     return (
         verb in table.words
@@ -247,7 +247,9 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
     if (fallback := client_limit(project, call, target, spec)) is None:
         source = "default"
         fallback = (
-            Limit("fixed", None, spec.default) if spec.default else process_limit(project, spec)
+            Limit("fixed", None, spec.default)
+            if spec.default
+            else process_limit(project, call.scope.module, spec)
         )
         fallback = UNKNOWN if spec.default_varies else fallback
     elif fallback.kind == "fixed" and fallback.seconds == 0 and spec.zero == "unlimited":
@@ -261,7 +263,7 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
 @remembered(None)
 def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
     """The first call in `function` whose timeout comes from the function's own parameters."""
-    if project.sliced and function.name not in carriers(project).outbound:
+    if project.sliced and not may_go_out(project, function.name):
         return None
     for scope in function.family():
         for call in scope.calls:

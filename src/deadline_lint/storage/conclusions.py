@@ -1,0 +1,209 @@
+"""Answers that outlive a run, each with what it read.
+
+An `@observed` function is an input, such as a file's digest or a look-up in the index. A
+`@concluded` one is stored. It holds for as long as every input and conclusion that it read,
+however indirectly, gives the same result when asked again. So a conclusion that is worked out
+again and comes out the same leaves all that rest on it standing.
+
+Both kinds take the project and then plain data, and return plain data, as their annotations say.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property, wraps
+from hashlib import sha1
+from typing import Any, Protocol, TypeVar, get_type_hints
+
+from msgspec import Struct, msgpack
+
+from deadline_lint.storage.cache import Cache
+from deadline_lint.storage.memo import NO_BASIS, Basis, F, Memo
+
+T = TypeVar("T")
+
+_encode = msgpack.Encoder(order="deterministic").encode
+# The entry is rewritten without what was replaced, once that is this share of its conclusions.
+_MOST_REPLACED = 1 / 8
+
+
+class _Conclusion(Struct, array_like=True, gc=False):
+    answer: bytes
+    basis: tuple[int, ...]
+
+
+class _Records(Struct, array_like=True):
+    """A question is its function's name, a space and its encoded arguments."""
+
+    conclusions: dict[bytes, _Conclusion] = {}
+    # The question that was read, the members of a group, or nothing for a read that never holds.
+    reads: dict[int, bytes | tuple[int, ...] | None] = {}
+
+
+class _Project(Protocol):
+    memo: Memo
+    conclusions: "Conclusions"
+
+
+class _Kind:
+    """One marked function."""
+
+    def __init__(self, function: Callable[..., Any], is_stored: bool) -> None:
+        self.function, self.is_stored = function, is_stored
+        self.prefix = f"{function.__module__.rpartition('.')[2]}.{function.__name__} ".encode()
+        assert _KINDS.setdefault(self.prefix, self) is self
+
+    @cached_property
+    def decoders(self) -> tuple[msgpack.Decoder[Any], msgpack.Decoder[Any]]:
+        """For its arguments, and for its result."""
+        types, code = get_type_hints(self.function), self.function.__code__
+        named = tuple(types[name] for name in code.co_varnames[1 : code.co_argcount])
+        takes_any_number = code.co_flags & 0x04
+        each = (types[code.co_varnames[1]], ...) if takes_any_number else named
+        return msgpack.Decoder(tuple[each]), msgpack.Decoder(types["return"])  # type: ignore[valid-type]
+
+
+_KINDS: dict[bytes, _Kind] = {}
+
+
+def observed(function: F) -> F:
+    """For a cheap look at the project's files. Only its result counts, not what it reads."""
+    return _asking(function, _Kind(function, is_stored=False))
+
+
+def concluded(function: F) -> F:
+    """For a dear answer that is in no cycle of questions."""
+    return _asking(function, _Kind(function, is_stored=True))
+
+
+def _asking(function: F, kind: _Kind) -> F:
+    @wraps(function)
+    def ask(project: _Project, *args: Hashable) -> Any:
+        memo = project.memo
+        known = memo.answers[kind].get(args) or project.conclusions.answer(project, kind, args)
+        memo.reads |= known[1]
+        return known[0]
+
+    vars(ask)["kind"] = kind
+    return ask  # type: ignore[return-value]
+
+
+def recalled(function: Callable[..., T], project: _Project, *args: Hashable) -> T | None:
+    """What a `@concluded` function would return, if that is known without running it."""
+    kind, conclusions = vars(function)["kind"], project.conclusions
+    stored = conclusions.standing(project, conclusions.question(kind, args))
+    return kind.decoders[1].decode(stored) if stored else None
+
+
+class Conclusions:
+    """With no cache, nothing is recorded."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._journal = cache.journal("conclusions")
+        self._unsaved = _Records()
+        self._questions: dict[int, bytes] = {}
+        self._verdicts: dict[int, bool] = {}
+
+    def question(self, kind: _Kind, args: tuple[Hashable, ...]) -> bytes:
+        return kind.prefix + self._encoded(args)
+
+    def answer(self, project: _Project, kind: _Kind, args: tuple[Any, ...]) -> tuple[Any, Basis]:
+        memo, question = project.memo, self.question(kind, args)
+        if not kind.is_stored:
+            askers_reads, memo.reads = memo.reads, set()
+            try:
+                encoded = self._encoded(answer := kind.function(project, *args))
+            finally:
+                memo.reads = askers_reads
+        elif encoded := self.standing(project, question):
+            answer = kind.decoders[1].decode(encoded)
+        else:
+            with memo.aside():
+                encoded = self._encoded(answer := kind.function(project, *args))
+                self._unsaved.conclusions[question] = _Conclusion(encoded, tuple(memo.reads))
+        basis = NO_BASIS
+        if self._journal:
+            self._questions[read := _number(question, encoded)] = question
+            basis = frozenset([read])
+        memo.answers[kind][args] = answer, basis
+        return answer, basis
+
+    def standing(self, project: _Project, question: bytes) -> bytes:
+        """The stored answer, if it still holds."""
+        stored = self._stored.conclusions.get(question)
+        return stored.answer if stored and self._all_hold(project, stored.basis) else b""
+
+    def _all_hold(self, project: _Project, reads: Iterable[int]) -> bool:
+        verdicts = self._verdicts
+        for read in reads:
+            if (verdict := verdicts.get(read)) is None:
+                verdicts[read] = False  # in case the edit has made it ask its own asker
+                verdict = verdicts[read] = self._holds(project, read)
+            if not verdict:
+                return False
+        return True
+
+    def _holds(self, project: _Project, read: int) -> bool:
+        question = self._stored.reads.get(read)
+        if not isinstance(question, bytes):
+            return question is not None and self._all_hold(project, question)
+        cut = question.index(b" ") + 1
+        if (kind := _KINDS.get(question[:cut])) is None:
+            return False
+        if kind.is_stored and (stored := self.standing(project, question)):
+            return _number(question, stored) == read
+        args = kind.decoders[0].decode(question[cut:])
+        try:
+            known = project.memo.answers[kind].get(args) or self.answer(project, kind, args)
+        except Exception:  # it may be about a file that is gone; if it still matters, it is asked
+            return False
+        return read in known[1]
+
+    def save(self, memo: Memo, distrusted: Iterable[int]) -> None:
+        """Whatever rests on a `distrusted` read is worked out again in every run."""
+        new, self._unsaved = self._unsaved, _Records()
+        if self._journal and not self._cache.unsettled:
+            stored = self._stored
+            new.reads = {read: None for read in distrusted if stored.reads.get(read, b" ")}
+            _gather(new, stored.reads, lambda read: memo.groups.get(read) or self._questions[read])
+            stored.reads |= new.reads
+            if new.conclusions or new.reads:
+                self._journal.append(msgpack.encode(new))
+
+    @cached_property
+    def _stored(self) -> _Records:
+        whole, written = _Records(), 0
+        for data in self._journal.appended() if self._journal else ():
+            records = msgpack.decode(data, type=_Records)
+            whole.conclusions |= records.conclusions
+            whole.reads |= records.reads
+            written += len(records.conclusions)
+        if self._journal and written > len(whole.conclusions) * (1 + _MOST_REPLACED):
+            reads, whole.reads = whole.reads, {}
+            _gather(whole, {}, reads.get)
+            self._journal.clear()
+            self._journal.append(msgpack.encode(whole))
+        return whole
+
+    def _encoded(self, value: object) -> bytes:
+        try:
+            return _encode(value) if self._journal else b""
+        except UnicodeError:  # such as a file name that is not text
+            self._cache.unsettled = True
+            return b""
+
+
+def _number(question: bytes, answer: bytes) -> int:
+    return int.from_bytes(sha1(question + answer, usedforsecurity=False).digest()[:8], signed=True)
+
+
+def _gather(
+    records: _Records,
+    known: dict[int, Any],
+    look_up: Callable[[int], bytes | tuple[int, ...] | None],
+) -> None:
+    """Adds the reads that the records' conclusions rest on, less those `known`."""
+    pending = [read for each in records.conclusions.values() for read in each.basis]
+    while pending:
+        if (read := pending.pop()) not in records.reads and read not in known:
+            found = records.reads[read] = look_up(read)
+            pending += found if isinstance(found, tuple) else ()
