@@ -6,6 +6,13 @@
   language: python
   types: [python]
   require_serial: true
+- id: deadline-lint-project
+  name: deadline-lint (whole project)
+  description: Also find what a commit causes in files that it does not touch.
+  entry: deadline-lint check
+  language: python
+  pass_filenames: false
+  always_run: true
 - id: deadline-fix
   name: deadline-fix
   description: Rewrite timeouts, retries and queues to keep the request's deadline.

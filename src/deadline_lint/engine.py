@@ -1,7 +1,7 @@
-"""The one entry that every host calls."""
+"""The one entry that every host calls, and only in a process of our own."""
 
 import gc
-import time
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,7 +19,6 @@ from deadline_lint.run.selection import (
     Options,
     Selection,
     codes_for,
-    open_project,
     select_files,
 )
 from deadline_lint.run.workers import Job, run_all
@@ -29,17 +28,12 @@ from deadline_lint.storage.cache import digest
 from deadline_lint.storage.conclusions import concluded, recalled
 from deadline_lint.syntax.module import Module
 
-__all__ = ["Options", "check", "check_buffer", "map_files"]
+__all__ = ["Options", "check", "check_text", "map_files"]
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]
 
 _DEFAULTS = Options()
-_FOR_PLUGINS = Options(jobs=1, with_fixes=False, with_traces=False, counts_handlers=False)
-# A plugin's host checks file after file. After a pause, as in an editor, files may have changed.
-_FRESH_SECONDS = 2.0
-# One that is dropped is collected at once: `with_deep_stack` has aged it, and a host may live long.
-_open_projects: dict[Path, tuple[Project, float]] = {}
 
 
 def check(
@@ -62,32 +56,17 @@ def check(
     return report
 
 
-def check_buffer(root: Path, path: Path, text: str) -> list[Finding]:
-    """The findings for one located file as its host has it, those under `# noqa` included."""
-    project = _plugins_project(root)
+def check_text(project: Project, options: Options, path: Path, text: str) -> list[Finding]:
+    """The findings for one located file as a host has it, those under `# noqa` included."""
     relative = path.relative_to(project.root).as_posix()
-    files = set() if project.workspace.member_of(relative).excludes(relative) else {relative}
+    if project.workspace.member_of(relative).excludes(relative):
+        return []
     saved = project.module(relative)
     if saved and saved.text.rstrip() == text.rstrip():
-        findings = _report(Selection(project, files), _FOR_PLUGINS, lambda _: None).findings
-    else:
-        edited = Selection(project.edited({relative: text}), files)
-        findings = _report(edited, _FOR_PLUGINS, lambda _: None).findings
-        del edited
-        gc.collect()
-    _open_projects[root] = (project, time.monotonic())
+        return _report(Selection(project, {relative}), options).findings
+    findings = _report(Selection(project.edited({relative: text}), {relative}), options).findings
+    gc.collect()  # `with_deep_stack` has aged that project, and an editor's host lives long
     return findings
-
-
-def _plugins_project(root: Path) -> Project:
-    project, used = _open_projects.pop(root, (None, 0.0))
-    if project and time.monotonic() - used <= _FRESH_SECONDS:
-        return project
-    reopened = open_project(root, _FOR_PLUGINS)
-    if project and not project.is_same_as(reopened):
-        project = None
-        gc.collect()
-    return project or reopened
 
 
 def map_files(
@@ -145,9 +124,12 @@ def _remembered_report(
     return report
 
 
-def _report(selection: Selection, options: Options, advance: Callable[[int], None]) -> Report:
+def _report(
+    selection: Selection, options: Options, advance: Callable[[int], None] = lambda _: None
+) -> Report:
     project, paths = selection.project, sorted(selection.files)
-    report = Report([], [str(project.root / path) for path in paths], 0, [])
+    root = str(project.root)
+    report = Report([], [os.path.join(root, os.path.normpath(path)) for path in paths], 0, [])
     failed = {folder: UnreadableSource(cause) for folder, cause in selection.unreadable.items()}
     for path, result in _results(project, options, paths):
         advance(1)

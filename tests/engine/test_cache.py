@@ -14,6 +14,7 @@ from commands import EXAMPLE, findings
 from deadline_lint import engine
 from deadline_lint.program import file_index as index
 from deadline_lint.program.project import Project
+from deadline_lint.run.selection import open_project
 from deadline_lint.storage.cache import FOLDER
 from engine.projects import FETCH, check, copy_of, places, write
 
@@ -155,7 +156,7 @@ def test_damaged_entries_are_passed_over(example, damage):
 def test_a_cache_that_came_with_a_checkout_is_not_believed(example, tmp_path):
     check(example, use_cache=True)
     copy = shutil.copytree(example, tmp_path / "copy")
-    own, foreign = (engine.open_project(root, engine.Options()).cache for root in (example, copy))
+    own, foreign = (open_project(root, engine.Options()).cache for root in (example, copy))
     assert own.get("words") is not None
     assert foreign.get("words") is None
 
@@ -236,24 +237,10 @@ def test_a_warm_run_builds_no_tree(example):
     assert run(example / "shop/shipping.py") == ["True", "False"]
 
 
-def test_a_plugin_keeps_its_work_over_a_pause_unless_a_file_has_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "_FRESH_SECONDS", -1)
-    write(tmp_path, {"web.py": SHARED, "user.py": USER})
-
-    def ask():
-        [finding] = engine.check_buffer(tmp_path, tmp_path / "user.py", USER)
-        return finding.code, engine._open_projects[tmp_path][0]
-
-    first = ask()
-    assert ask() == first == ("DL102", first[1])
-    (tmp_path / "web.py").write_text(SHARED.replace("None", "5"))
-    assert ask()[0] == "DL101"
-
-
 def test_a_plugin_keeps_nothing_of_an_unsaved_buffer(tmp_path):
-    write(tmp_path, {"user.py": ""})
+    project = open_project(write(tmp_path, {"user.py": ""}), engine.Options())
     for count in (500, 501):
         buffer = FETCH + "    requests.get(url)\n" * count
-        assert engine.check_buffer(tmp_path, tmp_path / "user.py", buffer)
+        assert engine.check_text(project, engine.Options(), tmp_path / "user.py", buffer)
     held = [each for each in gc.get_objects() if type(each) is Project and each.root == tmp_path]
-    assert held == [engine._open_projects[tmp_path][0]]
+    assert held == [project]

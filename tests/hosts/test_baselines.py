@@ -42,7 +42,8 @@ def test_a_file_that_a_release_wrote_still_covers_all_its_findings(stored, tmp_p
     root = shutil.copytree(stored, tmp_path / "project")
     result = lint(root, "check", "--baseline=baseline.json")
     assert (result.returncode, result.stderr) == (0, "")
-    assert "9 more in the baseline" in result.stdout
+    accepted = json.loads((root / "baseline.json").read_text())["findings"]
+    assert f"{sum(each['count'] for each in accepted)} more in the baseline" in result.stdout
 
 
 def test_it_survives_moved_lines_and_reformatting(project):

@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from commands import REPOSITORY, copy_fixtures, environment, places, run
+from commands import REPOSITORY, copy_fixtures, environment, fetching, places, run, write_project
 
 
 def git(repository, *arguments):
@@ -84,6 +84,21 @@ def test_the_lint_hook_agrees_with_the_command(source, example, tmp_path):
     assert result.returncode == 1
     assert "DL401" in expected
     assert expected in result.stdout
+
+
+def test_the_project_hook_catches_a_new_route_to_an_old_helper(source, tmp_path):
+    tasks = "from celery import shared_task\n@shared_task\ndef job(): ...\ndef start(): job.delay()"
+    files = {"tasks.py": tasks, "old.py": fetching("requests.get(url)")}
+    root = write_project(tmp_path / "project", files, 'baseline = "known.json"')
+    run("deadline-lint", "check", "--write-baseline=known.json", cwd=root)
+    commit_everything(root)
+    route = "import flask, tasks\napp = flask.Flask('')\n@app.get('/')\ndef home(): tasks.start()"
+    (root / "app.py").write_text(route)
+    git(root, "add", "app.py")
+    result = try_hooks(source, root, tmp_path, "deadline-lint-project")
+    assert result.returncode == 1
+    assert "DL302" in result.stdout
+    assert "DL102" not in result.stdout
 
 
 def test_the_fix_hook_rewrites_only_the_files_it_is_given(source, example, tmp_path):

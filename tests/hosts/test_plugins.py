@@ -1,6 +1,9 @@
 """Real flake8 and real pylint give the command's findings."""
 
 import json
+import os
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ import pytest
 import marks
 from commands import copy_fixtures, fetching, findings, run, write_project
 from deadline_lint.checks import RULES
+from deadline_lint.hosts import plugin, plugin_server
 
 PLUGIN = "--load-plugins=deadline_lint.pylint"
 
@@ -145,3 +149,62 @@ def test_no_message_collides_with_pylints_own(tmp_path):
     listing = run("pylint", PLUGIN, "--enable-all-extensions", "--list-msgs", cwd=tmp_path).stdout
     for code, rule in RULES.items():
         assert f"{rule.name} (W7{code[2:]})" in listing
+
+
+HOST_WITH_A_SECOND_THREAD = """
+import gc, sys, threading
+import libcst
+
+def state():
+    return sys.modules["libcst"], gc.isenabled(), sys.getrecursionlimit(), gc.get_freeze_count()
+
+def use_libcst():
+    while not done.is_set():
+        try:
+            seen.add(state())
+            seen.add(libcst.parse_module("a = f(1)").code)
+        except BaseException as error:
+            seen.add(repr(error))
+
+done, seen, before = threading.Event(), set(), state()
+sys.setswitchinterval(1e-5)
+(thread := threading.Thread(target=use_libcst)).start()
+try:
+    {start}
+finally:
+    done.set()
+    thread.join()
+    print("undisturbed" if seen == {{before, "a = f(1)"}} else seen)
+"""
+HOST_STARTS = {
+    "flake8": "from flake8.main.cli import main; main(['--isolated', '-j1', '.'])",
+    "pylint": f"from pylint.lint import Run; Run(['{PLUGIN}', '--persistent=n', 'a.py'])",
+}
+
+
+@pytest.mark.parametrize("start", HOST_STARTS.values(), ids=HOST_STARTS)
+def test_another_thread_of_the_host_can_use_libcst(tmp_path, start):
+    source = "".join(
+        fetching(f"requests.get(url, {n})").replace("fetch", f"f{n}") for n in range(40)
+    )
+    write_project(tmp_path, {"a.py": source})
+    script = HOST_WITH_A_SECOND_THREAD.format(start=start)
+    lines = run(sys.executable, "-c", script, cwd=tmp_path).stdout.splitlines()
+    assert sum("DL102" in line or "W7102" in line for line in lines) == 40
+    assert lines[-1] == "undisturbed"
+
+
+def test_a_long_lived_host_sees_edits_and_outlives_the_checking_process(tmp_path):
+    user = "from web import shared\ndef load(url):\n    shared.get(url)\n"
+    client = "import httpx\nshared = httpx.Client(timeout={})\n"
+    write_project(tmp_path, {"web.py": client.format(None), "user.py": user})
+
+    def ask():
+        return [each.code for each in plugin.check_text(str(tmp_path / "user.py"), user)]
+
+    assert ask() == ["DL102"]
+    (tmp_path / "web.py").write_text(client.format(5))
+    time.sleep(plugin_server._FRESH_SECONDS + 0.1)
+    assert ask() == ["DL101"]
+    plugin._server(os.getpid()).kill()
+    assert [ask(), ask()] == [["DL001"], ["DL101"]]

@@ -47,7 +47,7 @@ def apply(
             new += findings
             continue
         name = shown_path(baseline.file)
-        stale = baseline.stale(findings, _coverage(paths, options, report))
+        stale = baseline.stale(report.findings, _coverage(paths, options, report))
         if arguments.write_baseline or arguments.prune_baseline:
             accepted = filter(wanted, baseline.new(findings)) if arguments.write_baseline else ()
             added = baseline.count(accepted)

@@ -49,12 +49,12 @@ class Project:
         self.workspace, self.root, self.sliced = workspace, workspace.root, sliced
         self._cache_folder, self._unlisted = cache_folder, unlisted
         self._configs = {member.root: member.config for member in workspace.members}
-        self._identity = b""
+        identity = b""
         if cache_folder is not None:
-            self._identity = tool_identity(pack_files(self._configs)) + msgpack.encode(
+            identity = tool_identity(pack_files(self._configs)) + msgpack.encode(
                 [workspace.describe(), sliced]
             )
-        self.cache = Cache(cache_folder, self._identity)
+        self.cache = Cache(cache_folder, identity)
         self.index = Index(str(self.root), [*workspace.files(), *unlisted], overlay, self.cache)
         self._forget()
 
@@ -69,14 +69,6 @@ class Project:
         return Project(
             self.workspace, self._cache_folder, overlay, sliced=self.sliced, unlisted=unlisted
         )
-
-    def is_same_as(self, later: "Project") -> bool:
-        """Whether what has been worked out here holds for the project as it was opened later."""
-        is_unchanged = (self._identity, self.index.digests) == (
-            later._identity,
-            later.index.digests,
-        )
-        return bool(self._identity) and is_unchanged and not self.cache.unsettled
 
     def afresh(self) -> "Project":
         """The same project with nothing opened, worked out or concluded yet."""

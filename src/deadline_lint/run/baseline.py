@@ -8,6 +8,7 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from deadline_lint.atomic_files import write_atomically
 from deadline_lint.errors import UsageError
 from deadline_lint.findings import Finding, Step
-from deadline_lint.settings.config import find_root, load_config
+from deadline_lint.settings.config import find_root, is_too_wide, load_config
 from deadline_lint.settings.toml_files import validate
 
 VERSION = 1
@@ -107,8 +108,15 @@ class Baseline:
 
 
 def configured_baseline(root: Path) -> Baseline | None:
-    name = load_config(root).baseline
-    return Baseline(root / name, [root]) if name else None
+    """The project's own, or else that of the nearest project around it that names one."""
+    if name := load_config(root).baseline:
+        return Baseline(root / name, [root])
+    for outer in (each for each in root.parents if not is_too_wide(each)):
+        with suppress(UsageError):  # such as a template: it is reported if it is checked itself
+            name = load_config(outer).baseline
+        if name:
+            return Baseline(outer / name, [outer], must_exist=False)
+    return None
 
 
 def group_by_configured_baseline(

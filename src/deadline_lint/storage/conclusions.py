@@ -14,9 +14,10 @@ from hashlib import sha1
 from typing import Any, Protocol, TypeVar, get_type_hints
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from deadline_lint.storage.cache import Cache
-from deadline_lint.storage.memo import NO_BASIS, Basis, F, Memo
+from deadline_lint.storage.memo import NO_BASIS, Basis, F, Memo, packed, unpacked
 
 T = TypeVar("T")
 
@@ -25,17 +26,37 @@ _encode = msgpack.Encoder(order="deterministic").encode
 _MOST_REPLACED = 1 / 8
 
 
-class _Conclusion(Struct, array_like=True, gc=False):
-    answer: bytes
-    basis: tuple[int, ...]
-
-
 class _Records(Struct, array_like=True):
-    """A question is its function's name, a space and its encoded arguments."""
+    """A question is its function's name, a space and its encoded arguments.
 
-    conclusions: dict[bytes, _Conclusion] = {}
-    # The question that was read, the members of a group, or nothing for a read that never holds.
-    reads: dict[int, bytes | tuple[int, ...] | None] = {}
+    Reads are packed, as a hook has to load all of them and looks at few.
+    """
+
+    # By the question, the answer and what it read.
+    conclusions: dict[bytes, tuple[bytes, bytes]] = {}
+    # By the read. It is empty for one that never holds.
+    questions: dict[int, bytes] = {}
+    groups: dict[int, bytes] = {}
+
+    def take_in(self, later: "_Records") -> None:
+        self.conclusions |= later.conclusions
+        self.questions |= later.questions
+        self.groups |= later.groups
+
+    def gather(
+        self, questions: dict[int, bytes], groups: dict[int, bytes], known: "_Records"
+    ) -> None:
+        """Takes those that the conclusions here rest on, unless they are `known`."""
+        pending, seen = [reads for _, reads in self.conclusions.values()], set[int]()
+        while pending:
+            seen |= (fresh := set(unpacked(pending.pop())) - seen)
+            for read in fresh:
+                if read in known.questions or read in known.groups:
+                    continue
+                if read in groups:
+                    pending.append(self.groups.setdefault(read, groups[read]))
+                else:
+                    self.questions.setdefault(read, questions.get(read, b""))
 
 
 class _Project(Protocol):
@@ -101,7 +122,8 @@ class Conclusions:
         self._journal = cache.journal("conclusions")
         self._unsaved = _Records()
         self._questions: dict[int, bytes] = {}
-        self._verdicts: dict[int, bool] = {}
+        self._holding: set[int] = set()
+        self._doubted: set[int] = set()
 
     def question(self, kind: _Kind, args: tuple[Hashable, ...]) -> bytes:
         return kind.prefix + self._encoded(args)
@@ -119,7 +141,7 @@ class Conclusions:
         else:
             with memo.aside():
                 encoded = self._encoded(answer := kind.function(project, *args))
-                self._unsaved.conclusions[question] = _Conclusion(encoded, tuple(memo.reads))
+                self._unsaved.conclusions[question] = encoded, packed(memo.reads)
         basis = NO_BASIS
         if self._journal:
             self._questions[read := _number(question, encoded)] = question
@@ -130,22 +152,26 @@ class Conclusions:
     def standing(self, project: _Project, question: bytes) -> bytes:
         """The stored answer, if it still holds."""
         stored = self._stored.conclusions.get(question)
-        return stored.answer if stored and self._all_hold(project, stored.basis) else b""
+        return stored[0] if stored and self._all_hold(project, stored[1]) else b""
 
-    def _all_hold(self, project: _Project, reads: Iterable[int]) -> bool:
-        verdicts = self._verdicts
-        for read in reads:
-            if (verdict := verdicts.get(read)) is None:
-                verdicts[read] = False  # in case the edit has made it ask its own asker
-                verdict = verdicts[read] = self._holds(project, read)
-            if not verdict:
-                return False
+    def _all_hold(self, project: _Project, reads: bytes) -> bool:
+        if self._holding.issuperset(numbers := unpacked(reads)):
+            return True
+        for read in numbers:
+            if read not in self._holding:
+                if read in self._doubted:
+                    return False
+                self._doubted.add(read)  # already, in case an edit has made it ask its own asker
+                if not self._holds(project, read):
+                    return False
+                self._holding.add(read)
         return True
 
     def _holds(self, project: _Project, read: int) -> bool:
-        question = self._stored.reads.get(read)
-        if not isinstance(question, bytes):
-            return question is not None and self._all_hold(project, question)
+        if not (question := self._stored.questions.get(read)):
+            return read in self._stored.groups and self._all_hold(
+                project, self._stored.groups[read]
+            )
         cut = question.index(b" ") + 1
         if (kind := _KINDS.get(question[:cut])) is None:
             return False
@@ -163,23 +189,21 @@ class Conclusions:
         new, self._unsaved = self._unsaved, _Records()
         if self._journal and not self._cache.unsettled:
             stored = self._stored
-            new.reads = {read: None for read in distrusted if stored.reads.get(read, b" ")}
-            _gather(new, stored.reads, lambda read: memo.groups.get(read) or self._questions[read])
-            stored.reads |= new.reads
-            if new.conclusions or new.reads:
+            new.questions = {read: b"" for read in distrusted if stored.questions.get(read) != b""}
+            new.gather(self._questions, memo.groups, stored)
+            stored.take_in(replace(new, conclusions={}))
+            if new.conclusions or new.questions:
                 self._journal.append(msgpack.encode(new))
 
     @cached_property
     def _stored(self) -> _Records:
         whole, written = _Records(), 0
         for data in self._journal.appended() if self._journal else ():
-            records = msgpack.decode(data, type=_Records)
-            whole.conclusions |= records.conclusions
-            whole.reads |= records.reads
+            whole.take_in(records := msgpack.decode(data, type=_Records))
             written += len(records.conclusions)
         if self._journal and written > len(whole.conclusions) * (1 + _MOST_REPLACED):
-            reads, whole.reads = whole.reads, {}
-            _gather(whole, {}, reads.get)
+            old, whole = whole, _Records(whole.conclusions)
+            whole.gather(old.questions, old.groups, _Records())
             self._journal.clear()
             self._journal.append(msgpack.encode(whole))
         return whole
@@ -194,16 +218,3 @@ class Conclusions:
 
 def _number(question: bytes, answer: bytes) -> int:
     return int.from_bytes(sha1(question + answer, usedforsecurity=False).digest()[:8], signed=True)
-
-
-def _gather(
-    records: _Records,
-    known: dict[int, Any],
-    look_up: Callable[[int], bytes | tuple[int, ...] | None],
-) -> None:
-    """Adds the reads that the records' conclusions rest on, less those `known`."""
-    pending = [read for each in records.conclusions.values() for read in each.basis]
-    while pending:
-        if (read := pending.pop()) not in records.reads and read not in known:
-            found = records.reads[read] = look_up(read)
-            pending += found if isinstance(found, tuple) else ()

@@ -8,8 +8,9 @@ Whoever gets an answer has read all that went into it. `conclusions` relies on t
 worked out from other files may be kept anywhere else, and no answer may be changed afterwards.
 """
 
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Protocol, TypeVar
@@ -20,6 +21,14 @@ NO_BASIS: Basis = frozenset()
 
 # A basis is copied to every asker, so a larger one is passed on as one group.
 _LARGEST_BASIS = 12
+
+
+def packed(reads: Iterable[int]) -> bytes:
+    return array("q", reads).tobytes()
+
+
+def unpacked(reads: bytes) -> Sequence[int]:
+    return memoryview(reads).cast("q")
 
 
 class Memo:
@@ -36,7 +45,7 @@ class Memo:
         self.provisional: dict[Hashable, tuple[Any, int]] = {}
         # What the current question has read so far.
         self.reads: set[int] = set()
-        self.groups: dict[int, tuple[int, ...]] = {}
+        self.groups: dict[int, bytes] = {}
         self._bases: dict[Basis, Basis] = {}
 
     def close(self, askers_reads: set[int]) -> Basis:
@@ -46,7 +55,7 @@ class Memo:
             return NO_BASIS
         basis = frozenset(reads)
         if len(basis) > _LARGEST_BASIS:
-            self.groups[number := hash(basis)] = tuple(basis)
+            self.groups[number := hash(basis)] = packed(basis)
             basis = frozenset([number])
         askers_reads |= basis
         return self._bases.setdefault(basis, basis)

@@ -2,9 +2,9 @@
 
 The parser looks each class up in the `libcst` module as it goes. Those classes take longer to
 import than the rest of this tool, and building them is two fifths of a parse, for trees that are
-read once and dropped. So a stand-in takes the module's place for the length of each call. That
-rests on how one minor version of LibCST works, which is why it is pinned; a test compares the
-records with LibCST's own trees.
+read once and dropped. So a stand-in takes the module's place for the length of each call, which
+is why a plugin never parses in its host's process. That rests on how one minor version of LibCST
+works, so it is pinned; a test compares the records with LibCST's own trees.
 """
 
 import sys
