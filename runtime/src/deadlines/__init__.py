@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from ._admission import Limit
 from ._attempts import attempt, may_retry
 from ._backlog import check_queue
+from ._blame import ran_out
 from ._budget import check, fits, remaining, remaining_ms, remaining_of, remaining_whole_seconds
-from ._capped import capped
 from ._deadline import Deadline, current
 from ._detached import detached
-from ._egress import propagate, stop_propagating
 from ._errors import Cause, DeadlineExceeded
 from ._hedge import hedge, hedge_in_threads
+from ._hosts import propagate, stop_propagating
+from ._marks import bookkeeping, capped, reading, sending, writing
 from ._scopes import optional, within
 from ._sleep import async_sleep, sleep
 from ._threads import ThreadPoolExecutor, bind, follow_into_executors
@@ -26,6 +27,7 @@ __all__ = [
     "async_sleep",
     "attempt",
     "bind",
+    "bookkeeping",
     "capped",
     "check",
     "check_queue",
@@ -38,13 +40,17 @@ __all__ = [
     "may_retry",
     "optional",
     "propagate",
+    "ran_out",
+    "reading",
     "remaining",
     "remaining_ms",
     "remaining_of",
     "remaining_whole_seconds",
+    "sending",
     "sleep",
     "stop_propagating",
     "within",
+    "writing",
 ]
 
 # Each integration imports its library, so it loads on first use.

@@ -10,8 +10,9 @@ from time import monotonic
 
 from . import _telemetry
 from ._budget import Raises, check
-from ._deadline import SHORTEST_WAIT, active
+from ._deadline import SHORTEST_WAIT, current
 from ._errors import Cause, DeadlineExceeded, exceeded
+from ._forks import renew_now_and_after_forks
 from ._wrapping import Function, wrap_whole_call
 
 # The weight of the newest hold time in the running average.
@@ -33,6 +34,9 @@ class Limit:
         self.concurrency = concurrency
         self._max_queue = inf if max_queue is None else max_queue
         self._service_time = service_time
+        renew_now_and_after_forks(self)
+
+    def _renew(self) -> None:
         self._lock = threading.Lock()
         self._in_use = 0
         self._queue: deque[Permit] = deque()
@@ -85,7 +89,7 @@ class Limit:
                 if following.wake():
                     return
                 following.granted = False
-            self._in_use -= 1
+            self._in_use = max(self._in_use - 1, 0)  # A permit may date from before a fork.
 
 
 class Permit:
@@ -142,7 +146,7 @@ class Permit:
     @contextlib.contextmanager
     def _queueing(self, signal: Callable[[], object]) -> Iterator[None]:
         check(self._need, raises=self._raises)
-        self._deadline, self._signal, arrived_at = active.get(), signal, monotonic()
+        self._deadline, self._signal, arrived_at = current(), signal, monotonic()
         if not self._limit._join(self):
             raise self._rejection("the queue is too long")
         unsubscribe = self._deadline.on_cancel(self.wake) if self._deadline else None

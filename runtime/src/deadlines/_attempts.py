@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from . import _telemetry
-from ._budget import Raises, check, fits
-from ._deadline import active
+from ._budget import Raises, check, has_time
+from ._deadline import active, current
 from ._errors import Cause
 from ._wrapping import Function, is_async, is_generator, wrap
 
@@ -58,16 +58,28 @@ def follow(run: _Run, number_of: Callable[[_Run], int | None]) -> None:
 
 def may_retry(seconds: float = 0) -> bool:
     """Whether a sleep and an attempt that take `seconds` together fit. Records a refusal."""
-    if fits(seconds):
+    deadline = active.get()
+    if deadline is None or has_time(deadline, seconds):
         return True
     note_retry_refused()
-    return False
+    return deadline.hidden
 
 
 def note_retry_refused() -> None:
     if deadline := active.get():
         deadline.note_refusal(Cause.RETRY_REFUSED)
-        _telemetry.dropped(Cause.RETRY_REFUSED)
+        if not deadline.hidden:
+            _telemetry.dropped(Cause.RETRY_REFUSED)
+
+
+def longest_pause(policy: Any, response: Any) -> float:
+    """How long a urllib3 `Retry` may sleep before its next attempt."""
+    asked = response is not None and policy.respect_retry_after_header
+    if asked and (retry_after := policy.get_retry_after(response)):
+        return float(retry_after)
+    backoff = policy.get_backoff_time()
+    # The jitter is drawn again for the real sleep.
+    return float(backoff and backoff + getattr(policy, "backoff_jitter", 0))
 
 
 def is_cancellation(outcome: object) -> bool:
@@ -86,7 +98,7 @@ def under_deadline(plain: Function, bounded: Callable[[], Callable[..., Any]]) -
         return plain  # A stream outlives the budget.
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return (plain if active.get() is None else bounded())(*args, **kwargs)
+        return (plain if current() is None else bounded())(*args, **kwargs)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)

@@ -8,13 +8,12 @@ from typing import Any
 
 from . import _telemetry
 from ._budget import Raises, check, fits
-from ._deadline import active
+from ._deadline import current
 from ._errors import Cause
 
 # The weight of the newest interval in the running average.
 _SMOOTHING = 0.1
 _ATTRIBUTE = "_deadlines_backlog"
-_attaching = threading.Lock()
 
 
 def check_queue(pool: concurrent.futures.Executor, *, raises: Raises = None) -> None:
@@ -23,11 +22,9 @@ def check_queue(pool: concurrent.futures.Executor, *, raises: Raises = None) -> 
     The first call under a deadline starts counting the pool's jobs. Nothing is refused for its
     queue while a worker is free, or before that queue has been seen to move.
     """
-    deadline = active.get()
-    if deadline is None:
-        return
     check(raises=raises)
-    if not fits(_backlog_of(pool).expected_seconds()):
+    deadline = current()
+    if deadline is not None and not fits(_backlog_of(pool).expected_seconds()):
         _telemetry.dropped(Cause.QUEUE_REJECTED)
         raise deadline.refuse(Cause.QUEUE_REJECTED, "the queue is too long", raises)
 
@@ -64,11 +61,11 @@ class _Backlog:
 
 
 def _backlog_of(pool: Any) -> _Backlog:
-    with _attaching:
-        if _ATTRIBUTE not in vars(pool):
-            # Executors have no public size. Without one, no job is taken to wait.
-            workers = getattr(pool, "_max_workers", None)
-            backlog = _Backlog(workers if isinstance(workers, int) else float("inf"))
+    if _ATTRIBUTE not in vars(pool):
+        # Executors have no public size. Without one, no job is taken to wait.
+        workers = getattr(pool, "_max_workers", None)
+        backlog = _Backlog(workers if isinstance(workers, int) else float("inf"))
+        if vars(pool).setdefault(_ATTRIBUTE, backlog) is backlog:
             submit = pool.submit
 
             @functools.wraps(submit)
@@ -76,6 +73,6 @@ def _backlog_of(pool: Any) -> _Backlog:
                 backlog.add(job := submit(*args, **kwargs))
                 return job
 
-            vars(pool).update({"submit": counted, _ATTRIBUTE: backlog})
-        found: _Backlog = vars(pool)[_ATTRIBUTE]
-        return found
+            pool.submit = counted
+    found: _Backlog = vars(pool)[_ATTRIBUTE]
+    return found

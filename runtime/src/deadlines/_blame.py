@@ -1,19 +1,15 @@
 """Decides whether a failure was the deadline's doing."""
 
-import logging
 import queue
+import traceback
 from collections.abc import Iterator
 
-from ._deadline import Deadline
+from ._deadline import TIMER_SLACK, Deadline, current
 from ._errors import Cause, DeadlineExceeded
-
-# A client's timer is rounded to milliseconds, so it can fire just before the budget ends.
-_TIMER_SLACK = 0.005
+from ._sites import site_in
 
 # After these, the code fails with an error of its own: a bad status, or the last attempt's.
 _SILENT_REFUSALS = (Cause.DOWNSTREAM_REJECTED, Cause.RETRY_REFUSED)
-
-_log = logging.getLogger("deadlines")
 
 
 def blame(deadline: Deadline, error: BaseException | None) -> Cause | None:
@@ -21,7 +17,8 @@ def blame(deadline: Deadline, error: BaseException | None) -> Cause | None:
 
     Pass None for a failure whose exception a framework has already swallowed.
     """
-    spent = deadline.cause() if deadline.usable() < _TIMER_SLACK else None
+    is_spent = deadline.usable() < TIMER_SLACK
+    spent = deadline.cause() if is_spent else deadline.progress.spent_when_lifted
     if error is None:
         return spent or deadline.refusal
     if isinstance(error, BaseExceptionGroup):
@@ -32,13 +29,27 @@ def blame(deadline: Deadline, error: BaseException | None) -> Cause | None:
             return link.cause
         if _is_rpc_deadline(link):
             return spent or Cause.DOWNSTREAM_REJECTED
-        if spent and _is_timeout(link):
+        if spent and (_is_timeout(link) or link is deadline.progress.cut_error):
             return spent
     if deadline.refusal in _SILENT_REFUSALS:
-        # The link is inferred, so keep the traceback in case this is a bug after all.
-        _log.warning("treating an error as %s", deadline.refusal, exc_info=error)
+        # The link is inferred, so log where it came from in case it is a bug after all.
+        places = [site_in(frame) for frame, _ in traceback.walk_tb(error.__traceback__)]
+        deadline.progress.blamed_error = f"{type(error).__name__} at {(places or [None])[-1]}"
         return deadline.refusal
     return None
+
+
+def ran_out(error: BaseException) -> bool:
+    """Whether `error` came of this request's own lack of time, and says nothing of a dependency."""
+    deadline = current()
+    return isinstance(error, DeadlineExceeded) or bool(deadline and blame(deadline, error))
+
+
+def is_degraded(deadline: Deadline) -> bool:
+    """Whether an answer given now may hold a fallback for something that the deadline cut."""
+    progress = deadline.progress
+    may_have_timed_out = progress.waiting_at is not None and deadline.usable() < TIMER_SLACK
+    return not deadline.hidden and (deadline.degraded or may_have_timed_out)
 
 
 def _links(error: BaseException) -> Iterator[BaseException]:

@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 from math import inf
-from time import monotonic
 from typing import Any, TypeVar, overload
 
 from ._caps import clamp
-from ._deadline import SHORTEST_WAIT, active
+from ._deadline import SHORTEST_WAIT, Deadline, active, current
 from ._errors import Cause, exceeded
+from ._progress import Event
+from ._sites import here
 
 Raises = type[BaseException] | None
 _Cap = TypeVar("_Cap")
@@ -32,26 +33,31 @@ def remaining(cap: Any = None, *, raises: Raises = None) -> Any:
     """The timeout for the next call: `min(time left - margin, cap)`, in the shape of `cap`.
 
     With no deadline, `cap` comes back unchanged. Under one, the result is finite and above
-    zero, and a cap of None or 0 counts as "no limit". A spent budget raises DeadlineExceeded,
-    which is also an instance of `raises`, so that an existing `except` clause still runs.
+    zero, and a cap of None or 0 counts as "no limit". A spent budget, or a negative cap, raises
+    DeadlineExceeded, also an instance of `raises`, so that an existing `except` clause still runs.
     """
     deadline = active.get()
-    if deadline is None:
+    if deadline is None or (left := deadline.usable()) == inf:
         return cap
-    # This runs before every outbound call, so the common cases avoid further function calls.
-    if deadline.parent is None:
-        left = deadline.expires_at - deadline.margin - monotonic()
-    else:
-        left = deadline.usable()
     if left < SHORTEST_WAIT:
-        raise deadline.refuse(raises=raises)
-    if left == inf:
-        return cap
-    if cap is None:
-        return left
-    if type(cap) is int or type(cap) is float:
-        return cap if 0 < cap < left else left
-    return clamp(cap, left)
+        turn_down(deadline, raises=raises)
+    progress, observing = deadline.progress, deadline.hidden
+    progress.waiting_at = here()
+
+    def shorten(limit: Any) -> Any:
+        if observing:
+            value = limit
+        elif limit is not None and limit < 0:
+            raise exceeded(Cause.EXPIRED, "its cap is negative", raises)
+        elif limit and limit < left and not isinstance(limit, int | float):
+            return limit
+        else:
+            value = min(limit or inf, left) + 0.0  # A new object, so that its identity is ours.
+        progress.issue(value, limit or None)
+        return value
+
+    shortened = clamp(cap, shorten)
+    return cap if observing else shortened
 
 
 @overload
@@ -80,6 +86,8 @@ def _whole_units(cap: float | None, per_second: int, raises: Raises) -> float | 
     left = remaining(raises=raises)
     if left is None:
         return cap
+    if cap is not None and cap < 0:
+        raise exceeded(Cause.EXPIRED, "its cap is negative", raises)
     units = max(1, int(left * per_second))
     return cap if cap is not None and 0 < cap < units else units
 
@@ -100,12 +108,31 @@ def remaining_of(
 
 def fits(seconds: float = 0) -> bool:
     """Whether `seconds` of work still fit before the margin. True with no deadline."""
-    deadline = active.get()
-    return deadline is None or deadline.usable() >= max(seconds, 0) + SHORTEST_WAIT
+    deadline = current()
+    return deadline is None or has_time(deadline, seconds)
 
 
 def check(need: float = 0, *, raises: Raises = None) -> None:
     """Raise DeadlineExceeded, also an instance of `raises`, unless `need` seconds are left."""
     deadline = active.get()
-    if deadline is not None and not fits(need):
-        raise deadline.refuse(Cause.TOO_LITTLE_TIME, f"{need:g} s needed", raises)
+    if deadline is not None and not has_time(deadline, need):
+        turn_down(deadline, Cause.TOO_LITTLE_TIME, f"{need:g} s needed", raises)
+
+
+def has_time(deadline: Deadline, seconds: float = 0) -> bool:
+    return deadline.usable() >= max(seconds, 0) + SHORTEST_WAIT
+
+
+def turn_down(
+    deadline: Deadline,
+    cause: Cause = Cause.EXPIRED,
+    detail: str = "",
+    raises: Raises = None,
+    event: Event | None = None,
+) -> None:
+    """Raise the refusal. Under observation, only record where it would have been."""
+    if not deadline.hidden:
+        raise deadline.refuse(cause, detail, raises, event)
+    # An earlier wait that was left to run on would have been cut first.
+    earlier = None if has_time(deadline) else deadline.progress.waiting_at
+    deadline.note_refusal(cause, Event(earlier) if earlier else event)

@@ -1,6 +1,6 @@
 """The deadline itself, and the context variable that holds the current one."""
 
-import threading
+import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from math import inf
@@ -8,14 +8,16 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from ._errors import Cause, DeadlineExceeded, exceeded
+from ._progress import Event, Progress
+from ._sites import here
 
 if TYPE_CHECKING:
     from ._interrupt import Interrupt
 
 # Many clients round to milliseconds and read 0 as "no limit", so less than this counts as spent.
 SHORTEST_WAIT = 0.001
-
-_transition = threading.Lock()
+# For the same reason a client's timer can fire this long before the budget ends.
+TIMER_SLACK = 0.005
 
 
 class Deadline:
@@ -25,32 +27,32 @@ class Deadline:
     deadline reaches all the tasks and threads under it without any bookkeeping.
     """
 
-    __slots__ = (
-        "_listeners",
-        "cancelled",
-        "cancelled_at",
-        "degraded",
-        "expires_at",
-        "interrupt",
-        "margin",
-        "parent",
-        "refusal",
-        "released",
-    )
+    # Defaults live on the class, because most requests change none of them.
+    released = False
+    cancelled: Cause | None = None
+    cancelled_at = inf
+    interrupt: "Interrupt | None" = None
+    # A hidden deadline limits nothing. It keeps detached or observed work tied to its request.
+    hidden = False
+    outlasts_writes = False
+    is_ingress = False
+    # Frameworks hide exceptions from middleware. These say what the handler was told.
+    refusal: Cause | None = None
+    degraded = False
+    # This very limit turned work down, so a fallback may be standing in for its result.
+    turned_down: Cause | None = None
 
     def __init__(
         self, seconds: float | None, margin: float = 0.0, parent: "Deadline | None" = None
     ) -> None:
         self.expires_at = inf if seconds is None else monotonic() + seconds
         self.margin = margin
-        self.parent = parent
-        self.released = False
-        self.cancelled: Cause | None = None
-        self.cancelled_at = inf
-        self.interrupt: Interrupt | None = None
-        # Frameworks hide exceptions from middleware. These two say what the handler was told.
-        self.refusal: Cause | None = None
-        self.degraded = False
+        self.outer = parent
+        self.parent = None if parent is None or parent.hidden else parent
+        # A task that outlives its request is no longer part of it.
+        self.progress: Progress = (
+            Progress() if parent is None or parent.progress.ended else parent.progress
+        )
         self._listeners: list[Callable[[], object]] = []
 
     def time_left(self) -> float:
@@ -71,17 +73,25 @@ class Deadline:
 
     def cancel(self, cause: Cause = Cause.CANCELLED) -> None:
         """End the deadline now, from any thread. Does nothing once it is released."""
-        with _transition:
-            if self.released or self.cancelled:
-                return
-            self.cancelled, self.cancelled_at, self.expires_at = cause, monotonic(), -inf
-        for listener in self._listeners.copy():
+        if self.released or self.cancelled:
+            return
+        self.cancelled, self.cancelled_at = cause, monotonic()
+        self.move_to(-inf)
+        for listener in self._listeners.copy() if self.cancelled else ():
             listener()
 
     def release(self) -> None:
-        """Lift this deadline from the work that outlives its block."""
-        with _transition:
-            self.released, self.cancelled, self.expires_at = True, None, inf
+        """Lift this deadline from all work under it, for good."""
+        self.released = True
+        self.cancelled, self.turned_down, self.expires_at = None, None, inf
+
+    def move_to(self, expires_at: float) -> None:
+        self.expires_at = expires_at
+        # Checked afterwards instead of under a lock, which a forked child could inherit held.
+        if self.released:
+            self.release()
+        elif self.cancelled:
+            self.expires_at = -inf
 
     def on_cancel(self, listener: Callable[[], object]) -> Callable[[], None]:
         """Call `listener` if this or an enclosing deadline is cancelled; return the undo.
@@ -107,20 +117,29 @@ class Deadline:
             yield deadline
             deadline = deadline.parent
 
+    def outwards(self) -> Iterator["Deadline"]:
+        """Like `chain`, and on through hidden deadlines to the request's own."""
+        deadline: Deadline | None = self
+        while deadline is not None:
+            yield deadline
+            deadline = deadline.outer
+
     def cause(self) -> Cause:
         """Why a spent deadline is spent."""
         return next((each.cancelled for each in self.chain() if each.cancelled), Cause.EXPIRED)
 
-    def note_refusal(self, cause: Cause) -> None:
-        """Record that work was turned down, so that the ingress can explain a later failure."""
+    def note_refusal(self, cause: Cause, event: Event | None = None) -> None:
+        """Record that work was turned down, so that the ingress can explain what follows."""
+        self.progress.note_cut(event or Event(here()))
+        if self.hidden:
+            return
+        nearest = min(self.chain(), key=lambda each: each.expires_at)
+        if cause is not Cause.DOWNSTREAM_REJECTED and nearest.expires_at < inf:
+            nearest.turned_down = cause
         for deadline in self.chain():
             deadline.refusal = cause
             if deadline.cancelled:
                 break  # A lost hedge or a dropped branch: the request went on without it.
-
-    def note_fallback(self) -> None:
-        """Record that the handler has a planned answer for running out of time."""
-        for deadline in self.chain():
             deadline.degraded = True
 
     def refuse(
@@ -128,13 +147,12 @@ class Deadline:
         cause: Cause = Cause.EXPIRED,
         detail: str = "",
         raises: type[BaseException] | None = None,
+        event: Event | None = None,
     ) -> DeadlineExceeded:
         """Record a refusal and return its error. A spent deadline's own cause comes first."""
         if self.usable() < SHORTEST_WAIT:
             cause, detail = self.cause(), ""
-        self.note_refusal(cause)
-        if raises is not None:
-            self.note_fallback()
+        self.note_refusal(cause, event)
         return exceeded(cause, detail, raises)
 
 
@@ -143,7 +161,24 @@ active: ContextVar[Deadline | None] = ContextVar("deadlines.active", default=Non
 
 def current() -> Deadline | None:
     """The innermost deadline in force, if there is one."""
-    return active.get()
+    deadline = active.get()
+    return None if deadline is None or deadline.hidden else deadline
+
+
+def free_of(deadline: Deadline | None) -> Deadline | None:
+    """What to run under so that `deadline` limits nothing, but a write still lifts it."""
+    if deadline is None or deadline.progress.ended:
+        return None
+    free = Deadline(None, parent=deadline)
+    free.parent, free.hidden = None, True
+    return free
+
+
+def branch_of(deadline: Deadline | None) -> Deadline:
+    """A deadline for one branch, which can be cancelled alone whatever the others write."""
+    branch = Deadline(None, parent=deadline)
+    branch.outlasts_writes = True
+    return branch
 
 
 class Using:
@@ -162,3 +197,15 @@ class Using:
     def __exit__(self, *exc_info: object) -> None:
         self._inside = active.get()  # A generator may pause inside a scope of its own.
         active.set(self._outside)
+
+
+def _free_forked_child() -> None:
+    # The parent could never lift the child's copy, and a pool's worker would keep it for life.
+    if deadline := active.get():
+        deadline.progress.ended = True
+        for each in deadline.outwards():
+            each.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_forked_child)

@@ -3,8 +3,8 @@
 from collections.abc import Coroutine
 from typing import Any, TypeVar, overload
 
-from ._deadline import Using, active
-from ._interrupt import hold_interrupts
+from ._deadline import Using, active, free_of
+from ._interrupt import hold_interrupts, running_task
 from ._wrapping import Function, await_in, wrap
 
 _T = TypeVar("_T")
@@ -13,13 +13,19 @@ _T = TypeVar("_T")
 class Detached(Using):
     """A block with no deadline, during which expiry does not cancel the running task."""
 
-    __slots__ = ("_held",)
+    __slots__ = ("_held", "_made_in")
 
     def __init__(self) -> None:
         super().__init__(None)
+        self._made_in = None if active.get() is None else running_task()
 
     def __enter__(self) -> None:
-        self._held = hold_interrupts(active.get())
+        deadline = active.get()
+        handed_off = deadline is not None and running_task() is not self._made_in
+        self._held = hold_interrupts(deadline, handed_off=handed_off)
+        # A generator that paused inside a scope of its own goes back into it.
+        if self._inside is None or self._inside.hidden:
+            self._inside = free_of(deadline)
         super().__enter__()
 
     def __exit__(self, *exc_info: object) -> None:

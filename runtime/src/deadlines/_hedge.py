@@ -10,7 +10,7 @@ from typing import TypeVar
 from . import _telemetry
 from ._attempts import numbered
 from ._budget import check, fits, remaining
-from ._deadline import Deadline, Using, active
+from ._deadline import Deadline, Using, active, branch_of
 from ._errors import Cause, DeadlineExceeded
 from ._interrupt import Interrupt
 
@@ -35,7 +35,7 @@ async def hedge(call: Callable[[], Awaitable[_T]], *, delay: float, attempts: in
         start_another = True
         while True:
             if start_another:
-                deadline = Deadline(None, parent=active.get())
+                deadline = branch_of(active.get())
                 task = asyncio.create_task(_branch(call, deadline, len(branches) + 1))
                 branches[task] = deadline
                 running.add(task)
@@ -65,7 +65,7 @@ async def _branch(call: Callable[[], Awaitable[_T]], deadline: Deadline, number:
             return await call()
     except asyncio.CancelledError as error:
         if interrupt.finish():
-            raise DeadlineExceeded(deadline.cause()) from error
+            raise DeadlineExceeded(interrupt.cause) from error
         raise
     finally:
         interrupt.finish()
@@ -91,7 +91,7 @@ def hedge_in_threads(
             if len(branches) < attempts:
                 if monotonic() >= next_start:
                     deadline, context = (
-                        Deadline(None, parent=active.get()),
+                        branch_of(active.get()),
                         contextvars.copy_context(),
                     )
                     future = pool.submit(context.run, run, deadline, len(branches) + 1)

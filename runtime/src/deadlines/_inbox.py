@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
-from ._deadline import Deadline
-from ._errors import Cause
+from ._ingress import Exchange
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -15,9 +14,9 @@ Receive = Callable[[], Awaitable[Message]]
 class Inbox:
     """Wraps `receive`. It reads at most one body chunk ahead, so uploads keep back-pressure."""
 
-    def __init__(self, receive: Receive, deadline: Deadline) -> None:
+    def __init__(self, receive: Receive, exchange: Exchange) -> None:
         self._receive = receive
-        self._deadline = deadline
+        self._exchange = exchange
         self._started = False
         self._turn = asyncio.Lock()
         self._taken = asyncio.Event()
@@ -39,7 +38,7 @@ class Inbox:
         taken, unread = self._taken, self._unread
         if expects_continue and not self._started:
             await taken.wait()  # The first read invites the upload, which is the handler's call.
-        while not self._deadline.released:
+        while not self._exchange.deadline.released:
             async with self._turn:
                 try:
                     message = await self._read()
@@ -58,5 +57,5 @@ class Inbox:
     async def _read(self) -> Message:
         message = await self._receive()
         if message["type"] == "http.disconnect":
-            self._deadline.cancel(Cause.CLIENT_GONE)
+            self._exchange.on_client_gone()
         return message

@@ -1,84 +1,34 @@
-"""What every ingress shares: choosing a request's budget and judging how it ended."""
+"""What every ingress shares: starting a request's deadline and judging how the request ended."""
 
-import fnmatch
-import json
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import inf
 from time import monotonic
 
-from . import _headers, _telemetry
-from ._blame import blame
+from . import _headers, _log
+from ._blame import blame, is_degraded
 from ._deadline import SHORTEST_WAIT, Deadline
 from ._errors import Cause
-from ._scopes import valid_margin
-
-Routes = Mapping[str, float | None]
-
-READ_METHODS = frozenset({"GET", "HEAD"})
+from ._policy import Policy
+from ._progress import Event
 
 # Where a request's deadline is kept in an ASGI scope or WSGI environ, for a second ingress.
 # The context variable will not do: servers carry contexts from one request to the next.
 REQUEST_KEY = "deadlines.deadline"
-
-# With no margin, a client's timeout and the request's expiry coincide and no fallback can run.
-_DEFAULT_MARGIN_SHARE = 0.1
-_LONGEST_DEFAULT_MARGIN = 0.05
-
-
-class Policy:
-    """A service's own budgets. A route is a glob, with or without a method: `POST /files/*`."""
-
-    def __init__(self, budget: float | None, margin: float | None, routes: Routes | None) -> None:
-        routes = routes or {}
-        self._margin = None if margin is None else valid_margin(margin)
-        for seconds in (budget, *routes.values()):
-            if seconds is not None and not (margin or 0) < seconds < inf:
-                raise ValueError(
-                    f"a budget must be None or seconds above the margin, not {seconds!r}"
-                )
-        self.budget = budget
-        self.routes = [(_route_pattern(route), seconds) for route, seconds in routes.items()]
-        self.otel = _telemetry.instruments()
-
-    def budget_for(self, method: str, path: str) -> float | None:
-        for pattern, seconds in self.routes:
-            if pattern.match(f"{method} {path}"):
-                return seconds
-        return self.budget
-
-    def margin_for(self, seconds: float) -> float:
-        if self._margin is not None:
-            return self._margin
-        share = seconds * _DEFAULT_MARGIN_SHARE
-        return _LONGEST_DEFAULT_MARGIN if share > _LONGEST_DEFAULT_MARGIN else max(share, 0)
-
-
-def _route_pattern(route: str) -> re.Pattern[str]:
-    parts = re.fullmatch(r"(?:([A-Za-z]+) +)?([/*].*)", route)
-    if parts is None:
-        raise ValueError(f"a route looks like '/reports/*' or 'POST /files', not {route!r}")
-    method = parts[1].upper() if parts[1] else r"\S+"
-    return re.compile(f"{method} {fnmatch.translate(parts[2])}")
 
 
 class Exchange:
     """One request, from its arrival until its response starts.
 
     `on_arrival`, `on_response` and `on_error` return a cause when the ingress must answer 504.
+    Under observation they never do. However the request ends, the ingress calls `close`.
     """
 
-    __slots__ = (
-        "_attempt",
-        "_budget",
-        "_expires_at",
-        "_granted",
-        "_otel",
-        "_replace_late",
-        "deadline",
-        "marks",
-        "settled",
-    )
+    # Defaults live on the class, because most requests change none of them.
+    settled = False
+    marks: tuple[tuple[str, str], ...] = ()
+    _attempt = 1
+    _reading_since = 0.0
+    _readers = 0
 
     def __init__(
         self,
@@ -89,75 +39,138 @@ class Exchange:
         *,
         parent: Deadline | None = None,
         waited: float = 0.0,
-        replace_late: bool = False,
     ) -> None:
-        self._budget = policy.budget_for(method, path) if policy.routes else policy.budget
-        offered, self._attempt = _headers.read(headers)
-        granted = inf if self._budget is None else self._budget
-        if offered < granted:
-            granted = offered
-        granted -= waited
+        self.policy = policy
+        self._route = route = f"{method} {path}"
+        self._budget = budget = policy.budget_for(route)
+        offered = inf
+        if headers:
+            offered, self._attempt, queued = _headers.read(headers)
+            offered, waited = (offered, waited + queued) if policy.trusts_callers else (inf, waited)
+        self._started_at = started_at = monotonic() - waited
+        self._callers_end = started_at + offered
+        granted = min(inf if budget is None else budget, offered) - waited
         if parent is not None:
             granted = min(granted, parent.time_left())
         self._granted = granted
-        self.deadline = Deadline(granted, policy.margin_for(granted), parent)
-        self._expires_at = self.deadline.expires_at
-        # Telling a client that a finished write failed invites it to repeat the write.
-        self._replace_late = replace_late or method in READ_METHODS
-        self._otel = policy.otel
-        self.settled = False
-        self.marks: tuple[tuple[str, str], ...] = ()
+        self.deadline = deadline = Deadline(granted, policy.margin_for(granted), parent)
+        deadline.is_ingress = True
+        self._ends_at = deadline.expires_at
+        self._is_observing = deadline.hidden = policy.mode == "observe"
+        self._would_cancel = route in policy.cancel
+        self.cancels = self._would_cancel and not self._is_observing
+        if route in policy.stop_after_writes:
+            for each in deadline.outwards():
+                each.outlasts_writes = True
 
     def on_arrival(self) -> Cause | None:
-        if self._granted - self.deadline.margin < SHORTEST_WAIT:
-            return self.fail(self.deadline.cause())
-        return None
+        if self._granted - self.deadline.margin >= SHORTEST_WAIT:
+            return None
+        if self._is_observing:
+            self.deadline.progress.note_cut(Event(None))
+            return None
+        return self.fail(self.deadline.cause())
 
-    def on_response(self, status: int, *, unrelated_error: bool = False) -> Cause | None:
-        """Judge the handler's own response. If it stands, add `marks` to its headers."""
+    def on_client_gone(self) -> None:
+        if self.cancels:
+            self.deadline.cancel(Cause.CLIENT_GONE)
+
+    def __enter__(self) -> None:
+        """Stop the service's own clock while it waits for the client to send more."""
+        self._readers += 1
+        if self._readers == 1:
+            self._reading_since = monotonic()
+            self.deadline.move_to(self._callers_end)
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._readers -= 1
+        if self._readers == 0:
+            self._ends_at += monotonic() - self._reading_since
+            self._ends_at = min(self._ends_at, self._callers_end)
+            self.deadline.move_to(self._ends_at)
+            if self.deadline.interrupt is not None:
+                self.deadline.interrupt.reschedule()
+
+    def on_response(self, status: int, *, stands: bool = False) -> Cause | None:
+        """Judge the handler's own response. If it stands, add `marks` to its headers.
+
+        `stands` says that it cannot be replaced, or is known to have nothing to do with time.
+        """
         if self.settled:
             return None
         deadline = self.deadline
-        if status == 500 and not unrelated_error and (cause := blame(deadline, None)):
+        if self._is_observing:
+            self._settle_observed()
+            return None
+        cause = blame(deadline, None) if status in (500, 504) else None
+        if cause and status == 500 and not stands:
             return self.fail(cause)
-        outcome = deadline.cancelled
-        if status == 504:
-            outcome = blame(deadline, None)
-        elif status < 400 and not outcome and monotonic() > self._expires_at:
-            if self._replace_late and not deadline.degraded:
-                return self.fail(Cause.LATE)
-            outcome, self.marks = Cause.LATE, ((_headers.EXCEEDED, Cause.LATE.value),)
-        self._settle(outcome)
-        deadline.release()
+        is_late, degraded = monotonic() > self._ends_at, is_degraded(deadline)
+        if status >= 500:
+            self._settle("cut" if cause and status == 504 else None, cause)
+        elif degraded:
+            word = Cause.LATE.value if is_late else "degraded"
+            self.marks = (_headers.EXCEEDED, word), (_headers.CACHE_CONTROL, "no-store")
+            self._settle("degraded", Cause.LATE if is_late else deadline.refusal or Cause.EXPIRED)
+        elif is_late:
+            self.marks = ((_headers.EXCEEDED, Cause.LATE.value),)
+            self._settle("late", Cause.LATE)
+        else:
+            self._settle("cut" if deadline.cancelled else None, deadline.cancelled)
         return None
-
-    def on_committed_response(self, status: int) -> None:
-        """Like `on_response`, for a response that it is too late to replace."""
-        self._replace_late = False
-        self.on_response(status, unrelated_error=True)
 
     def on_error(self, error: BaseException) -> Cause | None:
         if self.settled:
             return None
-        if cause := blame(self.deadline, error):
+        if self._is_observing:
+            self._settle_observed()
+        elif cause := blame(self.deadline, error):
             return self.fail(cause)
-        self._settle(None)
+        else:
+            self._settle(None, None)
         return None
 
     def fail(self, cause: Cause) -> Cause:
-        """End the request for `cause`, and stop whatever it still has running."""
+        """End the request for `cause`. On a `cancel` route, stop what it still has running."""
         if not self.settled:
-            self._settle(cause)
-            self.deadline.cancel(cause)
+            self.deadline.progress.spent_when_lifted = cause
+            if self.cancels:
+                self.deadline.cancel(cause)
+            self._settle("cut", cause, lifts=not self.cancels)
         return cause
 
-    def _settle(self, cause: Cause | None) -> None:
+    def close(self) -> None:
+        if not self.settled:
+            self._settle(None, None)
+
+    def _settle_observed(self) -> None:
+        progress, is_late = self.deadline.progress, monotonic() > self._ends_at
+        still_limited = not self.deadline.released
+        overran = still_limited and is_late and (self._would_cancel or progress.waiting_at)
+        if progress.first_cut or overran:
+            self._settle("would_cut", Cause.EXPIRED)
+        else:
+            self._settle("late" if is_late else None, Cause.LATE if is_late else None)
+
+    def _settle(self, outcome: str | None, cause: Cause | None, *, lifts: bool = True) -> None:
         self.settled = True
-        otel = self._otel
-        if otel is None:
-            return
-        now = monotonic()
-        left = self._expires_at - now
+        deadline, now = self.deadline, monotonic()
+        progress = deadline.progress
+        if self.policy.otel is not None:
+            self._measure(cause if outcome else None, now)
+        if lifts:
+            deadline.release()
+        # Under a caller's deadline or another ingress, the request goes on until that ends.
+        progress.ended = deadline.outer is None
+        if outcome and cause and not progress.is_logged:
+            progress.is_logged = True
+            taken = now - self._started_at
+            fields = _log.describe(outcome, cause, self._route, self._budget, taken, progress)
+            self.policy.log.write(fields)
+
+    def _measure(self, cause: Cause | None, now: float) -> None:
+        otel, margin, left = self.policy.otel, self.deadline.margin, self._ends_at - now
+        assert otel is not None
         span = otel.current_span()
         if left < inf:
             otel.histograms["time_left"].record(left if left > 0 else 0)
@@ -168,22 +181,12 @@ class Exchange:
             if abs(left) < inf:
                 span.set_attribute("deadline.left_on_entry", self._granted)
                 span.set_attribute("deadline.left_on_exit", left)
-        if left < self.deadline.margin < self._granted:
-            otel.measure("margin_used", self.deadline.margin - left)
+        if left < margin < self._granted:
+            otel.measure("margin_used", margin - left)
         if cause is not None:
-            otel.exceeded.add(1, {"cause": cause.value})
+            labels = {"cause": cause.value} | ({"mode": "observe"} if self._is_observing else {})
+            otel.exceeded.add(1, labels)
             span.set_attribute("deadline.cause", cause.value)
             cancelled_at = min(each.cancelled_at for each in self.deadline.chain())
-            if -inf < (ended_at := min(self._expires_at, cancelled_at)) <= now:
+            if -inf < (ended_at := min(self._ends_at, cancelled_at)) <= now:
                 otel.measure("stop_delay", now - ended_at)
-
-
-def gateway_timeout(cause: Cause) -> tuple[dict[str, str], bytes]:
-    """The headers and body of the 504."""
-    body = json.dumps({"error": "deadline_exceeded", "cause": cause.value}).encode()
-    headers = {
-        "Content-Type": "application/json",
-        "Content-Length": str(len(body)),
-        _headers.EXCEEDED: cause.value,
-    }
-    return headers, body

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from math import inf
 
 from ._deadline import Deadline
+from ._errors import Cause
 
 
 class Interrupt:
@@ -13,6 +14,7 @@ class Interrupt:
 
     # Defaults live on the class, because most requests end before their interrupt is armed.
     fired = False
+    cause = Cause.EXPIRED
     _holds = 0
     _timer: asyncio.TimerHandle | None = None
     _unsubscribe: Callable[[], None] | None = None
@@ -32,7 +34,7 @@ class Interrupt:
         self._seconds_left = self.deadline.usable if before_margin else self.deadline.time_left
         self._only_if = only_if
         self._unsubscribe = self.deadline.on_cancel(self._wake)
-        self._schedule()
+        self.reschedule()
 
     def disarm(self) -> None:
         self.deadline.interrupt = None
@@ -53,13 +55,13 @@ class Interrupt:
 
     def resume(self) -> None:
         self._holds -= 1
-        self._schedule()
+        self.reschedule()
 
     def _wake(self) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed, so the task is gone.
-            self.task.get_loop().call_soon_threadsafe(self._schedule)
+            self.task.get_loop().call_soon_threadsafe(self.reschedule)
 
-    def _schedule(self) -> None:
+    def reschedule(self) -> None:
         if self._unsubscribe is None or self.fired or self._holds:
             return
         if self._timer is not None:
@@ -69,21 +71,30 @@ class Interrupt:
 
     def _fire(self) -> None:
         if self._seconds_left() > 0:  # An enclosing deadline was released, or the timer ran early.
-            self._schedule()
+            self.reschedule()
         elif not self._holds and (self._only_if is None or self._only_if()):
+            # Read now, because a write in the cleanup that follows lifts the deadline.
+            self.cause = self.deadline.cause()
             self.fired = self.task.cancel()
 
 
-def hold_interrupts(deadline: Deadline | None) -> list[Interrupt]:
-    """Suspend every interrupt aimed at the running task; the caller resumes them."""
-    if deadline is None:
-        return []
-    try:
-        task = asyncio.current_task()
-    except RuntimeError:
-        return []
-    interrupts = (each.interrupt for each in deadline.chain())
-    held = [interrupt for interrupt in interrupts if interrupt and interrupt.task is task]
+def hold_interrupts(deadline: Deadline | None, *, handed_off: bool) -> list[Interrupt]:
+    """Suspend every interrupt that would reach the running task; the caller resumes them."""
+    armed = [each.interrupt for each in deadline.chain() if each.interrupt] if deadline else []
+    task = running_task() if armed else None
+    # Middleware may run the handler in a child of the task that the ingress cancels.
+    held = [
+        interrupt
+        for interrupt in (armed if task else ())
+        if interrupt.task is task or (interrupt.deadline.is_ingress and not handed_off)
+    ]
     for interrupt in held:
         interrupt.hold()
     return held
+
+
+def running_task() -> asyncio.Task[object] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

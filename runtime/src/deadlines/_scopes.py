@@ -1,6 +1,7 @@
 """`within` and `optional`: blocks that run under a deadline."""
 
 import asyncio
+import copy
 import math
 from datetime import timedelta
 from types import TracebackType
@@ -10,7 +11,10 @@ from . import _telemetry
 from ._blame import blame
 from ._deadline import Deadline, active
 from ._errors import Cause
+from ._imports import watch_libraries
 from ._interrupt import Interrupt
+from ._progress import Event
+from ._sites import here
 from ._wrapping import Function, wrap_whole_call
 
 
@@ -29,7 +33,8 @@ def valid_margin(margin: float) -> float:
 
 
 class _Scope:
-    def __init__(self, seconds: float | None, margin: float) -> None:
+    def __init__(self, seconds: float | None, margin: float, outlasts_writes: bool) -> None:
+        self._outlasts_writes = outlasts_writes
         self._seconds = seconds
         self._margin = valid_margin(margin)
         self._entered = False
@@ -38,7 +43,11 @@ class _Scope:
         if self._entered:
             raise RuntimeError("this scope is already open; make a new one for each block")
         self._entered = True
-        self._deadline = Deadline(self._seconds, self._margin, active.get())
+        self._outside = active.get()
+        if not self._outlasts_writes:
+            watch_libraries()
+        self._deadline = Deadline(self._seconds, self._margin, self._outside)
+        self._deadline.outlasts_writes = self._outlasts_writes
         active.set(self._deadline)
         return self._deadline
 
@@ -49,7 +58,7 @@ class _Scope:
 
     def _close(self, error: BaseException | None) -> None:
         self._entered = False
-        active.set(self._deadline.parent)
+        active.set(self._outside)
         if error is None and not self._deadline.cancelled:
             self._deadline.release()
         elif isinstance(error, asyncio.CancelledError):
@@ -60,7 +69,7 @@ class _Scope:
         if self._interrupt.finish() and (
             error is None or isinstance(error, asyncio.CancelledError)
         ):
-            error = self._deadline.refuse()
+            error = self._deadline.refuse(self._interrupt.cause)
         self._close(error)
         return error
 
@@ -69,11 +78,18 @@ class within(_Scope):
     """Open a deadline `seconds` from now, as `with`, `async with` or a decorator.
 
     Nesting only shortens. The async forms also cancel the block at expiry and raise
-    DeadlineExceeded. `margin` is kept back from `remaining` and `check`.
+    DeadlineExceeded. `margin` is kept back from `remaining` and `check`. A write in the block
+    lifts the deadline, unless `stop_after_writes`.
     """
 
-    def __init__(self, seconds: float | timedelta | None, *, margin: float = 0.0) -> None:
-        super().__init__(to_seconds(seconds), margin)
+    def __init__(
+        self,
+        seconds: float | timedelta | None,
+        *,
+        margin: float = 0.0,
+        stop_after_writes: bool = False,
+    ) -> None:
+        super().__init__(to_seconds(seconds), margin, stop_after_writes)
 
     def __enter__(self) -> Deadline:
         return self._open()
@@ -94,7 +110,7 @@ class within(_Scope):
             raise outcome from error
 
     def __call__(self, function: Function) -> Function:
-        return wrap_whole_call(function, lambda: within(self._seconds, margin=self._margin))
+        return wrap_whole_call(function, lambda: copy.copy(self))
 
 
 class optional(_Scope):
@@ -107,7 +123,7 @@ class optional(_Scope):
 
     def __init__(self, cap: float | timedelta | None = None, *, margin: float = 0.02) -> None:
         seconds = to_seconds(cap)
-        super().__init__(None if seconds is None else seconds + margin, margin)
+        super().__init__(None if seconds is None else seconds + margin, margin, True)
         self.dropped: Cause | None = None
 
     def __enter__(self) -> Self:
@@ -134,8 +150,9 @@ class optional(_Scope):
         if self.dropped is None:
             return False
         self._deadline.cancel(self.dropped)
-        self._deadline.note_fallback()
+        self._deadline.progress.note_cut(Event(self._deadline.progress.waiting_at or here()))
         for deadline in self._deadline.chain():
-            deadline.refusal = None  # Handled here, so it explains no later failure.
+            # Planned for, so it explains no later failure and holds back no write.
+            deadline.refusal, deadline.turned_down, deadline.degraded = None, None, True
         _telemetry.dropped(self.dropped)
         return True

@@ -5,7 +5,7 @@ import threading
 import time
 
 from ._budget import Raises, check
-from ._deadline import active
+from ._deadline import current
 
 
 def sleep(seconds: float, *, need: float = 0, raises: Raises = None) -> None:
@@ -13,11 +13,11 @@ def sleep(seconds: float, *, need: float = 0, raises: Raises = None) -> None:
 
     It wakes and raises if the deadline is cancelled meanwhile.
     """
-    deadline = active.get()
+    check(seconds + need, raises=raises)
+    deadline = current()
     if deadline is None:
         time.sleep(seconds)
         return
-    check(seconds + need, raises=raises)
     cancelled = threading.Event()
     unsubscribe = deadline.on_cancel(cancelled.set)
     try:

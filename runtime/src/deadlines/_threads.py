@@ -9,8 +9,10 @@ from typing import Any, ParamSpec, TypeVar
 
 from . import _telemetry
 from ._attempts import current_attempt, numbered
-from ._deadline import SHORTEST_WAIT, Using, active
+from ._deadline import SHORTEST_WAIT, Using, active, current
+from ._imports import watch_libraries
 from ._wrapping import Function, wrap
+from ._writes import UNMARKED, Marked, mark
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -18,14 +20,15 @@ _T = TypeVar("_T")
 
 def bind(function: Function) -> Function:
     """Tie `function` to the current deadline, wherever it runs: `Thread(target=bind(work))`."""
-    deadline, number = active.get(), current_attempt()
+    deadline, number, said = active.get(), current_attempt(), mark.get()
 
     @contextlib.contextmanager
     def carried() -> Iterator[None]:
-        with Using(deadline), numbered(number):
+        with Using(deadline), numbered(number), Marked(said):
             yield
 
-    return wrap(function, (lambda: Using(deadline)) if number == 1 else carried)
+    is_plain = number == 1 and said is UNMARKED
+    return wrap(function, (lambda: Using(deadline)) if is_plain else carried)
 
 
 class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
@@ -42,11 +45,13 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
     def submit(
         self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs
     ) -> concurrent.futures.Future[_T]:
-        return super().submit(_job(functools.partial(fn, *args, **kwargs), self._drop_expired))
+        job = as_job(functools.partial(fn, *args, **kwargs), self._drop_expired)
+        with Using(None):  # A worker that starts now goes on to serve other requests.
+            return super().submit(job)
 
 
-def _job(work: Callable[[], _T], drop_expired: bool) -> Callable[[], _T]:
-    deadline, queued_at = active.get(), monotonic()
+def as_job(work: Callable[[], _T], drop_expired: bool = False) -> Callable[[], _T]:
+    deadline, queued_at = current(), monotonic()
 
     def run() -> _T:
         if deadline is not None:
@@ -59,18 +64,6 @@ def _job(work: Callable[[], _T], drop_expired: bool) -> Callable[[], _T]:
     return bind(run)
 
 
-@functools.cache
 def follow_into_executors() -> None:
-    """Make every thread pool in the process, `run_in_executor`'s included, carry the deadline."""
-    pool_class: Any = concurrent.futures.ThreadPoolExecutor
-    original = pool_class.submit
-
-    @functools.wraps(original)
-    def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # Our own pool has done this already, and an interpreter pool cannot take a closure.
-        skip = isinstance(pool, ThreadPoolExecutor) or "Interpreter" in type(pool).__name__
-        if skip or active.get() is None:
-            return original(pool, fn, *args, **kwargs)
-        return original(pool, _job(functools.partial(fn, *args, **kwargs), drop_expired=False))
-
-    pool_class.submit = submit
+    """Make every thread pool carry the deadline. Any ingress, and `within`, does this itself."""
+    watch_libraries()

@@ -10,6 +10,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _T = TypeVar("_T")
 Block = AbstractContextManager[object]
 
+# Context managers that do their work on entry, by module, and the attribute that holds the work.
+_HOLDERS = {"contextlib": "gen", "aiohttp.client": "_coro"}
+
 
 def is_async(function: object) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
@@ -37,8 +40,17 @@ def wrap(function: Function, new_block: Callable[[], Block]) -> Function:
         with new_block():
             return await function(*args, **kwargs)
 
+    wrapper: Callable[..., Any] = call_async if is_async(function) else call
+    if inspect.isasyncgenfunction(function):
+        wrapper = _stepping_async(function, new_block)
+    elif inspect.isgeneratorfunction(function):
+        wrapper = _stepping(function, new_block)
+    return cast(Function, functools.wraps(function)(wrapper))
+
+
+def _stepping(start: Callable[..., Any], new_block: Callable[[], Block]) -> Callable[..., Any]:
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        block, generator = new_block(), function(*args, **kwargs)
+        block, generator = new_block(), start(*args, **kwargs)
         step, value = generator.send, None
         while True:
             try:
@@ -51,8 +63,14 @@ def wrap(function: Function, new_block: Callable[[], Block]) -> Function:
             except BaseException as error:  # GeneratorExit too: its cleanup runs in the block.
                 step, value = generator.throw, error
 
-    async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        block, generator = new_block(), function(*args, **kwargs)
+    return generate
+
+
+def _stepping_async(
+    start: Callable[..., Any], new_block: Callable[[], Block]
+) -> Callable[..., Any]:
+    async def generate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        block, generator = new_block(), start(*args, **kwargs)
         step, value = generator.asend, None
         while True:
             try:
@@ -65,14 +83,21 @@ def wrap(function: Function, new_block: Callable[[], Block]) -> Function:
             except BaseException as error:
                 step, value = generator.athrow, error
 
-    wrapper: Callable[..., Any] = call
-    if inspect.isasyncgenfunction(function):
-        wrapper = generate_async
-    elif inspect.isgeneratorfunction(function):
-        wrapper = generate
-    elif is_async(function):
-        wrapper = call_async
-    return cast(Function, functools.wraps(function)(wrapper))
+    return generate
+
+
+def continue_in(block: Block, result: Any) -> Any:
+    """If a call's `result` has its work still to do, have that done in `block` too."""
+    if inspect.iscoroutine(result):
+        return await_in(block, result)
+    if inspect.isgenerator(result):
+        return _stepping(lambda: result, lambda: block)()
+    if inspect.isasyncgen(result):
+        return _stepping_async(lambda: result, lambda: block)()
+    holder = _HOLDERS.get(type(result).__module__)
+    if holder and hasattr(result, holder):
+        setattr(result, holder, continue_in(block, getattr(result, holder)))
+    return result
 
 
 async def await_in(block: Block, awaitable: Awaitable[_T]) -> _T:

@@ -10,7 +10,7 @@ from typing import Any, cast
 import stamina
 
 from . import _attempts
-from ._deadline import SHORTEST_WAIT, active
+from ._deadline import SHORTEST_WAIT, current
 from ._scopes import to_seconds
 from ._wrapping import Function, wrap
 
@@ -40,12 +40,12 @@ class retry_context:
         self._need = need
 
     def __iter__(self) -> Iterator[stamina.Attempt]:
-        if active.get() is None:
+        if current() is None:
             return iter(stamina.retry_context(**self._options))
         return _Attempts(_Run(self._options, self._need), iter)
 
     def __aiter__(self) -> AsyncIterator[stamina.Attempt]:
-        if active.get() is None:
+        if current() is None:
             return aiter(stamina.retry_context(**self._options))
         return _Attempts(_Run(self._options, self._need), aiter)
 
@@ -56,7 +56,7 @@ class _Run:
     def __init__(self, options: dict[str, Any], need: float) -> None:
         defaults = inspect.signature(stamina.retry_context).parameters
         timeout = to_seconds(options.get("timeout", defaults["timeout"].default))
-        deadline = active.get()
+        deadline = current()
         left = inf if deadline is None else deadline.usable() - need
         self._shortened = left < (inf if timeout is None else timeout)
         self._most_attempts = options.get("attempts", defaults["attempts"].default) or inf

@@ -4,7 +4,7 @@ from tenacity import RetryCallState
 from tenacity.stop import stop_base
 
 from . import _attempts, _telemetry
-from ._deadline import active
+from ._deadline import current
 
 __all__ = ["stop_at_deadline"]
 
@@ -19,8 +19,8 @@ class stop_at_deadline(stop_base):
         self.need = need
 
     def __call__(self, retry_state: RetryCallState) -> bool:
-        if active.get() is None:
-            return False
+        if current() is None:
+            return not _attempts.may_retry(self.need)  # Never stops, but observation sees it.
         error = retry_state.outcome.exception() if retry_state.outcome else None
         if error is not None and _attempts.is_cancellation(error):
             raise error  # Merely stopping would hide it inside a RetryError.

@@ -36,20 +36,12 @@ class Retry(urllib3.Retry):
         following = super().increment(method, url, response, *args, **kwargs)
         if active.get() is None or (response is not None and response.get_redirect_location()):
             return following
-        if _attempts.may_retry(following._longest_sleep(response) + self.need):
+        if _attempts.may_retry(_attempts.longest_pause(following, response) + self.need):
             return following
         # Fail exactly as the last permitted attempt would, so that existing handlers still match.
         exhausted = copy.copy(self)
         exhausted.total = 0
         return super(Retry, exhausted).increment(method, url, response, *args, **kwargs)
-
-    def _longest_sleep(self, response: Any) -> float:
-        asked = response is not None and self.respect_retry_after_header
-        if asked and (retry_after := self.get_retry_after(response)):
-            return retry_after
-        backoff = self.get_backoff_time()
-        # The jitter is drawn again for the real sleep.
-        return backoff and backoff + float(getattr(self, "backoff_jitter", 0))
 
 
 def bounded(retries: urllib3.Retry | int, *, need: float = 0) -> Retry:

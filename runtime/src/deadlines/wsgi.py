@@ -1,14 +1,17 @@
 """Ingress for WSGI applications: Flask, Pyramid, Bottle and others."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Unpack
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from . import _headers
 from ._deadline import Using
 from ._errors import Cause
-from ._ingress import REQUEST_KEY, Exchange, Policy, Routes, gateway_timeout
+from ._ingress import REQUEST_KEY, Exchange
+from ._policy import Options, Policy
+from ._uploads import Upload
 
 __all__ = ["DeadlineMiddleware"]
 
@@ -19,17 +22,14 @@ class DeadlineMiddleware:
     """`app.wsgi_app = DeadlineMiddleware(app.wsgi_app, budget=2.0)`."""
 
     def __init__(
-        self,
-        app: WSGIApplication,
-        budget: float | None,
-        *,
-        margin: float | None = None,
-        routes: Routes | None = None,
+        self, app: WSGIApplication, budget: float | None, **options: Unpack[Options]
     ) -> None:
         self.app = app
-        self._policy = Policy(budget, margin, routes)
+        self._policy = Policy(budget, options)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if self._policy.mode == "off":
+            return self.app(environ, start_response)
         exchange = Exchange(
             self._policy,
             environ["REQUEST_METHOD"],
@@ -41,11 +41,13 @@ class DeadlineMiddleware:
         body: Iterable[bytes] = ()
         if cause is None:
             environ[REQUEST_KEY] = exchange.deadline
-            with Using(exchange.deadline):
+            if environ.get("CONTENT_LENGTH") or "HTTP_TRANSFER_ENCODING" in environ:
+                environ["wsgi.input"] = Upload(environ["wsgi.input"], exchange)
+            with contextlib.closing(exchange), Using(exchange.deadline):
                 cause, body = self._run(exchange, environ, start_response)
         if cause is None:
             return body
-        headers, content = gateway_timeout(cause)
+        headers, content = self._policy.gateway_timeout(cause)
         start_response("504 Gateway Timeout", list(headers.items()))
         return _Body([] if environ["REQUEST_METHOD"] == "HEAD" else [content], closes=body)
 
@@ -61,7 +63,11 @@ class DeadlineMiddleware:
             cause = cause or exchange.on_response(int(status[:3]))
             if cause:
                 return lambda discarded: None
-            return start_response(status, [*headers, *exchange.marks], exc_info)
+            if exchange.marks:
+                marked = {name.lower() for name, _ in exchange.marks}
+                headers = [pair for pair in headers if pair[0].lower() not in marked]
+                headers += exchange.marks
+            return start_response(status, headers, exc_info)
 
         body: Iterable[bytes] = ()
         try:

@@ -1,20 +1,20 @@
 """The interceptor for `grpc.aio.server`."""
 
 import asyncio
-import fnmatch
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, closing
 from time import monotonic
-from typing import Any
+from typing import Any, Unpack
 
 import grpc
 
 from .._errors import Cause
-from .._ingress import Policy, Routes
 from .._interrupt import Interrupt
-from ._rpc import Rpc, rewrap, status_of
+from .._policy import Options, Policy
+from .._uploads import Upload
+from ._rpc import CLOCK_SLACK, Rpc, WatchedContext, rewrap, status_of
 from ._server import wrap_sync
 
 
@@ -22,29 +22,21 @@ class AsyncDeadlineInterceptor(grpc.aio.ServerInterceptor):
     """`grpc.aio.server(interceptors=[AsyncDeadlineInterceptor(budget=2.0)])`.
 
     gRPC cancels any handler whose caller has given up. The service's own budget cancels only
-    the methods that match a glob in `reads`; the others stop at their next check.
+    the methods that match a glob in `cancel`; the others stop at their next check.
     """
 
-    def __init__(
-        self,
-        budget: float | None,
-        *,
-        margin: float | None = None,
-        routes: Routes | None = None,
-        reads: Iterable[str] = (),
-    ) -> None:
-        self._policy = Policy(budget, margin, routes)
-        self._reads = [reads] if isinstance(reads, str) else list(reads)
+    def __init__(self, budget: float | None, **options: Unpack[Options]) -> None:
+        self._policy = Policy(budget, options)
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], details: Any
     ) -> Any:
         handler = await continuation(details)
-        if handler is None:
-            return None
-        begin = functools.partial(Rpc, self._policy, details, arrived_at=monotonic())
-        is_read = any(fnmatch.fnmatchcase(details.method, glob) for glob in self._reads)
-
+        if handler is None or self._policy.mode == "off":
+            return handler
+        begin = functools.partial(
+            Rpc, self._policy, details, handler.response_streaming, arrived_at=monotonic()
+        )
         task = asyncio.current_task()
 
         def begin_in_thread(context: Any) -> Rpc:
@@ -58,21 +50,18 @@ class AsyncDeadlineInterceptor(grpc.aio.ServerInterceptor):
 
         def wrap(behaviour: Any) -> Any:
             if inspect.iscoroutinefunction(behaviour) or inspect.isasyncgenfunction(behaviour):
-                return functools.partial(_serve, behaviour, begin, is_read)
-            return wrap_sync(behaviour, begin_in_thread, handler.response_streaming)
+                return functools.partial(_serve, behaviour, begin, handler.request_streaming)
+            return wrap_sync(behaviour, begin_in_thread, handler)
 
         return rewrap(handler, wrap)
 
 
-class _Context:
-    """The servicer context, watched for the first message and for a catch-all's `abort`."""
+class _Context(WatchedContext):
+    """Also watched for the first message, for a catch-all's `abort` and for uploads."""
 
-    def __init__(self, context: Any, rpc: Rpc) -> None:
-        self._context = context
-        self._rpc = rpc
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
+    async def read(self) -> Any:
+        with self._rpc.exchange:
+            return await self._context.read()
 
     async def write(self, message: Any) -> None:
         await _abort_for(self._rpc.on_message(), self._context)
@@ -84,13 +73,18 @@ class _Context:
 
 
 async def _serve(
-    behaviour: Any, begin: Callable[[Any], Rpc], is_read: bool, request: Any, context: Any
+    behaviour: Any, begin: Callable[[Any], Rpc], uploads: bool, request: Any, context: Any
 ) -> Any:
-    rpc = begin(context)
+    with closing(begin(context)) as rpc:
+        await _abort_for(rpc.exchange.on_arrival(), context)
+        request = Upload(request, rpc.exchange) if uploads else request
+        return await _answer(behaviour, rpc, request, context)
+
+
+async def _answer(behaviour: Any, rpc: Rpc, request: Any, context: Any) -> Any:
     exchange = rpc.exchange
-    await _abort_for(exchange.on_arrival(), context)
     interrupt = Interrupt(exchange.deadline)
-    if is_read:
+    if exchange.cancels:
         interrupt.arm()
     response = None
     try:
@@ -100,9 +94,10 @@ async def _serve(
     except asyncio.CancelledError:
         if not interrupt.finish():
             rpc.on_terminated()
-            exchange.fail(exchange.deadline.cause())
+            if not exchange.deadline.hidden and exchange.deadline.time_left() < CLOCK_SLACK:
+                exchange.fail(exchange.deadline.cause())
             raise
-        cause = exchange.fail(exchange.deadline.cause())
+        cause = exchange.fail(interrupt.cause)
     except grpc.aio.AbortError:
         raise
     except Exception as error:

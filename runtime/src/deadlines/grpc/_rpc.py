@@ -10,13 +10,14 @@ from .. import _headers, _telemetry
 from .._blame import blame
 from .._deadline import Deadline, Using
 from .._errors import Cause
-from .._ingress import Exchange, Policy
+from .._ingress import Exchange
+from .._policy import Policy
 
 # A sync server reports "no deadline" as about 9e18 seconds.
 _NO_DEADLINE_ABOVE = 1e9
 
 # A caller gives up on its own clock, a little before the copy of its deadline here expires.
-_CLOCK_SLACK = 0.02
+CLOCK_SLACK = 0.02
 
 _CATCH_ALL_CODES = (grpc.StatusCode.UNKNOWN, grpc.StatusCode.INTERNAL)
 
@@ -24,7 +25,10 @@ _CATCH_ALL_CODES = (grpc.StatusCode.UNKNOWN, grpc.StatusCode.INTERNAL)
 class Rpc:
     """The service's budget ends with the first response; the caller's lasts the whole stream."""
 
-    def __init__(self, policy: Policy, details: Any, context: Any, arrived_at: float) -> None:
+    def __init__(
+        self, policy: Policy, details: Any, streams: bool, context: Any, arrived_at: float
+    ) -> None:
+        self.streams = streams
         offered = context.time_remaining()
         if offered is not None and offered > _NO_DEADLINE_ABOVE:
             offered = None
@@ -41,14 +45,19 @@ class Rpc:
             metadata,
             parent=self.caller,
             waited=waited,
-            # DEADLINE_EXCEEDED already means that the operation may have completed.
-            replace_late=True,
         )
         self.in_force = Using(self.exchange.deadline)
 
     def on_terminated(self) -> None:
-        expired = self.caller.time_left() < _CLOCK_SLACK
-        self.caller.cancel(Cause.EXPIRED if expired else Cause.CLIENT_GONE)
+        if self.exchange.cancels:
+            expired = self.caller.time_left() < CLOCK_SLACK
+            self.caller.cancel(Cause.EXPIRED if expired else Cause.CLIENT_GONE)
+
+    def close(self) -> None:
+        self.exchange.close()
+        self.caller.progress.ended = True
+        if not (self.exchange.cancels and self.exchange.deadline.cancelled):
+            self.caller.release()
 
     def on_message(self) -> Cause | None:
         if not self.exchange.settled and self.caller.cancelled:
@@ -71,8 +80,26 @@ class Rpc:
         if code not in (None, grpc.StatusCode.OK):  # The handler aborted.
             return self.on_status(code)
         if self.exchange.settled:  # Part of a stream has gone out.
-            return blame(self.exchange.deadline, error)
+            deadline = self.exchange.deadline
+            return None if deadline.hidden else blame(deadline, error)
         return self.exchange.on_error(error)
+
+
+@grpc.ServicerContext.register
+class WatchedContext:
+    """The servicer context. A stream that has sent its metadata has started."""
+
+    def __init__(self, context: Any, rpc: Rpc) -> None:
+        self._context = context
+        self._rpc = rpc
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def send_initial_metadata(self, metadata: Any) -> Any:
+        if self._rpc.streams:
+            self._rpc.exchange.on_response(200, stands=True)
+        return self._context.send_initial_metadata(metadata)
 
 
 def status_of(cause: Cause) -> tuple[grpc.StatusCode, str]:

@@ -1,15 +1,17 @@
 """The interceptor for `grpc.server`."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from time import monotonic
-from typing import Any
+from typing import Any, Unpack
 
 import grpc
 
 from .._errors import Cause, DeadlineExceeded
-from .._ingress import Policy, Routes
-from ._rpc import Rpc, rewrap, status_of
+from .._policy import Options, Policy
+from .._uploads import Upload
+from ._rpc import Rpc, WatchedContext, rewrap, status_of
 
 _END = object()
 
@@ -20,30 +22,38 @@ class DeadlineInterceptor(grpc.ServerInterceptor):
     Routes are globs over full method names, such as `/shop.Reports/*`.
     """
 
-    def __init__(
-        self, budget: float | None, *, margin: float | None = None, routes: Routes | None = None
-    ) -> None:
-        self._policy = Policy(budget, margin, routes)
+    def __init__(self, budget: float | None, **options: Unpack[Options]) -> None:
+        self._policy = Policy(budget, options)
 
     def intercept_service(self, continuation: Callable[[Any], Any], details: Any) -> Any:
         handler = continuation(details)
-        if handler is None:
-            return None
+        if handler is None or self._policy.mode == "off":
+            return handler
         # The clock starts here, so that the wait for a worker thread counts.
-        begin = functools.partial(Rpc, self._policy, details, arrived_at=monotonic())
-        return rewrap(handler, lambda inner: wrap_sync(inner, begin, handler.response_streaming))
+        begin = functools.partial(
+            Rpc, self._policy, details, handler.response_streaming, arrived_at=monotonic()
+        )
+        return rewrap(handler, lambda inner: wrap_sync(inner, begin, handler))
 
 
-def wrap_sync(behaviour: Any, begin: Callable[[Any], Rpc], streams: bool) -> Any:
+def wrap_sync(behaviour: Any, begin: Callable[[Any], Rpc], handler: Any) -> Any:
     if getattr(behaviour, "experimental_non_blocking", False):
         return behaviour  # It answers through a callback after returning, as health checks do.
 
-    def start(context: Any) -> tuple[Rpc, Any]:
-        rpc = begin(context)
-        if context.add_callback(rpc.on_terminated) is False:
-            rpc.on_terminated()
-        _abort_for(rpc.exchange.on_arrival(), context)
-        return rpc, context if hasattr(context, "code") else _BridgedContext(context, rpc)
+    @contextlib.contextmanager
+    def started(request: Any, context: Any) -> Iterator[tuple[Rpc, Any, Any]]:
+        with contextlib.closing(begin(context)) as rpc:
+            if context.add_callback(rpc.on_terminated) is False:
+                rpc.on_terminated()
+            _abort_for(rpc.exchange.on_arrival(), context)
+            watched = (WatchedContext if hasattr(context, "code") else _BridgedContext)(
+                context, rpc
+            )
+            yield (
+                rpc,
+                Upload(request, rpc.exchange) if handler.request_streaming else request,
+                watched,
+            )
 
     def step(rpc: Rpc, context: Any, work: Callable[[], Any]) -> Any:
         try:
@@ -54,34 +64,28 @@ def wrap_sync(behaviour: Any, begin: Callable[[Any], Rpc], streams: bool) -> Any
             raise
 
     def respond(request: Any, context: Any) -> Any:
-        rpc, context = start(context)
-        response = step(rpc, context, lambda: behaviour(request, context))
-        _abort_for(rpc.on_status(context.code()), context)
-        return response
+        with started(request, context) as (rpc, request, context):
+            response = step(rpc, context, lambda: behaviour(request, context))
+            _abort_for(rpc.on_status(context.code()), context)
+            return response
 
     def stream(request: Any, context: Any) -> Iterator[Any]:
-        rpc, context = start(context)
-        responses = step(rpc, context, lambda: iter(behaviour(request, context)))
-        while (response := step(rpc, context, lambda: next(responses, _END))) is not _END:
-            _abort_for(rpc.on_message(), context)
-            yield response
-        _abort_for(rpc.on_status(context.code()), context)
+        with started(request, context) as (rpc, request, context):
+            responses = step(rpc, context, lambda: iter(behaviour(request, context)))
+            while (response := step(rpc, context, lambda: next(responses, _END))) is not _END:
+                _abort_for(rpc.on_message(), context)
+                yield response
+            _abort_for(rpc.on_status(context.code()), context)
 
-    wrapper: Any = stream if streams else respond
+    wrapper: Any = stream if handler.response_streaming else respond
     wrapper.experimental_thread_pool = getattr(behaviour, "experimental_thread_pool", None)
     return wrapper
 
 
-class _BridgedContext:
+class _BridgedContext(WatchedContext):
     """What an aio server gives a sync handler: it has no `code`, and `abort` answers at once."""
 
-    def __init__(self, context: Any, rpc: Rpc) -> None:
-        self._context = context
-        self._rpc = rpc
-        self._code: grpc.StatusCode | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
+    _code: grpc.StatusCode | None = None
 
     def code(self) -> grpc.StatusCode | None:
         return self._code

@@ -1,8 +1,9 @@
-"""Propagation for gRPC channels: time left, the attempt number and cancellation."""
+"""gRPC clients: writes on every channel; time left, attempt and cancellation to named hosts."""
 
 import asyncio
 import contextlib
 import functools
+import importlib
 import re
 from collections.abc import Callable
 from math import inf
@@ -11,19 +12,54 @@ from typing import Any
 import grpc
 
 from .. import _headers
+from .._budget import has_time
 from .._errors import exceeded
-from .outbound import Outbound, named, prepare
+from .._hosts import Outbound, named, prepare
+from .._writes import note_write
+from . import around
 
 _Address = tuple[str, int]
 _TARGET = re.compile(r"(?:(?:dns|xds):(?://[^/]*/)?|ipv[46]:)?(\[[^]]+]|[^:/,]+)(?::(\d+))?")
 _OURS = {_headers.TIME_LEFT.lower(), _headers.ATTEMPT.lower()}
+_READ = re.compile(
+    r"(Batch)?(Get|List|Describe|Read|Search|Query|Find|Look[uU]p|Fetch|Count|Check|Watch|Exists)"
+    r"(?![a-z])"
+)
+_ALSO_WRITES = re.compile(r"(And|Or)[A-Z]|Check(Out|In)(?![a-z])")
+_KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
+
+
+def _writes(method: str | bytes) -> bool:
+    name = (method.decode() if isinstance(method, bytes) else method).rpartition("/")[2]
+    return not _READ.match(name) or bool(_ALSO_WRITES.search(name))
+
+
+def _prepare(address: _Address, method: Any, timeout: Any, raises: Any) -> Outbound | None:
+    outbound = prepare("RPC", *address, timeout, raises, writes=_writes(method))
+    return outbound if outbound and outbound.is_named else None
 
 
 def patch(module: Any) -> None:
+    def watch(original: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
+        # An aio channel's interceptors run later, and ours must see the write before it counts.
+        is_ours = any(isinstance(each, _Interceptor) for each in _interceptors_of(method))
+        if not is_ours and _writes(method._method):
+            note_write("RPC")
+        return original(method, *args, **kwargs)
+
+    for channels in map(importlib.import_module, ("grpc._channel", "grpc.aio._channel")):
+        for name, kind in vars(channels).items():
+            if name.endswith(tuple(f"{each}MultiCallable" for each in _KINDS)):
+                for start in {"__call__", "with_call", "future"} & set(vars(kind)):
+                    around(kind, start)(watch)
     for name in ("insecure_channel", "secure_channel"):
         setattr(module, name, _sync_factory(getattr(module, name)))
     module.aio.insecure_channel = _aio_factory(module.aio.insecure_channel, interceptors_at=2)
     module.aio.secure_channel = _aio_factory(module.aio.secure_channel, interceptors_at=3)
+
+
+def _interceptors_of(method: Any) -> Any:
+    return getattr(method, "_interceptors", None) or ()
 
 
 def _named_address(target: str) -> _Address | None:
@@ -36,19 +72,22 @@ def _named_address(target: str) -> _Address | None:
 
 def _stamp(outbound: Outbound, timeout: Any, metadata: Any, streams: bool) -> tuple[Any, list[Any]]:
     """The call's timeout and metadata under the deadline."""
-    headers = outbound.headers()
-    # A gRPC timeout covers a whole stream, while the budget ends with its first message.
-    if not streams and outbound.seconds < inf:
+    headers, call = outbound.headers(), outbound.call
+    # A gRPC timeout cuts the call in flight, and covers a whole stream. Those get only metadata.
+    if call.writes and call.deadline.usable() == inf:
+        timeout = call.own_timeout
+    elif not streams and outbound.offered < inf:
         del headers[_headers.TIME_LEFT]
-        timeout = outbound.seconds if timeout is None else min(timeout, outbound.seconds)
+        timeout = outbound.offered if timeout is None else min(timeout, outbound.offered)
     kept = [pair for pair in metadata or () if pair[0] not in _OURS]
     return timeout, kept + [(name.lower(), value) for name, value in headers.items()]
 
 
 def _link(outbound: Outbound, call: Any, cancel: Callable[[], object]) -> None:
     """Cancel `call` when the deadline is cancelled, unless it was made after that, as cleanup."""
-    if not outbound.spent:
-        unsubscribe = outbound.deadline.on_cancel(cancel)
+    deadline = outbound.call.deadline
+    if has_time(deadline):
+        unsubscribe = deadline.on_cancel(cancel)
         call.add_done_callback(lambda done: unsubscribe())
 
 
@@ -71,17 +110,21 @@ class _Channel(grpc.Channel):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._wrapped, name)
 
-    def unary_unary(self, *args: Any, **kwargs: Any) -> Any:
-        return _OneResponse(self._wrapped.unary_unary(*args, **kwargs), self._address, False)
+    def unary_unary(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        wrapped = self._wrapped.unary_unary(method, *args, **kwargs)
+        return _OneResponse(wrapped, method, self._address, False)
 
-    def stream_unary(self, *args: Any, **kwargs: Any) -> Any:
-        return _OneResponse(self._wrapped.stream_unary(*args, **kwargs), self._address, True)
+    def stream_unary(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        wrapped = self._wrapped.stream_unary(method, *args, **kwargs)
+        return _OneResponse(wrapped, method, self._address, True)
 
-    def unary_stream(self, *args: Any, **kwargs: Any) -> Any:
-        return _Method(self._wrapped.unary_stream(*args, **kwargs), self._address, True)
+    def unary_stream(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        wrapped = self._wrapped.unary_stream(method, *args, **kwargs)
+        return _Method(wrapped, method, self._address, True)
 
-    def stream_stream(self, *args: Any, **kwargs: Any) -> Any:
-        return _Method(self._wrapped.stream_stream(*args, **kwargs), self._address, True)
+    def stream_stream(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        wrapped = self._wrapped.stream_stream(method, *args, **kwargs)
+        return _Method(wrapped, method, self._address, True)
 
     def subscribe(self, *args: Any, **kwargs: Any) -> None:
         self._wrapped.subscribe(*args, **kwargs)
@@ -100,8 +143,9 @@ class _Channel(grpc.Channel):
 
 
 class _Method:
-    def __init__(self, method: Any, address: _Address, streams: bool) -> None:
+    def __init__(self, method: Any, name: str, address: _Address, streams: bool) -> None:
         self._method = method
+        self._name = name
         self._address = address
         self._streams = streams
 
@@ -110,7 +154,7 @@ class _Method:
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Outbound | None:
         timeout = args[1] if len(args) > 1 else kwargs.get("timeout")
-        return prepare(*self._address, timeout, grpc.RpcError)
+        return _prepare(self._address, self._name, timeout, grpc.RpcError)
 
     def _start(self, start: Any, outbound: Outbound | None, /, *args: Any, **kwargs: Any) -> Any:
         if outbound is None:
@@ -140,7 +184,7 @@ class _OneResponse(_Method):
         try:
             return call.result(), call
         except grpc.FutureCancelledError:
-            raise exceeded(outbound.deadline.cause(), also=grpc.RpcError) from None
+            raise exceeded(outbound.call.deadline.cause(), also=grpc.RpcError) from None
         except grpc.RpcError:
             outbound.on_status(504 if call.code() is grpc.StatusCode.DEADLINE_EXCEEDED else 500)
             raise
@@ -164,7 +208,7 @@ class _Interceptor:
         self._address = address
 
     async def _intercept(self, proceed: Any, details: Any, request: Any, streams: bool) -> Any:
-        outbound = prepare(*self._address, details.timeout, grpc.aio.AioRpcError)
+        outbound = _prepare(self._address, details.method, details.timeout, grpc.aio.AioRpcError)
         if outbound is None:
             return await proceed(details, request)
         timeout, metadata = _stamp(outbound, details.timeout, details.metadata, streams)
@@ -189,8 +233,8 @@ class _Interceptor:
         except asyncio.CancelledError:
             # Our cancelling the call must not look to its caller like its own cancellation.
             task = asyncio.current_task()
-            if task is not None and not task.cancelling() and outbound.deadline.usable() < 0:
-                raise exceeded(outbound.deadline.cause(), also=grpc.aio.AioRpcError) from None
+            if task is not None and not task.cancelling() and outbound.call.deadline.usable() < 0:
+                raise exceeded(outbound.call.deadline.cause(), also=grpc.aio.AioRpcError) from None
             raise
         except grpc.aio.AioRpcError as error:
             outbound.on_status(504 if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED else 500)

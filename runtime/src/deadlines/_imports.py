@@ -1,0 +1,77 @@
+"""Loads the integration for a library when, and only if, the service imports that library."""
+
+import functools
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# The module to wait for, and the function in `_libraries` that is then given it.
+_waiting = {
+    "sys": "system.patch",
+    "threading": "threads.patch_threading",
+    "concurrent.futures.thread": "threads.patch_executors",
+    "gevent.greenlet": "threads.patch_gevent",
+    "http.client": "for_http_client.patch",
+    "urllib3.connectionpool": "for_urllib3.patch",
+    "httpx": "for_httpx.patch",
+    "httpx2": "for_httpx.patch",
+    "httpcore": "for_httpx.patch_core",
+    "httpcore2": "for_httpx.patch_core",
+    "aiohttp.client": "for_aiohttp.patch",
+    "grpc": "for_grpc.patch",
+    "openai._base_client": "sdk_pauses.patch",
+    "anthropic._base_client": "sdk_pauses.patch",
+    "botocore.endpoint": "sdk_pauses.patch",
+    "stripe._http_client": "sdk_pauses.patch",
+    "starlette.responses": "frameworks.patch_starlette",
+    "django.middleware.cache": "frameworks.patch_django_cache",
+}
+
+
+@functools.cache
+def watch_libraries() -> None:
+    sys.meta_path.insert(0, _Finder())
+    for name in list(_waiting):
+        if name in sys.modules:
+            _patch(importlib.import_module(name))  # Waits, if another thread is importing it.
+
+
+def _patch(module: ModuleType) -> None:
+    if (integration := _waiting.pop(module.__name__, None)) is None:
+        return
+    file, function = integration.split(".")
+    try:
+        getattr(importlib.import_module(f"deadlines._libraries.{file}"), function)(module)
+    except (ImportError, AttributeError) as error:
+        # One unfamiliar version of a library, perhaps unused, must not stop the service starting.
+        logging.getLogger("deadlines").warning("cannot watch %s: %s", module.__name__, error)
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _waiting:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if (spec := finder.find_spec(name, path, target)) is not None:
+                spec.loader = spec.loader and _Loader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _patch(module)

@@ -1,0 +1,30 @@
+"""One integration for each library. `_imports` loads each when its library is imported."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .._deadline import active
+from .._wrapping import is_async
+
+
+def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorate `hook(original, *args)` to have it run for `owner.name` under any deadline."""
+
+    def install(hook: Callable[..., Any]) -> Callable[..., Any]:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if active.get() is None:
+                return original(*args, **kwargs)
+            return hook(original, *args, **kwargs)
+
+        @functools.wraps(original)
+        async def wrapper_async(*args: Any, **kwargs: Any) -> Any:
+            return await wrapper(*args, **kwargs)
+
+        setattr(owner, name, wrapper_async if is_async(original) else wrapper)
+        return hook
+
+    return install

@@ -1,0 +1,121 @@
+"""`reading`, `writing`, `sending` and `bookkeeping`: what a call means for the deadline."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, overload
+
+from ._budget import Raises, has_time, turn_down
+from ._deadline import Deadline, active
+from ._sites import here
+from ._wrapping import Function, continue_in, wrap
+from ._writes import Mark, Marked, admit_write, mark
+
+Block = contextlib.AbstractContextManager[None]
+_Decide = Callable[[Deadline, Raises], Mark]
+
+
+@overload
+def reading(*, raises: Raises = None) -> Block: ...
+@overload
+def reading(callee: Function, /, *, raises: Raises = None) -> Function: ...
+def reading(*callee: Any, raises: Raises = None) -> Any:
+    """Mark a call that only reads: `reading(client.search)(query)`, or `with reading():`.
+
+    It starts only while time is left, and through a watched library it ends at the deadline,
+    retries and body included, with that library's own timeout error.
+    """
+    return _marking(callee, _read, raises)
+
+
+@overload
+def writing(*, raises: Raises = None) -> Block: ...
+@overload
+def writing(callee: Function, /, *, raises: Raises = None) -> Function: ...
+def writing(*callee: Any, raises: Raises = None) -> Any:
+    """Mark a call that writes: `writing(requests.post)(url, timeout=5)`, or `with writing():`.
+
+    The request's first write starts only while time is left. It lifts the deadline, so that
+    it and all that follows run as they would with none.
+    """
+    return _marking(callee, _write, raises)
+
+
+@overload
+def sending(*, raises: Raises = None) -> Block: ...
+@overload
+def sending(callee: Function, /, *, raises: Raises = None) -> Function: ...
+def sending(*callee: Any, raises: Raises = None) -> Any:
+    """Mark a call that is `reading` or `writing`, according to what its library then sends."""
+    return _marking(callee, _send, raises)
+
+
+def capped() -> Block:
+    """A block like `with sending():` that is always entered, leaving refusals to its calls."""
+    return Marked(mark.get()._replace(bounded=True))
+
+
+class bookkeeping:
+    """A block or decorator for writes that commit the request to nothing, such as a rate limit.
+
+    They count as reads, so the deadline stays.
+    """
+
+    def __enter__(self) -> None:
+        self._block = Marked(mark.get()._replace(bookkeeping=True))
+        self._block.__enter__()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._block.__exit__()
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.__exit__()
+
+    def __call__(self, function: Function) -> Function:
+        return wrap(function, bookkeeping)
+
+
+def _read(deadline: Deadline, raises: Raises) -> Mark:
+    if not has_time(deadline):
+        turn_down(deadline, raises=raises)
+    return Mark(True, True, mark.get().bookkeeping, here())
+
+
+def _send(deadline: Deadline, raises: Raises) -> Mark:
+    if deadline.progress.first_write is None and not has_time(deadline):
+        turn_down(deadline, raises=raises)
+    return Mark(True, False, mark.get().bookkeeping, here())
+
+
+def _write(deadline: Deadline, raises: Raises) -> Mark:
+    if mark.get().bookkeeping:
+        return _read(deadline, raises)
+    return Mark(True, site=here(), offers=[admit_write(deadline, raises)])
+
+
+def _marking(callee: tuple[Any, ...], decide: _Decide, raises: Raises) -> Any:
+    if not callee:
+        return _block(decide, raises)
+    (function,) = callee
+    if active.get() is None:
+        return function
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        deadline = active.get()
+        if deadline is None:
+            return function(*args, **kwargs)
+        block = Marked(decide(deadline, raises))
+        with block:
+            result = function(*args, **kwargs)
+        return continue_in(block, result)
+
+    return call
+
+
+@contextlib.contextmanager
+def _block(decide: _Decide, raises: Raises) -> Iterator[None]:
+    deadline = active.get()
+    with contextlib.nullcontext() if deadline is None else Marked(decide(deadline, raises)):
+        yield

@@ -1,0 +1,57 @@
+"""What one request has done so far, shared by all its deadlines, tasks and threads."""
+
+from typing import Any, NamedTuple
+
+from ._errors import Cause
+from ._sites import Site
+
+# More timeouts than this are never waiting for their calls to start.
+_MOST_ISSUED = 1024
+
+
+class Event(NamedTuple):
+    """A write, or a wait that ran out of time. It never holds a URL, a key or a statement."""
+
+    site: Site | None
+    what: str | None = None
+    host: str | None = None
+
+
+class Issued(NamedTuple):
+    """A timeout that `remaining` returned, and the cap that it stands for."""
+
+    value: object
+    cap: Any
+    site: Site | None
+
+
+class Progress:
+    # Defaults live on the class, because most requests change none of them.
+    ended = False
+    is_logged = False
+    first_write: Event | None = None
+    first_cut: Event | None = None
+    # What a library raised when it was cut, since not all of them call that a timeout.
+    cut_error: BaseException | None = None
+    # The latest wait that was given the time left, unless it is known to be over.
+    waiting_at: Site | None = None
+    # Set if time had run out before cleanup, or the end of the request, lifted the deadline.
+    spent_when_lifted: Cause | None = None
+    # The kind and place of an error that was put down to the deadline on circumstance alone.
+    blamed_error: str | None = None
+    _issued: dict[int, Issued] | None = None
+
+    def issue(self, value: object, cap: object) -> None:
+        """Remember a timeout by identity, so that it stays a plain number for every library."""
+        if self._issued is None or len(self._issued) > _MOST_ISSUED:
+            self._issued = {}
+        self._issued[id(value)] = Issued(value, cap, self.waiting_at)
+
+    def has_issued(self) -> bool:
+        return self._issued is not None
+
+    def issued(self, value: object) -> Issued | None:
+        return None if self._issued is None else self._issued.get(id(value))
+
+    def note_cut(self, event: Event) -> None:
+        self.first_cut = self.first_cut or event

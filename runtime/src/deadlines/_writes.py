@@ -1,0 +1,92 @@
+"""The point of no return: a request's first write lifts its deadline."""
+
+import sys
+from contextvars import ContextVar
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+from ._budget import Raises, has_time, turn_down
+from ._deadline import TIMER_SLACK, Deadline, active
+from ._progress import Event
+from ._sites import Site, here
+
+
+class Mark(NamedTuple):
+    """What the code has said about the calls that it is making."""
+
+    bounded: bool = False  # They end at the deadline, for as long as that holds.
+    reads: bool = False
+    bookkeeping: bool = False
+    site: Site | None = None
+    # The first write's time left, as a point on the clock, for the one call that may pass it on.
+    offers: list[float] | None = None
+
+
+UNMARKED = Mark()
+mark: ContextVar[Mark] = ContextVar("deadlines.mark", default=UNMARKED)
+
+
+class Marked:
+    """Puts a mark in force, for a block or for each step of a generator in turn."""
+
+    def __init__(self, said: Mark) -> None:
+        self._said = said
+
+    def __enter__(self) -> None:
+        self._outside = mark.get()
+        mark.set(self._said)
+
+    def __exit__(self, *exc_info: object) -> None:
+        mark.set(self._outside)
+
+
+def is_watching() -> bool:
+    """Whether a write made here would matter to a request."""
+    deadline = active.get()
+    if deadline is None or deadline.progress.ended:
+        return False
+    said = mark.get()
+    return not (said.reads or said.bookkeeping)
+
+
+def note_write(what: str, host: str | None = None) -> None:
+    """A library is about to write. This never refuses, as it cannot tell cleanup from work."""
+    deadline = active.get()
+    if deadline is not None and is_watching():
+        _lift(deadline, what, host)
+
+
+def admit_write(
+    deadline: Deadline, raises: Raises, what: str = "marked write", host: str | None = None
+) -> float:
+    """Refuse a write, or pass the point of no return. Returns when the time left would end."""
+    ends_at = inf
+    if deadline.progress.first_write is None:
+        # After a refusal, what is about to be stored may be a fallback's value.
+        stood_in = next((each.turned_down for each in deadline.chain() if each.turned_down), None)
+        if stood_in or not has_time(deadline):
+            event = Event(here(), what, host)
+            turn_down(deadline, stood_in or deadline.cause(), raises=raises, event=event)
+        ends_at = monotonic() + deadline.usable()
+    _lift(deadline, what, host)
+    if not has_time(deadline):  # A limit that outlasts writes.
+        turn_down(deadline, raises=raises)
+    return ends_at
+
+
+def _lift(deadline: Deadline, what: str, host: str | None) -> None:
+    progress = deadline.progress
+    is_first, is_cleanup = progress.first_write is None, sys.exception() is not None
+    if is_first:
+        progress.first_write = Event(here() or mark.get().site, what, host)
+    for each in deadline.outwards():
+        if each.outlasts_writes or each.released:
+            continue
+        if is_first and each.usable() < TIMER_SLACK and not each.hidden:
+            each.degraded = each.degraded or progress.waiting_at is not None
+            if is_cleanup and each.degraded:
+                progress.spent_when_lifted = each.cause()
+        if not is_cleanup:
+            each.refusal = None  # The request went on, so this explains no later failure.
+        each.release()
