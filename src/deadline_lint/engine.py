@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from deadline_lint.budget.declared import has_budget
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.findings import Finding, Report
 from deadline_lint.program.project import Project
@@ -52,6 +53,7 @@ def check(
         report.files += part.files
         report.handlers += part.handlers
         report.unanalysed += part.unanalysed
+        report.has_budget |= part.has_budget
     report.findings.sort(key=lambda each: (each.path, each.line, each.column, each.code))
     return report
 
@@ -138,6 +140,8 @@ def _report(
         else:
             report.findings += result[0]
             report.handlers += result[1]
+    if options.brief and report.findings:
+        report.has_budget = with_deep_stack(lambda: _has_budget(project))
     for path, error in sorted(failed.items()):
         report.unanalysed.append(str(project.root / path))
         if "DL001" in codes_for(project, options, path):
@@ -169,13 +173,21 @@ def _check_file(options: Options, project: Project, module: Module) -> tuple[lis
 
 
 @concluded
+def _has_budget(project: Project) -> bool:
+    return has_budget(project)
+
+
+@concluded
 def _checked(project: Project, options: Options, path: str) -> tuple[list[Finding], int]:
     """The file's findings, and the number of its handlers."""
     module, codes = project.open(path), codes_for(project, options, path)
-    faults = faults_in(project, module, codes, options.with_traces or options.with_fixes)
-    if faults and options.with_fixes:
+    brief = () if options.brief and _has_budget(project) else options.brief
+    is_traced = options.with_traces or options.with_fixes
+    faults = faults_in(project, module, codes, brief if is_traced else codes)
+    detailed = [fault for fault in faults if fault.finding.code not in brief]
+    if detailed and options.with_fixes:
         from deadline_lint.fixes.planning import describe_fixes  # a warm run has no use for it
 
-        describe_fixes(project, module, faults)
+        describe_fixes(project, module, detailed)
     handlers = handlers_in(project, module) if options.counts_handlers else []
     return [fault.finding for fault in faults], len(handlers)

@@ -50,6 +50,8 @@ class Finding(Struct, array_like=True):
     replacements: list[Replacement] = []
     # A `noqa` comment covers it. Only flake8 is given these, as it applies `noqa` itself.
     noqa: bool = False
+    # The names of the endpoints that reach it, where they were asked for.
+    endpoints: list[str] = []
 
 
 class Report(Struct):
@@ -59,3 +61,5 @@ class Report(Struct):
     files: list[str]
     handlers: int
     unanalysed: list[str]
+    # Whether a project of the run sets a budget, or has begun to use the runtime.
+    has_budget: bool = False

@@ -49,12 +49,7 @@ def test_text_shows_the_line_the_trace_why_and_what_to_do(finding):
         "       |     ^^^^^^^^\n"
         "  Trace  shop/a.py:3  GET /x\n"
     )
-    for part in (
-        RULES["DL102"].why,
-        RULES["DL102"].advice,
-        RULES["DL102"].fix,
-        "`deadline-fix`",
-    ):
+    for part in (RULES["DL102"].why, RULES["DL102"].advice, "Safe, by `deadline-fix`"):
         assert " ".join(part.split()) in " ".join(output.split())
 
 

@@ -49,6 +49,10 @@ class Cost(Struct, frozen=True, eq=False):
     depth: int = 1
     # Set if it holds nothing but recursion.
     recursion: Recursion | None = None
+    # Where the client is made, for a call that has its limit from there or could.
+    client: Site | None = None
+    # The children run once in a process, so their time is no part of this node's.
+    once: bool = False
 
 
 def group(kind: Group, label: str, site: Site, children: Sequence[Cost], note: str = "") -> Cost:

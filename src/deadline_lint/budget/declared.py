@@ -19,6 +19,11 @@ def uses_runtime(project: Project) -> bool:
     return bool(runtime_users(project))
 
 
+def has_budget(project: Project) -> bool:
+    """Whether a budget is set anywhere, or the move to one has begun."""
+    return uses_runtime(project) or any(each.config.budget for each in project.workspace.members)
+
+
 def may_have_budget(project: Project, handler: RequestHandler) -> bool:
     """A test that follows no call, so that handlers with no budget cost a check nothing."""
     if project.settings(handler.function.module).budget or ingress_budget(project, handler):

@@ -2,10 +2,11 @@
 
 from math import inf
 
-from deadline_lint.budget.costs import Cost, group
+from deadline_lint.budget.blame import Blame, blame, culprit_of
+from deadline_lint.budget.costs import Cost, descendants, group
 from deadline_lint.budget.declared import ingress_budget
 from deadline_lint.budget.leaves import site_of
-from deadline_lint.budget.summary import HandlerBudget, doubts, leaf_shares
+from deadline_lint.budget.summary import HandlerBudget, Share, doubts, leaf_shares
 from deadline_lint.budget.tree import function_costs
 from deadline_lint.program.callees import handed_over
 from deadline_lint.program.project import Project
@@ -34,18 +35,31 @@ def handler_budget(
     budget, source = min((each for each in in_code if each[0]), default=None) or next(
         (each for each in assumed if each[0]), (None, "")
     )
-    worst_case = tree.span.under(budget or inf)
+    shares, blamed = _judged(tree, budget)
+    lazy = (cost for each in descendants(tree) if each.once for cost in each.children)
+    first_use, blamed_at_first_use = _judged(group("sequence", "", site, [*lazy]), budget)
     return HandlerBudget(
         name=handler.name,
+        routes=[handler.name] if handler.route else [],
         function=qualified_name(project, function),
         site=site,
         tree=tree,
         budget=budget,
         budget_source=source,
-        worst_case=worst_case,
-        shares=leaf_shares(tree, worst_case),
+        worst_case=tree.span.under(budget or inf),
+        shares=shares,
         unresolved=doubts(tree),
+        blamed=blamed,
+        first_use=first_use,
+        blamed_at_first_use=blamed_at_first_use,
     )
+
+
+def _judged(tree: Cost, budget: float | None) -> tuple[list[Share], list[Blame]]:
+    shares = leaf_shares(tree, budget or inf)
+    blamed = blame(tree, budget, (each.cost for each in shares))
+    culprits = {each.culprit for each in blamed}
+    return sorted(shares, key=lambda each: culprit_of(each.cost) not in culprits), blamed
 
 
 def _request_costs(project: Project, function: Scope, seen: set[Scope]) -> list[Cost]:

@@ -85,6 +85,9 @@ def call_cost(project: Project, call: OutboundCall, limit: Limit) -> Cost:
     cost = limited_wait(project, "call", call.node, limit, call.interruptible, cut)
     if call.source == "default" and limit.kind == "fixed" and not cut:
         cost = replace(cost, note=f"default {cost.note}")
+    maker = next(iter(call.target.origins), None)
+    if maker and call.source != "call" and limit == call.limit and call.spec.client_timeout:
+        cost = replace(cost, client=None if call.node.contains(maker) else site_of(project, maker))
     attempts, setting = built_in_attempts(project, call.node, call.target, call.spec)
     if attempts is None:
         return replace(

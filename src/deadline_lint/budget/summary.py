@@ -7,6 +7,7 @@ from math import inf
 from msgspec import Struct
 from msgspec.structs import replace
 
+from deadline_lint.budget.blame import Blame
 from deadline_lint.budget.costs import Cost, Site, descendants
 from deadline_lint.budget.spans import exceeds, scaled
 
@@ -21,6 +22,7 @@ class Share(Struct, frozen=True):
 
 class HandlerBudget(Struct):
     name: str
+    routes: list[str]
     function: str
     site: Site
     tree: Cost
@@ -28,13 +30,22 @@ class HandlerBudget(Struct):
     # Where the budget was declared, such as "middleware".
     budget_source: str
     worst_case: float
-    # The costliest first.
+    # Those to blame first, then the costliest.
     shares: list[Share]
     unresolved: list[Cost]
+    blamed: list[Blame]
+    # The same, of the work behind lazy initialisers.
+    first_use: list[Share]
+    blamed_at_first_use: list[Blame]
+
+    @property
+    def most_attempted(self) -> Share | None:
+        calls = (each for each in self.shares if each.cost.kind == "call")
+        return max(calls, key=lambda each: each.attempts, default=None)
 
     @property
     def max_attempts(self) -> float:
-        return max((each.attempts for each in self.shares if each.cost.kind == "call"), default=0)
+        return share.attempts if (share := self.most_attempted) else 0
 
     @property
     def status(self) -> str:
@@ -42,9 +53,11 @@ class HandlerBudget(Struct):
             return "unbounded"
         if self.budget is not None and exceeds(self.worst_case, self.budget):
             return "over budget"
+        if self.blamed_at_first_use:
+            return "slow first use"
         if self.unresolved:
             return "unresolved"
-        if not self.shares:
+        if not (self.shares or self.first_use):
             return "no waits"
         return "bounded" if self.budget is None else "within budget"
 
@@ -54,6 +67,7 @@ def worst_first(handlers: Iterable[HandlerBudget]) -> list[HandlerBudget]:
         return (
             handler.worst_case == inf,
             handler.status == "over budget",
+            handler.status == "slow first use",
             handler.worst_case,
             sum(share.seconds == inf for share in handler.shares),
             handler.max_attempts,
@@ -64,10 +78,12 @@ def worst_first(handlers: Iterable[HandlerBudget]) -> list[HandlerBudget]:
     return sorted(sorted(handlers, key=lambda each: each.site), key=badness, reverse=True)
 
 
-def leaf_shares(tree: Cost, worst_case: float) -> list[Share]:
-    """Each wait, with retries and repeated calls multiplied in."""
+def leaf_shares(tree: Cost, budget: float = inf) -> list[Share]:
+    """Each wait, with retries and repeated calls multiplied in. The costliest come first."""
+    worst_case = tree.span.under(budget)
     shares = (
-        replace(each, seconds=min(each.seconds, worst_case)) for each in _shares(tree).values()
+        replace(each, seconds=min(each.seconds, worst_case if each.cost.span.heedless else budget))
+        for each in _shares(tree).values()
     )
     return sorted(shares, key=lambda each: (-each.seconds, -each.attempts))
 
@@ -79,7 +95,7 @@ def share_of(wait: Cost, tree: Cost) -> Share | None:
 # Handlers share most of their subtrees.
 @lru_cache(maxsize=20_000)
 def _shares(cost: Cost) -> dict[tuple[Site, str], Share]:
-    if not cost.children:
+    if cost.once or not cost.children:
         is_wait = cost.kind in ("call", "wait")
         share = Share(cost, cost.times, cost.span.seconds)
         return {(cost.site, cost.label): share} if is_wait else {}

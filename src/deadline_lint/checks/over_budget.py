@@ -43,11 +43,12 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 
 def _costliest(part: Cost) -> list[Step]:
-    fixed = [share for share in leaf_shares(part, inf) if share.cost.span.fixed]
-    return [
-        Step(share.cost.site.path, share.cost.site.line, _describe(share))
-        for share in fixed[:_WAITS_SHOWN]
-    ]
+    fixed = [share for share in leaf_shares(part) if share.cost.span.fixed]
+    notes = [_describe(share) for share in fixed[:_WAITS_SHOWN]]
+    if len(fixed) > _WAITS_SHOWN:
+        notes[-1] += f", and {len(fixed) - _WAITS_SHOWN:,} shorter waits"
+    sites = (share.cost.site for share in fixed)
+    return [Step(site.path, site.line, note) for site, note in zip(sites, notes, strict=False)]
 
 
 def _describe(share: Share) -> str:

@@ -21,8 +21,9 @@ from deadline_lint.hosts.command_line import (
 from deadline_lint.hosts.progress import progress_bar
 from deadline_lint.report.json_format import dumps
 from deadline_lint.report.terminal import Painter, counted
+from deadline_lint.settings.config import find_root
 
-SUMMARY = "show each handler's worst-case wait"
+SUMMARY = "show each endpoint's worst-case wait, and its causes"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--budget", metavar="SECONDS", type=seconds, help="for handlers whose code declares none")
     add("--format", choices=("text", "json", "html"), help="default: by --output's suffix, or text")
     add("--output", metavar="FILE", type=Path, help="write here instead of to stdout")
-    add("--top", metavar="N", type=whole_number, default=25, help="handlers to show as text (25)")
+    add("--top", metavar="N", type=whole_number, default=25, help="rows of each list in text (25)")
     add_engine_arguments(parser)
 
 
@@ -56,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         case "json":
             lines = [dumps(budget_document(handlers, unanalysed))]
         case "html":
-            lines = [budget_page(handlers, unanalysed)]
+            project = find_root(arguments.paths[0].resolve()).name
+            lines = [budget_page(handlers, unanalysed, project)]
         case _:
             paint = Painter(io.StringIO() if output else sys.stdout)
             lines = list(budget_lines(handlers, unanalysed, paint, arguments.top))

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -24,6 +25,8 @@ from deadline_lint.hosts.command_line import (
 )
 from deadline_lint.hosts.progress import progress_bar
 from deadline_lint.report import github, json_format, text
+from deadline_lint.report.digest import SCREENFUL, digest_lines
+from deadline_lint.report.ranking import MIGRATED
 from deadline_lint.report.statistics import statistics_lines
 from deadline_lint.report.terminal import Painter
 from deadline_lint.run.baseline import UNANALYSED
@@ -31,6 +34,8 @@ from deadline_lint.run.baseline import UNANALYSED
 SUMMARY = "report deadline faults"
 FORMATS = ("text", "concise", "json", "sarif", "github")
 STDIN = Path("-")
+# The text format as it is, with `--all`, and folded.
+_TEXTS = ("text", "all", "digest")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--min-severity", choices=("error", "warning"), default="warning", help="default: warning")
     add("--request-paths-only", action="store_true", help="only what a handler is shown to reach")
     add("--format", choices=FORMATS, default="text", help="default: text")
+    add("--all", action="store_true", help="show every finding in full, in the text format")
     add("--statistics", action="store_true", help="count findings by rule, and show coverage")
     baseline_options.add_arguments(parser)
     add_engine_arguments(parser)
@@ -48,11 +54,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     buffers = _read_stdin(arguments)
     paths = list(buffers) or arguments.paths
-    shows_fixes = arguments.statistics or arguments.format in ("json", "sarif")
+    shows_fixes = arguments.statistics or arguments.format in ("text", "json", "sarif")
     needs_paths = shows_fixes or arguments.request_paths_only or arguments.format != "concise"
     options = replace(engine_options(arguments), with_fixes=shows_fixes, with_traces=needs_paths)
+    brief = MIGRATED if _may_fold(arguments) and not buffers else ()
     with progress_bar("Checking") as progress:
-        report = engine.check(paths, options, buffers=buffers, progress=progress)
+        report = engine.check(
+            paths, replace(options, brief=brief), buffers=buffers, progress=progress
+        )
 
     def wanted(finding: Finding) -> bool:
         # Nobody knows whether an unreadable file is on a request path.
@@ -63,10 +72,33 @@ def run(arguments: argparse.Namespace) -> int:
     new, notices = baseline_options.apply(arguments, paths, options, report, wanted)
     shown = replace(report, findings=list(filter(wanted, new)))
     baselined = sum(map(wanted, report.findings)) - len(shown.findings)
-    _print(shown, baselined, arguments.format, arguments.statistics)
+    folds = bool(brief) and not report.has_budget
+    if folds and len(shown.findings) <= SCREENFUL:
+        shown.findings, folds = _in_detail(shown.findings, options), False
+    form = "digest" if folds else arguments.format
+    _print(
+        shown, baselined, "all" if arguments.all and form == "text" else form, arguments.statistics
+    )
     for line in notices:
         notice(line)
     return FINDINGS if shown.findings else CLEAN
+
+
+def _may_fold(arguments: argparse.Namespace) -> bool:
+    narrowed = (
+        arguments.select or arguments.request_paths_only or any(map(Path.is_file, arguments.paths))
+    )
+    return arguments.format == "text" and not (arguments.all or arguments.statistics or narrowed)
+
+
+def _in_detail(findings: list[Finding], options: engine.Options) -> list[Finding]:
+    """With the traces and fixes that were left out in case there would be many."""
+    place = attrgetter("path", "line", "column", "code")
+    files = sorted({Path(each.path) for each in findings if each.code in MIGRATED})
+    detailed = (
+        {place(each): each for each in engine.check(files, options).findings} if files else {}
+    )
+    return [detailed.get(place(each), each) for each in findings]
 
 
 def _read_stdin(arguments: argparse.Namespace) -> dict[Path, bytes]:
@@ -79,7 +111,7 @@ def _read_stdin(arguments: argparse.Namespace) -> dict[Path, bytes]:
 
 
 def _print(report: Report, baselined: int, form: str, statistics: bool) -> None:
-    for_people = form in ("text", "concise")
+    for_people = form in (*_TEXTS, "concise")
     if not (for_people and statistics):
         write_lines(_findings_as(form, report, baselined, statistics))
     if statistics and form != "json":
@@ -87,7 +119,7 @@ def _print(report: Report, baselined: int, form: str, statistics: bool) -> None:
         write_lines(statistics_lines(report, Painter(stream)), stream)
     if form not in ("json", "sarif"):
         # Every line of the one-line formats is a finding.
-        stream = sys.stdout if form == "text" else sys.stderr
+        stream = sys.stdout if form in _TEXTS else sys.stderr
         write_lines(text.summary_lines(report, baselined, RULES, Painter(stream)), stream)
 
 
@@ -101,7 +133,10 @@ def _findings_as(form: str, report: Report, baselined: int, statistics: bool) ->
             return [json_format.dumps(sarif_document(report, RULES, installed_version()))]
         case "github":
             return github.annotation_lines(report.findings)
-        case "text":
-            return text.full_lines(report.findings, RULES, Painter(sys.stdout))
+        case "text" | "all":
+            by = "cause" if form == "text" else ""
+            return text.full_lines(report.findings, RULES, Painter(sys.stdout), by)
+        case "digest":
+            return digest_lines(report.findings, RULES, Painter(sys.stdout))
         case _:
             return text.concise_lines(report.findings, Painter(sys.stdout))

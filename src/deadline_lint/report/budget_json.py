@@ -4,18 +4,33 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
+from deadline_lint.budget.causes import Cause, causes_of
 from deadline_lint.budget.costs import Site
 from deadline_lint.budget.summary import HandlerBudget, Share
-from deadline_lint.report.budget_text import cost_note
+from deadline_lint.report.budget_wording import cause_advice, cause_title, cost_note
 from deadline_lint.report.paths import shown_path
 
 
 def budget_document(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]) -> dict[str, Any]:
     return {
+        "causes": [
+            {
+                **cause_fields(cause),
+                "handlers": len(cause.handlers),
+                "cures": len(cause.cured),
+                "endpoints": [each.name for each in cause.handlers],
+                "cured": [each.name for each in cause.cured],
+                "at_first_use": [each.name for each in cause.at_first_use],
+                "calls": [{"name": cost.label, **site_fields(cost.site)} for cost in cause.costs],
+            }
+            for cause in causes_of(handlers)
+        ],
         "handlers": [
             {
                 **handler_fields(handler),
                 "calls": [_call(share) for share in handler.shares],
+                "most_attempted": handler.most_attempted and _call(handler.most_attempted),
+                "first_use": [_call(share) for share in handler.first_use],
                 "unresolved": [
                     {"name": cost.label, **site_fields(cost.site), "note": cost.doubt}
                     for cost in handler.unresolved
@@ -27,9 +42,20 @@ def budget_document(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]
     }
 
 
+def cause_fields(cause: Cause) -> dict[str, Any]:
+    return {
+        "name": cause_title(cause),
+        "kind": cause.culprit.kind,
+        **site_fields(cause.culprit.site),
+        "status": "unbounded" if cause.is_endless else "over budget",
+        "advice": cause_advice(cause),
+    }
+
+
 def handler_fields(handler: HandlerBudget) -> dict[str, Any]:
     return {
         "name": handler.name,
+        "routes": handler.routes,
         "function": handler.function,
         **site_fields(handler.site),
         "status": handler.status,

@@ -64,3 +64,9 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], most: int = 2) -> str:
+    """The first few of a list, and how many it leaves out."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -2,18 +2,23 @@
 
 import re
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from deadline_lint.checks.rule import Rule
 from deadline_lint.findings import Finding, Report, Step
 from deadline_lint.report.paths import shown_path
-from deadline_lint.report.terminal import Painter, counted, printable, table, width
+from deadline_lint.report.ranking import Problem, problems
+from deadline_lint.report.terminal import Painter, counted, printable, some, table, width
 
 LINE_LENGTH = 100
 LONGEST_EXCERPT = 160
 _LABEL_WIDTH = 9
+_FIX_COMMANDS = {
+    "safe": "Safe, by `deadline-fix`",
+    "unsafe": "By `deadline-fix --unsafe`, which can change behaviour",
+}
 
 
 def location(finding: Finding) -> str:
@@ -26,33 +31,55 @@ def concise_lines(findings: Iterable[Finding], paint: Painter) -> Iterator[str]:
         yield f"{paint(location(finding), 'bold')}: {code} {paint(finding.message)}"
 
 
-def full_lines(
-    findings: Iterable[Finding], rules: Mapping[str, Rule], paint: Painter
-) -> Iterator[str]:
-    for first, *others in group_by_cause(findings):
-        rule = rules[first.code]
+class Writer:
+    """Writes problems, and explains each rule the first time that it comes up."""
+
+    def __init__(self, rules: Mapping[str, Rule], paint: Painter) -> None:
+        self.rules, self.paint = rules, paint
+        self._explained: set[str] = set()
+
+    def in_full(self, problem: Problem, most: int | None = None) -> Iterator[str]:
+        """`most` limits the rows of each list."""
+        paint, (first, *others) = self.paint, problem.findings
         heading = paint(f"{first.severity} {first.code}", first.severity)
         yield f"{paint(location(first), 'bold')}: {heading} {paint(first.name, 'dim')}"
         yield f"  {paint(first.message)}"
         yield from _excerpt(first, paint)
-        trace = [step for step in first.trace if not (others and step == first.cause)]
-        yield from _labelled("Trace", _steps(trace, paint), paint)
-        if others and first.cause:
-            yield from _labelled("Cause", _steps([first.cause], paint), paint)
-            sites = [Step(each.path, each.line, _clip(each.source_line)) for each in others]
-            yield from _labelled("Also", _steps(sites, paint), paint)
-        yield from _labelled("Why", wrapped(rule.why), paint)
-        yield from _labelled("Do", wrapped(rule.advice), paint)
-        yield from _labelled("Fix", wrapped(rule.fix and f"By `deadline-fix`. {rule.fix}"), paint)
+        cause = first.cause if others else None
+        sites = [Step(each.path, each.line, _clip(each.source_line)) for each in others]
+        for label, steps in [
+            ("Trace", [step for step in first.trace if step != cause]),
+            ("Cause", [cause] if cause else []),
+            ("Also", sites),
+        ]:
+            yield from self.labelled(label, _steps(steps, most, paint))
+        if len(problem.endpoints) > 1:
+            reach = f"{counted(len(problem.endpoints), 'endpoint')}: {some(problem.endpoints)}"
+            yield from self.labelled("Reach", [paint(reach)])
+        elif problem.endpoints:
+            yield from self.labelled("Reach", ["1 endpoint"])
+        yield from self.explanation(first.code)
+        yield from self.labelled("Fix", _fixes(problem.findings))
         yield ""
 
+    def explanation(self, code: str) -> Iterator[str]:
+        if code not in self._explained:
+            self._explained.add(code)
+            yield from self.labelled("Why", wrapped(self.rules[code].why))
+            yield from self.labelled("Do", wrapped(self.rules[code].advice))
 
-def group_by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Each group is one problem. A finding on a request path makes the best example of it."""
-    groups: defaultdict[object, list[Finding]] = defaultdict(list)
-    for index, finding in enumerate(findings):
-        groups[(finding.code, finding.cause) if finding.cause else index].append(finding)
-    return [sorted(group, key=lambda each: not each.on_request_path) for group in groups.values()]
+    def labelled(self, label: str, lines: Iterable[str]) -> Iterator[str]:
+        for index, line in enumerate(lines):
+            margin = f"  {label}".ljust(_LABEL_WIDTH)
+            yield (" " * _LABEL_WIDTH if index else self.paint(margin, "accent")) + line
+
+
+def full_lines(
+    findings: Iterable[Finding], rules: Mapping[str, Rule], paint: Painter, by: str = "cause"
+) -> Iterator[str]:
+    writer = Writer(rules, paint)
+    for problem in problems(findings, by):
+        yield from writer.in_full(problem)
 
 
 def summary_lines(
@@ -79,16 +106,19 @@ def wrapped(text: str) -> list[str]:
     return [line.replace("\0", " ") for line in lines]
 
 
-def _labelled(label: str, lines: Iterable[str], paint: Painter) -> Iterator[str]:
-    for index, line in enumerate(lines):
-        margin = f"  {label}".ljust(_LABEL_WIDTH)
-        yield (" " * _LABEL_WIDTH if index else paint(margin, "accent")) + line
+def _fixes(findings: Sequence[Finding]) -> Iterator[str]:
+    for safety, how in _FIX_COMMANDS.items():
+        if number := sum(each.fix == safety for each in findings):
+            yield how + (f" ({number} of {len(findings)})" if number < len(findings) else "")
 
 
-def _steps(steps: Iterable[Step], paint: Painter) -> list[str]:
-    return table(
+def _steps(steps: Sequence[Step], most: int | None, paint: Painter) -> list[str]:
+    rows = table(
         [(paint(f"{shown_path(step.path)}:{step.line}", "dim"), paint(step.note)) for step in steps]
     )
+    if most and len(rows) > most:
+        rows[most - 2 : -1] = [paint(f"... {len(rows) - most + 1:,} more", "dim")]
+    return rows
 
 
 def _clip(code: str) -> str:

@@ -1,6 +1,6 @@
 """Runs the rules on one file."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
@@ -37,9 +37,9 @@ class Fault(Struct):
 
 
 def faults_in(
-    project: Project, module: Module, codes: frozenset[str], traced: bool = True
+    project: Project, module: Module, codes: frozenset[str], untraced: Container[str] = ()
 ) -> list[Fault]:
-    """Unless `traced`, a request path is sought only where the rule depends on there being one."""
+    """For `untraced` codes, a request path is sought only where the rule needs one."""
     found: list[Fault] = []
     suppressed: dict[Directive, set[str]] = {}
     pieces = Pieces(project, module)
@@ -48,7 +48,7 @@ def faults_in(
             hit.node: hit for nodes in pieces.for_rule(rule) for hit in rule.find(project, nodes)
         }
         for hit in hits.values():
-            if fault := _in_scope(project, rule, hit, traced):
+            if fault := _in_scope(project, rule, hit, rule.code not in untraced):
                 covering = [
                     each
                     for each in directives_on(project, hit.node)

@@ -29,6 +29,8 @@ class Options(Struct, frozen=True):
     with_fixes: bool = True
     with_traces: bool = True
     counts_handlers: bool = True
+    # Codes that get no trace or fix in a project with no budget, where the host may fold them.
+    brief: tuple[str, ...] = ()
     # Off, nothing is passed over unparsed. It is slow, and exists to test the shortcuts.
     sliced: bool = True
 

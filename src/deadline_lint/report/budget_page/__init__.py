@@ -6,34 +6,52 @@ import json
 import linecache
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from deadline_lint.budget.costs import Cost
-from deadline_lint.budget.summary import HandlerBudget
-from deadline_lint.report.budget_json import figure, handler_fields, site_fields
+from deadline_lint.budget.causes import causes_of
+from deadline_lint.budget.costs import Cost, Site
+from deadline_lint.budget.summary import HandlerBudget, Share
+from deadline_lint.report.budget_json import cause_fields, figure, handler_fields, site_fields
 from deadline_lint.report.budget_outline import Outliner, costliest_path
-from deadline_lint.report.budget_text import cost_duration, cost_note, handler_cells, share_total
+from deadline_lint.report.budget_wording import cost_duration, cost_note, handler_cells, share_total
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import printable
 
 LINES_BEFORE, LINES_AFTER = 2, 4
 LONGEST_LINE = 200
+_PARTS = ("page.html", "page.css", "elements.js", "waterfall.js", "details.js", "page.js")
 
 
-def budget_page(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]) -> str:
+def budget_page(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str], project: str) -> str:
     table, outliner = _CostTable(), Outliner()
+    numbers = {id(handler): number for number, handler in enumerate(handlers)}
+    causes = causes_of(handlers)
+    for cause in causes:
+        table.quote(cause.culprit.site)
     data = {
+        "project": project,
+        "date": date.today().isoformat(),
+        "causes": [
+            {
+                **cause_fields(cause),
+                "calls": [table.index(outliner.outline(cost)) for cost in cause.costs],
+                **{
+                    field: [numbers[id(handler)] for handler in getattr(cause, field)]
+                    for field in ("handlers", "cured", "at_first_use")
+                },
+            }
+            for cause in causes
+        ],
         "handlers": [_handler(handler, table, outliner) for handler in handlers],
         "costs": table.rows,
         "sources": table.sources,
         "unanalysed": [shown_path(path) for path in unanalysed],
     }
-    page, script, style = (
-        files(__name__).joinpath(f"page.{suffix}").read_text("utf-8")
-        for suffix in ("html", "js", "css")
-    )
+    page, style, *scripts = (files(__name__).joinpath(name).read_text("utf-8") for name in _PARTS)
+    script = "\n".join(scripts)
     return Template(page).substitute(
         # With no `<` in it, users' text cannot end the element that holds it.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
@@ -88,23 +106,28 @@ class _CostTable:
                 + (cost.kind != "unresolved") * sum(self.rows[i]["rows"] for i in children),
             }
         )
-        excerpts = self.sources[shown_path(cost.site.path)]
-        for line in range(cost.site.line - LINES_BEFORE, cost.site.line + LINES_AFTER + 1):
-            if line not in excerpts and (text := linecache.getline(cost.site.path, line)):
+        self.quote(cost.site)
+
+    def quote(self, site: Site) -> None:
+        excerpts = self.sources[shown_path(site.path)]
+        for line in range(site.line - LINES_BEFORE, site.line + LINES_AFTER + 1):
+            if line not in excerpts and (text := linecache.getline(site.path, line)):
                 excerpts[line] = printable(text.rstrip().expandtabs(4)[:LONGEST_LINE])
 
 
 def _handler(handler: HandlerBudget, table: _CostTable, outliner: Outliner) -> dict[str, Any]:
-    tree = outliner.outline(handler.tree)
+    def listed(shares: Sequence[Share]) -> list[tuple[int, str]]:
+        return [(table.index(outliner.outline(each.cost)), share_total(each)) for each in shares]
+
+    tree, most = outliner.outline(handler.tree), handler.most_attempted
     return {
         **handler_fields(handler),
         **handler_cells(handler)._asdict(),
         "tree": table.index(tree),
         "costliest_path": [table.index(cost) for cost in costliest_path(tree, handler.shares)],
-        "calls": [
-            [table.index(outliner.outline(share.cost)), share_total(share)]
-            for share in handler.shares
-        ],
+        "calls": listed(handler.shares),
+        "first_use": listed(handler.first_use),
+        "most_attempted": most and table.index(outliner.outline(most.cost)),
         "unresolved": [table.index(outliner.outline(cost)) for cost in handler.unresolved],
     }
 

@@ -1,295 +1,237 @@
-"use strict";
-// Users' text reaches the page only through `element`, as text nodes. A null figure is unbounded.
+// The list, and the view that the address holds: `#list=&filter=&status=&sort=&open=`.
 
-const { handlers, costs, sources, unanalysed } = JSON.parse(byId("data").textContent);
+const STATUSES = {
+  unbounded: "Some wait has no limit, or some retry never ends.",
+  "over budget": "Its worst case is longer than its budget.",
+  "slow first use": "Only work that a process does once is unbounded or over budget.",
+  unresolved: "It reaches something whose wait is not known.",
+  bounded: "Every wait is known and has a limit. It has no budget.",
+  "within budget": "Every wait is known, and together they fit.",
+  "no waits": "All that it reaches is known, and none of it waits.",
+};
+const byName = (title) => ({ title, key: (item) => item.name.toLowerCase() });
+const byCount = (title, field) => ({
+  title,
+  key: (cause) => -cause[field].length,
+  cell: (cause) => cause[field].length,
+});
+const byFigure = (title, field, text) => ({
+  title,
+  key: (handler) => (handler[text] === "-" ? 1 : -(handler[field] ?? Infinity)),
+  cell: (handler) => handler[text],
+});
+const described = (item) => `${item.name ?? item.label} at ${placeText(item)}`;
+const LISTS = {
+  causes: {
+    noun: "cause",
+    items: causes,
+    columns: [byName("Cause"), byCount("Hurts", "handlers"), byCount("Cures", "cured")],
+    details: causeDetails,
+    // A line's number is no part of an id, so that a link outlives edits above it.
+    id: (cause) => `${cause.path} ${sources[cause.path][cause.line]?.trim()}`,
+    hidden: (cause) => [
+      ...[...cause.handlers, ...cause.at_first_use].flatMap((index) => handlers[index].names),
+      ...cause.calls.map((index) => described(costs[index])),
+    ],
+  },
+  endpoints: {
+    noun: "endpoint",
+    items: handlers,
+    columns: [
+      byName("Endpoint"),
+      byFigure("Worst case", "worst_case_s", "worst_case"),
+      byFigure("Budget", "budget_s", "budget"),
+      byFigure("Attempts", "max_attempts", "attempts"),
+    ],
+    details: endpointDetails,
+    id: (handler) => `${handler.function} ${handler.name}`,
+    hidden: (handler) => [
+      ...handler.names,
+      ...[...handler.calls, ...handler.first_use].map(([index]) => described(costs[index])),
+    ],
+  },
+};
+let view, shown, selected;
 
-const STATUSES = ["unbounded", "over budget", "unresolved", "bounded", "within budget", "no waits"];
-const COLUMNS = [
-  { title: "Handler", key: (handler) => handler.name.toLowerCase(), order: 1 },
-  { title: "Worst case", key: (handler) => handler.worst_case_s ?? Infinity, order: -1 },
-  { title: "Budget", key: (handler) => handler.budget_s ?? -1, order: -1 },
-  { title: "Attempts", key: (handler) => handler.max_attempts ?? Infinity, order: -1 },
-];
-// Past this many rows, a waterfall opens only along its costliest path.
-const OPEN_ROWS = 40;
-const SHORT_LIST = 5;
-const view = { status: null, column: null, order: 1, selected: null };
-
-function byId(id) {
-  return document.getElementById(id);
+function address(fields) {
+  return `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`;
 }
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter((child) => child != null && child !== false));
-  return node;
+// Typing and moving in the list leave no trail in the history.
+function change(fields, how = "replaceState") {
+  history[how](null, "", address({ ...view, ...fields }));
+  show();
 }
 
-function styled(node, properties) {
-  for (const [name, value] of Object.entries(properties)) node.style.setProperty(name, value);
-  return node;
+function show() {
+  const before = address({ ...view, open: null });
+  view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const isForeign = location.hash.length > 1 && !Object.hasOwn(LISTS, view.list);
+  if (!Object.hasOwn(LISTS, view.list)) view = { list: causes.length ? "causes" : "endpoints" };
+  if (isForeign) view.open = location.hash.slice(1);
+  if (address({ ...view, open: null }) !== before) showList(LISTS[view.list]);
+  showSelected(LISTS[view.list]);
 }
 
-function withStatus(node, status) {
-  node.dataset.status = status;
-  return node;
+function chip(label, pressed, fields) {
+  const onclick = () => change({ ...fields, open: null }, "pushState");
+  return element("button", { className: "chip", ariaPressed: pressed, onclick }, ...label);
 }
 
-function clipped(tag, text) {
-  return element(tag, { className: "clip", title: text }, text);
+// Keeps the focus where it was, although the buttons are made anew.
+function refill(parent, children) {
+  const focused = [...parent.children].findIndex((child) => child.contains(document.activeElement));
+  parent.replaceChildren(...children);
+  (children[focused]?.querySelector("button") ?? children[focused])?.focus();
 }
 
-const place = (item) => `${item.path}:${item.line}`;
-
-// The list
-
-function handlerRow(handler) {
-  const cell = (text, className = "") => element("td", { className: `number ${className}` }, text);
-  const row = element(
-    "tr",
-    { onclick: () => (location.hash = handler.anchor) },
-    element(
-      "td",
-      {},
-      element("a", { href: `#${handler.anchor}` }, handler.name),
-      clipped("small", place(handler)),
-    ),
-    cell(handler.worst_case, "toned"),
-    cell(handler.budget),
-    cell(handler.attempts),
+function showControls({ items, columns }) {
+  byId("filter").value = view.filter ?? "";
+  const tabs = Object.entries(LISTS).map(([list, each]) =>
+    chip([counted(each.items.length, each.noun)], list === view.list, { list, status: null, sort: null }),
   );
-  return withStatus(row, handler.status);
+  const statuses = Object.keys(STATUSES).flatMap((status) => {
+    const count = items.filter((item) => item.status === status).length;
+    const pressed = status === view.status;
+    const label = [element("span", { className: "toned" }, count), ` ${status}`];
+    const button = chip(label, pressed, { status: pressed ? null : status });
+    return count || pressed ? [withStatus(button, status)] : [];
+  });
+  const headings = columns.map(({ title }, index) => {
+    const sort = view.sort === title ? `-${title}` : title;
+    const button = element("button", { onclick: () => change({ sort, open: null }) }, title);
+    const orders = index ? ["descending", "ascending"] : ["ascending", "descending"];
+    const ariaSort = orders[[title, `-${title}`].indexOf(view.sort)] ?? null;
+    return element("th", { scope: "col", className: index ? "number" : "", ariaSort }, button);
+  });
+  refill(byId("tabs"), tabs);
+  refill(byId("statuses"), statuses);
+  refill(byId("headings"), headings);
 }
 
-function showList() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/);
-  const shown = handlers.filter(
-    (handler) =>
-      (!view.status || handler.status === view.status) &&
-      words.every((word) => handler.searchable.includes(word)),
-  );
-  if (view.column) {
-    const { key } = view.column;
-    shown.sort((a, b) => view.order * ((key(a) > key(b)) - (key(a) < key(b))));
-  }
+// The texts outside its row by which an item matches the filter, or null if it does not.
+function matches(item, words, list) {
+  const holds = (word) => (text) => text.toLowerCase().includes(word);
+  const unseen = words.filter((word) => ![item.name, placeText(item)].some(holds(word)));
+  const reasons = unseen.map((word) => (item.hidden ??= list.hidden(item)).find(holds(word)));
+  return reasons.includes(undefined) ? null : [...new Set(reasons)];
+}
+
+function row(item, reasons, columns) {
+  const href = address({ ...view, open: item.id });
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    change({ open: item.id }, "pushState");
+    // A click from the keyboard has no count.
+    (event.detail && byId("list").checkVisibility() ? item.link : byId("detail")).focus();
+  };
+  item.link = element("a", { href, tabIndex: -1 }, ...wrappable(item.name));
+  const why = reasons.map((reason) => element("small", { className: "why" }, `matches ${reason}`));
+  const name = element("td", {}, item.link, element("small", {}, ...place(item)), ...why);
+  const figures = columns
+    .slice(1)
+    .map(({ cell }, i) => element("td", { className: i ? "number" : "number toned" }, cell(item)));
+  return (item.row = withStatus(element("tr", { onclick }, name, ...figures), item.status));
+}
+
+function showList(list) {
+  showControls(list);
+  const words = (view.filter ?? "").toLowerCase().split(/\s+/);
+  const found = list.items
+    .filter((item) => !view.status || item.status === view.status)
+    .map((item) => [item, matches(item, words, list)])
+    .filter(([, reasons]) => reasons);
+  const { key } = list.columns.find(({ title }) => title === view.sort?.replace(/^-/, "")) ?? {};
+  const order = view.sort?.startsWith("-") ? -1 : 1;
+  if (key) found.sort(([a], [b]) => order * ((key(a) > key(b)) - (key(a) < key(b))));
+  shown = found.map(([item]) => item);
   const rows = document.createDocumentFragment();
-  for (const handler of shown) rows.append(handler.row);
-  byId("handlers").replaceChildren(rows);
-  const gaps = unanalysed.length ? ` Not analysed: ${unanalysed.join(", ")}.` : "";
-  byId("shown").textContent = `${shown.length} of ${handlers.length} handlers.${gaps}`;
+  for (const [item, reasons] of found) rows.append(row(item, reasons, list.columns));
+  byId("rows").replaceChildren(rows);
+  const gaps = report.unanalysed.length ? ` Not analysed: ${report.unanalysed.join(", ")}.` : "";
+  byId("shown").textContent = `${shown.length} of ${counted(list.items.length, list.noun)}.${gaps}`;
+  byId("list").scrollTop = 0;
 }
 
-function heading(column, index) {
-  const cell = element("th", { scope: "col", className: index ? "number" : "" });
-  const sort = () => {
-    view.order = view.column === column ? -view.order : column.order;
-    view.column = column;
-    for (const other of byId("headings").children) other.ariaSort = null;
-    cell.ariaSort = view.order > 0 ? "ascending" : "descending";
-    showList();
-  };
-  cell.append(element("button", { onclick: sort }, column.title));
-  return cell;
+function absence(list) {
+  if (view.open) return `This report has no such ${list.noun}: ${view.open}. It may have been renamed or fixed.`;
+  if (list.items.length) return "Nothing matches.";
+  return handlers.length ? "No known wait is unbounded or over budget." : "No handlers were found.";
 }
 
-function statusButton(status) {
-  const count = handlers.filter((handler) => handler.status === status).length;
-  const toggle = () => {
-    view.status = view.status === status ? null : status;
-    for (const button of byId("statuses").children) {
-      button.ariaPressed = button.dataset.status === view.status;
-    }
-    showList();
-  };
-  const number = element("span", { className: "toned" }, count);
-  const button = element("button", { onclick: toggle, ariaPressed: false }, number, ` ${status}`);
-  return count ? [withStatus(button, status)] : [];
+function backToList() {
+  const last = selected;
+  if (!byId("list").checkVisibility()) change({ open: null });
+  (shown.includes(last) ? last : shown[0])?.link.focus();
+}
+
+function showSelected(list) {
+  const hadFocus = byId("detail").contains(document.activeElement);
+  if (selected?.row) selected.row.ariaCurrent = null;
+  selected = view.open ? list.items.find((item) => item.id === view.open) : shown[0];
+  document.body.classList.toggle("opened", Boolean(view.open));
+  // The whole list is one stop for the Tab key.
+  const stop = shown.includes(selected) ? selected : shown[0];
+  byId("rows").querySelector("[tabindex='0']")?.setAttribute("tabindex", -1);
+  if (stop) stop.link.tabIndex = 0;
+  if (stop && stop === selected) {
+    stop.row.ariaCurrent = true;
+    if (view.open) stop.row.scrollIntoView({ block: "nearest" });
+  }
+  const back = element("button", { className: "back", onclick: backToList }, `All ${list.noun}s`);
+  const parts = selected
+    ? [element("h2", {}, ...wrappable(selected.name)), ...list.details(selected)]
+    : [element("p", { role: "alert" }, absence(list))];
+  withStatus(byId("detail"), selected?.status).replaceChildren(back, ...parts.filter(Boolean));
+  byId("detail").scrollTop = 0;
+  if (hadFocus) byId("detail").focus();
 }
 
 function stepThroughList(event) {
-  const sibling = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
-  const link = sibling && view.selected?.row[sibling]?.querySelector("a");
-  if (!link) return;
+  const from = shown.findIndex((item) => item.row.contains(event.target));
+  const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity };
+  if (!(event.key in step)) return;
   event.preventDefault();
-  link.focus();
-  link.click();
+  const next = shown[Math.max(0, Math.min(from + step[event.key], shown.length - 1))];
+  if (byId("detail").checkVisibility()) change({ open: next.id });
+  next.link.focus();
 }
 
-// The waterfall
-
-function excerpt(cost) {
-  const lines = sources[cost.path] ?? {};
-  const block = element("pre", {}, element("small", {}, place(cost)));
-  for (let line = cost.line - 2; line <= cost.line + 4; line++) {
-    if (!(line in lines)) continue;
-    const text = `${String(line).padStart(5)}  ${lines[line]}`;
-    block.append(element(line === cost.line ? "mark" : "span", {}, text));
-  }
-  return block;
-}
-
-function toggleExcerpt(holder, cost) {
-  holder.replaceChildren(...(holder.firstChild ? [] : [excerpt(cost)]));
-}
-
-function bar(cost, { start, limit, scale }) {
-  const end = Math.min(cost.seconds === null ? Infinity : start + cost.seconds, limit);
-  const left = Math.min(start, limit) / scale;
-  const className = `bar ${cost.doubt && cost.seconds === 0 ? "unresolved" : cost.kind} ${end === Infinity ? "endless" : ""}`;
-  const segmented = end !== Infinity && cost.times > 1 && cost.times <= 30;
-  return styled(element("div", { className }), {
-    left: `${100 * left}%`,
-    width: `${100 * (Math.min(end / scale, 1) - left)}%`,
-    ...(segmented && { "--times": cost.times, "--gap": "2px" }),
-  });
-}
-
-// Subtrees are shared, so a whole waterfall can be vast: rows are made as they are unfolded.
-function step(cost, position) {
-  const below = element("div", {});
-  const source = element("div", {});
-  const fold = element(cost.children.length ? "button" : "span", { className: "fold" });
-  const setOpen = (open) => {
-    fold.ariaExpanded = open;
-    below.replaceChildren(...(open ? childSteps(cost, position) : []));
-  };
-  const toggleSource = () => toggleExcerpt(source, cost);
-  if (cost.children.length) {
-    fold.ariaLabel = `Waits within ${cost.label}`;
-    fold.onclick = () => setOpen(fold.ariaExpanded === "false");
-    setOpen(position.open);
-  }
-  const name = element(
-    "button",
-    { className: "show-source", onclick: toggleSource },
-    clipped("span", cost.label),
-    clipped("small", [cost.note, place(cost)].filter(Boolean).join(" \u00b7 ")),
-  );
-  const row = element(
-    "div",
-    { className: "step" },
-    styled(element("div", { className: "name" }, fold, name), { "--depth": position.depth }),
-    element("div", { className: "number" }, cost.duration),
-    element("div", { className: "track", onclick: toggleSource }, bar(cost, position)),
-  );
-  if (position.costliest && !cost.children.length) toggleSource();
-  return element("div", {}, row, source, below);
-}
-
-function childSteps(parent, position) {
-  const children = parent.children.map((index) => costs[index]);
-  const costliest = position.costliest && costs[position.path[position.depth + 1]];
-  const limit = Math.min(position.limit, position.start + (parent.seconds ?? Infinity));
-  const together = parent.kind === "either" || parent.kind === "parallel";
-  let next = position.start;
-  return children.map((child) => {
-    const start = next;
-    if (!together) next += child.finite_s;
-    return step(child, {
-      ...position,
-      start,
-      limit,
-      depth: position.depth + 1,
-      open: child.kind !== "unresolved" && (position.small || child === costliest),
-      costliest: child === costliest,
-    });
-  });
-}
-
-function axis(scale, handler) {
-  const magnitude = 10 ** Math.floor(Math.log10(scale / 5));
-  const interval = magnitude * [1, 2, 5, 10].find((factor) => scale / (magnitude * factor) <= 5);
-  const at = (seconds, text, className = "") =>
-    styled(element("span", { className }, text), { left: `${(100 * seconds) / scale}%` });
-  const track = element("div", { className: "track" });
-  for (let tick = 0; tick < scale * 0.97; tick += interval) {
-    track.append(at(tick, `${Number(tick.toPrecision(6)).toLocaleString("en")} s`));
-  }
-  if (handler.budget_s) track.append(at(handler.budget_s, "budget", "budget-label"));
-  return element("div", { className: "axis" }, element("div", {}), element("div", {}), track);
-}
-
-function waterfall(handler) {
-  const tree = costs[handler.tree];
-  const limit = handler.worst_case_s ?? Infinity;
-  const headroom = limit === Infinity ? 1.4 : 1.06;
-  const scale = headroom * (Math.max(handler.worst_case_s ?? tree.finite_s, handler.budget_s) || 1);
-  const small = tree.rows <= OPEN_ROWS;
-  const path = handler.costliest_path;
-  const root = { ...tree, seconds: handler.worst_case_s, duration: handler.worst_case };
-  const chart = element(
-    "div",
-    { className: handler.budget_s ? "budgeted" : "" },
-    axis(scale, handler),
-    step(root, { start: 0, limit, scale, depth: 0, open: true, costliest: true, small, path }),
-  );
-  return styled(chart, { "--budget": `${(100 * handler.budget_s) / scale}%` });
-}
-
-// The selected handler
-
-function figure(title, value, remark, className = "") {
-  const text = element("dd", { className }, clipped("span", value), clipped("small", remark));
-  return element("div", {}, element("dt", {}, title), text);
-}
-
-// A list of costs, each of which opens its source.
-function sourceList(title, entries, open) {
-  const items = entries.map(([index, remark]) => {
-    const cost = costs[index];
-    const source = element("div", {});
-    const button = element(
-      "button",
-      { className: "show-source", onclick: () => toggleExcerpt(source, cost) },
-      element("span", {}, `${cost.label}: ${remark} `),
-      element("small", {}, place(cost)),
-    );
-    return element("li", {}, button, source);
-  });
-  const list = element("details", { open }, element("summary", {}, title), element("ul", {}, ...items));
-  return items.length ? [list] : [];
-}
-
-function showSelected() {
-  const handler = handlers.find((each) => `#${each.anchor}` === location.hash) ?? handlers[0];
-  if (!handler) return byId("detail").replaceChildren("No handlers were found.");
-  if (view.selected) view.selected.row.ariaCurrent = null;
-  view.selected = handler;
-  handler.row.ariaCurrent = true;
-  handler.row.scrollIntoView({ block: "nearest" });
-  const costliest = costs[handler.calls[0]?.[0]];
-  const verdict = handler.status === "unbounded" ? "can wait forever" : handler.status;
-  const isLarge = costs[handler.tree].rows > SHORT_LIST * 2;
-  const doubts = handler.unresolved.map((index) => [index, costs[index].doubt]);
-  withStatus(byId("detail"), handler.status).replaceChildren(
-    element("h2", {}, handler.name),
-    element("small", {}, `${handler.function} \u00b7 ${place(handler)}`),
-    element(
-      "dl",
-      {},
-      figure("Worst case", handler.worst_case, verdict, "toned"),
-      figure("Budget", handler.budget, handler.budget_source || "none declared"),
-      figure("Attempts", handler.attempts, "most from one call"),
-      figure("Costs most", costliest?.label ?? "-", costliest ? place(costliest) : ""),
-    ),
-    ...sourceList("Costliest waits", isLarge ? handler.calls.slice(0, SHORT_LIST) : [], true),
-    ...sourceList(`${doubts.length} not resolved`, doubts, doubts.length <= SHORT_LIST),
-    waterfall(handler),
-  );
-  byId("detail").scrollTop = 0;
+function shortcut(event) {
+  const isTyping = event.target === byId("filter");
+  if (event.key === "/" && !isTyping) byId("filter").focus();
+  else if (isTyping && ["ArrowDown", "Enter"].includes(event.key)) shown[0]?.link.focus();
+  else if (event.key === "Escape" && byId("detail").contains(event.target)) backToList();
+  else return;
+  event.preventDefault();
 }
 
 for (const handler of handlers) {
-  const items = [handler, ...handler.calls.map(([index]) => costs[index])];
-  const words = items.map((item) => `${item.name ?? item.label} ${place(item)}`);
-  handler.searchable = [handler.function, ...words].join(" ").toLowerCase();
-  handler.anchor = encodeURIComponent(`${place(handler)} ${handler.name}`);
-  handler.row = handlerRow(handler);
+  Object.assign(handler, { causes: [], names: [handler.name, ...handler.routes, handler.function] });
 }
-byId("headings").append(...COLUMNS.map(heading));
-byId("statuses").append(...STATUSES.flatMap(statusButton));
-byId("filter").oninput = showList;
-byId("list").onkeydown = stepThroughList;
-window.onhashchange = showSelected;
-showList();
-showSelected();
+// An endpoint lists first what makes it unbounded.
+for (const cause of causes.toSorted((a, b) => b.status.localeCompare(a.status))) {
+  const cured = new Set(cause.cured);
+  for (const index of cause.handlers) handlers[index].causes.push([cause, cured.has(index)]);
+}
+for (const list of Object.values(LISTS)) {
+  const seen = new Map();
+  for (const item of list.items.toSorted((a, b) => a.line - b.line)) {
+    const id = list.id(item);
+    seen.set(id, (seen.get(id) ?? 0) + 1);
+    item.id = seen.get(id) > 1 ? `${id} ${seen.get(id)}` : id;
+  }
+}
+for (const [status, meaning] of Object.entries(STATUSES)) {
+  const term = withStatus(element("dt", { className: "toned" }, status), status);
+  byId("meanings").append(term, element("dd", {}, meaning));
+}
+document.title = `${report.project}: worst-case waits`;
+byId("project").textContent = report.project;
+byId("date").textContent = `Worst-case waits, ${report.date}`;
+byId("filter").oninput = (event) => change({ filter: event.target.value, open: null });
+byId("rows").onkeydown = stepThroughList;
+document.onkeydown = shortcut;
+window.onhashchange = show;
+show();

@@ -1,0 +1,55 @@
+"""Turns the handlers' blame around: each place to edit, with the endpoints that it hurts."""
+
+from collections.abc import Iterable
+from math import inf
+
+from msgspec import Struct
+
+from deadline_lint.budget.blame import Culprit
+from deadline_lint.budget.costs import Cost
+from deadline_lint.budget.summary import HandlerBudget
+
+
+class Cause(Struct):
+    culprit: Culprit
+    # One of each of its waits, the longest first.
+    costs: list[Cost] = []
+    # Those that it makes unbounded or puts over budget, and those of them that need no other fix.
+    handlers: list[HandlerBudget] = []
+    cured: list[HandlerBudget] = []
+    # Those that it only hurts when they are the first to need something.
+    at_first_use: list[HandlerBudget] = []
+
+    @property
+    def is_endless(self) -> bool:
+        return self.costs[0].span.seconds == inf
+
+
+def causes_of(handlers: Iterable[HandlerBudget]) -> list[Cause]:
+    """Worst first."""
+    found: dict[Culprit, Cause] = {}
+    for handler in handlers:
+        usual = {each.culprit for each in handler.blamed}
+        at_first = [each for each in handler.blamed_at_first_use if each.culprit not in usual]
+        for culprit, costs, cures in [*handler.blamed, *at_first]:
+            cause = found.setdefault(culprit, Cause(culprit))
+            cause.costs += costs
+            (cause.handlers if culprit in usual else cause.at_first_use).append(handler)
+            if cures and culprit in usual:
+                cause.cured.append(handler)
+    for cause in found.values():
+        waits = sorted(cause.costs, key=lambda cost: (cost.span.seconds, cost.label == "retry"))
+        cause.costs = [*{cost.site: cost for cost in waits}.values()]
+        cause.costs.sort(key=lambda cost: (-cost.span.seconds, cost.site))
+    return sorted(found.values(), key=_urgency)
+
+
+def _urgency(cause: Cause) -> tuple[object, ...]:
+    return (
+        -len(cause.handlers),
+        -len(cause.at_first_use),
+        not cause.is_endless,
+        -len(cause.cured),
+        cause.culprit.kind == "policy",
+        cause.culprit.site,
+    )

@@ -1,0 +1,58 @@
+"""Findings as problems, in the order in which to repair them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from deadline_lint.findings import Finding
+
+# What can hang, duplicate or lose something with or without a budget, the most harmful first.
+HARMFUL = ("DL102", "DL303", "DL202", "DL201", "DL110", "DL109", "DL407", "DL401", "DL403")
+# These say, place by place, that the service has no budget yet.
+MIGRATED = ("DL101", "DL203", "DL301", "DL302", "DL404", "DL406")
+# Until these are repaired, the rest of the report leaves something out.
+_FIRST = ("DL001", "DL108")
+
+
+class Problem(Struct):
+    """Findings that one repair resolves. The first is the best example."""
+
+    findings: list[Finding]
+    endpoints: list[str]
+
+    @property
+    def code(self) -> str:
+        return self.findings[0].code
+
+
+def problems(findings: Iterable[Finding], by: str = "cause") -> list[Problem]:
+    """Worst first. Findings are gathered `by` their "cause", also by "function", or not at all."""
+    groups: defaultdict[object, list[Finding]] = defaultdict(list)
+    for index, each in enumerate(findings):
+        function = by == "function" and each.function and (each.path, each.function)
+        groups[each.code, (by and each.cause) or function or index].append(each)
+    found = [
+        Problem(
+            sorted(group, key=lambda each: (-len(each.endpoints), not each.on_request_path)),
+            list(dict.fromkeys(name for each in group for name in each.endpoints)),
+        )
+        for group in groups.values()
+    ]
+    return sorted(found, key=_urgency)
+
+
+def _urgency(problem: Problem) -> tuple[object, ...]:
+    first, code = problem.findings[0], problem.code
+    # A rule lowers a finding's severity where it does little harm.
+    is_harmful = code in HARMFUL and (first.severity == "error" or code in ("DL110", "DL407"))
+    return (
+        code not in _FIRST,
+        not is_harmful,
+        code in MIGRATED,
+        not first.on_request_path,
+        first.severity != "error" and not is_harmful,
+        -len(problem.endpoints),
+        HARMFUL.index(code) if is_harmful else 0,
+        -len(problem.findings),
+    )

@@ -1,0 +1,91 @@
+"""Which places are blamed for which endpoints."""
+
+import json
+import textwrap
+
+import pytest
+
+from commands import lint, write_project
+
+PRELUDE = """\
+import time
+import deadlines, httpx, requests, tenacity
+from flask import Flask
+
+app = Flask(__name__)
+"""
+
+
+def view(name, *lines):
+    return f"@app.get('/{name}')\ndef {name}():\n" + "".join(f"    {line}\n" for line in lines)
+
+
+@pytest.fixture
+def causes(tmp_path):
+    """Each cause as the text of its line, how many it hurts and how many it cures."""
+
+    def of(*parts, budget="2"):
+        source = PRELUDE + "".join(map(textwrap.dedent, parts))
+        write_project(tmp_path, {"app.py": source})
+        options = ["--format=json", "--no-cache", *([f"--budget={budget}"] if budget else [])]
+        of.document = json.loads(lint(tmp_path, "budget", *options).stdout)
+        return [
+            (source.splitlines()[each["line"] - 1].strip(), each["handlers"], each["cures"])
+            for each in of.document["causes"]
+        ]
+
+    return of
+
+
+def test_a_shared_call_comes_first_and_cures_only_those_with_no_other(causes):
+    assert causes(
+        "def stock():\n    requests.get('s')\n",
+        view("a", "requests.post('p')", "stock()"),
+        view("b", "stock()"),
+        view("c", "stock()", "requests.get('fine', timeout=60)"),
+        budget=None,
+    ) == [("requests.get('s')", 3, 2), ("requests.post('p')", 1, 0)]
+
+
+def test_calls_that_have_their_limit_from_one_client_are_one_cause(causes):
+    assert causes(
+        "client = httpx.Client(timeout=None)\n",
+        view("a", "client.get('a')", "client.post('a')"),
+        view("b", "client.put('b')"),
+        view("c", "client.put('c', timeout=1)"),
+    ) == [("client = httpx.Client(timeout=None)", 2, 2)]
+
+
+def test_the_fixed_wait_that_overruns_is_blamed_and_not_the_call_that_obeys(causes):
+    obeys = "requests.get('b', timeout=deadlines.remaining(cap=30))"
+    found = causes(view("a", "requests.get('a', timeout=1)", obeys, "time.sleep(0.3)"))
+    assert found == [("time.sleep(0.3)", 1, 1)]
+    assert causes.document["handlers"][0]["calls"][0]["name"] == "time.sleep"
+
+
+def test_a_short_wait_beside_a_long_one_is_not_blamed(causes):
+    found = causes(view("a", "time.sleep(0.1)", "requests.get('a', timeout=30)"))
+    assert found == [("requests.get('a', timeout=30)", 1, 1)]
+
+
+def test_each_branch_that_overruns_is_blamed(causes):
+    branches = "if app.debug: return time.sleep(3)", "if app.testing: return time.sleep(1)"
+    found = causes(view("a", *branches, "time.sleep(4)"))
+    assert found == [(branches[0], 1, 0), ("time.sleep(4)", 1, 0)]
+
+
+def test_an_endless_retry_is_the_cause_and_not_its_call(causes):
+    retried = "@tenacity.retry\ndef stock():\n    requests.get('s', timeout=1)\n"
+    assert causes(retried, view("a", "stock()"), budget=None) == [("@tenacity.retry", 1, 1)]
+
+
+def test_time_left_with_no_budget_is_told_to_set_one(causes):
+    causes(view("a", "requests.get('a', timeout=deadlines.remaining())"), budget=None)
+    assert "--budget" in causes.document["causes"][0]["advice"]
+
+
+def test_alternatives_get_a_word_and_no_row(tmp_path):
+    body = "if app.debug:", "    time.sleep(1)", "    time.sleep(2)", "else:", "    time.sleep(4)"
+    write_project(tmp_path, {"app.py": PRELUDE + view("a", *body)})
+    rows = [line.split("- ")[-1] for line in lint(tmp_path, "budget").stdout.splitlines()]
+    assert [row.partition("time.sleep")[0].strip() for row in rows[4:7]] == ["either", "then", "or"]

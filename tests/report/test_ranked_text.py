@@ -1,0 +1,55 @@
+"""What `check` puts first, and what it folds."""
+
+import pytest
+
+from commands import lint, write_project
+
+APP = "import requests\nfrom flask import Flask\n\napp = Flask(__name__)\n"
+
+
+def service(root, fixed=40, hanging=1, config=""):
+    def views(name, number, arguments):
+        view = "@app.get('/{0}{1}')\ndef {0}{1}():\n    requests.get('x'{2})\n"
+        return APP + "".join(view.format(name, n, arguments) for n in range(number))
+
+    files = {"a.py": views("a", fixed, ", timeout=3"), "z.py": views("z", hanging, "")}
+    return write_project(root, files, config)
+
+
+def check(root, *arguments):
+    result = lint(root, "check", "--no-cache", *arguments)
+    assert result.returncode == 1, result.stderr
+    return result.stdout
+
+
+def test_a_hang_leads_and_the_migration_is_folded(tmp_path):
+    output = check(service(tmp_path))
+    assert output.startswith("z.py:7:5: error DL102")
+    assert "40  DL101 hardcoded-timeout" in output
+    assert "40 from a.py" in output
+    assert "deadline-fix --budget" in output
+    assert "Found 1 error and 40 warnings" in output
+    assert len(output.splitlines()) < 30
+
+
+@pytest.mark.parametrize("arguments", [["--all"], ["--select=DL1"], ["a.py"], ["--format=concise"]])
+def test_asking_for_something_shows_all_of_it(tmp_path, arguments):
+    output = check(service(tmp_path), *arguments)
+    assert all(f"a.py:{7 + 3 * n}:5" in output for n in range(40))
+    assert output.count("The call waits its full timeout") <= 1
+
+
+@pytest.mark.parametrize(("fixed", "config"), [(40, "budget = 9"), (3, "")])
+def test_with_a_budget_or_few_findings_nothing_is_folded(tmp_path, fixed, config):
+    output = check(service(tmp_path, fixed, config=config))
+    assert output.startswith("z.py:7:5: error DL102")
+    assert output.count("DL101 hardcoded-timeout") == fixed
+    assert output.count("  Trace  a.py") == output.count("Safe, by `deadline-fix`") - 1 == fixed
+    assert output.count("  Why ") == 2
+
+
+def test_a_long_list_is_cut_to_300_lines_and_says_so(tmp_path):
+    lines = check(service(tmp_path, hanging=500)).splitlines()
+    shown = sum("z.py:" in line and ":5: " in line for line in lines)
+    assert 250 < len(lines) <= 300
+    assert f"  and {500 - shown} more" in lines
