@@ -1,9 +1,10 @@
-"""Runs deadline-lint and its peers side by side, and prints ratios of wall time.
+"""Runs deadline-lint and its peers side by side, and prints ratios of wall time as a table.
 
-python benchmarks/peers.py FOLDER... [--only GROUP...]
+python benchmarks/peers.py FOLDER[+FOLDER...][:GROUP,...]... [--only GROUP...] [--repeats N]
 
-Each folder is copied first, so it gets no cache and no edit. A peer that is not on PATH is left
-out. Needs Linux, for the memory figure.
+Folders joined by `+` are measured as one tree. Groups after a colon replace `--only` for that
+row. Each folder is copied first, so it gets no cache and no edit. The times behind each ratio go
+to stderr. Needs Linux, for the memory figure, and `semgrep` on PATH.
 """
 
 import argparse
@@ -13,18 +14,16 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import deadline_lint
 
 CACHE = ".deadline_lint_cache"
 CHECK = ["deadline-lint", "check"]
-RUFF = ["ruff", "check", "--isolated", "--no-cache", "--select", "S113,ASYNC", "."]
-BANDIT = ["bandit", "--quiet", "--recursive", "--tests", "B113", "."]
 SEMGREP = [
     *("semgrep", "scan", "--metrics=off", "--disable-version-check", "--quiet", "--no-git-ignore"),
     *("--config", str(Path(__file__).resolve().with_name("semgrep-rules.yaml")), "."),
@@ -40,31 +39,26 @@ finder.find_plugins = lambda *given: [p for p in find(*given) if p.package != "d
 sys.exit(main(["--isolated", "-j2", "."]))
 """
 PYLINT = [sys.executable, "-m", "pylint", "-j2", "--recursive=y", "."]
-REPEATS = 3
+GROUPS = ("cold", "hook", "edit", "commands", "flake8", "pylint")
 EDITED_FILES = 9
 
-
-class Cost(NamedTuple):
-    seconds: float
-    peak_megabytes: float
+Cell = tuple[str, str]
 
 
-class Row(NamedTuple):
-    name: str
-    value: float
-    at_most: float
-    detail: str = ""
-
-
-def compared(name: str, ours: float, theirs: float, at_most: float) -> Row:
-    return Row(name, ours / theirs, at_most, f"{ours:.2f} s / {theirs:.2f} s")
+def ratio(column: str, ours: float, theirs: float) -> Cell:
+    print(f"  {column}: {ours:.2f} s / {theirs:.2f} s", file=sys.stderr)
+    return column, f"{ours / theirs:.2f}"
 
 
 class Bench:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    """Each public method is a group of columns."""
 
-    def _run(self, *command: str) -> Cost:
+    def __init__(self, folder: Path, repeats: int) -> None:
+        self._folder, self._repeats = folder, repeats
+        self._edits = 0
+        self.peak_megabytes = 0.0
+
+    def _run(self, *command: str) -> float:
         started = time.perf_counter()
         process = subprocess.Popen(
             command, cwd=self._folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -74,96 +68,96 @@ class Bench:
         # pylint's status is a mask of the kinds of message that it gave.
         if not 0 <= process.returncode <= (31 if "pylint" in command else 1):
             sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
-        return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+        if command[0].startswith("deadline-"):
+            self.peak_megabytes = max(self.peak_megabytes, usage.ru_maxrss / 1024)
+        return time.perf_counter() - started
 
-    def _cold(self, *command: str) -> Cost:
-        shutil.rmtree(self._folder / CACHE, ignore_errors=True)
-        return self._run(*command)
-
-    def _median_cold(self, *command: str) -> Cost:
-        return sorted(self._cold(*command) for _ in range(REPEATS))[REPEATS // 2]
-
-    def _best(self, *command: str) -> float:
-        return min(self._run(*command).seconds for _ in range(REPEATS))
+    def _cold(self, *command: str) -> float:
+        times = []
+        for _ in range(self._repeats):
+            if command[0] != "semgrep":
+                shutil.rmtree(self._folder / CACHE, ignore_errors=True)
+            times.append(self._run(*command))
+        return median(times)
 
     @cached_property
-    def _check(self) -> Cost:
-        return self._median_cold(*CHECK)
+    def _check(self) -> float:
+        """It leaves the cache that `hook` and `edit` start from."""
+        return self._cold(*CHECK)
 
-    def cold(self) -> Iterator[Row]:
-        yield Row("peak MB in one process", self._check.peak_megabytes, 600)
-        if shutil.which("semgrep"):
-            semgrep = self._median_cold(*SEMGREP).seconds
-            yield compared("cold / Semgrep", self._check.seconds, semgrep, 1 / 2)
-        if shutil.which("ruff"):
-            yield compared("cold / Ruff", self._check.seconds, self._best(*RUFF), 15)
-
-    def bandit(self) -> Iterator[Row]:
-        if shutil.which("bandit"):
-            yield compared("cold / Bandit", self._check.seconds, self._run(*BANDIT).seconds, 1 / 8)
-
-    def warm(self) -> Iterator[Row]:
-        self._run(*CHECK)
-        if shutil.which("ruff"):
-            yield compared("warm / cold Ruff", self._best(*CHECK), self._best(*RUFF), 1 / 2)
-
-    def hook(self) -> Iterator[Row]:
-        """Edits evenly spaced files among those that mention a timeout, one after another."""
-        self._run(*CHECK)
+    def _edited(self) -> Iterator[str]:
+        """Evenly spaced files that mention a timeout. In each, all code moves and some is added."""
         files = [file for file in self._folder.rglob("*.py") if b"timeout" in file.read_bytes()]
-        times = []
         for file in sorted(files)[:: max(1, len(files) // EDITED_FILES)][:EDITED_FILES]:
-            file.write_bytes(file.read_bytes() + b"\n# edited\n")
-            times.append(self._run(*CHECK, str(file)).seconds)
-        if times:
-            start_up = self._best(sys.executable, "-c", "import libcst")
-            median = sorted(times)[len(times) // 2]
-            yield compared("one edited file, median / import libcst", median, start_up, 3)
-            yield compared("one edited file, slowest / import libcst", max(times), start_up, 3)
-            whole = self._run(*CHECK).seconds
-            yield compared("whole project after those edits / cold", whole, self._check.seconds, 1)
+            self._edits += 1
+            added = b"\n\ndef added_%d(value):\n    return value + 1\n" % self._edits
+            file.write_bytes(b"# edited\n" + file.read_bytes() + added)
+            yield str(file)
 
-    def commands(self) -> Iterator[Row]:
-        for command in (["deadline-fix", "--check"], ["deadline-lint", "budget"]):
-            seconds = self._cold(*command).seconds
-            yield compared(f"{' '.join(command)} / cold", seconds, self._check.seconds, 3)
+    def cold(self) -> Iterator[Cell]:
+        yield "Cold, seconds", f"{self._check:.1f}"
+        yield ratio("Cold / Semgrep", self._check, self._cold(*SEMGREP))
 
-    def flake8(self) -> Iterator[Row]:
-        alone = self._median_cold(sys.executable, "-c", FLAKE8_ALONE).seconds
-        yield compared("flake8 with / without", self._median_cold(*FLAKE8).seconds, alone, 1.15)
+    def hook(self) -> Iterator[Cell]:
+        _ = self._check
+        times = [self._run(*CHECK, file) for file in self._edited()]
+        start_up = median(self._run(sys.executable, "-c", "import libcst") for _ in range(3))
+        yield ratio("One file / `import libcst`, median", median(times), start_up)
+        yield ratio("One file, slowest", max(times), start_up)
 
-    def pylint(self) -> Iterator[Row]:
-        loaded = self._cold(*PYLINT, "--load-plugins=deadline_lint.pylint").seconds
-        yield compared("pylint with / without", loaded, self._run(*PYLINT).seconds, 1.15)
+    def edit(self) -> Iterator[Cell]:
+        cold = self._check
+        self._run(*CHECK)
+        times = [self._run(*CHECK) for _ in self._edited()]
+        yield ratio("After an edit / cold, median", median(times), cold)
+        yield ratio("After an edit, slowest", max(times), cold)
+
+    def commands(self) -> Iterator[Cell]:
+        yield ratio("`deadline-fix` / check", self._cold("deadline-fix", "--check"), self._check)
+        yield ratio("`budget` / check", self._cold("deadline-lint", "budget"), self._check)
+
+    def flake8(self) -> Iterator[Cell]:
+        alone = self._cold(sys.executable, "-c", FLAKE8_ALONE)
+        yield ratio("flake8 with / without", self._cold(*FLAKE8), alone)
+
+    def pylint(self) -> Iterator[Cell]:
+        loaded = self._cold(*PYLINT, "--load-plugins=deadline_lint.pylint")
+        yield ratio("pylint with / without", loaded, self._cold(*PYLINT))
 
 
-GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    group.__name__: group
-    for group in (
-        *(Bench.cold, Bench.warm, Bench.hook, Bench.commands),
-        *(Bench.bandit, Bench.flake8, Bench.pylint),
-    )
-}
+def measure(folders: list[Path], groups: list[str], repeats: int) -> dict[str, str]:
+    name = folders[0].resolve().name if len(folders) == 1 else f"{len(folders)} as one tree"
+    print(name, file=sys.stderr)
+    with TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        for folder in folders:
+            copy = root / folder.resolve().name if folders[1:] else root
+            ignored = shutil.ignore_patterns(CACHE, ".git", "pyproject.toml")
+            shutil.copytree(folder, copy, ignore=ignored, dirs_exist_ok=True)
+        (root / "pyproject.toml").touch()  # marks the project's root
+        lines = sum(file.read_bytes().count(b"\n") for file in root.rglob("*.py"))
+        row, bench = {"Application": name, "Lines": f"{round(lines, -3):,}"}, Bench(root, repeats)
+        for group in sorted(groups, key=GROUPS.index):
+            row.update(getattr(bench, group)())
+        return row | ({"Peak MB": f"{bench.peak_megabytes:.0f}"} if bench.peak_megabytes else {})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=[*GROUPS])
+    parser.add_argument("rows", nargs="+", metavar="FOLDER")
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS[:-1])
+    parser.add_argument("--repeats", type=int, default=3, help="of each cold run; default: 3")
     arguments = parser.parse_args()
     # An installer does this, but not for an editable install, and Python may be told not to.
     compileall.compile_dir(Path(deadline_lint.__file__).parent, quiet=1)
-    for folder in arguments.folders:
-        print(folder.resolve().name)
-        with TemporaryDirectory() as scratch:
-            copy = Path(scratch, "project")
-            shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(CACHE, ".git"))
-            (copy / "pyproject.toml").touch()  # marks the project's root
-            bench = Bench(copy)
-            for row in (row for name in arguments.only for row in GROUPS[name](bench)):
-                verdict = "met" if row.value <= row.at_most else "not met"
-                figures = f"{row.value:7.2f}  at most {row.at_most:<6g}{verdict:8}"
-                print(f"  {row.name:42}{figures} {row.detail}", flush=True)
+    rows = []
+    for folders, _, named in (row.partition(":") for row in arguments.rows):
+        groups = named.split(",") if named else arguments.only
+        rows.append(measure([*map(Path, folders.split("+"))], groups, arguments.repeats))
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    print("|", " | ".join(columns), "|\n|---" + "|--:" * (len(columns) - 1) + "|")
+    for row in rows:
+        print("|", " | ".join(row.get(column, "") for column in columns), "|")
 
 
 if __name__ == "__main__":
