@@ -185,10 +185,13 @@ class Conclusions:
         return read in known[1]
 
     def save(self, memo: Memo, distrusted: Iterable[int]) -> None:
-        """Whatever rests on a `distrusted` read is worked out again in every run."""
+        """Also takes in what other processes have saved, so that workers share their work.
+
+        Whatever rests on a `distrusted` read is worked out again in every run.
+        """
         new, self._unsaved = self._unsaved, _Records()
         if self._journal and not self._cache.unsettled:
-            stored = self._stored
+            self._catch_up(stored := self._stored)
             new.questions = {read: b"" for read in distrusted if stored.questions.get(read) != b""}
             new.gather(self._questions, memo.groups, stored)
             stored.take_in(replace(new, conclusions={}))
@@ -197,16 +200,21 @@ class Conclusions:
 
     @cached_property
     def _stored(self) -> _Records:
-        whole, written = _Records(), 0
-        for data in self._journal.appended() if self._journal else ():
-            whole.take_in(records := msgpack.decode(data, type=_Records))
-            written += len(records.conclusions)
+        written = self._catch_up(whole := _Records())
         if self._journal and written > len(whole.conclusions) * (1 + _MOST_REPLACED):
             old, whole = whole, _Records(whole.conclusions)
             whole.gather(old.questions, old.groups, _Records())
             self._journal.clear()
             self._journal.append(msgpack.encode(whole))
         return whole
+
+    def _catch_up(self, stored: _Records) -> int:
+        """Returns the number of conclusions that were read."""
+        count = 0
+        for data in self._journal.appended() if self._journal else ():
+            stored.take_in(records := msgpack.decode(data, type=_Records))
+            count += len(records.conclusions)
+        return count
 
     def _encoded(self, value: object) -> bytes:
         try:

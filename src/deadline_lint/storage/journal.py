@@ -6,12 +6,14 @@ function twice. An entry with a bad record is deleted, and fills again.
 
 import os
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from struct import Struct
 
 # A record's seal and the length of the rest, which is a key, a space and the data.
 _HEAD = Struct("20sI")
+_WRITING_SECONDS = 0.003
 
 
 class Journal:
@@ -43,6 +45,7 @@ class Journal:
         self._write(b" " + data)
 
     def clear(self) -> None:
+        self._read_up_to = 0
         with suppress(OSError):
             os.unlink(self._path)
 
@@ -69,7 +72,9 @@ class Journal:
             with open(self._path, "rb", buffering=0) as file:
                 file.seek(self._read_up_to)
                 is_sound = self._take_in(file.read())
-                if not is_sound and self._read_up_to:  # another process may have started it anew
+                # Another process may have started it anew, or be half way through a record.
+                if not is_sound and (self._read_up_to or time.time() - status.st_mtime < 1):
+                    time.sleep(_WRITING_SECONDS)
                     file.seek(0)
                     is_sound = self._take_in(file.read())
                 self._read_up_to = file.tell() if is_sound else 0
