@@ -86,13 +86,13 @@ class Project:
 
     def save_conclusions(self) -> None:
         """Not those on a file with a part that cannot be parsed: only trying again shows that."""
-        with self.memo.aside():
-            for path, module in self._modules.items():
-                if isinstance(module, Module) and (
-                    module.failures or path not in self.index.digests
-                ):
-                    self._version(path)
-            self.conclusions.save(self.memo, distrusted=self.memo.reads)
+        doubtful = [
+            path
+            for path, module in self._modules.items()
+            if isinstance(module, Module) and (module.failures or path not in self.index.digests)
+        ]
+        _, reads = self.memo.apart(lambda: [*map(self._version, doubtful)])
+        self.conclusions.save(self.memo, distrusted=reads)
 
     def member(self, module: Module) -> Member:
         return self.workspace.member_of(module.path)

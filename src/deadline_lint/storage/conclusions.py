@@ -55,8 +55,8 @@ class _Records(Struct, array_like=True):
                     continue
                 if read in groups:
                     pending.append(self.groups.setdefault(read, groups[read]))
-                else:
-                    self.questions.setdefault(read, questions.get(read, b""))
+                elif read in questions:
+                    self.questions.setdefault(read, questions[read])
 
 
 class _Project(Protocol):
@@ -126,22 +126,17 @@ class Conclusions:
         self._doubted: set[int] = set()
 
     def question(self, kind: _Kind, args: tuple[Hashable, ...]) -> bytes:
-        return kind.prefix + self._encoded(args)
+        return kind.prefix + self._encoded(args) if self._journal else b""
 
     def answer(self, project: _Project, kind: _Kind, args: tuple[Any, ...]) -> tuple[Any, Basis]:
         memo, question = project.memo, self.question(kind, args)
-        if not kind.is_stored:
-            askers_reads, memo.reads = memo.reads, set()
-            try:
-                encoded = self._encoded(answer := kind.function(project, *args))
-            finally:
-                memo.reads = askers_reads
-        elif encoded := self.standing(project, question):
+        if not (encoded := kind.is_stored and self.standing(project, question)):
+            answer, reads = memo.apart(kind.function, project, *args)
+            encoded = self._encoded(answer) if kind.is_stored or self._journal else b""
+            if kind.is_stored and self._journal:
+                self._unsaved.conclusions[question] = encoded, packed(reads)
+        if kind.is_stored and encoded:  # also when new, or a dict's order could differ when warm
             answer = kind.decoders[1].decode(encoded)
-        else:
-            with memo.aside():
-                encoded = self._encoded(answer := kind.function(project, *args))
-                self._unsaved.conclusions[question] = encoded, packed(memo.reads)
         basis = NO_BASIS
         if self._journal:
             self._questions[read := _number(question, encoded)] = question
@@ -218,7 +213,7 @@ class Conclusions:
 
     def _encoded(self, value: object) -> bytes:
         try:
-            return _encode(value) if self._journal else b""
+            return _encode(value)
         except UnicodeError:  # such as a file name that is not text
             self._cache.unsettled = True
             return b""

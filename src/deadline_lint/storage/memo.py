@@ -10,10 +10,11 @@ worked out from other files may be kept anywhere else, and no answer may be chan
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import wraps
 from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
 
 # What an answer rests on. Each number stands for one read and its result, or for a group of them.
 Basis = frozenset[int]
@@ -60,13 +61,15 @@ class Memo:
         askers_reads |= basis
         return self._bases.setdefault(basis, basis)
 
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        """For questions that take no part in the open ones, and add nothing to their reads."""
+    def apart(self, function: Callable[..., T], *args: object) -> tuple[T, set[int]]:
+        """Asks a question that takes no part in the open ones. Returns its reads too."""
         kept = self.open, self.lowest, self.provisional, self.reads
         self.open, self.provisional, self.reads = {}, {}, set()
         try:
-            yield
+            return function(*args), self.reads
+        except Exception:
+            kept[-1].update(self.reads)  # the asker may catch it, and go by that
+            raise
         finally:
             self.open, self.lowest, self.provisional, self.reads = kept
 
