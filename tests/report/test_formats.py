@@ -99,6 +99,23 @@ def test_github_paths_start_at_the_workspace(finding, tmp_path, monkeypatch):
     assert f"file={tmp_path.name}/shop/a.py," in next(github.annotation_lines([finding]))
 
 
+def test_github_is_given_first_what_is_on_a_request_path(finding):
+    reached = replace(finding, line=99, end_line=99, on_request_path=True)
+    warnings = [replace(finding, severity="warning")] * 10
+    first, *others, last = github.annotation_lines([*[finding] * 11, *warnings, reached])
+    assert "line=99," in first
+    assert len(others) == 21
+    assert last.startswith("::notice ") and last.endswith("has 2 more.")
+    assert len([*github.annotation_lines([*[finding] * 10, *warnings])]) == 20
+
+
+def test_sarif_doubles_the_braces_in_a_message(finding):
+    finding = replace(finding, message="f'{0}'", trace=[Step(finding.path, 3, "GET /x/{id}")])
+    [result] = valid_sarif(sarif_document(Report([finding], [], 0, []), RULES, "1"))["results"]
+    step = result["codeFlows"][0]["threadFlows"][0]["locations"][0]["location"]
+    assert (result["message"]["text"], step["message"]["text"]) == ("f'{{0}}'", "GET /x/{{id}}")
+
+
 def test_sarif_of_the_example_leads_from_the_handler_to_the_fault():
     run = sarif_of(EXAMPLE, "--no-cache")
     [result] = [each for each in run["results"] if each["ruleId"] == "DL102"]
@@ -125,7 +142,9 @@ def test_sarif_fingerprints_are_distinct_and_survive_moves(tmp_path):
         sarif_of(write_project(tmp_path / folder, {"a b#é.py": padding + source}))["results"]
         for folder, padding in [("one", ""), ("two", "# Moved.\n")]
     ]
-    before, after = ([str(each["partialFingerprints"]) for each in run] for run in runs)
+    before, after = (
+        [each["partialFingerprints"]["primaryLocationLineHash"] for each in run] for run in runs
+    )
     uri = runs[0][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
     assert before == after
     assert len(set(before)) == 2

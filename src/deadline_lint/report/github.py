@@ -1,6 +1,7 @@
 """Findings as GitHub Actions annotations."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from deadline_lint.findings import Finding
 from deadline_lint.report.paths import repository_path, shown_path
@@ -9,9 +10,22 @@ from deadline_lint.report.text import location
 
 _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
+# Of each severity, by one step. The rest reach only the job's log.
+_MOST_SHOWN = 10
 
 
-def annotation_lines(findings: Iterable[Finding]) -> Iterator[str]:
+def annotation_lines(findings: Sequence[Finding]) -> Iterator[str]:
+    """Those on a request path come first, so that they are the ones shown."""
+    yield from _annotations(sorted(findings, key=lambda each: not each.on_request_path))
+    counts = Counter(each.severity for each in findings)
+    if hidden := sum(max(0, count - _MOST_SHOWN) for count in counts.values()):
+        yield (
+            f"::notice title=deadline-lint::GitHub shows {_MOST_SHOWN} errors and {_MOST_SHOWN}"
+            f" warnings for a step. This step's log has {hidden} more."
+        )
+
+
+def _annotations(findings: Iterable[Finding]) -> Iterator[str]:
     for finding in findings:
         properties: dict[str, str | int] = {
             "title": f"{finding.code} {finding.name}",

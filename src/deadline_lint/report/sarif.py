@@ -69,7 +69,8 @@ def _result(finding: Finding, rule_index: int, digest: str) -> Json:
         "level": finding.severity,
         "message": _message(finding.message),
         "locations": [place],
-        "partialFingerprints": {"deadlineLint/v1": digest},
+        # GitHub reads only the second.
+        "partialFingerprints": {"deadlineLint/v1": digest, "primaryLocationLineHash": digest},
         "properties": {"onRequestPath": finding.on_request_path},
     }
     if finding.trace:
@@ -98,8 +99,8 @@ def _fix(finding: Finding) -> Json:
 
 
 def _message(text: str) -> Json:
-    """Viewers read `[a](b)` in a message as a link, and messages quote users' code."""
-    return {"text": text.replace("](", "\\](")}
+    """Messages quote users' code, where `[a](b)` would be a link and `{0}` a placeholder."""
+    return {"text": text.replace("](", "\\](").replace("{", "{{").replace("}", "}}")}
 
 
 def _step(step: Step) -> Json:
