@@ -11,6 +11,11 @@ import pytest
 from deadline_lint.settings.catalog import load_catalog
 from deadline_lint.settings.config import Config
 
+SETTINGS_OF_SDKS = (
+    *("AWS_", "OPENAI_", "ANTHROPIC_", "AZURE_", "DOCKER_"),
+    *("LANGCHAIN_", "LANGSMITH_", "MISTRAL_", "OLLAMA_", "TWILIO_"),
+)
+
 
 @pytest.fixture(scope="session")
 def catalog(tmp_path_factory):
@@ -21,7 +26,7 @@ def catalog(tmp_path_factory):
 def only_loopback(monkeypatch):
     """No proxy, profile or metadata service of the machine that runs the tests is consulted."""
     for name in [*os.environ]:
-        if name.lower().endswith("_proxy") or name.startswith(("AWS_", "OPENAI_", "ANTHROPIC_")):
+        if name.lower().endswith("_proxy") or name.startswith(SETTINGS_OF_SDKS):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)

@@ -34,6 +34,8 @@ _OPERATORS: dict[str, Callable[[float, float], float]] = {
 class _Setting(Argument, frozen=True):
     default: float = 0
     scale: float = 1
+    # An older keyword for the same term.
+    formerly: str | None = None
 
 
 class _Backoff(Entry, frozen=True, kw_only=True):
@@ -99,6 +101,8 @@ def _setting(project: Project, call: Call, term: _Setting | float) -> float | No
     if not isinstance(term, _Setting):
         return term
     given = passed(call, term)
+    if given.absent and term.formerly:
+        given = passed(call, Argument(keyword=term.formerly))
     if given.absent:
         return term.default
     value = number(project, given.values[0]) if given.values else None

@@ -19,6 +19,7 @@ from deadline_lint.semantics.timeouts.outbound_calls import (
     is_marked_read,
 )
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
+from deadline_lint.syntax.arguments import passed
 from deadline_lint.syntax.flow import is_awaited, loops_around, origins
 from deadline_lint.syntax.nodes import Attr, Call, Name, Node, dotted
 
@@ -88,6 +89,11 @@ def call_cost(project: Project, call: OutboundCall, limit: Limit) -> Cost:
     maker = next(iter(call.target.origins), None)
     if maker and call.source != "call" and limit == call.limit and call.spec.client_timeout:
         cost = replace(cost, client=None if call.node.contains(maker) else site_of(project, maker))
+    if (period := call.spec.retries_for) and not cut:
+        if all(passed(call.node, each).absent for each in call.spec.retries):
+            span = one_after_another([single_wait(period), cost.span])
+            note = f"{cost.note}, retried by the client for {duration(period)}"
+            return replace(cost, span=span, note=note.removeprefix(", "))
     attempts, setting = built_in_attempts(project, call.node, call.target, call.spec)
     if attempts is None:
         return replace(

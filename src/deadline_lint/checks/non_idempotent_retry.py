@@ -40,6 +40,7 @@ from deadline_lint.syntax.nodes import (
     Loop,
     Node,
     dotted,
+    is_op,
     operands,
     receiver_of,
 )
@@ -94,7 +95,7 @@ def _transport(project: Project, retry: Retry) -> Repeated | None:
     assert retry.policy is not None and isinstance(retry.node, Call)
     for argument in retry.policy.methods:
         for given in passed(retry.node, argument).values:
-            is_any = any(
+            is_any = _is_empty(given) or any(
                 isinstance(each, Const) and not each.value for each in literals(project, given)
             )
             methods = {
@@ -104,6 +105,13 @@ def _transport(project: Project, retry: Retry) -> Repeated | None:
                 what = ANY_REQUEST if is_any else f"a {max(methods)}"
                 return f"{what} {_NO_KEY}", [(given, "the methods that it repeats")]
     return None
+
+
+def _is_empty(node: Node) -> bool:
+    """`[]`, `set()` and `frozenset([])`."""
+    if isinstance(node, Call) and node.name in ("set", "frozenset", "list", "tuple"):
+        return all(_is_empty(arg.value) for arg in node.args)
+    return is_op(node, "list", "tuple", "dict") and not operands(node, "list", "tuple", "dict")
 
 
 def _sets_a_key(project: Project, module: Module) -> bool:

@@ -16,6 +16,7 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.program.file_index import Index
 from deadline_lint.settings.catalog import Catalog, load_catalog, pack_files
 from deadline_lint.settings.config import Config
+from deadline_lint.settings.versions import version_files
 from deadline_lint.source.text import decode, read_bytes
 from deadline_lint.source.workspace import Member, Workspace
 from deadline_lint.storage.cache import Cache, tool_identity
@@ -51,9 +52,8 @@ class Project:
         self._configs = {member.root: member.config for member in workspace.members}
         identity = b""
         if cache_folder is not None:
-            identity = tool_identity(pack_files(self._configs)) + msgpack.encode(
-                [workspace.describe(), sliced]
-            )
+            read = [*pack_files(self._configs), *version_files(self._configs)]
+            identity = tool_identity(read) + msgpack.encode([workspace.describe(), sliced])
         self.cache = Cache(cache_folder, identity)
         self.index = Index(str(self.root), [*workspace.files(), *unlisted], overlay, self.cache)
         self._forget()

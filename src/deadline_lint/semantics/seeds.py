@@ -120,7 +120,7 @@ def seeds_of(project: Project) -> Seeds:
         makers=(frozenset(factories) - verbs) | _COLLECTION_METHODS,
         transparent=re.compile(rf"(?:await\s+)?[\w.]*{any_word(transparent)}\((?:[^,()]*,\s*)?"),
         fluent=_fluent(catalog),
-        functions=frozenset(filter(str.islower, verbs)) - factories,
+        functions=frozenset(filter(str.islower, verbs)) - (factories - EVERYDAY),
         own_functions=own_functions,
         static=frozenset(name.rpartition(".")[2] for name in static),
         words=frozenset(filter(str.isidentifier, telling)),

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from deadline_lint.settings.config import Config
+from deadline_lint.settings.pack_loading import loaded
 from deadline_lint.settings.pack_schema import (
     Application,
     Entry,
@@ -27,6 +28,7 @@ from deadline_lint.settings.pack_schema import (
     Wait,
 )
 from deadline_lint.settings.toml_files import read_toml, validate
+from deadline_lint.settings.versions import Versions
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
@@ -219,7 +221,9 @@ def pack_files(configs: Mapping[Path, Config]) -> list[Path]:
 
 def load_catalog(configs: Mapping[Path, Config]) -> Catalog:
     """`configs` has the settings of each project in a workspace, by its root."""
-    packs = [validate(read_toml(file), Pack, str(file)) for file in pack_files(configs)]
+    written = (validate(read_toml(file), Pack, str(file)) for file in pack_files(configs))
+    versions = Versions(configs)
+    packs = [loaded(pack, versions) for pack in written]
     headers = (header for each in configs.values() for header in each.idempotency_headers)
     own: dict[Role, tuple[str, ...]] = {
         "idempotency-key": tuple(map(snake_case, headers)),

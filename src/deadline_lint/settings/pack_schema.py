@@ -38,6 +38,8 @@ class Argument(Schema, frozen=True):
 
     keyword: str | None = None
     position: Annotated[int, Meta(ge=0)] | None = None
+    # The value is within that argument, under these keys of dicts or keywords of options objects.
+    inside: tuple[str, ...] = ()
 
 
 class Entry(Schema, frozen=True, kw_only=True):
@@ -62,16 +64,31 @@ class Timed(Entry, frozen=True, kw_only=True):
 class Outbound(Timed, frozen=True, kw_only=True):
     """A call that goes over the network."""
 
+    # Further calls with the same limits, whose effect is `idempotent` or `write`. A loaded pack
+    # has them as entries of their own.
+    idempotent: Names = ()
+    writes: Names = ()
     # Method names that match `names` and stay local.
     local: Names = ()
     # The call only connects when it is given this argument.
     needs: Argument | None = None
+    # Arguments that limit the call too, where it is not given `timeout`.
+    other_timeouts: tuple[Argument, ...] = ()
+    # The attribute of the client, and the variable of the library, that hold a timeout.
+    timeout_attribute: str | None = None
+    timeout_setting: str | None = None
+    # A method that passes further arguments on to the client's constructor.
+    set_up_by: str | None = None
+    # A word by which a project sets a limit in ways that are not followed.
+    limited_by: str | None = None
     # Where the client's constructor, or a call that derives it, takes a timeout for every call.
     client_timeout: tuple[Argument, ...] = ()
     # Where it may be given a request object, which holds the timeout as a client would.
     prepared: Argument | None = None
     # The default depends on the version or the method, so a call that sets none is not judged.
     default_varies: bool = False
+    # The project may use a version with another default, so no fix may rely on this one.
+    default_assumed: bool = False
     # Whether the timeout covers the whole call, and not each read.
     total: bool = False
     # With no timeout it follows `socket.setdefaulttimeout`.
@@ -81,8 +98,11 @@ class Outbound(Timed, frozen=True, kw_only=True):
     # Methods of the client that every call goes through, where a subclass can add a timeout.
     funnel: tuple[str, ...] = ()
     asynchronous: bool = False
-    # `by-method`: POST and PATCH write. `by-name`: all write but the role `read-verb`.
-    effect: Literal["read", "write", "by-method", "by-name"] = "by-method"
+    # `idempotent` changes something, and is safe to repeat. `by-method`: POST and PATCH write.
+    # `by-name`: all write but the role `read-verb`.
+    effect: Literal["read", "idempotent", "write", "by-method", "by-name"] = "by-method"
+    # A write that is given this argument is safe to repeat.
+    keyed_by: Argument | None = None
     method: Argument | None = None
     url: Argument | None = None
     # An argument whose presence turns a GET into a POST.
@@ -90,6 +110,21 @@ class Outbound(Timed, frozen=True, kw_only=True):
     # The requests that one call can send by default, and where the client sets its retries.
     attempts: int = 1
     retries: tuple[Argument, ...] = ()
+    retries_setting: str | None = None
+    # A call that times out is sent again only where the client is given this.
+    retries_need: Argument | None = None
+    # It is sent again for this many seconds, unless one of `retries` is given.
+    retries_for: float | None = None
+
+
+class Earlier(Schema, frozen=True, kw_only=True):
+    """What a pack's calls did up to a version, where it differs."""
+
+    before: Annotated[str, Meta(pattern=r"^\d+(\.\d+)*$")]
+    # `inf`: they waited forever.
+    default: float | None = None
+    # For the calls that now retry by default.
+    attempts: int | None = None
 
 
 class TimeoutObject(Entry, frozen=True, kw_only=True):
@@ -102,6 +137,8 @@ class TimeoutObject(Entry, frozen=True, kw_only=True):
     default: float | None = None
     # For a client's settings object: where it takes its retries.
     retries: Argument | None = None
+    # The attempts of a client that is given it, where it takes none and the client's do not apply.
+    attempts: int | None = None
 
 
 class TimeoutScope(Entry, frozen=True, kw_only=True):
@@ -161,6 +198,14 @@ class RetryPolicy(Entry, frozen=True, kw_only=True):
     attempts: Argument | None = None
     # None: no limit.
     default_attempts: int | None = None
+    # The count that means no limit.
+    endless_count: int | None = None
+    # A predicate that is given the count so far, and decides in place of `attempts`.
+    decides: Argument | None = None
+    # The function to repeat, for a policy that calls it on the spot.
+    work: Argument | None = None
+    # A base class, whose attributes stand for the arguments that are left out.
+    base: Argument | None = None
     # The argument counts the retries after the first attempt.
     counts_retries: bool = False
     # A dict argument that may hold `attempts`.
@@ -257,6 +302,9 @@ class Pack(Schema, frozen=True, kw_only=True):
     library: str
     # The version that these facts were read from.
     version: str
+    # Its names in lock files and requirements, and how its earlier versions differ.
+    distributions: tuple[str, ...] = ()
+    earlier: tuple[Earlier, ...] = ()
     # Top-level import names, which a file of the same name deep in a project does not shadow.
     modules: tuple[str, ...] = ()
     # Modules that a generator writes: they are known by name, even inside the project.

@@ -56,7 +56,23 @@ def passed(call: Call, argument: Argument | None) -> Passed:
         for arg in call.args:
             if arg.star == "**":
                 _read_mapping(arg.value, argument.keyword, found, 4)
+    for key in argument.inside if argument else ():
+        holders, found.values = found.values, []
+        for holder in holders:
+            _read_options(holder, key, found)
     return found
+
+
+def _read_options(node: Expr, key: str, found: Passed) -> None:
+    """From a dict, or from the call that makes an options object."""
+    bindings = reaching(node) if isinstance(node, Name) else []
+    made = bindings[0].value if len(bindings) == 1 and bindings[0].kind == "assign" else node
+    if isinstance(made, Call) and made.name[:1].isupper():
+        given = passed(made, Argument(keyword=key))
+        found.values += given.values
+        found.opaque += [made] if given.opaque or given.forwarded else []
+    elif not isinstance(made, Const):
+        _read_mapping(node, key, found, 4)
 
 
 def entries(mapping: Expr, key: str) -> Passed:

@@ -59,7 +59,7 @@ def sends_write(project: Project, call: OutboundCall, chain: Chain = ()) -> bool
     if effect == "by-name" and verb not in project.catalog.role("read-verb"):
         return True
     if effect != "by-method":
-        return effect == "write" or verb in knowledge(project).write_verbs
+        return effect in ("write", "idempotent") or verb in knowledge(project).write_verbs
     methods = http_methods(project, call, chain)
     if methods and methods <= _READING_METHODS:
         return False

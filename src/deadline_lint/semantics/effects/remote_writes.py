@@ -54,7 +54,8 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
     if (
         call is None
         or call.inner
-        or call.spec.effect == "read"
+        or call.spec.effect in ("read", "idempotent")
+        or not (call.spec.keyed_by is None or passed(node, call.spec.keyed_by).absent)
         or matches_any(node.name, project.settings(node.scope.module).idempotent_operations)
     ):
         return None

@@ -2,11 +2,12 @@
 
 import math
 import re
+from functools import partial
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import is_false, literals, number
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate, libraries, library_bases
+from deadline_lint.program.resolver import evaluate, libraries, library_bases, members
 from deadline_lint.program.roles import calls_role, entry_for
 from deadline_lint.program.values import Class
 from deadline_lint.semantics.caught_errors import EXCEPTION, UNKNOWN_ERROR, error_types
@@ -35,7 +36,7 @@ from deadline_lint.syntax.nodes import (
     last_word,
     words,
 )
-from deadline_lint.syntax.scopes import Scope, scope_of
+from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 _MINDS_TIME = re.compile("deadline|monotonic|remaining")
 
@@ -82,6 +83,9 @@ def used_at(project: Project, node: Node) -> Retry | None:
     if policy and policy.kind == "job":
         jobs = _jobs_given(project, node)
         return _read(project, Retry(node, "task", Failures(), policy, functions=jobs), node)
+    if policy and policy.work:
+        repeated = [each.scope for w in _given(node, policy.work) for each in functions(project, w)]
+        return _read(project, Retry(node, "function", Failures(), policy, functions=repeated), node)
     if policy and policy.kind == "request":
         return _requested(project, node, policy)
     call = _policy_call(project, node.func) if node.positional else None
@@ -110,23 +114,48 @@ def _given(call: Call | None, *arguments: Argument | None) -> list[Expr]:
     )
 
 
+def _setting(
+    project: Project, policy: RetryPolicy, call: Call | None, argument: Argument | None
+) -> list[Expr]:
+    """An argument, or else the attribute of that name on the base class that the call names."""
+    inherited = (
+        binding.value
+        for base in _given(call, policy.base)
+        for value in evaluate(project, base)
+        if isinstance(value, Class) and argument and argument.keyword
+        for binding in members(project, value, argument.keyword)
+    )
+    return _given(call, argument) or [each for each in inherited if each]
+
+
+def _reads_count(project: Project, predicate: Expr) -> bool:
+    """One that cannot be read may."""
+    found = functions(project, predicate)
+    counts = (param for each in found for param in each.scope.params[each.bound :][:1])
+    return not found or any(function_of(count).uses(count.name) for count in counts)
+
+
 def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
     """Fills `retry` from the arguments of `call`, and from the policy's defaults."""
     policy = retry.policy
     assert policy is not None
-    if policy.needs and not _given(call, policy.needs):
+    setting = partial(_setting, project, policy, call)
+    if policy.needs and not setting(policy.needs):
         return None
     key = policy.attempts.keyword if policy.attempts else None
     counts = [
         each
-        for options in _given(call, policy.options)
+        for options in setting(policy.options)
         for each in entries(options, key or "").values
+        if not is_none(each)
     ]
-    _read_attempts(project, retry, counts or _given(call, policy.attempts))
+    _read_attempts(project, retry, counts or setting(policy.attempts))
+    for predicate in setting(policy.decides):
+        retry.attempts, retry.bounded = None, _reads_count(project, predicate)
     _read_time_limit(project, retry, policy, call)
     retry.bounded |= retry.timed
     retry.pauses = [*_given(call, *policy.wait)]
-    conditions = _given(call, *policy.on)
+    conditions = [each for argument in policy.on for each in setting(argument)]
     for condition in conditions:
         read_condition(project, retry.failures, condition)
     if not conditions:
@@ -134,7 +163,7 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
         retry.failures.errors.append(
             EXCEPTION if policy.retries_everything and is_default else UNKNOWN_ERROR
         )
-    for give_up in _given(call, policy.give_up):
+    for give_up in setting(policy.give_up):
         retry.failures.filters.append(give_up)
         answers = (each for own in functions(project, give_up) for each in results(own.scope))
         retry.failures.selectors += [give_up] if any(map(is_negated, answers)) else []
@@ -160,10 +189,11 @@ def _read_time_limit(
 
 def _read_attempts(project: Project, retry: Retry, given: list[Expr]) -> None:
     assert retry.policy is not None
+    endless = math.inf if retry.policy.endless_count is None else retry.policy.endless_count
     if not given:
         retry.attempts = retry.policy.default_attempts
         retry.bounded = retry.attempts is not None
-    elif is_none(given[0]) or number(project, given[0]) == math.inf:
+    elif is_none(given[0]) or number(project, given[0]) in (math.inf, endless):
         retry.bounded = False
     elif (count := number(project, given[0])) is not None:
         retry.attempts = int(count) + retry.policy.counts_retries

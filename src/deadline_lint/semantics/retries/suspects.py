@@ -93,6 +93,10 @@ def _policy_spellings(project: Project) -> tuple[frozenset[str], dict[str, set[s
             continue
         if policy.needs:
             anywhere.update(filter(None, [policy.needs.keyword]))
+            if policy.base and project.mentioning(policy.needs.keyword or ""):
+                anywhere.update(filter(None, [policy.base.keyword]))
+            if policy.needs.position is not None and policy.kind == "task":
+                anywhere.add(word)
         else:
             (by_library[library] if policy.kind == "function" else anywhere).add(word)
     return frozenset(filter(str.isidentifier, anywhere)), by_library

@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 
 from deadline_lint.program.callees import functions
-from deadline_lint.program.constants import number
+from deadline_lint.program.constants import is_false, number
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, library_bases, lineage
 from deadline_lint.program.roles import calls_role, calls_with_role, entry_for
 from deadline_lint.program.values import Class, Instance, Library, Partial
 from deadline_lint.semantics.suspects import called
+from deadline_lint.semantics.timeouts.library_settings import (
+    assigned_at,
+    later_set_up,
+    library_setting,
+)
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
 from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of, settled
 from deadline_lint.settings.pack_schema import Argument, Outbound, RetryPolicy
@@ -38,7 +43,9 @@ def client_limit(project: Project, call: Call, target: Library, spec: Outbound) 
     """The limit that the client puts on every call, or `None` if it leaves that to the library."""
     if installed := _installed(project, target, spec):
         return _as_seen(project, installed, call, target)
-    for maker in _makers(project, target):
+    if assigned := _assigned(target, spec.timeout_attribute):
+        return _as_seen(project, either(limit_of(project, each) for each in assigned), call, target)
+    for maker in (*later_set_up(project, target, spec.set_up_by), *_makers(project, target)):
         for argument in spec.client_timeout:
             given = passed(maker, argument)
             limit = either(limit_of(project, each) for each in given.values)
@@ -50,9 +57,26 @@ def client_limit(project: Project, call: Call, target: Library, spec: Outbound) 
                 return None if written_none and "client" in spec.none_is_default else limit
             if not given.absent:
                 return Limit("fixed", maker) if spec.default else UNKNOWN
+    if configured := library_setting(project, spec.timeout_setting):
+        return settled(project, either(limit_of(project, each) for each in configured))
+    if spec.limited_by and project.mentioning(spec.limited_by):
+        return UNKNOWN
     if spec.client_timeout and not target.origins and "()" in target.name:
         return Limit("fixed") if spec.default else UNKNOWN  # whoever made it may have set one
     return None
+
+
+def _assigned(target: Library, attribute: str | None) -> list[Expr]:
+    """What is stored in an attribute of the client, or of a part of it, where it is made."""
+    if attribute is None:
+        return []
+    places = (
+        each
+        for node in set_up(target)
+        for each in (node, node.parent)
+        if isinstance(each, Attr) and dotted(each).endswith(f".{attribute}")
+    )
+    return [value for place in places for value in assigned_at(place)]
 
 
 def _holds_timeouts(project: Project, node: Node) -> bool:
@@ -104,15 +128,10 @@ def _installed(project: Project, target: Library, spec: Outbound) -> Limit | Non
                 v.scope for v in evaluate(project, node.args[-1].value) if isinstance(v, Instance)
             ]
         elif isinstance(node, Attr) and node.attr in spec.funnel:
-            for binding in node.scope.bindings(f".{node.attr}"):
-                if binding.node is node and binding.value:
-                    partials = [
-                        v.call for v in evaluate(project, binding.value) if isinstance(v, Partial)
-                    ]
-                    given = [
-                        each for partial in partials for each in passed(partial, _TIMEOUT).values
-                    ]
-                    return either(limit_of(project, each) for each in given)
+            for value in assigned_at(node):
+                partials = [v.call for v in evaluate(project, value) if isinstance(v, Partial)]
+                given = [each for partial in partials for each in passed(partial, _TIMEOUT).values]
+                return either(limit_of(project, each) for each in given)
     for method in (
         each
         for cls in classes
@@ -193,15 +212,22 @@ def built_in_attempts(
     project: Project, call: Call, target: Library, spec: Outbound
 ) -> tuple[int | None, Node | None]:
     """The requests that the client may send for one call, if known, and where that is set."""
-    for maker in (call, *_makers(project, target)):
+    makers = (call, *_makers(project, target))
+    if spec.retries_need:
+        switches = [each for maker in makers for each in passed(maker, spec.retries_need).values]
+        if not switches or is_false(project, switches[0]):
+            return 1, None
+    for maker in makers:
         for value in (each for argument in spec.retries for each in passed(maker, argument).values):
             if (found := _attempts_in(project, value)) != 0:
                 return found, value
     for mount in calls_with_role(project, set_up(target), "mount"):
         if mount.args and (found := _attempts_in(project, mount.args[-1].value)):
             return found, mount
-    is_made_elsewhere = spec.retries and "()" in target.name and not target.origins
-    return None if is_made_elsewhere else spec.attempts, None
+    for value in library_setting(project, spec.retries_setting):
+        return _attempts_in(project, value), value
+    has_client = spec.retries and "()" in target.name and not spec.retries_setting
+    return None if has_client and not target.origins else spec.attempts, None
 
 
 def _attempts_in(project: Project, value: Expr) -> int | None:
@@ -222,11 +248,8 @@ def _attempts_in(project: Project, value: Expr) -> int | None:
             given = passed(
                 maker, policy.attempts if policy else holder.retries if holder else None
             ).values
-            return (
-                _attempts_in(project, given[0])
-                if given
-                else (policy and policy.default_attempts) or 0
-            )
+            usual = policy.default_attempts if policy else holder and holder.attempts
+            return _attempts_in(project, given[0]) if given else usual or 0
     for key, extra in (("total_max_attempts", 0), ("max_attempts", 1)):
         for each in entries(value, key).values if operands(value, "dict") else ():
             return None if (count := number(project, each)) is None else int(count) + extra

@@ -234,11 +234,21 @@ def _with_prepared(
     return replace(target, origins=(*target.origins, *made)), replace(spec, timeout=None)
 
 
+def _with_timeout_in_use(call: Call, spec: Outbound) -> Outbound:
+    if spec.other_timeouts and not written(call, spec.timeout):
+        for other in spec.other_timeouts:
+            if written(call, other) and not passed(call, other).absent:
+                return replace(spec, timeout=other)
+    return spec
+
+
 def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> OutboundCall:
     if spec.connected:
         return OutboundCall(call, spec, target, UNKNOWN, "client", None)
+    spec = _with_timeout_in_use(call, spec)
     given = passed(call, spec.timeout)
-    if spec.prepared and given.absent and not any(arg.keyword for arg in call.args):
+    is_plain = not spec.timeout or not any(arg.keyword for arg in call.args)
+    if spec.prepared and given.absent and is_plain:
         target, spec = _with_prepared(project, call, target, spec)
     if given.values and not selects_default(project, [*given.values], spec):
         limit = given_limit(project, [*given.values], spec)
@@ -254,6 +264,8 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
         fallback = UNKNOWN if spec.default_varies else fallback
     elif fallback.kind == "fixed" and fallback.seconds == 0 and spec.zero == "unlimited":
         fallback = Limit("unlimited", fallback.origin)
+    elif fallback.seconds:
+        fallback = replace(fallback, seconds=fallback.seconds * _UNIT_SECONDS[spec.unit])
     if given.opaque or given.forwarded:
         forwards = None if given.opaque else (given.forwarded[0], fallback)
         return OutboundCall(call, spec, target, UNKNOWN, "call", spec.timeout, forwards=forwards)
