@@ -92,7 +92,7 @@ class Call:
             self._offer_ends_at = admit_write(deadline, raises, self._what, self._host)
         elif progress.first_write is None and has_time(deadline) and not self.may_be_cleanup():
             self._offer_ends_at = monotonic() + deadline.usable()
-        note_write(self._what, self._host)
+        note_write(self._what, self._host, raises)
         if self.own_timeout is not self._given_timeout:
             self.own_timeout = clamp(self._given_timeout, self._cap_or_kept)
 

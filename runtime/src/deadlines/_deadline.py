@@ -41,6 +41,8 @@ class Deadline:
     degraded = False
     # This very limit turned work down, so a fallback may be standing in for its result.
     turned_down: Cause | None = None
+    # It turned a write down, so the request must not go on to make its other writes.
+    refused_write: Cause | None = None
 
     def __init__(
         self, seconds: float | None, margin: float = 0.0, parent: "Deadline | None" = None
@@ -83,7 +85,8 @@ class Deadline:
     def release(self) -> None:
         """Lift this deadline from all work under it, for good."""
         self.released = True
-        self.cancelled, self.turned_down, self.expires_at = None, None, inf
+        self.cancelled = self.turned_down = self.refused_write = None
+        self.expires_at = inf
 
     def move_to(self, expires_at: float) -> None:
         self.expires_at = expires_at
@@ -124,6 +127,10 @@ class Deadline:
             yield deadline
             deadline = deadline.outer
 
+    def nearest(self) -> "Deadline":
+        """Whichever deadline in the chain ends first."""
+        return min(self.chain(), key=lambda each: each.expires_at)
+
     def cause(self) -> Cause:
         """Why a spent deadline is spent."""
         return next((each.cancelled for each in self.chain() if each.cancelled), Cause.EXPIRED)
@@ -133,7 +140,7 @@ class Deadline:
         self.progress.note_cut(event or Event(here()))
         if self.hidden:
             return
-        nearest = min(self.chain(), key=lambda each: each.expires_at)
+        nearest = self.nearest()
         if cause is not Cause.DOWNSTREAM_REJECTED and nearest.expires_at < inf:
             nearest.turned_down = cause
         for deadline in self.chain():

@@ -10,6 +10,7 @@ from ._deadline import SHORTEST_WAIT, Deadline
 from ._errors import Cause
 from ._policy import Policy
 from ._progress import Event
+from ._writes import refused_write
 
 # Where a request's deadline is kept in an ASGI scope or WSGI environ, for a second ingress.
 # The context variable will not do: servers carry contexts from one request to the next.
@@ -103,7 +104,9 @@ class Exchange:
             self._settle_observed()
             return None
         cause = blame(deadline, None) if status in (500, 504) else None
-        if cause and status == 500 and not stands:
+        if status < 400 and deadline.degraded:
+            cause = refused_write(deadline)  # A success would claim a write that was not made.
+        if cause and status != 504 and not stands:
             return self.fail(cause)
         is_late, degraded = monotonic() > self._ends_at, is_degraded(deadline)
         if status >= 500:

@@ -8,7 +8,7 @@ from ._budget import Raises, has_time, turn_down
 from ._deadline import Deadline, active
 from ._sites import here
 from ._wrapping import Function, continue_in, wrap
-from ._writes import Mark, Marked, admit_write, mark
+from ._writes import Mark, Marked, admit_write, mark, note_write
 
 Block = contextlib.AbstractContextManager[None]
 _Decide = Callable[[Deadline, Raises], Mark]
@@ -28,16 +28,17 @@ def reading(*callee: Any, raises: Raises = None) -> Any:
 
 
 @overload
-def writing(*, raises: Raises = None) -> Block: ...
+def writing(*, raises: Raises = None, refuse: bool = True) -> Block: ...
 @overload
-def writing(callee: Function, /, *, raises: Raises = None) -> Function: ...
-def writing(*callee: Any, raises: Raises = None) -> Any:
+def writing(callee: Function, /, *, raises: Raises = None, refuse: bool = True) -> Function: ...
+def writing(*callee: Any, raises: Raises = None, refuse: bool = True) -> Any:
     """Mark a call that writes: `writing(requests.post)(url, timeout=5)`, or `with writing():`.
 
     The request's first write starts only while time is left. It lifts the deadline, so that
-    it and all that follows run as they would with none.
+    it and all that follows run as they would with none. Without `refuse` it starts however late,
+    as a commit must.
     """
-    return _marking(callee, _write, raises)
+    return _marking(callee, _write if refuse else _watch, raises)
 
 
 @overload
@@ -93,6 +94,11 @@ def _write(deadline: Deadline, raises: Raises) -> Mark:
     if mark.get().bookkeeping:
         return _read(deadline, raises)
     return Mark(True, site=here(), offers=[admit_write(deadline, raises)])
+
+
+def _watch(deadline: Deadline, raises: Raises) -> Mark:
+    note_write("marked write", raises=raises)
+    return mark.get()
 
 
 def _marking(callee: tuple[Any, ...], decide: _Decide, raises: Raises) -> Any:

@@ -153,6 +153,7 @@ class optional(_Scope):
         self._deadline.progress.note_cut(Event(self._deadline.progress.waiting_at or here()))
         for deadline in self._deadline.chain():
             # Planned for, so it explains no later failure and holds back no write.
-            deadline.refusal, deadline.turned_down, deadline.degraded = None, None, True
+            deadline.refusal = deadline.turned_down = deadline.refused_write = None
+            deadline.degraded = True
         _telemetry.dropped(self.dropped)
         return True

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ._budget import Raises, has_time, turn_down
 from ._deadline import TIMER_SLACK, Deadline, active
+from ._errors import Cause
 from ._progress import Event
 from ._sites import Site, here
 
@@ -50,25 +51,37 @@ def is_watching() -> bool:
     return not (said.reads or said.bookkeeping)
 
 
-def note_write(what: str, host: str | None = None) -> None:
-    """A library is about to write. This never refuses, as it cannot tell cleanup from work."""
+def note_write(what: str, host: str | None = None, raises: Raises = None) -> None:
+    """A library is about to write. Lack of time does not stop it, since it may be cleanup.
+
+    It raises only if the code has swallowed the refusal of an earlier write and carried on.
+    """
     deadline = active.get()
-    if deadline is not None and is_watching():
-        _lift(deadline, what, host)
+    if deadline is None or not is_watching():
+        return
+    if (cause := refused_write(deadline)) and sys.exception() is None:
+        raise deadline.refuse(cause, raises=raises)
+    _lift(deadline, what, host)
+
+
+def refused_write(deadline: Deadline) -> Cause | None:
+    return next((each.refused_write for each in deadline.chain() if each.refused_write), None)
 
 
 def admit_write(
     deadline: Deadline, raises: Raises, what: str = "marked write", host: str | None = None
 ) -> float:
     """Refuse a write, or pass the point of no return. Returns when the time left would end."""
-    ends_at = inf
+    ends_at, cause = inf, refused_write(deadline)
     if deadline.progress.first_write is None:
         # After a refusal, what is about to be stored may be a fallback's value.
-        stood_in = next((each.turned_down for each in deadline.chain() if each.turned_down), None)
-        if stood_in or not has_time(deadline):
-            event = Event(here(), what, host)
-            turn_down(deadline, stood_in or deadline.cause(), raises=raises, event=event)
+        cause = next((each.turned_down for each in deadline.chain() if each.turned_down), cause)
+        cause = cause or (None if has_time(deadline) else deadline.cause())
         ends_at = monotonic() + deadline.usable()
+    if cause:
+        if not deadline.hidden:
+            deadline.nearest().refused_write = cause
+        turn_down(deadline, cause, raises=raises, event=Event(here(), what, host))
     _lift(deadline, what, host)
     if not has_time(deadline):  # A limit that outlasts writes.
         turn_down(deadline, raises=raises)
@@ -81,7 +94,7 @@ def _lift(deadline: Deadline, what: str, host: str | None) -> None:
     if is_first:
         progress.first_write = Event(here() or mark.get().site, what, host)
     for each in deadline.outwards():
-        if each.outlasts_writes or each.released:
+        if each.outlasts_writes or each.released or each.refused_write:
             continue
         if is_first and each.usable() < TIMER_SLACK and not each.hidden:
             each.degraded = each.degraded or progress.waiting_at is not None
