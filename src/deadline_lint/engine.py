@@ -28,6 +28,7 @@ from deadline_lint.source.limits import with_deep_stack
 from deadline_lint.storage.cache import digest
 from deadline_lint.storage.conclusions import concluded, recalled
 from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.scopes import Scope
 
 __all__ = ["Options", "check", "check_text", "map_files"]
 
@@ -52,6 +53,7 @@ def check(
         report.findings += part.findings
         report.files += part.files
         report.handlers += part.handlers
+        report.incomplete += part.incomplete
         report.unanalysed += part.unanalysed
         report.has_budget |= part.has_budget
     report.findings.sort(key=lambda each: (each.path, each.line, each.column, each.code))
@@ -140,6 +142,7 @@ def _report(
         else:
             report.findings += result[0]
             report.handlers += result[1]
+            report.incomplete += result[2]
     if options.brief and report.findings:
         report.has_budget = with_deep_stack(lambda: _has_budget(project))
     for path, error in sorted(failed.items()):
@@ -156,7 +159,7 @@ def _report(
 
 def _results(
     project: Project, options: Options, paths: list[str]
-) -> Iterator[tuple[str, tuple[list[Finding], int] | UnreadableSource]]:
+) -> Iterator[tuple[str, tuple[list[Finding], int, int] | UnreadableSource]]:
     """First the stored ones that still hold, so that workers start only if many do not."""
     asked = replace(options, jobs=None, cache_dir=None)
     known = with_deep_stack(
@@ -168,7 +171,9 @@ def _results(
     project.save_conclusions()
 
 
-def _check_file(options: Options, project: Project, module: Module) -> tuple[list[Finding], int]:
+def _check_file(
+    options: Options, project: Project, module: Module
+) -> tuple[list[Finding], int, int]:
     return _checked(project, options, module.path)
 
 
@@ -178,16 +183,17 @@ def _has_budget(project: Project) -> bool:
 
 
 @concluded
-def _checked(project: Project, options: Options, path: str) -> tuple[list[Finding], int]:
-    """The file's findings, and the number of its handlers."""
+def _checked(project: Project, options: Options, path: str) -> tuple[list[Finding], int, int]:
+    """The file's findings, the number of its handlers, and that of its incomplete answers."""
     module, codes = project.open(path), codes_for(project, options, path)
     brief = () if options.brief and _has_budget(project) else options.brief
     is_traced = options.with_traces or options.with_fixes
-    faults = faults_in(project, module, codes, brief if is_traced else codes)
+    undecided: set[Scope] = set()
+    faults = faults_in(project, module, codes, brief if is_traced else codes, undecided)
     detailed = [fault for fault in faults if fault.finding.code not in brief]
     if detailed and options.with_fixes:
         from deadline_lint.fixes.planning import describe_fixes  # a warm run has no use for it
 
         describe_fixes(project, module, detailed)
     handlers = handlers_in(project, module) if options.counts_handlers else []
-    return [fault.finding for fault in faults], len(handlers)
+    return [fault.finding for fault in faults], len(handlers), len(undecided)

@@ -61,5 +61,7 @@ class Report(Struct):
     files: list[str]
     handlers: int
     unanalysed: list[str]
+    # The functions for which a rule's answer rests on a search that met one of its bounds.
+    incomplete: int = 0
     # Whether a project of the run sets a budget, or has begun to use the runtime.
     has_budget: bool = False

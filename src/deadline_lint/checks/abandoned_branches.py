@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.task_uses import fates
-from deadline_lint.semantics.suspects import called
 from deadline_lint.syntax.flow import (
     assigned_to,
     is_awaited,
@@ -16,7 +15,6 @@ from deadline_lint.syntax.flow import (
     origins,
     passed_to,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
     Name,
@@ -27,11 +25,6 @@ from deadline_lint.syntax.nodes import (
     operands,
 )
 from deadline_lint.syntax.stores import additions
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    found = called(project, module, project.catalog.words("race"))
-    return (offset for offset in found if not module.code.startswith("wait()", offset))
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -150,6 +143,6 @@ async def fastest(mirrors):
         task.cancel()
     return done.pop().result()
 """,
-    suspects=suspects,
+    triggers=(Trigger(calls=("race",), beside=(("FIRST", "timeout"),)),),
     find=find,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
@@ -77,6 +77,6 @@ app = FastAPI()
 async def place(order: str):
     asyncio.create_task(deadlines.detached(send_receipt(order)))
 """,
-    suspects=queues.suspects,
+    triggers=(QUEUEING,),
     find=find,
 )

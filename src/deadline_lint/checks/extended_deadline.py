@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.timed_operations import time_left_suspects, timings
+from deadline_lint.semantics.timed_operations import timings
 from deadline_lint.syntax.nodes import (
     Node,
 )
+
+_WAITS = ("timeout", "wait_for", "wait(", "fail_after", "move_on", "within(")
+_LENGTHENS = ("+", "*", "max(", " or ", "if ")
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -55,6 +58,14 @@ import requests
 def stock():
     return requests.get("https://stock.internal/", timeout=deadlines.remaining(cap=5))
 """,
-    suspects=time_left_suspects,
+    triggers=(
+        Trigger(calls=("time-left", "raw-time-left"), beside=(_WAITS,)),
+        Trigger(
+            calls=("monotonic-clock", "wall-clock"),
+            beside=(_WAITS, (" - ", ")-", "-="), _LENGTHENS),
+        ),
+        Trigger(construct="call about time left", beside=(("timeout",),)),
+    ),
+    sees_whole_function=True,
     find=find,
 )

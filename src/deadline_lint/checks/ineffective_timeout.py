@@ -1,16 +1,13 @@
 """DL109: a timeout that cannot work."""
 
-import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import elements, libraries
 from deadline_lint.program.roles import calls_role
-from deadline_lint.semantics.carriers import local_carriers
 from deadline_lint.semantics.queues.waits import joining_block, waitings
-from deadline_lint.semantics.suspects import called, function_code
-from deadline_lint.syntax.module import Module
+from deadline_lint.semantics.wording import Evidence
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -19,18 +16,6 @@ from deadline_lint.syntax.nodes import (
     Node,
     dotted,
 )
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    catalog = project.catalog
-    yield from called(project, module, catalog.words("time-left", "raw-time-left"))
-    yield from (
-        each
-        for each in called(project, module, catalog.words("joining-pool"))
-        if "with " in function_code(module, each)
-    )
-    if ".timeout" in module.text and local_carriers(project, module):
-        yield from (found.start() for found in re.finditer(r"\.timeout\s*=(?!=)", module.code))
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -125,6 +110,13 @@ POOL = ThreadPoolExecutor()
 def render(page):
     return POOL.submit(page.draw).result(timeout=3)
 """,
-    suspects=suspects,
+    triggers=(
+        Trigger(calls=("time-left", "raw-time-left")),
+        Trigger(
+            calls=("joining-pool",),
+            beside=(("with ",), ("timeout", "result(", "wait(", "as_completed(")),
+        ),
+        Trigger(construct="timeout attribute set"),
+    ),
     find=find,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import OUTBOUND_CALLS, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.timeouts import outbound_calls as calls
 from deadline_lint.semantics.wording import limit_source
@@ -61,6 +61,6 @@ import requests
 def stock(item):
     return requests.get(f"https://stock.internal/{item}", timeout=deadlines.remaining(cap=5))
 """,
-    suspects=calls.suspects,
+    triggers=(OUTBOUND_CALLS,),
     find=find,
 )

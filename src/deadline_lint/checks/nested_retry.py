@@ -3,18 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.program.callees import callees
+from deadline_lint.checks.rule import RETRIES, Hit, Rule
+from deadline_lint.program.callees import Chain, Descent, callees
 from deadline_lint.program.constants import number
-from deadline_lint.program.descent import Chain, calls_below
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.suspects import retry_suspects
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
-from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.semantics.wording import Evidence, chain_evidence
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.nodes import (
     Call,
@@ -62,7 +60,7 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
     for inner in (*beside, *retries.retries(project, [*inside])):
         if inner.kind not in ("task", "request"):
             yield inner.attempts, [(inner.node, "the inner retry")]
-    for call, chain in calls_below(project, retry.nodes, retry.functions):
+    for call, chain in Descent(project, retry.nodes, retry.functions):
         if call.name not in ("sleep", "retry") and len(chain) < 3:
             for attempts, evidence in _retried_call(project, retry, call, chain):
                 yield attempts, [*chain_evidence(chain), *evidence]
@@ -159,6 +157,6 @@ CLIENT = openai.OpenAI(max_retries=0)
 def answer(chat):
     return CLIENT.chat.completions.create(model="small", messages=chat)
 """,
-    suspects=retry_suspects,
+    triggers=(RETRIES,),
     find=find,
 )

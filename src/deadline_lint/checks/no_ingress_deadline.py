@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.applications import (
     application_at,
-    application_suspects,
+    application_places,
+    runtime_users,
     unguarded_reader,
 )
 from deadline_lint.semantics.wording import path_evidence
+from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Node,
 )
+
+
+def _places(project: Project, module: Module) -> list[int]:
+    return application_places(project, module) if runtime_users(project) else []
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -71,6 +77,6 @@ def stock():
     return httpx.get("https://stock.internal/", timeout=deadlines.remaining(cap=1)).json()
 """,
     at_set_up=True,
-    suspects=application_suspects,
+    triggers=(Trigger(places=_places),),
     find=find,
 )

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Evidence, Hit, Rule
-from deadline_lint.program.callees import functions
+from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
+from deadline_lint.program.callees import Chain, Descent, functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import literals, strings
-from deadline_lint.program.descent import Chain, calls_below
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import has_role
@@ -21,11 +20,11 @@ from deadline_lint.semantics.effects.remote_writes import (
 )
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.places import own_decorator_places
 from deadline_lint.semantics.retries.resending import can_resend, only_rejections
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.suspects import retry_suspects
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls
-from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.semantics.wording import Evidence, chain_evidence
 from deadline_lint.source.search import WORD
 from deadline_lint.syntax.arguments import own_parameter, passed
 from deadline_lint.syntax.flow import (
@@ -151,7 +150,7 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
         *retry.functions,
         *(each.scope for argument in given for each in functions(project, argument)),
     ]
-    for call, chain in calls_below(project, retry.nodes, repeated):
+    for call, chain in Descent(project, retry.nodes, repeated):
         effect = effect_of(project, call, chain) or _committed_insert(project, call, chain)
         if (
             effect
@@ -260,6 +259,9 @@ def charge(order, timeout):
         except requests.Timeout:
             continue
 """,
-    suspects=retry_suspects,
+    triggers=(
+        RETRIES,
+        Trigger(places=own_decorator_places),
+    ),
     find=find,
 )

@@ -8,7 +8,7 @@ from deadline_lint.budget.declared import may_have_budget, uses_runtime
 from deadline_lint.budget.handlers import handler_budget
 from deadline_lint.budget.spans import duration, exceeds
 from deadline_lint.budget.summary import Share, leaf_shares
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.findings import Step
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import handler_of, handlers_in
@@ -19,7 +19,7 @@ from deadline_lint.syntax.scopes import scope_of
 _WAITS_SHOWN = 5
 
 
-def suspects(project: Project, module: Module) -> Iterator[int]:
+def _places(project: Project, module: Module) -> Iterator[int]:
     if project.settings(module).budget or uses_runtime(project):
         yield from (handler.function.node.start for handler in handlers_in(project, module))
 
@@ -101,6 +101,6 @@ def order():
     price = requests.get("https://price.internal/", timeout=deadlines.remaining(cap=0.3))
     return cart.json() | price.json()
 """,
-    suspects=suspects,
+    triggers=(Trigger(places=_places),),
     find=find,
 )

@@ -2,16 +2,10 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.suspects import called
 from deadline_lint.semantics.timed_operations import timings
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Node
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    return called(project, module, project.catalog.words("raw-time-left"))
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -61,6 +55,7 @@ class Shop(stock_pb2_grpc.ShopServicer):
     def Quote(self, request, context):
         return self.stock.Find(request, timeout=min(context.time_remaining() - 0.05, 3))
 """,
-    suspects=suspects,
+    triggers=(Trigger(calls=("raw-time-left",)),),
+    sees_whole_function=True,
     find=find,
 )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.checks.rule import RETRIES, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.suspects import retry_suspects
 from deadline_lint.semantics.timeouts.deadline_contexts import minds_time
+from deadline_lint.semantics.wording import Evidence
 from deadline_lint.syntax.nodes import (
     Node,
 )
@@ -86,6 +86,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    suspects=retry_suspects,
+    triggers=(RETRIES,),
     find=find,
 )

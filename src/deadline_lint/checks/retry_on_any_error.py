@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import RETRIES, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.suspects import retry_suspects
 from deadline_lint.syntax.flow import (
     handlers_around,
 )
@@ -94,6 +93,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    suspects=retry_suspects,
+    triggers=(RETRIES,),
     find=find,
 )

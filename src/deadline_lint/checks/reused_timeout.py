@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.retries.finding import retry_at
-from deadline_lint.semantics.suspects import function_block
 from deadline_lint.semantics.timed_operations import Timing, timings
 from deadline_lint.syntax.flow import (
     exclusive,
@@ -17,7 +16,6 @@ from deadline_lint.syntax.flow import (
     passed_to,
     reaching,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Item,
     Jump,
@@ -33,26 +31,6 @@ from deadline_lint.syntax.scopes import function_of
 _TOTAL = re.compile(
     r"(?:total_|overall_|max_)?(?:timeout|wait|budget|time_limit)(?:_(?:s|sec|secs|seconds|ms))?"
 )
-# One search for each is faster than one for all.
-_NAME_PARTS = [
-    re.compile(part)
-    for part in ("time(?:out|_limit)", "budget", "left", "remaining", "wait(?<!await)")
-]
-_WAITING = frozenset({"timeout", "wait_for", "wait", "join"})
-_LOOP = re.compile("for |while ")
-_PASSED_ON = re.compile(
-    r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"
-    r"|timeout=[a-z_]\w*\s*[,)]"
-)
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    if project.words_in(module, _WAITING):
-        named = (found.start() for part in _NAME_PARTS for found in part.finditer(module.text))
-        for block in dict.fromkeys(function_block(module, offset) for offset in named):
-            found = [*_PASSED_ON.finditer(module.code, block.start, block.end)] if block else []
-            if block and found and (found[1:] or _LOOP.search(module.code, block.start, block.end)):
-                yield from (each.start() for each in found)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -156,6 +134,7 @@ def quote(timeout):
         item = requests.get("https://stock.internal/", timeout=deadlines.remaining())
         return item, requests.get("https://price.internal/", timeout=deadlines.remaining())
 """,
-    suspects=suspects,
+    triggers=(Trigger(construct="timeout passed again"),),
+    sees_whole_function=True,
     find=find,
 )

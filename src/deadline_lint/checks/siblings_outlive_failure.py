@@ -2,16 +2,12 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, error_types
-from deadline_lint.semantics.queues.gather_branches import (
-    branches_of,
-    gather_suspects,
-    outbound_below,
-)
+from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.wording import chain_evidence
 from deadline_lint.syntax.flow import (
@@ -123,6 +119,6 @@ async def prices(items: list[str]):
         both = group.create_task(price(items[0])), group.create_task(price(items[1]))
     return [task.result() for task in both]
 """,
-    suspects=gather_suspects,
+    triggers=(Trigger(calls=("gather",)),),
     find=find,
 )

@@ -1,9 +1,8 @@
 """DL401: cancellation that is caught and not passed on."""
 
-import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.cancellation.harmless_catches import (
     ends_background_loop,
@@ -13,16 +12,12 @@ from deadline_lint.semantics.cancellation.harmless_catches import (
 )
 from deadline_lint.semantics.caught_errors import catches_role, suppressed_by
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.suspects import retry_suspects
-from deadline_lint.semantics.suspects import function_code, spelled, with_shared_names
-from deadline_lint.source.search import suite_end
 from deadline_lint.syntax.flow import (
     exits,
     handlers_around,
     loops_around,
     suspends,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Def,
     Jump,
@@ -33,27 +28,7 @@ from deadline_lint.syntax.nodes import (
     With,
 )
 
-_TELLING = frozenset({"async", "except"})
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    words = project.words_in(module, _TELLING)
-    if "async" not in words:
-        return
-    errors = with_shared_names(project, project.catalog.words("cancellation"))
-    yield from (
-        start
-        for start, _ in spelled(project, module, errors)
-        if "async " in function_code(module, start)
-    )
-    if "except" in words and ("except:" in module.text or "except :" in module.text):
-        yield from (found.start() for found in re.finditer(r"except\s*:", module.code))
-    for start, _ in spelled(project, module, ["finally"]):
-        if re.search(
-            r"\b(?:return|break|continue)\b", module.code[start : suite_end(module.code, start)]
-        ):
-            yield start
-    yield from retry_suspects(project, module)
+_ASYNC = (("async ",),)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -165,6 +140,11 @@ async def refresh(cache):
     except Exception:
         cache.mark_stale()
 """,
-    suspects=suspects,
+    triggers=(
+        Trigger(catches="cancellation", whatever_follows=True, beside=_ASYNC),
+        Trigger(construct="bare except", beside=_ASYNC),
+        Trigger(construct="jump in finally", beside=_ASYNC),
+        RETRIES,
+    ),
     find=find,
 )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, has_role
@@ -12,11 +12,8 @@ from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.caught_errors import error_types, short, suppressed_by
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.retries.finding import retry_at
-from deadline_lint.semantics.suspects import spelled
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
-from deadline_lint.source.outline import logical_line_end
-from deadline_lint.source.search import before, suite_end
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
     contexts_around,
@@ -24,7 +21,6 @@ from deadline_lint.syntax.flow import (
     handlers_around,
     loops_around,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
@@ -58,39 +54,8 @@ _MARKS_FAILURE = re.compile(
     r"|\b(?:408|50[0-4])\b",
     re.IGNORECASE,
 )
-_CATCHING = frozenset({"except", "suppress"})
-_LONGEST_CLAUSE = 1000
-_PLAIN_MARK = re.compile(r"^[ \t]*+(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
 _BUILDS_ANSWER = re.compile(r"(?i)json|response$|^(?:dict|list)$")
 _MESSAGE = "the deadline passed, and the code goes on as if nothing had happened"
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    catalog = project.catalog
-    names = catalog.words("deadline-error")
-    if project.words_in(module, _CATCHING) and project.words_in(module, names):
-        code, sources = module.code, catalog.scopes.words | catalog.words("budget-reader")
-        has_source = any(f"{word}(" in code for word in sources)
-        for start, end in spelled(project, module, names):
-            word = code[start:end]
-            # `socket.timeout`, or a global that lists such errors, looks like any other name.
-            is_telling = (word in names and not word.islower()) or _is_caught(code, start)
-            if is_telling and (has_source or word != "TimeoutError") and _may_go_on(code, start):
-                yield start
-
-
-def _is_caught(code: str, error: int) -> bool:
-    statement = code[max(0, error - _LONGEST_CLAUSE) : error].rpartition(":")[2]
-    return "except" in statement or "suppress(" in statement
-
-
-def _may_go_on(code: str, error: int) -> bool:
-    """Not where the error is raised, nor in a clause that plainly marks the failure."""
-    line = before(code, error).lstrip()
-    if not line.startswith("except "):
-        return not line.startswith("raise ")
-    clause = code[logical_line_end(code, error - len(line), len(code)) : suite_end(code, error)]
-    return not _PLAIN_MARK.search(clause.partition("return")[0])
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -274,6 +239,6 @@ async def stock():
         raise HTTPException(504) from late
     return {"count": count}
 """,
-    suspects=suspects,
+    triggers=(Trigger(catches="deadline-error", beside=(("except", "suppress"),)),),
     find=find,
 )

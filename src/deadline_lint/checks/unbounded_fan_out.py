@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.collection_sizes import is_small
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.queues import hand_offs as queues
-from deadline_lint.semantics.queues.gather_branches import (
-    branches_of,
-    gather_suspects,
-    outbound_below,
-)
-from deadline_lint.semantics.suspects import in_functions_that
+from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
+from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.wording import chain_evidence
 from deadline_lint.syntax.flow import (
     is_awaited,
@@ -21,18 +17,11 @@ from deadline_lint.syntax.flow import (
     passed_to,
     suspends,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Loop,
     Node,
     dotted,
 )
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    yield from gather_suspects(project, module)
-    handoffs = queues.suspects(project, module)
-    yield from in_functions_that(lambda code: "for " in code, module, handoffs)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -130,6 +119,10 @@ async def price(item):
 async def prices(items: list[str]):
     return await asyncio.gather(*(price(item) for item in items), return_exceptions=True)
 """,
-    suspects=suspects,
+    triggers=(
+        Trigger(calls=("gather",)),
+        Trigger(places=queueing_places, beside=(("for ",),)),
+    ),
+    sees_whole_function=True,
     find=find,
 )

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
-from deadline_lint.program.callers import uses
-from deadline_lint.program.descent import calls_below
+from deadline_lint.checks.rule import RETRIES, Hit, Rule
+from deadline_lint.program.callees import Descent
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases
 from deadline_lint.program.roles import calls_role
@@ -13,7 +13,6 @@ from deadline_lint.semantics.caught_errors import is_own_error
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.suspects import retry_suspects
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import passed_to
@@ -53,7 +52,8 @@ def _has_own_thread(project: Project, function: Scope) -> bool:
             for base in library_bases(project, function.owner)
         )
     found = [
-        calls_role(project, passed_to(use.node), "own-thread") for use in uses(project, function)
+        calls_role(project, passed_to(edge.node), "own-thread")
+        for edge in edges_into(project, function).edges
     ]
     return bool(found) and all(found)
 
@@ -67,7 +67,7 @@ def _is_local(project: Project, retry: Retry) -> bool:
         or not all(is_own_error(project, name) for name in errors)
     ):
         return False
-    calls = (call for call, _ in calls_below(project, retry.nodes))
+    calls = (call for call, _ in Descent(project, retry.nodes))
     return not any(outbound(project, call) or own_parameter(call.func) for call in calls)
 
 
@@ -104,6 +104,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    suspects=retry_suspects,
+    triggers=(RETRIES,),
     find=find,
 )

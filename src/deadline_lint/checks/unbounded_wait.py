@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.waits import is_finished, waitings
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted
 from deadline_lint.syntax.flow import (
@@ -91,6 +90,6 @@ POOL = ThreadPoolExecutor(4)
 def report():
     return POOL.submit(sorted, "work").result(timeout=deadlines.remaining(cap=5))
 """,
-    suspects=queues.suspects,
+    triggers=(QUEUEING,),
     find=find,
 )

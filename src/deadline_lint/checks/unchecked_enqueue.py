@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.checks.rule import QUEUEING, Hit, Rule
+from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.effects.local_work import is_local_work
-from deadline_lint.semantics.entry_points.offline import in_cleanup
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.queues.pools import is_bounded_put, is_private, pool_makers
 from deadline_lint.semantics.timeouts.deadline_contexts import is_checked, is_interrupted
+from deadline_lint.semantics.wording import Evidence
 from deadline_lint.syntax.nodes import (
     Node,
 )
@@ -95,6 +96,6 @@ def report():
     deadlines.check()
     return POOL.submit(sorted, "work").result(timeout=5)
 """,
-    suspects=queues.suspects,
+    triggers=(QUEUEING,),
     find=find,
 )

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.retries.finding import retry_at
-from deadline_lint.semantics.suspects import called, function_code
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
 from deadline_lint.syntax.flow import (
     exits,
@@ -14,27 +13,18 @@ from deadline_lint.syntax.flow import (
     own_nodes,
     passed_to,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
     Loop,
     Node,
     Op,
-    is_op,
     jumps,
 )
 
 
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    for offset in called(project, module, project.catalog.words("sleep", "stream-read")):
-        code = function_code(module, offset)
-        if "while " in code or ("for " in code and not module.code.startswith("read(", offset)):
-            yield offset
-
-
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     # A generator's loop is a streamed response, which the budget does not cover.
-    if any(is_op(node, "yield") for node in nodes):
+    if nodes and nodes[0].scope.kind == "function" and nodes[0].scope.yields:
         return
     for loop in (node for node in nodes if isinstance(node, Loop) and node.body.statements):
         own = own_nodes(loop)
@@ -118,6 +108,6 @@ def size():
         total += len(chunk)
     return {"bytes": total}
 """,
-    suspects=suspects,
+    triggers=(Trigger(calls=("sleep", "stream-read"), beside=(("while ", "for "),)),),
     find=find,
 )

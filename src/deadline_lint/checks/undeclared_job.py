@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.timeouts.deadline_contexts import is_checked
+from deadline_lint.semantics.wording import Evidence
 from deadline_lint.syntax.nodes import (
     Node,
 )
@@ -81,6 +82,6 @@ def place(order):
     send_receipt.delay(order)  # deadline: durable
     return "", 202
 """,
-    suspects=queues.suspects,
+    triggers=(QUEUEING,),
     find=find,
 )

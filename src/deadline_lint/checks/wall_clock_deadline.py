@@ -1,13 +1,11 @@
 """DL107: a wait measured on a clock that can jump."""
 
-import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.constants import converted, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
-from deadline_lint.semantics.suspects import called, in_functions_that
 from deadline_lint.semantics.timed_operations import timings
 from deadline_lint.syntax.flow import (
     guards,
@@ -15,7 +13,6 @@ from deadline_lint.syntax.flow import (
     origins,
     reaching,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -34,14 +31,6 @@ from deadline_lint.syntax.nodes import (
 
 _SENT = "a deadline is sent as a timestamp, which another host's clock reads differently"
 _COMPARISONS = ("<", "<=", ">", ">=")
-_WAITS = re.compile(r"while |sleep|(?i:deadline)|timeout")
-
-
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    readings = called(project, module, project.catalog.words("wall-clock"))
-    return in_functions_that(
-        lambda code: ("+" in code or " - " in code) and _WAITS.search(code), module, readings
-    )
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -161,6 +150,12 @@ def wait_for(job, timeout):
     while not job.done() and time.monotonic() < deadline:
         time.sleep(0.1)
 """,
-    suspects=suspects,
+    triggers=(
+        Trigger(
+            calls=("wall-clock",),
+            beside=(("+", " - "), ("while ", "sleep", "eadline", "DEADLINE", "timeout")),
+        ),
+    ),
+    sees_whole_function=True,
     find=find,
 )

@@ -1,16 +1,20 @@
-"""What a call runs: functions of the project, or library calls."""
+"""The call graph downwards: the functions that a call runs, and all that lies below some code."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 
+from deadline_lint.program import bounds
 from deadline_lint.program.callers import given_for
+from deadline_lint.program.edges import Certainty, Edge, edge_at
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import attribute, evaluate, follow, subclasses
+from deadline_lint.program.resolver import attribute, evaluate, follow, lineage, subclasses
 from deadline_lint.program.values import Class, Function, Given, Instance, Partial, Values
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.nodes import Attr, Call, Def, Name, Node
-from deadline_lint.syntax.scopes import Scope, scope_of
+from deadline_lint.syntax.nodes import Attr, Call, Def, Name, Node, is_on_self, is_super
+from deadline_lint.syntax.scopes import Scope
 
-_MOST_HOPS = 3
+# The calls that lead to a function, each with the function that it enters.
+Chain = tuple[tuple[Call, Scope], ...]
 
 
 @remembered()
@@ -22,48 +26,121 @@ def functions(project: Project, node: Node) -> list[Function]:
             found += functions(project, value.call.positional[0])
         elif isinstance(value, Class | Instance):
             name = "__init__" if isinstance(value, Class) else "__call__"
-            found += [
-                v
-                for v in attribute(project, Instance(value.scope), name)
-                if isinstance(v, Function)
-            ]
+            found += _methods(project, Instance(value.scope), name)
         elif isinstance(value, Function):
             found.append(value)
     return found
 
 
+def _methods(project: Project, receiver: Instance, name: str) -> list[Function]:
+    return [each for each in attribute(project, receiver, name) if isinstance(each, Function)]
+
+
 @remembered()
-def callees(project: Project, call: Call) -> list[Scope]:
-    """As `functions`, with the overrides in direct subclasses where the receiver may be one."""
-    found = [each.scope for each in functions(project, call.func)]
+def _targets(
+    project: Project, call: Call, own: Instance | None
+) -> list[tuple[Function, Certainty]]:
     func = call.func
-    if (
-        isinstance(func, Attr)
-        and found
-        and not (isinstance(func.value, Call) and func.value.name == "super")
-    ):
-        for receiver in evaluate(project, func.value):
-            if isinstance(receiver, Instance) and receiver.origin is None:
-                for cls in subclasses(project, receiver.scope, func.attr):
-                    found += [
-                        scope_of(b.node) for b in cls.bindings(func.attr) if isinstance(b.node, Def)
-                    ]
-    return list(dict.fromkeys(found))
+    if not isinstance(func, Attr) or is_super(func.value):
+        return [(each, "resolved") for each in functions(project, func)]
+    own = own if is_on_self(func) else None
+    found = _methods(project, own, func.attr) if own else functions(project, func)
+    overrides = [
+        method
+        for each in ([own] if own else evaluate(project, func.value) if found else ())
+        if isinstance(each, Instance) and each.origin is None
+        for cls in subclasses(project, each.scope, func.attr)
+        for method in _methods(project, Instance(cls), func.attr)
+    ]
+    certain: dict[Function, Certainty] = dict.fromkeys(found, "resolved")
+    return [(each, certain.get(each, "override")) for each in dict.fromkeys(found + overrides)]
+
+
+def callees(project: Project, call: Call, own: Instance | None = None) -> list[Scope]:
+    """As `functions`, with overrides. `own` is what `self` is in the caller, if that is known."""
+    return [function.scope for function, _ in _targets(project, call, own)]
+
+
+def receiver_in(
+    project: Project, call: Call, callee: Scope, own: Instance | None
+) -> Instance | None:
+    """What `self` is in the method that `call` enters, where that is more than its own class."""
+    func = call.func
+    if isinstance(func, Attr) and (is_on_self(func) or is_super(func.value)):
+        owner = call.scope.named.owner
+        found: Values = (own,) if own else (Instance(owner),) if owner else ()
+    elif isinstance(func, Attr):
+        found = evaluate(project, func.value)
+    else:
+        found = tuple(
+            Instance(v.scope, call) for v in evaluate(project, func) if isinstance(v, Class)
+        )
+    objects = [each for each in found if isinstance(each, Instance)]
+    if len({each.scope for each in objects}) != 1 or objects[0].scope is callee.owner:
+        return None
+    return objects[0] if callee.owner in lineage(project, objects[0].scope) else None
+
+
+def edges_from(project: Project, call: Call, own: Instance | None = None) -> list[Edge]:
+    """To what the call runs, and to the functions that it is given."""
+    targets = _targets(project, call, own)
+    return [
+        *(edge_at(project, call.func, each.scope, how, each.bound) for each, how in targets),
+        *(edge_at(project, at, each.scope, bound=each.bound) for at, each in _given(project, call)),
+    ]
 
 
 def handed_over(project: Project, call: Call) -> Iterator[Scope]:
     """The project's functions that `call` gets as arguments, and so may run."""
-    for arg in call.args:
-        if isinstance(arg.value, Name | Attr | Def) or (
-            isinstance(arg.value, Call) and arg.value.name == "partial"
-        ):
-            if not any(
-                isinstance(value, Class | Instance) for value in evaluate(project, arg.value)
-            ):
-                yield from (each.scope for each in functions(project, arg.value))
+    return (function.scope for _, function in _given(project, call))
 
 
-def from_callers(project: Project, given: Given, call: Call, hops: int = _MOST_HOPS) -> Values:
+def _given(project: Project, call: Call) -> Iterator[tuple[Node, Function]]:
+    for node in (arg.value for arg in call.args):
+        if isinstance(node, Name | Attr | Def) or getattr(node, "name", "") == "partial":
+            if not any(isinstance(value, Class | Instance) for value in evaluate(project, node)):
+                yield from ((node, each) for each in functions(project, node))
+
+
+class Descent:
+    """Each call among `nodes`, in `functions` and in what they call, nearest first."""
+
+    def __init__(
+        self, project: Project, nodes: Sequence[Node], functions: Sequence[Scope] = ()
+    ) -> None:
+        self._project = project
+        self._starts = [nodes, *(each.nodes for each in functions)]
+        self._entered = {*functions, *(node.scope for node in nodes[:1])}
+        # Known once the iteration has ended.
+        self.complete = True
+
+    def __iter__(self) -> Iterator[tuple[Call, Chain]]:
+        project, seen = self._project, {*self._entered}
+        pending: deque[tuple[Sequence[Node], Chain, Instance | None]]
+        pending = deque((nodes, (), None) for nodes in self._starts)
+        unopened: deque[tuple[Call, Chain, Instance | None]] = deque()
+        while pending or unopened:
+            if pending:
+                nodes, chain, own = pending.popleft()
+                calls = [node for node in nodes if isinstance(node, Call)]
+                yield from ((call, chain) for call in calls)
+                unopened += ((call, chain, own) for call in calls)
+                continue
+            call, chain, own = unopened.popleft()
+            is_wide = bounds.exceeds(project, len(seen), bounds.MOST_VISITS_DOWNWARDS)
+            if is_wide or len(chain) >= bounds.DEEPEST_DESCENT:
+                self.complete = False
+                return
+            for edge in edges_from(project, call, own):
+                if edge.kind != "hand-off" and (callee := edge.callee) not in seen:
+                    seen.add(callee)
+                    inner = receiver_in(project, call, callee, own) if edge.call else None
+                    pending.append((callee.nodes, (*chain, (call, callee)), inner))
+
+
+def from_callers(
+    project: Project, given: Given, call: Call, hops: int = bounds.MOST_HAND_ONS
+) -> Values:
     """What a parameter, and the attributes taken of it, turn out to be at the call sites."""
     found: Values = ()
     for argument in given_for(project, given.param):

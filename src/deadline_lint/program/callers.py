@@ -1,296 +1,205 @@
-"""Who uses a function. Mentions are found in the text, and parsed only to be confirmed."""
+"""The call graph upwards: the index offers mentions of a function, and the resolver confirms each."""
 
-import re
-from bisect import bisect_left
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
+from deadline_lint.program import bounds
+from deadline_lint.program.edges import Certainty, Edge, edge_at
+from deadline_lint.program.name_search import (
+    mentions_of_definition,
+    mentions_of_global,
+    reads,
+    users_of_member,
+)
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate, library_bases, lineage
-from deadline_lint.program.values import Class, Function, Given, Instance, Library, Value, Written
-from deadline_lint.source.search import (
-    AS_NAME,
-    IMPORT_START,
-    WORD,
-    before,
-    defined_at,
-    lines_before,
-    occurrences,
+from deadline_lint.program.references import foresee
+from deadline_lint.program.resolver import (
+    attribute,
+    decorated_with,
+    evaluate,
+    library_bases,
+    lineage,
+    subclasses,
+)
+from deadline_lint.program.values import (
+    Class,
+    Function,
+    Given,
+    Instance,
+    Library,
+    Value,
+    Values,
+    Written,
 )
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, passed
-from deadline_lint.syntax.flow import called_as
-from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Attr, Call, Expr, Node, Param, last_word
+from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Expr,
+    Node,
+    Param,
+    is_none,
+    is_on_self,
+    is_super,
+    last_word,
+)
 from deadline_lint.syntax.scopes import Scope, function_of
 
-# A name that is used in more files than this, or that several files define, is looked for only
-# where its module or class is named too.
-_COMMON = 80
-_FEW_DEFINITIONS = 3
-_FEW_USERS = 25
-_MOST_CALLERS = 12
+_CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _RUN_BY_USING_THE_CLASS = frozenset(
-    {
-        "__init__",
-        "__new__",
-        "__post_init__",
-        "__call__",
-        "__enter__",
-        "__aenter__",
-        "__exit__",
-        "__aexit__",
-        "__iter__",
-        "__aiter__",
-    }
+    {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__"}
+    | {"__enter__", "__aenter__", "__exit__", "__aexit__"}
 )
-_NOT_A_USE = re.compile(r"""(?:\b(?:def|class|as)\s+|["'])$|^\s*(?:lazy\s+)?(?:from|import)\s""")
-_ASSIGNED = re.compile(r"\s*=(?!=)")
-_TABLE = re.compile(r"(\w+)\s*(?::[^=\n]*)?=\s*[(\[{]")
-_IN_A_CALL = re.compile(r"\w\([^()]*$")
-_QUALIFIER = re.compile(r"\b(?!self\b)(\w+)\.$")
-_BASE = re.compile(r"[(,]\s*(?:\w+\.)*([^\W\d]\w*)\s*(?=[,)\[])")
-_ON_SELF = ("self.", "cls.", "super().")
-_DEFINED = re.compile(r"def (\w+)\(")
-_IMPORTED = re.compile(r"import\b\s*(?:\([^)]*|.*)")
-_NAMED_AS = re.compile(r" as \w+")
+_BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
 
 
-class Mention(Struct, frozen=True, eq=False):
-    """A word that may refer to a function."""
+class Candidate(Struct, frozen=True):
+    """A mention that may be an edge into a function."""
 
-    # The scope in which it stands, or the function that this scope is nested in.
-    outer: Scope
-    offset: int
-    word: str
-    # Whether the word names a table at module level that holds the function.
-    table: bool = False
-
-    @property
-    def scope(self) -> Scope:
-        return self.outer.scope_at(self.offset) if self.word else self.outer
-
-    def is_followed_by(self, *texts: str) -> bool:
-        return self.outer.module.code.startswith(texts, self.offset + len(self.word))
-
-
-class Use(Struct, frozen=True):
-    """A confirmed reference: a call, or the function being passed, stored or applied."""
-
-    node: Node
+    mention: Mention
+    # The scope that it stands in.
     caller: Scope
-    call: Call | None
-    bound: bool = False
-    # False where only the method's name matches, on a receiver of unknown type.
-    certain: bool = True
-    # The reference is to a table that holds the function, so the caller picks it from there.
+    # It names a table at module level that holds the function.
     table: bool = False
 
 
-@cached
-def mentions(project: Project, function: Scope) -> list[Mention]:
-    parent, module = function.parent, function.module
-    if parent is None or function.kind != "function":
-        return []
-    if not function.name:
-        return [Mention(parent, function.start, "")]
-    if function.owner and function.name in _RUN_BY_USING_THE_CLASS:
-        # An annotation or a base class runs nothing.
-        return [each for each in _of_name(project, parent) if each.is_followed_by("(")]
-    if function.owner is None:
-        return [
-            use for each in _of_name(project, function) for use in _through_table(project, each)
-        ]
-    modules = dict.fromkeys([module, *project.modules(_method_users(project, function, parent))])
-    found = (each for user in modules for each in _in_module(project, user, function.name, True))
-    return [each for each in found if _may_share_a_class(project, each, parent)]
+class Candidates(NamedTuple):
+    found: list[Candidate]
+    complete: bool = True
 
 
-def _of_name(project: Project, target: Scope) -> list[Mention]:
-    """The mentions of a function or class that is reached by its name."""
-    assert target.parent is not None
-    if target.parent.kind == "function":
-        found = _in_module(project, target.module, target.name, False)
-        return [each for each in found if target.parent.start <= each.offset < target.parent.end]
-    return _of_global(project, target.module, target.name)
+class Edges(NamedTuple):
+    edges: list[Edge]
+    # False if the function may have callers that the search could not find or tell apart.
+    complete: bool = True
 
 
-@cached
-def _of_global(project: Project, module: Module, name: str) -> list[Mention]:
-    used = f"use {name}"
-    paths = project.mentioning(used)
-    if not _are_all_near(paths, module) and (
-        name.startswith("_")
-        or len(paths) > _COMMON
-        or len(project.mentioning(f"def {name}")) > _FEW_DEFINITIONS
-    ):
-        near = [siblings(paths, module.path), project.mentioning(used, *module_words(module.path))]
-        paths = [path for group in near for path in group[:_COMMON]]
-    modules = dict.fromkeys([module, *project.modules(paths)])
-    found = (each for user in modules for each in _in_module(project, user, name, False))
-    return [each for each in found if _may_name_global(project, each, module)]
+@remembered(Edges([], False))
+def edges_into(project: Project, function: Scope) -> Edges:
+    """Every use of the function. A search that may stop early confirms `candidates` one by one."""
+    if function.kind == "function" and not function.name:
+        return Edges([edge_at(project, function.node, function)])
+    found, complete = candidates(project, function)
+    edges = [edge for each in found if (edge := confirm(project, function, each))]
+    trusted = [edge for edge in edges if is_trusted(project, edge)]
+    return Edges(trusted, complete and len(trusted) == len(edges))
 
 
-def _may_name_global(project: Project, mention: Mention, home: Module) -> bool:
-    """Before a dot there must be a module, and a bare name elsewhere must have been imported."""
-    user = mention.outer.module
-    if user.code[mention.offset - 1] != ".":
-        return user is home or mention.word not in _defined_words(project, user)
-    qualifier = _QUALIFIER.search(user.code, max(0, mention.offset - 60), mention.offset)
-    return qualifier is not None and (
-        qualifier[1] in imported_words(project, user) or qualifier[1] in WORD.findall(home.path)
-    )
+@remembered(Candidates([], False))
+def candidates(project: Project, function: Scope) -> Candidates:
+    owner, name = function.owner, function.name
+    if function.kind != "function" or not name:
+        return Candidates([])
+    if owner is None:
+        found = mentions_of_definition(project, function)
+        return Candidates([each for mention in found for each in _or_its_table(project, mention)])
+    if name in _RUN_BY_USING_THE_CLASS:
+        return _uses_of_class(project, owner, name)
+    paths, complete = users_of_member(project, _declaring(project, owner, name), name)
+    modules = dict.fromkeys([function.module, *project.modules(paths)])
+    found = [each for module in modules for each in reads(project, module, name)]
+    attributes = (Candidate(each, each.scope) for each in found if each.form == "attribute")
+    return Candidates([each for each in attributes if _may_be_on(project, each, owner)], complete)
 
 
-@cached
-def _defined_words(project: Project, module: Module) -> frozenset[str]:
-    return frozenset(_DEFINED.findall(module.code))
+def _declaring(project: Project, cls: Scope, name: str) -> Iterator[Scope]:
+    """Callers may know only a base class that has the method too."""
+    yield from (each for each in lineage(project, cls) if each is cls or each.bindings(name))
 
 
-@cached
-def imported_words(project: Project, module: Module) -> frozenset[str]:
-    """The words that follow `import` or `as`, and `*` if the file imports that."""
-    imported = " ".join(_IMPORTED.findall(module.code) + _NAMED_AS.findall(module.code))
-    return frozenset([*WORD.findall(imported), *("*" if "*" in imported else "")])
+def _uses_of_class(project: Project, owner: Scope, name: str) -> Candidates:
+    """Calls to the class and to those that inherit the method, and an override's `super()`."""
+    family, found = [owner], []
+    for cls in family:
+        found += mentions_of_definition(project, cls)
+        found += cls.module.mentions("cls", cls.start, cls.end)
+        for heir in subclasses(project, cls, cls.name):
+            if heir.bindings(name):
+                found += heir.module.mentions(name, heir.start, heir.end)
+            elif heir not in family:
+                family.append(heir)
+        if is_cut := bounds.exceeds(project, len(family), bounds.MOST_SUBCLASSES):
+            break
+    return Candidates([Candidate(e, e.scope) for e in found if e.is_called], not is_cut)
 
 
-def _through_table(project: Project, mention: Mention) -> list[Mention]:
+def _or_its_table(project: Project, mention: Mention) -> list[Candidate]:
     """A function that is listed in a table at module level is used where the table is."""
-    scope = mention.outer
-    start = scope.statement_start(mention.offset) if scope.kind == "module" else None
-    table = None if start is None else _TABLE.match(scope.module.code, start)
-    if (
-        table
-        and not mention.is_followed_by("(", ".")
-        and not _IN_A_CALL.search(lines_before(scope.module.code, mention.offset).replace("()", ""))
-    ):
-        readers = [
-            each
-            for each in _of_global(project, scope.module, table[1])
-            if each.outer.kind == "function"
-        ]
-        return [replace(each, table=True) for each in readers] or [mention]
-    return [mention]
+    scope, module = mention.scope, mention.module
+    table = None if mention.is_called or scope.parent else module.table_around(mention.start)
+    readers = mentions_of_global(project, module, table) if table else []
+    found = [Candidate(e, e.scope, True) for e in readers if e.scope.kind == "function"]
+    return found or [Candidate(mention, scope)]
 
 
-def _method_users(project: Project, method: Scope, owner: Scope) -> list[str]:
-    attribute = f".{method.name}"
-    paths = project.mentioning(attribute)
-    if _are_all_near(paths, method.module):
-        return paths
-    is_rare = len(project.mentioning(f"def {method.name}")) <= _FEW_DEFINITIONS
-    is_public = not method.name.startswith("_")
-    if len(paths) <= (_COMMON if is_rare else _FEW_USERS * is_public * is_distinctive(method.name)):
-        return paths
-    # Callers may know only a base class, and may name only the variable that holds the object.
-    known = [base for base in _named_bases(project, owner) if f"def {method.name}(" in base.code]
-    groups = []
-    for cls in (owner, *sorted(known, key=lambda base: (base.module.path, base.start))):
-        groups.append(siblings(paths, cls.module.path))
-        groups += (project.mentioning(attribute, word) for word in (cls.name, cls.name.lower()))
-    return [path for group in groups if len(group) <= _COMMON for path in group]
-
-
-def _are_all_near(paths: list[str], module: Module) -> bool:
-    return len(paths) <= _COMMON and len(siblings(paths, module.path)) == len(paths)
-
-
-def _may_share_a_class(project: Project, mention: Mention, owner: Scope) -> bool:
+def _may_be_on(project: Project, candidate: Candidate, owner: Scope) -> bool:
     """`self.name` can only be the method of a class above or below the one that it is in."""
-    cls, code = mention.outer.owner, mention.outer.module.code
-    if cls is None or cls is owner or not code.endswith(_ON_SELF, 0, mention.offset):
+    mention, cls = candidate.mention, candidate.caller.owner
+    words = mention.dotted_name() if cls and cls is not owner and project.sliced else None
+    if cls is None or words is None or words[0][:-1] != ["self"]:
         return True
-    if cls in _named_bases(project, owner) or owner in _named_bases(project, cls):
-        return True
-    # A mixin may call what only the classes that it is mixed with define.
-    return "(" not in cls.header_code and f"def {mention.word}(" not in cls.code
+    return are_related(project, cls, owner) or not (cls.node.bases or cls.bindings(mention.word))
 
 
-@cached
-def _named_bases(project: Project, cls: Scope) -> set[Scope]:
-    """The classes that the text suggests `cls` inherits from, which spares parsing imports."""
-    found, pending = set[Scope](), [cls]
-    while pending:
-        fresh = {*_named_parents(project, pending.pop())} - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
-@cached
-def _named_parents(project: Project, cls: Scope) -> list[Scope]:
-    found: list[Scope] = []
-    header = cls.header_code.partition(f"class {cls.name}")[2]
-    for word in _BASE.findall(header):
-        renamed = (
-            re.search(rf"(\w+) as {word}\b", cls.module.code)
-            if f" as {word}" in cls.module.code
-            else None
-        )
-        name = renamed[1] if renamed else word
-        paths = project.mentioning(f"def {name}")
-        if len(paths) > _FEW_DEFINITIONS:
-            paths = siblings(paths, cls.module.path) or paths[:_FEW_USERS]
-        for module in project.modules(paths):
-            for offset in defined_at(module.code, "class", name):
-                base = module.scope.outlined_at(offset)
-                found += [base] if base.kind == "class" and base is not cls else []
-    return found
-
-
-def module_words(path: str) -> list[str]:
-    """The words by which an import names the file: its package's and its own."""
-    return path.removesuffix(".py").removesuffix("/__init__").split("/")[-2:]
-
-
-def siblings(paths: list[str], path: str) -> list[str]:
-    """Those of the sorted paths that are in the same folder as `path`."""
-    folder = path[: path.rfind("/") + 1]
-    inside = paths[bisect_left(paths, folder) : bisect_left(paths, f"{folder}\U0010ffff")]
-    return [each for each in inside if "/" not in each[len(folder) :]]
-
-
-@remembered()
-def _in_module(project: Project, module: Module, word: str, is_method: bool) -> list[Mention]:
-    code, found = module.code, []
-    for offset in occurrences(code, word):
-        end = offset + len(word)
-        if is_method and code[offset - 1] != ".":
-            continue
-        if (renamed := AS_NAME.match(code, end)) and renamed[1] != word and not is_method:
-            found += _in_module(project, module, renamed[1], False)
-        elif not _ASSIGNED.match(code, end) and not _NOT_A_USE.search(before(code, offset)):
-            scope = module.scope.outlined_at(offset)
-            start = scope.statement_start(offset)
-            if start is None or not IMPORT_START.match(code, start):
-                found.append(Mention(scope, offset, word))
-    return found
+def are_related(project: Project, first: Scope, second: Scope) -> bool:
+    return first in lineage(project, second) or second in lineage(project, first)
 
 
 @remembered(None)
-def confirm(project: Project, function: Scope, mention: Mention) -> Use | None:
-    if not mention.word:
-        return Use(function.node, mention.scope, called_as(function.node))
-    node = mention.scope.module.node_at(mention.offset, mention.word)
-    if node is None:
+def confirm(project: Project, function: Scope, candidate: Candidate) -> Edge | None:
+    mention = candidate.mention
+    if not candidate.table and not _may_refer_to(project, function, mention):
         return None
-    caller = node.scope if not node.scope.name and node.scope.parent else mention.scope
-    if mention.table:
-        return Use(node, caller, None, table=True) if _holds(project, node, function) else None
+    if (node := mention.parse()) is None:
+        return None
+    if candidate.table:
+        return (
+            edge_at(project, node, function, table=True)
+            if _holds(project, node, function)
+            else None
+        )
     values = evaluate(project, node)
+    receivers = evaluate(project, node.value) if isinstance(node, Attr) else None
+    is_fixed = isinstance(node, Attr) and is_super(node.value)
+    certainty = _match(project, function, mention.word, values, None if is_fixed else receivers)
+    bound = all(each.bound for each in values if isinstance(each, Function))
+    return certainty and edge_at(project, node, function, certainty, bound)
+
+
+def _may_refer_to(project: Project, function: Scope, mention: Mention) -> bool:
+    """The same question as `confirm` asks, where it can be answered without a parse."""
+    if (name := mention.dotted_name()) is None:
+        return True
+    words = name[0]
+    if (values := foresee(project, mention, words)) is None:
+        return True
+    receivers = foresee(project, mention, words[:-1]) if words[1:] else None
+    return _match(project, function, mention.word, values, receivers) is not None
+
+
+def _match(
+    project: Project, function: Scope, word: str, values: Values, receivers: Values | None
+) -> Certainty | None:
+    owner, name = function.owner, function.name
     for value in values:
-        if _refers_to(project, value, function, node):
-            return Use(
-                node, caller, called_as(node), not isinstance(value, Function) or value.bound
-            )
-    if function.owner and isinstance(node, Attr) and node.attr == function.name:
-        if all(_is_vague(project, value) for value in evaluate(project, node.value)):
-            return Use(node, caller, called_as(node), bound=True, certain=False)
-        if _is_property_of(project, function, node):
-            return Use(node, caller, None, bound=True)
-    return None
+        is_class = isinstance(value, Class) and name in _RUN_BY_USING_THE_CLASS
+        for each in attribute(project, value, name) if is_class else [value]:
+            if isinstance(each, Function) and each.scope is function:
+                return "resolved"
+    if owner is None or receivers is None or word != name:
+        return None
+    objects = [each for each in receivers if isinstance(each, Class | Instance)]
+    if decorated_with(function, "property", "setter"):
+        if any(owner in lineage(project, each.scope) for each in objects):
+            return "resolved"
+    # An object whose making is not known can be of any subclass.
+    for each in objects:
+        if not getattr(each, "origin", None) and each.scope in lineage(project, owner)[1:]:
+            return "override"
+    return "name" if all(_is_vague(project, each) for each in receivers) else None
 
 
 def _holds(project: Project, table: Node, function: Scope) -> bool:
@@ -299,77 +208,67 @@ def _holds(project: Project, table: Node, function: Scope) -> bool:
     return any(Function(function) in evaluate(project, name) for name in names)
 
 
-def _refers_to(project: Project, value: Value, function: Scope, node: Node) -> bool:
-    if isinstance(value, Class):
-        return function.name in _RUN_BY_USING_THE_CLASS and function.owner in lineage(
-            project, value.scope
-        )
-    if not isinstance(value, Function):
-        return False
-    if value.scope is function:
-        return True
-    if not (function.owner and value.bound and value.scope.name == function.name):
-        return False
-    # A call through a base class can land in any override.
-    receiver = node.value if isinstance(node, Attr) else None
-    if receiver is None or (isinstance(receiver, Call) and receiver.name == "super"):
-        return False
-    above = lineage(project, function.owner)
-    return any(
-        isinstance(each, Class | Instance)
-        and each.scope in above
-        and not getattr(each, "origin", None)
-        for each in evaluate(project, receiver)
-    )
-
-
-def _is_property_of(project: Project, function: Scope, node: Attr) -> bool:
-    assert function.owner is not None
-    return any(
-        isinstance(each, Instance)
-        and (
-            function.owner in lineage(project, each.scope)
-            or each.scope in lineage(project, function.owner)
-        )
-        and not any(isinstance(value, Function) for value in evaluate(project, node))
-        for each in evaluate(project, node.value)
-    )
-
-
 def _is_vague(project: Project, value: Value) -> bool:
     """Whether the value leaves open which class its methods come from."""
     if isinstance(value, Instance):
         return any(base.endswith(".Protocol") for base in library_bases(project, value.scope))
     if isinstance(value, Library):
-        return (
-            "()" in value.name.removesuffix("()")
-            or value.owner is not None
-            or "." in value.name.partition(".")[2]
+        is_result = "()" in value.name.removesuffix("()")
+        return is_result or value.owner is not None or value.name.count(".") > 1
+    return isinstance(value, Given) or (isinstance(value, Written) and is_none(value.node))
+
+
+def receiver_above(project: Project, edge: Edge, needed: Scope | None) -> list[Scope | None]:
+    """Dispatch follows the receiver: what `self` must be in the caller for the edge to be taken.
+
+    `needed` is the same for the callee, and `None` asks nothing. Empty if it cannot be taken.
+    """
+    node, own, cls = edge.node, edge.caller.enclosing_class, needed or edge.callee.owner
+    if edge.callee.owner is None:
+        return [needed if edge.callee.parent and edge.callee.parent.kind == "function" else None]
+    if isinstance(node, Attr) and own and cls and (is_on_self(node) or is_super(node.value)):
+        if own in lineage(project, cls)[1:]:
+            return [cls]
+        return [None] if needed is None or needed in lineage(project, own) else []
+    values = evaluate(project, node.value if isinstance(node, Attr) else node) if needed else ()
+    objects = [each for each in values if isinstance(each, Class | Instance)]
+    for each in objects:
+        is_exact = (
+            bool(each.origin) if isinstance(each, Instance) else last_word(node) == each.scope.name
         )
-    return isinstance(value, Given) or (
-        isinstance(value, Written) and getattr(value.node, "value", 0) is None
-    )
+        if needed in lineage(project, each.scope) or (
+            needed and not is_exact and each.scope in lineage(project, needed)
+        ):
+            return [None]
+    return [] if objects else [None]
 
 
-def is_distinctive(name: str) -> bool:
-    """Whether a method's name alone is good evidence that a call on an unknown object is to it."""
-    return "_" in name.strip("_")
+def is_trusted(project: Project, edge: Edge) -> bool:
+    """A match by name alone counts only if the name can hardly be anything else's."""
+    if edge.certainty != "name":
+        return True
+    meets = project.may_meet(edge.caller.module.path, edge.callee.module.path)
+    return meets and _is_telling(project, edge.callee.name)
 
 
-def uses(project: Project, function: Scope) -> Iterator[Use]:
-    for mention in mentions(project, function):
-        use = confirm(project, function, mention)
-        if use and (use.certain or is_distinctive(function.name)):
-            yield use
+@cached
+def _is_telling(project: Project, name: str) -> bool:
+    import os
+
+    if os.environ.get("OLDNAME"):
+        return "_" in name.strip("_")
+    is_known = name in _BUILT_IN_METHODS or name in project.catalog.method_words
+    return not is_known and len(project.mentioning(f".{name}")) <= bounds.COMMON_NAME_FILES
 
 
 @remembered()
 def given_for(project: Project, param: Param) -> list[Expr]:
     """What the first few callers pass for a parameter."""
-    found: list[Expr] = []
-    for count, use in enumerate(uses(project, function_of(param))):
-        if use.call:
-            found += passed(use.call, argument_for(param, use.bound)).values
-        if count >= _MOST_CALLERS:
-            break
+    function, found, read = function_of(param), [], 0
+    for candidate in candidates(project, function).found:
+        edge = confirm(project, function, candidate) if candidate.mention.is_called else None
+        if edge and edge.call and is_trusted(project, edge):
+            found += passed(edge.call, argument_for(param, edge.bound)).values
+            if bounds.exceeds(project, read := read + 1, bounds.MOST_CALLERS_READ):
+                break
     return found

@@ -14,6 +14,7 @@ from msgspec import msgpack
 
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.program.file_index import Index
+from deadline_lint.program.oracle import NodeIndex, ParsedModule
 from deadline_lint.settings.catalog import Catalog, load_catalog, pack_files
 from deadline_lint.settings.config import Config
 from deadline_lint.settings.versions import version_files
@@ -33,8 +34,8 @@ _NONE: frozenset[str] = frozenset()
 class Project:
     """Paths are relative to `root`, with forward slashes.
 
-    With `sliced` off, every file is parsed whole and every function is checked: slow, and the
-    standard that the shortcuts are tested against. `unlisted` are files to take in although git
+    With `sliced` off it is the oracle that the shortcuts are tested against: every file is parsed
+    whole, the index is built from nodes, and every function is checked. `unlisted` are files to take in although git
     ignores them.
     """
 
@@ -77,7 +78,7 @@ class Project:
         return fresh
 
     def __getstate__(self) -> dict[str, Any]:
-        local = ("memo", "conclusions", "catalog", "_modules", "_vocabularies")
+        local = ("memo", "conclusions", "catalog", "_modules", "_vocabularies", "_nodes")
         return {name: value for name, value in self.__dict__.items() if name not in local}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -116,10 +117,14 @@ class Project:
     def _words(self) -> WordIndex:
         return self.index.index_words()
 
+    @cached_property
+    def _nodes(self) -> NodeIndex:
+        return NodeIndex(self.modules([*self.index.digests]))
+
     @observed
     def mentioning(self, *words: str) -> list[str]:
         """As `WordIndex.mentioning`."""
-        return self._words.mentioning(*words)
+        return (self._words if self.sliced else self._nodes).mentioning(*words)
 
     @observed
     def files(self) -> frozenset[str]:
@@ -188,4 +193,5 @@ class Project:
     def _read(self, path: str) -> Module:
         content, digest = self.index.read(path)
         text = content if isinstance(content, str) else decode(content)
-        return Module(path, text, self.cache.journal(digest), sliced=self.sliced)
+        kind = Module if self.sliced else ParsedModule
+        return kind(path, text, self.cache.journal(digest), sliced=self.sliced)

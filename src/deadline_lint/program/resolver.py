@@ -1,10 +1,17 @@
 """Works out what an expression stands for, across files, without running anything."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from deadline_lint.program.bounds import (
+    COMMON_NAME_FILES,
+    LONGEST_NAME,
+    MOST_SUBCLASSES,
+    MOST_VALUES,
+    exceeds,
+)
 from deadline_lint.program.imports import import_module, module_of, submodule
 from deadline_lint.program.project import Project
 from deadline_lint.program.values import (
@@ -20,11 +27,11 @@ from deadline_lint.program.values import (
     Values,
     Written,
 )
-from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import final, lookup, reaching, results
+from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -44,9 +51,6 @@ from deadline_lint.syntax.nodes import (
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 from deadline_lint.syntax.stores import additions, own_members, stores_to
 
-_MOST_VALUES = 24
-_LONGEST_NAME = 160
-_MOST_SUBCLASS_FILES = 40
 _TRANSPARENT_TYPES = frozenset(
     {"Optional", "Union", "Final", "ClassVar", "Awaitable", "ContextManager", "AsyncContextManager"}
     | {"AbstractContextManager", "AbstractAsyncContextManager"}
@@ -115,7 +119,7 @@ def _merge(values: Iterable[Value]) -> Values:
         made = {value.name for value in found if isinstance(value, Library) and value.origins}
         return tuple(
             v for v in found if not isinstance(v, Library) or v.origins or v.name not in made
-        )[:_MOST_VALUES]
+        )[:MOST_VALUES]
     return tuple(found)
 
 
@@ -204,7 +208,8 @@ def _defined(project: Project, node: Def) -> Values:
 def task_of(project: Project, function: Scope) -> Library | None:
     """The broker's task that a decorator makes of the function, itself or through a wrapper."""
     hints = project.catalog.words("task")
-    for decorator in function.node.decorators:
+    words = map(function.module.unaliased, function.decorator_words)
+    for decorator in function.decorators if any(h in w for w in words for h in hints) else ():
         call = decorator if isinstance(decorator, Call) else None
         named = call.func if call else decorator
         if not any(hint in function.module.unaliased(last_word(named)) for hint in hints):
@@ -220,12 +225,12 @@ def task_of(project: Project, function: Scope) -> Library | None:
 
 def decorated_with(function: Scope, *names: str) -> bool:
     """Whether a decorator's spelling ends in one of the names, for Python's own decorators."""
-    return any(last_word(each).endswith(names) for each in function.node.decorators)
+    return any(word.endswith(names) for word in function.decorator_words)
 
 
 def _bound_task(project: Project, function: Scope) -> Values:
     """A task declared with `bind=True` gets itself as its first argument."""
-    if any(isinstance(each, Call) and each.keyword("bind") for each in function.node.decorators):
+    if any(isinstance(each, Call) and each.keyword("bind") for each in function.decorators):
         return tuple(v for v in _defined(project, function.node) if isinstance(v, Library))
     return ()
 
@@ -348,7 +353,7 @@ def elements(project: Project, node: Node) -> Values:
             *found,
             *(
                 v
-                for part in parts[:_MOST_VALUES]
+                for part in parts[:MOST_VALUES]
                 if not isinstance(part, Const)
                 for v in evaluate(project, part)
             ),
@@ -360,13 +365,13 @@ def attribute(project: Project, value: Value, name: str) -> Values:
     if isinstance(value, Library):
         return (
             (library(project, f"{value.name}.{name}", value),)
-            if len(value.name) < _LONGEST_NAME
+            if len(value.name) < LONGEST_NAME
             else ()
         )
     if isinstance(value, Given):
         return (
             (Given(value.param, f"{value.suffix}.{name}"),)
-            if len(value.suffix) < _LONGEST_NAME
+            if len(value.suffix) < LONGEST_NAME
             else ()
         )
     found = _of_bindings(project, members(project, value, name))
@@ -471,15 +476,17 @@ def library_bases(project: Project, cls: Scope) -> list[str]:
 def subclasses(project: Project, cls: Scope, word: str) -> list[Scope]:
     """The direct subclasses in files that mention `word`, unless there are very many."""
     paths = project.mentioning(cls.name, word)
-    found = []
-    for module in project.modules(paths) if len(paths) <= _MOST_SUBCLASS_FILES else ():
-        for offset in occurrences(module.code, cls.name):
-            opening = module.code.rfind("class ", max(0, offset - 400), offset)
-            if opening >= 0 and ":" not in module.code[opening:offset]:
-                scope = module.scope.scope_at(offset)
-                if scope.kind == "class" and Class(cls) in bases(project, scope):
-                    found.append(scope)
-    return found
+    if exceeds(project, len(paths), MOST_SUBCLASSES):
+        return []
+    heirs = (heir for module in project.modules(paths) for heir in _may_inherit(module, cls.name))
+    return [heir for heir in dict.fromkeys(heirs) if Class(cls) in bases(project, heir)]
+
+
+def _may_inherit(module: Module, base: str) -> Iterator[Scope]:
+    aliases = [alias for alias, name in module.names.aliases.items() if name == base]
+    for mention in (each for word in (base, *aliases) for each in module.mentions(word)):
+        if mention.is_read and mention.in_class_header:
+            yield mention.scope
 
 
 def _shared_state(project: Project, node: Attr) -> list[Binding]:
@@ -493,7 +500,7 @@ def _shared_state(project: Project, node: Attr) -> list[Binding]:
 @remembered()
 def _state_stores(project: Project, holder: str, name: str) -> list[Binding]:
     paths = project.mentioning(holder, name)
-    modules = project.modules(paths) if len(paths) <= _MOST_SUBCLASS_FILES else ()
+    modules = project.modules(paths) if not exceeds(project, len(paths), COMMON_NAME_FILES) else ()
     return [
         binding for module in modules for binding in stores_to(module.scope, f"app.{holder}", name)
     ]

@@ -9,7 +9,7 @@ from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.values import Class, Function, Library
 from deadline_lint.settings.catalog import Table
 from deadline_lint.settings.pack_schema import Role
-from deadline_lint.syntax.nodes import Attr, Call, Node, last_word
+from deadline_lint.syntax.nodes import Attr, Call, Expr, Node, last_word
 from deadline_lint.syntax.scopes import Scope
 
 T = TypeVar("T")
@@ -36,6 +36,20 @@ def entry_for(project: Project, node: Node, table: Table[T]) -> T | None:
         if not table.may_end_in(node.attr) and node.attr not in project.catalog.spellings(table):
             return None
     return next((found for name in names_of(project, node) if (found := table.get(name))), None)
+
+
+def decorators_that_may_be(project: Project, function: Scope, table: Table[T]) -> list[Expr]:
+    """The function's decorators, unless their names show that the table has none of them."""
+    module, words = function.module, function.decorator_words
+    is_named = any(module.unaliased(word) in project.catalog.spellings(table) for word in words)
+    if words and (is_named or not project.sliced or project.words_in(module, table.open_libraries)):
+        return function.decorators
+    return []
+
+
+def has_decorator(project: Project, function: Scope, *roles: Role) -> bool:
+    decorators = decorators_that_may_be(project, function, project.catalog.role(*roles))
+    return any(has_role(project, getattr(each, "func", each), *roles) for each in decorators)
 
 
 def names_of(project: Project, node: Node) -> list[str]:

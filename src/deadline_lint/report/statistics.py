@@ -50,6 +50,7 @@ def statistics_lines(report: Report, paint: Painter) -> Iterator[str]:
     yield f"  {counted(len(report.files), 'file')} checked"
     hint = "" if report.handlers else ": rules for request paths need the `handlers` setting"
     yield f"  {counted(report.handlers, 'handler')} found{hint}"
+    yield f"  {counted(report.incomplete, 'function')} judged on an incomplete search"
     yield f"  {counted(len(report.unanalysed), 'file')} not analysed"
     for path in report.unanalysed:
         yield f"    {paint(shown_path(path))}"

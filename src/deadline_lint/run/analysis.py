@@ -5,24 +5,29 @@ from collections.abc import Container, Iterator
 from msgspec import Struct
 
 from deadline_lint.checks import RULES, bad_directive
-from deadline_lint.checks.rule import Evidence, Hit, Rule
+from deadline_lint.checks.rule import Hit, Rule
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.findings import Finding, Step
 from deadline_lint.program.project import Project
-from deadline_lint.run.parts_to_check import Pieces
+from deadline_lint.run.parts_to_check import PartsToCheck
 from deadline_lint.semantics.declarations import directives_by_line, directives_on, head_end
 from deadline_lint.semantics.entry_points.liveness import (
-    is_covered,
-    is_live,
+    Answer,
+    exposure,
+    liveness,
     scope_at,
     serves_live_code,
 )
-from deadline_lint.semantics.entry_points.request_paths import RequestPath, request_path
-from deadline_lint.semantics.wording import path_evidence
+from deadline_lint.semantics.entry_points.request_paths import (
+    RequestPath,
+    seek_request_path,
+)
+from deadline_lint.semantics.wording import Evidence, path_evidence
 from deadline_lint.source.directives import Directive
 from deadline_lint.storage.cache import digest
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Arg, Const, Node, last_word
+from deadline_lint.syntax.scopes import Scope
 
 _LONGEST_SOURCE_LINE = 500
 
@@ -37,18 +42,26 @@ class Fault(Struct):
 
 
 def faults_in(
-    project: Project, module: Module, codes: frozenset[str], untraced: Container[str] = ()
+    project: Project,
+    module: Module,
+    codes: frozenset[str],
+    untraced: Container[str] = (),
+    undecided: set[Scope] | None = None,
 ) -> list[Fault]:
-    """For `untraced` codes, a request path is sought only where the rule needs one."""
+    """For `untraced` codes, a request path is sought only where the rule needs one.
+
+    `undecided` gets the functions for which an answer rested on an incomplete search.
+    """
     found: list[Fault] = []
     suppressed: dict[Directive, set[str]] = {}
-    pieces = Pieces(project, module)
-    for rule in filter(pieces.may_hold, (RULES[code] for code in sorted(codes))):
+    undecided = set() if undecided is None else undecided
+    parts = PartsToCheck(project, module, undecided)
+    for rule in (RULES[code] for code in sorted(codes)):
         hits = {
-            hit.node: hit for nodes in pieces.for_rule(rule) for hit in rule.find(project, nodes)
+            hit.node: hit for nodes in parts.for_rule(rule) for hit in rule.find(project, nodes)
         }
         for hit in hits.values():
-            if fault := _in_scope(project, rule, hit, rule.code not in untraced):
+            if fault := _in_scope(project, rule, hit, rule.code not in untraced, undecided):
                 covering = [
                     each
                     for each in directives_on(project, hit.node)
@@ -64,18 +77,25 @@ def faults_in(
     )
 
 
-def _in_scope(project: Project, rule: Rule, hit: Hit, traced: bool) -> Fault | None:
-    place = hit.place or hit.node
-    if (
-        rule.scope == "live"
-        and not (hit.set_up and serves_live_code(project, hit.node))
-        and not is_live(project, place, hit.unless)
-    ):
-        return None
-    if rule.scope == "any" and hit.unless and is_covered(project, place, hit.unless):
-        return None
-    path = request_path(project, place, hit.unless) if traced or rule.scope == "request" else None
-    if rule.scope == "request" and path is None:
+def _in_scope(
+    project: Project, rule: Rule, hit: Hit, traced: bool, undecided: set[Scope]
+) -> Fault | None:
+    place, answer = hit.place or hit.node, Answer(hit.is_settled, hit.is_settled)
+    # This search comes first because it leaves parsed the way that the other can take.
+    is_sought = answer.holds and (traced or rule.scope == "request")
+    found = seek_request_path(project, place, hit.unless) if is_sought else "none"
+    path = found if isinstance(found, RequestPath) else None
+    if not answer.holds:
+        pass
+    elif rule.scope == "request":
+        answer = Answer(path is not None, found != "incomplete")
+    elif rule.scope == "live" and not (hit.set_up and serves_live_code(project, hit.node)):
+        answer = liveness(project, place, hit.unless)
+    elif rule.scope == "any" and hit.unless:
+        answer = exposure(project, place, hit.unless)
+    if not answer.complete:
+        undecided.add(scope_at(place).named)
+    if not answer.holds:
         return None
     node, module = hit.node, hit.node.scope.module
     finding = _finding(project, module, rule, node.start, head_end(node), hit.message)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from deadline_lint.errors import UnreadableSource, UsageError
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.carriers import carriers
+from deadline_lint.semantics.queues.hand_offs import hand_off_wrapper_calls
+from deadline_lint.semantics.timeouts.outbound_calls import wrapper_calls
 from deadline_lint.source.limits import CRASHED, with_deep_stack
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.validity import check_syntax
@@ -69,7 +70,9 @@ def run_all(
         for batch in batches:
             yield from _run_batch(project, job, batch)
         return
-    with_deep_stack(lambda: carriers(project))  # once, so that forked workers inherit it
+    with_deep_stack(
+        lambda: (wrapper_calls(project), hand_off_wrapper_calls(project))
+    )  # once, so that forked workers inherit it
     project.save_conclusions()
     unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
     # A worker died. One file at a time shows which file killed it.
@@ -79,7 +82,7 @@ def run_all(
 
 
 def _context() -> "BaseContext":
-    """Forked workers inherit the index and the carriers. From 3.14 on, Python has to be asked."""
+    """Forked workers inherit the index and the search for clients. From 3.14 on, Python has to be asked."""
     import multiprocessing
 
     chosen = multiprocessing.get_start_method(allow_none=True)

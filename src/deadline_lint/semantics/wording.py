@@ -1,6 +1,6 @@
 """Evidence and figures, in the words that findings share."""
 
-from deadline_lint.program.descent import Chain
+from deadline_lint.program.callees import Chain
 from deadline_lint.semantics.entry_points.request_paths import RequestPath
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
 from deadline_lint.syntax.nodes import Node
@@ -14,14 +14,9 @@ def seconds(value: float) -> str:
 
 def path_evidence(path: RequestPath) -> list[Evidence]:
     found: list[Evidence] = [(path.handler.function.node, path.handler.name)]
-    for use, callee in path.steps:
-        verb = "calls" if use.call else "uses"
-        found.append(
-            (
-                use.call or use.node,
-                f"{verb} {callee.qualname}" + ("" if use.certain else " (matched by name)"),
-            )
-        )
+    for edge in path.edges:
+        note = f"{'calls' if edge.call else 'uses'} {edge.callee.qualname}"
+        found.append((edge.site, note + " (matched by name)" * (edge.certainty == "name")))
     return found
 
 

@@ -52,10 +52,6 @@ def snake_case(name: str) -> str:
     return "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+", name)).lower()
 
 
-def _library_of(name: str) -> str:
-    return name.partition(".")[0].removesuffix("()")
-
-
 @cache
 def _wildcard(pattern: str) -> re.Pattern[str]:
     escaped = re.escape(pattern).replace(r"\?", r"\?(?:\.\w+)?")
@@ -93,19 +89,17 @@ class Table(Generic[T]):
     @cached_property
     def words(self) -> frozenset[str]:
         """The last word of each name: what the code must spell to use it."""
-        return frozenset().union(*self.words_by_library.values())
-
-    @cached_property
-    def words_by_library(self) -> dict[str, set[str]]:
-        found = defaultdict(set)
-        for name in self.names:
-            if (last := name.removesuffix("()").rpartition(".")[2]).isidentifier():
-                found[_library_of(name)].add(last)
-        return dict(found)
+        endings = (name.removesuffix("()").rpartition(".")[2] for name in self.names)
+        return frozenset(filter(str.isidentifier, endings))
 
     def may_end_in(self, word: str) -> bool:
         """A quick test, before an attribute's receiver is resolved."""
         return word in self.words or word in self._open_endings
+
+    @cached_property
+    def open_libraries(self) -> frozenset[str]:
+        """Those with entries that can end in any word."""
+        return frozenset(name.partition(".")[0] for name in self.names if name.endswith("*"))
 
     @cached_property
     def _open_endings(self) -> "Table[bool]":
@@ -159,12 +153,9 @@ class Catalog:
         self._role_tables: dict[tuple[Role, ...], Table[bool]] = {}
 
     @cached_property
-    def stands_for(self) -> dict[str, set[str]]:
-        """For each library, those whose things it has aliases of."""
-        found = defaultdict(set)
-        for alias, target in self.aliases.names.items():
-            found[_library_of(alias)].add(_library_of(target))
-        return dict(found)
+    def method_words(self) -> frozenset[str]:
+        """The names of the methods that the packs describe."""
+        return self.calls.words | self.enqueues.words | self.waits.words
 
     def role(self, *roles: Role) -> Table[bool]:
         """The names that have any of the roles."""

@@ -3,23 +3,18 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
 
 # A call's parenthesis, which follows that of a mark in `writing(post, raises=Timeout)(url)`.
 _OPENING = re.compile(r"\s*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
-_DEF = re.compile(r"([ \t]*)(?:async\s+)?def\s+(\w+)")
-_CLOSED = re.compile(r"\([^()]*\)")
 _EDGE = re.compile(r"(?<!\w)|(?!\w)").match
 WORD = re.compile(r"\w+")
-IMPORT_START = re.compile(r"\s*(?:lazy\s+)?(?:from|import)\s")
-AS_NAME = re.compile(r"\s+as\s+(\w+)")
 # Searching a long file once for each of its words would take quadratic time.
 _INDEXED_FROM = 30_000
 _SEARCHES_BEFORE_INDEXING = 200
-_FURTHEST_OUTER_DEF = 5_000
 
 
 def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> list[int]:
@@ -34,6 +29,11 @@ def occurrences(code: str, word: str, start: int = 0, end: int | None = None) ->
             offsets.append(found)
         found = code.find(word, after, end)
     return offsets
+
+
+def each_offset(code: str, fragment: str, start: int, end: int) -> Iterator[int]:
+    while (start := code.find(fragment, start, end) + 1) > 0:
+        yield start - 1
 
 
 class _WordIndex:
@@ -64,23 +64,6 @@ def before(code: str, offset: int) -> str:
     return code[max(0, offset - 300) : offset].rpartition("\n")[2]
 
 
-def defined_at(code: str, keyword: str, name: str) -> Iterator[int]:
-    """Where `name` stands in the header of a `def` or a `class`."""
-    openings = ([keyword], ["async", keyword])
-    return (at for at in occurrences(code, name) if before(code, at).split() in openings)
-
-
-def lines_before(code: str, offset: int) -> str:
-    """The few hundred characters before `offset`, with closed parentheses emptied.
-
-    What was inside them, and over how many lines, then makes no difference.
-    """
-    text, emptied = code[max(0, offset - 600) : offset], 1
-    while emptied:
-        text, emptied = _CLOSED.subn("\0", text)
-    return text.replace("\0", "()")
-
-
 def call_end(code: str, offset: int) -> int:
     """The offset after the parentheses that open at `offset`; `offset` if none do."""
     if opening := _OPENING.match(code, offset):
@@ -105,24 +88,3 @@ def suite_end(code: str, offset: int) -> int:
         if depth <= 0:
             return counted
     return len(code)
-
-
-def enclosing_defs(code: str, offset: int) -> Iterator[re.Match[str]]:
-    """The headers of the functions around `offset`, innermost first: group 2 is the name."""
-    start = line_start(code, offset)
-    line = code[start : offset + 1]
-    indent = len(line) - len(line.lstrip()) + line.lstrip().startswith(")")
-    at, floor = offset, 0
-    while (at := code.rfind("def ", floor, at)) >= 0:
-        header = _DEF.match(code, line_start(code, at))
-        if header and (len(header[1]) < indent or header.start() == start):
-            yield header
-            # Or the search from each method would pass all the methods before it.
-            indent, floor = len(header[1]), max(0, at - _FURTHEST_OUTER_DEF)
-        if not indent:
-            break
-
-
-def any_word(words: Iterable[str]) -> str:
-    """A regular expression for any of the words."""
-    return r"\b(?:" + ("|".join(sorted(map(re.escape, words))) or "(?!)") + r")\b"

@@ -1,6 +1,6 @@
 """One source file, and the parts of it that have been parsed."""
 
-import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Protocol
@@ -10,16 +10,17 @@ from msgspec import msgpack
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.source.limits import check_part
 from deadline_lint.source.masking import Masked, mask
+from deadline_lint.source.names import FileNames
 from deadline_lint.source.noqa import Noqa
 from deadline_lint.source.outline import Block, outline
+from deadline_lint.source.search import occurrences
 from deadline_lint.source.text import Lines
-from deadline_lint.syntax.nodes import Attr, Def, Name, Node, Stmt
-from deadline_lint.syntax.scopes import Scope, scope_of
+from deadline_lint.syntax.flow import deep_walk
+from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.nodes import Call, Node, Stmt
+from deadline_lint.syntax.scopes import Scope
 
 _STATEMENTS = msgpack.Decoder(list[Stmt])
-_IMPORTED = re.compile(r"import\b[ \t]*(?:\([^)]*|.*)")
-_AFTER_AS = re.compile(r"as[\s\\]++(?=(\w+))")
-_ALIAS = re.compile(r"\b(\w+)\s+as\s+(\w+)")
 # A longer part can take hundreds of megabytes, and LibCST aborts its process if it gets none.
 _LONGEST_IN_PROCESS = 200_000
 
@@ -60,19 +61,57 @@ class Module:
     def noqa(self) -> Noqa:
         return Noqa(self.text, self.lines)
 
+    @cached_property
+    def names(self) -> FileNames:
+        return FileNames(self.code)
+
     def unaliased(self, word: str) -> str:
         """What `word` is called where it comes from, if it is imported with `as`."""
-        return self.aliases.get(word, word) if word in self._words_after_as else word
+        return self.names.aliases.get(word, word)
 
-    @cached_property
-    def _words_after_as(self) -> frozenset[str]:
-        """A look at the bare text spares masking each file that is only searched for a word."""
-        return frozenset(_AFTER_AS.findall(self.text))
+    def mentions(self, word: str, start: int = 0, end: int | None = None) -> list[Mention]:
+        found = self.names.written(word, start, end or len(self.text))
+        return [Mention(self, word, *each) for each in found]
 
-    @cached_property
-    def aliases(self) -> dict[str, str]:
-        imports = (found[0] for found in _IMPORTED.finditer(self.code) if "as" in found[0])
-        return {alias: name for each in imports for name, alias in _ALIAS.findall(each)}
+    def outermost_holds(self, offset: int, fragments: Iterable[str]) -> bool:
+        """Whether the outermost function, or other statement, around `offset` has any of them."""
+        scope = self.scope
+        while (
+            (block := scope.block_at(offset))
+            and block.kind == "class"
+            and scope.inner(block).blocks
+        ):
+            scope = scope.inner(block)
+        return not block or any(self.code.find(e, block.start, block.end) >= 0 for e in fragments)
+
+    def calls_around(self, offsets: Iterable[int]) -> Iterator[Call]:
+        """The calls of the statements at these offsets, in order. Each is parsed when reached."""
+        seen: set[Node] = set()
+        for offset in sorted(offsets):
+            for statement in self.scope.scope_at(offset).statements_at(offset):
+                if statement not in seen:
+                    seen.add(statement)
+                    yield from (each for each in deep_walk(statement) if isinstance(each, Call))
+
+    def passes_a_parameter(self, opening: int) -> bool:
+        """Whether the arguments that open here spell a word of their function's header."""
+        function = self.scope.scope_at(opening)
+        words = {*self.names.passed(opening, directly=True)} - {"self", "cls", "None"}
+        return any(occurrences(self.code, e, function.start, function.body_start) for e in words)
+
+    def listings_of(self, word: str) -> Iterator[str]:
+        """The globals whose list, tuple, set or dict has the word among its items."""
+        found = (self.table_around(at) for at in occurrences(self.code, word))
+        return filter(None, found)
+
+    def table_around(self, offset: int) -> str | None:
+        """The global whose list, tuple, set or dict the name at `offset` is an item of."""
+        block = self.scope.block_at(offset)
+        return self.names.table_around(block, offset) if block else None
+
+    def node_at(self, offset: int, word: str) -> Node | None:
+        """The name or attribute that spells `word` at `offset`."""
+        return Mention(self, word, offset, "name", False).parse()
 
     @property
     def is_outlined(self) -> bool:
@@ -109,26 +148,3 @@ class Module:
         except UnreadableSource as error:
             self.failures.append(error)
             return []
-
-    def node_at(self, offset: int, word: str) -> Node | None:
-        """The name or attribute that spells `word` at `offset`."""
-        scope = self.scope.scope_at(offset)
-        statements, end = scope.statements_at(offset), offset + len(word)
-        if not scope.blocks and statements and statements[0].scope is scope:
-            for node in scope.uses(word):
-                if node.end == end:
-                    return node
-        return _find(statements, offset, end)
-
-
-def _find(statements: list[Stmt], start: int, end: int) -> Node | None:
-    stack: list[Node] = [*statements]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, Def):
-            stack += [*node.children(), *(scope_of(node).body if node.kind == "lambda" else ())]
-        elif node.start <= start and end <= node.end:
-            if isinstance(node, Name | Attr) and node.end == end:
-                return node
-            stack += node.children()
-    return None

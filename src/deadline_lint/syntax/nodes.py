@@ -315,5 +315,14 @@ def receiver_of(call: Call) -> Expr | None:
     return call.func.value if isinstance(call.func, Attr) else None
 
 
+def is_super(node: Node) -> bool:
+    return isinstance(node, Call) and node.name == "super"
+
+
+def is_on_self(node: Node) -> bool:
+    """Whether `node` is `self.name`."""
+    return isinstance(node, Attr) and isinstance(node.value, Name) and node.value.id == "self"
+
+
 def is_negated(test: Node) -> bool:
     return any(is_op(each, "not", "!=", "not in") for each in test.walk())

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from deadline_lint.source.outline import Block, outline
-from deadline_lint.source.search import WORD, occurrences
+from deadline_lint.source.search import each_offset, occurrences
 from deadline_lint.syntax.bindings import BINDERS, Binding, bindings_in, parameter
 from deadline_lint.syntax.nodes import (
     Attr,
@@ -18,29 +19,24 @@ from deadline_lint.syntax.nodes import (
     Const,
     Declare,
     Def,
+    Expr,
     Name,
     Node,
     Param,
     Stmt,
     is_op,
+    last_word,
 )
 
 if TYPE_CHECKING:
     from deadline_lint.syntax.module import Module
 
 _START = attrgetter("start")
-_PLAIN_TARGETS = re.compile(r"\s*(\w+)\s*(?::[^=\n]*)?=(?!=)(?![^(\[{\n]*=)")
-# Each starts with its word, not with a boundary, which makes the search ten times faster.
-_DEFINITIONS = (
-    re.compile(r"def\s(?<!\w....)", re.DOTALL),
-    re.compile(r"class\s(?<!\w.{6})", re.DOTALL),
-)
 _BINDERS = frozenset({Declare, *BINDERS})
-_COMPOUND = frozenset({"if", "try", "with", "for", "while", "match", "else"})
 
 
 class Scope:
-    """Either outlined, with `blocks` that are parsed one by one, or parsed in one piece."""
+    """Its statements are `blocks` of text until something asks about them."""
 
     def __init__(self, module: Module, parent: Scope | None, source: Block | Def) -> None:
         self.module = module
@@ -59,6 +55,10 @@ class Scope:
         self._bindings: dict[str, list[Binding]] = defaultdict(list)
         self._complete: dict[str, list[Binding]] = {}
         self._escaping: set[str] = set()
+        self._spellings: dict[str, list[Node]] = defaultdict(list)
+        self._uses: dict[str, list[Node]] = {}
+        self._nodes: dict[Node, list[Node]] = {}
+        self.body_start = source.header_end if isinstance(source, Def) else source.body
 
     def __repr__(self) -> str:
         return f"<{self.module.path}:{self.qualname}>"
@@ -73,17 +73,51 @@ class Scope:
     def code(self) -> str:
         return self.module.code[self.start : self.end]
 
+    def holds(self, *words: str) -> bool:
+        """Whether any of the words is written in it."""
+        return any(occurrences(self.module.code, word, self.start, self.end) for word in words)
+
+    def find(self, *fragments: str) -> list[int]:
+        """Where these stand in the body's text, as words or inside them."""
+        code, start = (
+            self.module.code,
+            self.body_start if self.body_start < self.end else self.start,
+        )
+        return [at for e in fragments for at in each_offset(code, e, start, self.end)]
+
+    def header_holds(self, *fragments: str) -> bool:
+        return any(self.module.code.find(e, self.start, self.body_start) >= 0 for e in fragments)
+
+    @cached_property
+    def decorator_words(self) -> list[str]:
+        """The last word of each decorator's name, which costs no parse."""
+        if isinstance(self._source, Def):
+            return [last_word(getattr(each, "func", each)) for each in self._source.decorators]
+        return [word for word, _ in self.module.names.decorators(self.start, self.body_start)]
+
     @property
-    def header_code(self) -> str:
-        """The masked text of the decorators and the signature, without parsing them."""
-        source = self._source
-        end = source.header_end if isinstance(source, Def) else source.body
-        return self.module.code[self.start : end]
+    def decorators(self) -> list[Expr]:
+        is_plain = self.module.code.find("@", max(0, self.start - 1), self.body_start) < 0
+        return [] if is_plain and isinstance(self._source, Block) else self.node.decorators
+
+    @cached_property
+    def takes_self(self) -> bool:
+        return bool(occurrences(self.module.code, "self", self.start, self.body_start))
 
     @property
     def owner(self) -> Scope | None:
         """The class, if this is a method."""
         return self.parent if self.parent and self.parent.kind == "class" else None
+
+    @property
+    def enclosing_class(self) -> Scope | None:
+        return self if self.kind == "class" else self.parent and self.parent.enclosing_class
+
+    def functions_outwards(self) -> Iterator[Scope]:
+        """This function, then those that it is nested in."""
+        if self.kind == "function" and self.parent:
+            yield self
+            yield from self.parent.functions_outwards()
 
     @property
     def named(self) -> Scope:
@@ -109,35 +143,46 @@ class Scope:
 
     @cached_property
     def blocks(self) -> list[Block]:
+        """None in a scope that was parsed along with the statement around it."""
         source = self._source
         if self.parent is None:
             return self.module.top_blocks()
-        if isinstance(source, Block) and self.kind == "class" and source.body < source.end:
+        if isinstance(source, Block) and source.body < source.end:
             return outline(self.module.code, source.body, source.end)
         return []
 
     @cached_property
     def body(self) -> list[Stmt]:
-        """The statements of a scope that is parsed in one piece, as every function is."""
-        if self.parent is None or self.blocks:
+        """All the statements of a function. A module or a class is only ever read in parts."""
+        if self.parent is None or (self.kind == "class" and self.blocks):
             return []
-        source = self._source
-        statements = self.node.body
-        if isinstance(source, Block) and source.body < source.end:
-            statements = self.module.parse(source.body, source.end)
-        for param in self.params:
-            self._bindings[param.name].append(parameter(param))
-        self._nodes = self._adopt(statements)
-        return statements
+        if not self.blocks:
+            self._adopt(self.node.body)
+            return self.node.body
+        for is_wanted, run in groupby(self.blocks, self._is_unparsed_statement):
+            if is_wanted:  # one parse of a run costs less than one of each statement
+                blocks = [*run]
+                self._loaded.update({block: [] for block in blocks})
+                self._adopt(statements := self.module.parse(blocks[0].start, blocks[-1].end))
+                for statement in statements:
+                    self._loaded[self.block_at(statement.start) or blocks[0]].append(statement)
+        return [statement for block in self.blocks for statement in self.load(block)]
+
+    def _is_unparsed_statement(self, block: Block) -> bool:
+        return block.kind == "other" and block not in self._loaded
 
     @property
-    def is_parsed(self) -> bool:
-        return "body" in vars(self)
+    def is_touched(self) -> bool:
+        """Whether any of its statements has been parsed."""
+        return bool(self._nodes)
 
-    @property
+    def nodes_of(self, statements: Iterable[Stmt]) -> list[Node]:
+        return [node for statement in statements for node in self._nodes[statement]]
+
+    @cached_property
     def nodes(self) -> list[Node]:
         """Every node of `body` in source order, without the bodies of nested definitions."""
-        return self._nodes if self.body else []
+        return self.nodes_of(self.body)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -145,37 +190,48 @@ class Scope:
 
     @cached_property
     def yields(self) -> list[Node]:
-        return [node for node in self.nodes if is_op(node, "yield")]
+        return [node for node in self.nodes if is_op(node, "yield")] if self.holds("yield") else []
 
     def uses(self, name: str) -> list[Node]:
-        """The names and attributes in `body` that are spelled `name`."""
-        return self._spellings.get(name, [])
+        """The names and attributes of this scope that are spelled `name`, in order."""
+        if name not in self._uses:
+            for block in self._blocks_with(name) if name else ():
+                self.load(block)
+            self._uses[name] = sorted(self._spellings.get(name, ()), key=_START)
+        return self._uses[name]
 
-    @cached_property
-    def _spellings(self) -> dict[str, list[Node]]:
-        found: dict[str, list[Node]] = defaultdict(list)
-        for node in self.nodes:
-            if isinstance(node, Name):
-                found[node.id].append(node)
-            elif isinstance(node, Attr):
-                found[node.attr].append(node)
-        return found
+    def _blocks_with(self, word: str, binding: bool = False) -> Iterator[Block]:
+        if not self.blocks:
+            _ = self.body
+            return
+        may_bind = self.module.names.may_bind
+        for at in occurrences(self.module.code, word, self.body_start, self.end):
+            block = self.block_at(at)
+            if block and block not in self._loaded and (block.kind == "other" or at < block.body):
+                if not binding or may_bind(block, at, at + len(word)):
+                    yield block
 
     @cached_property
     def nested(self) -> list[Scope]:
-        """The functions, lambdas and classes that are written directly in this scope."""
-        found = [self.inner(node) for node in self.nodes if isinstance(node, Def)]
+        """The named functions and classes that are written directly in this scope."""
+        if not self.blocks:
+            return self._defined_in(self.body)
+        found = []
         for block in self.blocks:
             if block.kind != "other":
                 found.append(self.inner(block))
             elif self._may_define(block):
-                nodes = (node for each in self.load(block) for node in each.walk())
-                found += [self.inner(node) for node in nodes if isinstance(node, Def)]
+                found += self._defined_in(self.load(block))
         return found
+
+    def _defined_in(self, statements: list[Stmt]) -> list[Scope]:
+        nodes = self.nodes_of(statements)
+        return [self.inner(node) for node in nodes if isinstance(node, Def) and node.name]
 
     def family(self) -> list[Scope]:
         """This scope and all that are nested in it."""
-        return [self, *(scope for inner in self.nested for scope in inner.family())]
+        lambdas = [self.inner(e) for e in self.nodes if isinstance(e, Def) and not e.name]
+        return [self, *(scope for inner in (*self.nested, *lambdas) for scope in inner.family())]
 
     def inner(self, source: Block | Def) -> Scope:
         if source not in self._inner:
@@ -197,120 +253,109 @@ class Scope:
         index = bisect_right(self.blocks, offset, key=_START)
         return self.blocks[index - 1] if index else None
 
-    def statement_start(self, offset: int) -> int | None:
-        """Where the statement of a module or class starts."""
-        block = self.block_at(offset)
-        if block and not self.module.is_outlined:
-            return next((each.start for each in self.load(block) if offset < each.end), None)
-        return block.start if block else None
-
-    def outlined_at(self, offset: int) -> Scope:
-        """As `scope_at`, but a function stands for those nested in it, which spares a parse."""
+    def scope_at(self, offset: int) -> Scope:
+        """The innermost named scope at `offset`, which a definition's header counts towards."""
+        if offset < self.body_start or (self.kind == "function" and not self._has_definitions):
+            return self
         block = self.block_at(offset)
         if block and block.kind != "other":
-            return self.inner(block).outlined_at(offset)
-        return self.scope_at(offset)._outermost_function() if block else self
-
-    def _outermost_function(self) -> Scope:
-        """Or this scope, if it is in no function."""
-        outer = self.parent._outermost_function() if self.parent else self
-        return outer if outer.kind == "function" else self
-
-    def scope_at(self, offset: int) -> Scope:
-        """The innermost named scope at `offset`, which a function's header counts towards."""
-        if block := self.block_at(offset):
-            if block.kind != "other":
-                return self.inner(block).scope_at(offset)
-            if not self._may_define(block):
-                return self
-        elif self.blocks or not self._has_definitions:
+            return self.inner(block).scope_at(offset)
+        if self.blocks and not (block and self._may_define(block)):
             return self
-        index = bisect_right(self._named_nested, offset, key=_START)
-        if index and offset < self._named_nested[index - 1].end:
-            return self._named_nested[index - 1].scope_at(offset)
-        return self
+        if block not in self._nested_in:
+            self._nested_in[block] = self._defined_in(self.load(block) if block else self.body)
+        nested = self._nested_in[block]
+        index = bisect_right(nested, offset, key=_START)
+        return (
+            nested[index - 1].scope_at(offset) if index and offset < nested[index - 1].end else self
+        )
 
     @cached_property
-    def _named_nested(self) -> list[Scope]:
-        return [scope for scope in self.nested if scope.name]
+    def _nested_in(self) -> dict[Block | None, list[Scope]]:
+        return {}
 
     @cached_property
     def _has_definitions(self) -> bool:
-        source = self._source
-        start = source.header_end if isinstance(source, Def) else source.body
-        return self._may_define(Block(start, self.end))
+        return self.module.names.may_define(self.body_start, self.end)
 
     def _may_define(self, block: Block) -> bool:
         if block.defines is None:
-            code = self.module.code
-            block.defines = any(each.search(code, block.start, block.end) for each in _DEFINITIONS)
+            block.defines = self.module.names.may_define(block.start, block.end)
         return block.defines
 
     def statements_at(self, offset: int) -> list[Stmt]:
-        """The piece that is parsed for `offset`: this scope's header, one block, or its body."""
-        if self.parent and offset < self.node.header_end:
+        """The least that can be parsed for `offset`: this scope's header, or one statement."""
+        if offset < self.body_start and offset < self.node.header_end:
             return [self.node]
         block = self.block_at(offset)
-        return self.load(block) if block else self.body
+        return self.load(block) if block else [] if self.blocks else self.body
 
     def bindings(self, name: str) -> list[Binding]:
         """Every binding of `name` that belongs to this scope, in order."""
         if name not in self._complete:
-            if self.blocks:
-                for block in self._binders.get(name.strip(".[]").rpartition(".")[2] or name, ()):
-                    self.load(block)
-            elif not self.body:
-                return []
+            word = name.strip(".[]").rpartition(".")[2] or name
+            is_listed = self.kind != "function" and self.blocks
+            binders = self._binders.get(word, ()) if is_listed else None
+            for block in self._blocks_with(word, word == name) if binders is None else binders:
+                self.load(block)
             found = [] if name in self._escaping else self._bindings.get(name, [])
-            found = found + self._declared_below.get(name, [])
+            if self.kind == "function" and name in self.module.text[self.start : self.body_start]:
+                found = found + [parameter(each) for each in self.params if each.name == name]
+            found = found + self._declared_below(name)
             self._complete[name] = sorted(found, key=lambda binding: binding.at)
         return self._complete[name]
 
     @cached_property
     def _binders(self) -> dict[str, list[Block]]:
-        """For each word, the blocks that could bind it."""
-        code, found = self.module.code, defaultdict(list)
+        """For each word, the statements of a module or a class that could bind it."""
+        index, found = self.module.names, defaultdict(list)
         for block in self.blocks:
-            text = code[block.start : block.end] if block.kind == "other" else ""
-            plain = _PLAIN_TARGETS.match(text) if self.module.is_outlined else None
-            if block.kind != "other":
-                names = {block.name}
-            elif plain and plain[1] not in _COMPOUND and ";" not in text and ":=" not in text:
-                names = {plain[1]}
-            else:
-                names = {*WORD.findall(text), *("*" if "import" in text and "*" in text else "")}
-            for name in names:
+            only = block.name or (self.module.is_outlined and index.only_target(block))
+            for name in [only] if only else index.words_of(block):
                 found[name].append(block)
         return found
 
-    @cached_property
-    def _declared_below(self) -> dict[str, list[Binding]]:
+    def _declared_below(self, name: str) -> list[Binding]:
         """Bindings made by nested functions through `global` or `nonlocal`."""
-        found: dict[str, list[Binding]] = defaultdict(list)
-        keyword = "global" if self.parent is None else "nonlocal"
-        if self.kind != "class":
-            offsets = occurrences(self.module.code, keyword, self.start, self.end)
-            for scope in dict.fromkeys(self.scope_at(offset) for offset in offsets):
-                for node in scope.nodes if scope is not self else ():
-                    if isinstance(node, Declare) and node.kind == keyword:
-                        for name in node.names:
-                            found[name] += scope._bindings.get(name, [])
+        found: list[Binding] = []
+        for scope, declaration in self._declarations:
+            if name in declaration.names:
+                scope.uses(name)
+                found += scope._bindings.get(name, [])
         return found
 
-    def _adopt(self, statements: list[Stmt]) -> list[Node]:
-        nodes: list[Node] = []
-        stack: list[Node] = [*reversed(statements)]
-        while stack:
-            node = stack.pop()
-            node.scope = self
-            nodes.append(node)
-            if (kind := type(node)) is not Name and kind is not Const:
-                for child in reversed(node.children()):
-                    child.parent = node
-                    stack.append(child)
-                if kind in _BINDERS:
-                    self._bind(node)
-        return nodes
+    @cached_property
+    def _declarations(self) -> list[tuple[Scope, Declare]]:
+        keyword = "global" if self.parent is None else "nonlocal"
+        offsets = occurrences(self.module.code, keyword, self.start, self.end)
+        places = {at: self.scope_at(at) for at in offsets if self.kind != "class"}
+        return [
+            (scope, node)
+            for at, scope in places.items()
+            if scope is not self and at >= scope.body_start
+            for node in scope.nodes_of(scope.statements_at(at))
+            if isinstance(node, Declare) and node.start == at
+        ]
+
+    def _adopt(self, statements: list[Stmt]) -> None:
+        spellings = self._spellings
+        for statement in statements:
+            nodes = self._nodes[statement] = []
+            stack: list[Node] = [statement]
+            while stack:
+                node = stack.pop()
+                node.scope = self
+                nodes.append(node)
+                if type(node) is Name:
+                    spellings[node.id].append(node)
+                elif (kind := type(node)) is not Const:
+                    for child in reversed(node.children()):
+                        child.parent = node
+                        stack.append(child)
+                    if type(node) is Attr:
+                        spellings[node.attr].append(node)
+                    elif kind in _BINDERS:
+                        self._bind(node)
 
     def _bind(self, node: Node) -> None:
         if isinstance(node, Declare) and self.kind == "function":

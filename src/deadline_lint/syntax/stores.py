@@ -1,15 +1,11 @@
 """Values that are stored in attributes and collections."""
 
-import re
-
-from deadline_lint.source.search import before
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import called_as, final
 from deadline_lint.syntax.nodes import Attr, Expr, Node, dotted, last_word
 from deadline_lint.syntax.scopes import Scope
 
-_STORED = re.compile(r"\s*(?:[-+]?=(?!=)|:(?!=)[^\n]*\S|,[\w., ]*=(?!=))")
-_ADDERS = frozenset({"append", "add", "appendleft"})
+ADDERS = frozenset({"append", "add", "appendleft"})
 
 
 def own_members(cls: Scope, name: str) -> list[Binding]:
@@ -19,13 +15,9 @@ def own_members(cls: Scope, name: str) -> list[Binding]:
 
 def stores_to(scope: Scope, receiver: str, name: str) -> list[Binding]:
     """Assignments to `receiver.name` anywhere inside `scope`; by default to `self` or `cls`."""
-    code, places = scope.module.code, []
-    target = f"{receiver}.{name}"
-    offset = code.find(target, scope.start, scope.end)
-    while offset >= 0:
-        if _STORED.match(code, offset + len(target)) or " as " in before(code, offset):
-            places.append(scope.scope_at(offset))
-        offset = code.find(target, offset + 1, scope.end)
+    module = scope.module
+    stored = (each for each in module.mentions(name, scope.start, scope.end) if each.may_be_stored)
+    places = (each.scope for each in stored)
     return [
         binding
         for place in dict.fromkeys(places)
@@ -50,6 +42,6 @@ def additions(collection: Node) -> list[Expr]:
     found = [each.value for each in scope.bindings(f"{spelled}[]") if each.value]
     for use in scope.uses(last_word(collection)):
         method = use.parent
-        if isinstance(method, Attr) and method.attr in _ADDERS and dotted(use) == spelled:
+        if isinstance(method, Attr) and method.attr in ADDERS and dotted(use) == spelled:
             found += call.positional[:1] if (call := called_as(method)) else []
     return found

@@ -20,7 +20,7 @@ _IMPORTED_PATH = re.compile(r"\s*(?:from\s+|import\s+)$")
 def existing_name(project: Project, place: Node, target: str) -> str | None:
     """`target` as the imports that hold at `place` already spell it."""
     parts = target.split(".")
-    renamed = [alias for alias, word in place.scope.module.aliases.items() if word in parts]
+    renamed = [alias for alias, word in place.scope.module.names.aliases.items() if word in parts]
     for word in dict.fromkeys([*reversed(parts), *renamed]):
         found = [binding.node for binding in lookup(word, place)]
         for node in found if all(isinstance(each, Import) for each in found) else ():

@@ -10,12 +10,12 @@ from msgspec import Struct
 from deadline_lint.fixes.editing.library_facts import knowledge
 from deadline_lint.fixes.safety.writes import may_write
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import Use, confirm, is_distinctive, mentions
+from deadline_lint.program.callers import edges_into
+from deadline_lint.program.edges import Edge, in_cleanup
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, entry_for, has_role
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
-    in_cleanup,
     is_cleanup_function,
     is_offline,
     is_offline_file,
@@ -112,14 +112,8 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link]]:
         return True, []
     offline = is_offline(project, function)
     is_entry, used, links = handler_of(project, function) is not None, False, []
-    for mention in mentions(project, function):
-        if is_offline_file(project, mention.outer.module) or (
-            mention.scope is function and mention.word
-        ):
-            continue
-        use = confirm(project, function, mention)
-        is_local = mention.scope.module is function.module
-        if use is None or not (use.certain or is_local or is_distinctive(function.name)):
+    for use in edges_into(project, function).edges:
+        if is_offline_file(project, use.caller.module) or use.caller is function:
             continue
         used = True
         if use.node.scope.kind != "function":
@@ -129,7 +123,7 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link]]:
     return (is_entry or not used) and not offline, links
 
 
-def _link(project: Project, use: Use, callee: Scope) -> Link | None:
+def _link(project: Project, use: Edge, callee: Scope) -> Link | None:
     """None where the deadline does not follow."""
     node = use.call or use.node
     if is_shielded(project, node) or is_registered_offline(project, use.node):

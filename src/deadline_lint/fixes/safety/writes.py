@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from deadline_lint.fixes.editing.library_facts import knowledge
-from deadline_lint.program.callees import functions, handed_over
-from deadline_lint.program.descent import Chain
+from deadline_lint.program.callees import Chain, functions, handed_over
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.effects.remote_writes import http_methods, is_known_read

@@ -23,6 +23,7 @@ from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.editing.naming import imported_name
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled, spelled
 from deadline_lint.program.roles import entry_for
 from deadline_lint.semantics.entry_points.applications import (
     application_at,
@@ -30,10 +31,9 @@ from deadline_lint.semantics.entry_points.applications import (
     ingress_of,
 )
 from deadline_lint.semantics.entry_points.offline import is_offline_file
-from deadline_lint.semantics.suspects import called, spelled
 from deadline_lint.settings.pack_schema import IngressRecipe
 from deadline_lint.syntax.arguments import passed
-from deadline_lint.syntax.flow import assigned_to, called_as
+from deadline_lint.syntax.flow import assigned_to
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Const, Def, Node, Op, dotted, is_none, is_op
 
@@ -64,15 +64,11 @@ def doors_in(project: Project, module: Module) -> Iterator[Door]:
 
 
 def _candidates(project: Project, module: Module) -> Iterator[Node]:
-    for start, end in spelled(project, module, project.catalog.applications.words):
-        is_called = module.code.startswith("(", end)
-        node = module.node_at(start, module.code[start:end]) if is_called else None
-        if call := node and called_as(node):
-            yield call
+    yield from calls_spelled(project, module, project.catalog.applications.words)
     for kind in project.catalog.handler_kinds:
-        for start, _ in spelled(project, module, kind.signature[:1]):
-            scope = module.scope.scope_at(start)
-            if scope.kind == "function" and start < scope.node.header_end:
+        for mention in spelled(project, module, kind.signature[:1]):
+            scope = mention.scope
+            if scope.kind == "function" and mention.start < scope.node.header_end:
                 yield scope.node
 
 
@@ -164,6 +160,5 @@ def _outermost(node: Node) -> Node:
 
 
 def _named(project: Project, module: Module) -> set[str]:
-    nodes = (module.node_at(at, "propagate") for at in called(project, module, ["propagate"]))
-    calls = [call for node in nodes if node and (call := called_as(node))]
+    calls = calls_spelled(project, module, ["propagate"])
     return {text for call in calls for each in call.positional for text in strings(project, each)}

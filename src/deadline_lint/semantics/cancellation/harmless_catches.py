@@ -1,7 +1,7 @@
 """The ways in which catching a cancellation is harmless."""
 
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import uses
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import raised_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
@@ -188,5 +188,5 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
     ):
         return False
     return not handler_of(project, function) and not any(
-        use.call and is_awaited(use.call) for use in uses(project, function)
+        edge.call and is_awaited(edge.call) for edge in edges_into(project, function).edges
     )

@@ -4,10 +4,9 @@ import re
 
 from msgspec import Struct
 
-from deadline_lint.program.callees import functions
+from deadline_lint.program.callees import Chain, functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import strings
-from deadline_lint.program.descent import Chain
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.declarations import is_declared, matches_any
 from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS

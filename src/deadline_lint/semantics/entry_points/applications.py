@@ -1,22 +1,19 @@
 """Apps and servers, whether a deadline starts at their door, and who reads the budget."""
 
-import re
-from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from posixpath import commonpath
 
 from msgspec import Struct
 
-from deadline_lint.program.callers import imported_words
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled, spelled
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import calls_with_role, entry_for, names_of
 from deadline_lint.program.values import Instance, Library
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.offline import is_offline_file
 from deadline_lint.semantics.entry_points.request_paths import RequestPath, request_path
-from deadline_lint.semantics.suspects import called, spelled
 from deadline_lint.semantics.timeouts.deadline_contexts import starts_budget
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
@@ -24,11 +21,13 @@ from deadline_lint.syntax.flow import (
     called_as,
     passed_to,
 )
+from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
     Def,
+    Import,
     Node,
     Suite,
     last_word,
@@ -38,10 +37,6 @@ from deadline_lint.syntax.scopes import scope_of
 _NEXT_IN_CHAIN = frozenset({"app", "get_response", "wsgi_app"})
 _ENTERS_BY_HAND = frozenset({"enter_context", "__enter__"})
 _RUNTIME = "deadlines"
-_IMPORTS_RUNTIME = re.compile(
-    rf"(?:^|[:;])[ \t]*+(?:lazy )?(?:from|import(?: [\w. ]+,)*)\s+{_RUNTIME}\b", re.MULTILINE
-)
-_NAMES_RUNTIME = re.compile(rf"[\"']{_RUNTIME}\.\w+\.")
 
 
 class App(Struct, frozen=True):
@@ -67,28 +62,26 @@ class Ingress(Struct, frozen=True):
 def runtime_users(project: Project) -> list[Module]:
     """The files that import the runtime, or name it in a setting."""
     modules = project.modules(project.mentioning(_RUNTIME))
-    direct = {
-        each
-        for each in modules
-        if _IMPORTS_RUNTIME.search(each.code) or _NAMES_RUNTIME.search(each.text)
-    }
+    direct = {each for each in modules if any(map(_names_runtime, each.mentions(_RUNTIME)))}
     # Others may get it from one of those. With none, the word is the project's own.
-    return [
-        each
-        for each in modules
-        if each in direct or (direct and _RUNTIME in imported_words(project, each))
-    ]
+    return [e for e in modules if e in direct or (direct and _RUNTIME in e.names.imported)]
 
 
-def application_suspects(project: Project, module: Module) -> Iterator[int]:
-    if runtime_users(project):
-        yield from called(project, module, project.catalog.applications.words)
-        for kind in project.catalog.handler_kinds:
-            yield from (
-                start
-                for start, _ in spelled(project, module, kind.signature[:1])
-                if module.code.endswith("(", 0, start)
-            )
+def _names_runtime(mention: Mention) -> bool:
+    if mention.form == "quoted":
+        name = mention.dotted_name()
+        return name is not None and len(name[0]) == 1 and len(name[1]) > 1
+    statements = mention.scope.statements_at(mention.start) if mention.form == "import" else []
+    nodes = (node for statement in statements for node in statement.walk())
+    return any(isinstance(e, Import) and e.module.partition(".")[0] == _RUNTIME for e in nodes)
+
+
+def application_places(project: Project, module: Module) -> list[int]:
+    """Where an app may be built, or a function may be its own entry."""
+    catalog = project.catalog
+    signatures = {word for kind in catalog.handler_kinds for word in kind.signature[:1]}
+    found = spelled(project, module, catalog.applications.words | signatures)
+    return [e.start for e in found if e.is_called or e.start < e.scope.body_start]
 
 
 def application_at(project: Project, node: Node) -> App | None:
@@ -110,18 +103,6 @@ def _may_serve(project: Project, module: Module) -> bool:
     return is_command or not is_offline_file(project, module)
 
 
-def _uses(project: Project, module: Module, words: Iterable[str]) -> Iterator[Node]:
-    nodes = (
-        module.node_at(start, module.code[start:end])
-        for start, end in spelled(project, module, words)
-    )
-    return filter(None, nodes)
-
-
-def _calls(project: Project, module: Module, words: Iterable[str]) -> Iterator[Call]:
-    return filter(None, map(called_as, _uses(project, module, words)))
-
-
 @remembered()
 def applications(project: Project, framework: str) -> list[App]:
     """Every app of a framework that the project builds."""
@@ -130,7 +111,9 @@ def applications(project: Project, framework: str) -> list[App]:
         library, *_, word = name.split(".")
         paths = project.mentioning(library, word) if spec.framework == framework else []
         for module in project.modules(paths):
-            found += [application_at(project, call) for call in _calls(project, module, [word])]
+            found += [
+                application_at(project, call) for call in calls_spelled(project, module, [word])
+            ]
     return [app for app in dict.fromkeys(found) if app and app.framework == framework]
 
 
@@ -169,8 +152,8 @@ def _ingresses(project: Project) -> list[Ingress]:
                     found.append(_named_in_settings(project, module, kind))
                 uses = (
                     node
-                    for node in _uses(project, module, [word])
-                    if name in names_of(project, node)
+                    for mention in spelled(project, module, [word])
+                    if (node := mention.parse()) and name in names_of(project, node)
                 )
                 found += (_installed(project, node, kind) for node in uses)
     return found
@@ -217,7 +200,9 @@ def ingress_of(project: Project, app: App) -> Ingress | None:
 def _readers(project: Project) -> list[tuple[Call, RequestPath]]:
     """Each read of the budget that a request gets to with no `within` on the way."""
     hints = project.catalog.words("budget-reader")
-    calls = (call for module in runtime_users(project) for call in _calls(project, module, hints))
+    calls = (
+        call for module in runtime_users(project) for call in calls_spelled(project, module, hints)
+    )
     reads = calls_with_role(project, calls, "budget-reader")
     return [(read, path) for read in reads if (path := request_path(project, read, starts_budget))]
 
@@ -239,7 +224,7 @@ def has_own_middleware(project: Project, app: App) -> bool:
     starters = {name.rpartition(".")[2] for name, spec in scopes if spec.budget and not spec.silent}
     for module in runtime_users(project):
         for call in (
-            each for start in _calls(project, module, starters) for each in start.scope.calls
+            each for start in calls_spelled(project, module, starters) for each in start.scope.calls
         ):
             passes_on = own_parameter(call.func) or call.name in _NEXT_IN_CHAIN
             if call.name in _ENTERS_BY_HAND or (passes_on and starts_budget(project, call)):

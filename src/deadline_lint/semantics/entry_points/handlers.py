@@ -1,12 +1,11 @@
 """Which functions answer requests."""
 
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from deadline_lint.program.callers import Mention, confirm, mentions
+from deadline_lint.program.callers import Candidate, candidates, confirm
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
@@ -17,31 +16,25 @@ from deadline_lint.program.resolver import (
     subclasses,
     values_of,
 )
-from deadline_lint.program.roles import entry_for, names_of, qualified_name
+from deadline_lint.program.roles import decorators_that_may_be, entry_for, names_of, qualified_name
 from deadline_lint.program.values import Function, Library
 from deadline_lint.semantics.entry_points.offline import is_offline_file
-from deadline_lint.semantics.suspects import decorators_that_may_be
+from deadline_lint.semantics.entry_points.registrations import registering_files
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind
-from deadline_lint.source.search import any_word, call_end, occurrences
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Attr, Call, Const, Node, last_word
+from deadline_lint.syntax.nodes import Attr, Call, Const, Node, Op, last_word
 from deadline_lint.syntax.scopes import Scope
 
 HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
-_REQUEST_PARAMETER = re.compile(r"Request\b|\(\s*_?event\b")
 _IMPLIED_METHODS = {
     "create": "POST",
     "perform_create": "POST",
     "form_valid": "POST",
     "partial_update": "PATCH",
 }
-# Any method of an RPC servicer is a handler, and it takes a request and a context.
-_TAKES_CONTEXT = re.compile(r"def [A-Z]|\(\s*self,\s*_?request\w*[^,]*,\s*_?(?:context|ctx)\b")
-_APPLIED = re.compile(r"\)(?=\([\w.]+\))")
-_UNCALLED = re.compile(r"\b(\w+)\s*[,)]")
 
 
 class RequestHandler(Struct, frozen=True):
@@ -78,57 +71,41 @@ def handler_of(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def handlers_in(project: Project, module: Module) -> list[RequestHandler]:
-    """A file's handlers."""
-    if project.sliced and not _may_have_handlers(project, module):
-        return []
-    return [
-        found
-        for function in _functions(project, module.scope)
-        if (found := handler_of(project, function))
-    ]
+    """A file's handlers, in order."""
+    offsets = [] if is_offline_file(project, module) else sorted(_signs(project, module))
+    functions = dict.fromkeys(map(module.scope.scope_at, offsets))
+    return [found for function in functions if (found := handler_of(project, function))]
 
 
-def _functions(project: Project, scope: Scope) -> Iterator[Scope]:
-    if scope.kind == "function":
-        yield scope
-    if scope.kind != "function" or may_nest_handlers(project, scope):
-        for inner in scope.nested:
-            yield from _functions(project, inner)
-
-
-@cached
-def may_nest_handlers(project: Project, function: Scope) -> bool:
-    """Whether the text of a function, such as an app factory, seems to define handlers."""
-    code, start = function.module.code, function.start + len(function.header_code)
-    if code.find("def ", start, function.end) < 0:
-        return False
-    nested = re.findall(r"def (\w+)", code[start : function.end])
-    return bool(
-        project.settings(function.module).handlers
-        or any(hint.search(code, start, function.end) for hint in _hints(project))
-        or _registered_words(project).keys() & nested
-    )
-
-
-def _may_have_handlers(project: Project, module: Module) -> bool:
-    return bool(project.settings(module).handlers) or any(
-        hint.search(module.text) for hint in _hints(project)
-    )
+def _signs(project: Project, module: Module) -> Iterator[int]:
+    """The names that can make a function a handler: its own, a decorator's or a request's."""
+    catalog, index = project.catalog, module.names
+    is_any = bool(project.settings(module).handlers) or not project.sliced
+    for name, at in index.functions():
+        if is_any or _is_handlers_name(project, name):
+            yield at
+    for word, at in index.decorators(0, len(module.text)):
+        if module.unaliased(word) in catalog.spellings(catalog.handler_decorators):
+            yield at
+    for word in project.words_in(module, _request_words(project)):
+        is_parameter = word.islower() and word not in index.imported
+        for name in (word, *(alias for alias, each in index.aliases.items() if each == word)):
+            if not is_parameter or word not in catalog.handler_requests.words:
+                yield from (each.start for each in module.mentions(name) if each.form != "import")
 
 
 @cached
-def _hints(project: Project) -> list[re.Pattern[str]]:
-    """A route decorator, a view's method, or a request or context parameter.
+def _is_handlers_name(project: Project, name: str) -> bool:
+    is_method = name in _view_methods(project) or name == "__call__" or name[0].isupper()
+    return is_method or bool(registering_files(project, name))
 
-    Patterns that start with plain text are searched for several times faster than their union.
-    """
+
+@cached
+def _request_words(project: Project) -> frozenset[str]:
+    """Types and globals of requests, and the first parameter of each known signature."""
     catalog = project.catalog
-    methods = "|".join(sorted(_view_method_names(project)))
-    return [
-        re.compile(rf"@[\w.]*{any_word(catalog.handler_decorators.words)}"),
-        re.compile(rf"def (?:(?:{methods})\(|\w++\(\s*+(?:self,\s*+)?(?:_?request|req|event)\b)"),
-        re.compile("Servicer"),
-    ]
+    signatures = (word for kind in catalog.handler_kinds for word in kind.signature[:1])
+    return catalog.spellings(catalog.handler_requests).union(signatures)
 
 
 def _declared_by(
@@ -186,11 +163,11 @@ def _view_method(project: Project, function: Scope) -> RequestHandler | None:
     owner, name = function.owner, function.name
     if owner is None or name.startswith("_"):
         return None
-    is_hinted = name in _view_method_names(project) or (_TAKES_CONTEXT.search(function.header_code))
-    if project.sliced and not is_hinted:
+    # Any method of an RPC servicer is a handler, and bears the name of its RPC.
+    if project.sliced and not (name in _view_methods(project) or name[0].isupper()):
         return None
     kinds = _view_kinds(project, owner)
-    if not kinds and name in _view_method_names(project):  # a mixin, which views inherit from
+    if not kinds and name in _view_methods(project):  # a mixin, which views inherit from
         kinds = [
             kind
             for view in subclasses(project, owner, owner.name)
@@ -222,8 +199,9 @@ def _methods(project: Project, kind: HandlerKind) -> Table[bool]:
 
 
 @cached
-def _view_method_names(project: Project) -> frozenset[str]:
-    return names(name for kind in project.catalog.handler_kinds for name in kind.methods).words
+def _view_methods(project: Project) -> Table[bool]:
+    kinds = project.catalog.handler_kinds
+    return names(name for kind in kinds for name in kind.methods if name != "*")
 
 
 @remembered()
@@ -238,7 +216,7 @@ def _view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
 def _middleware(project: Project, function: Scope) -> RequestHandler | None:
     if function.name == "__call__" and function.owner:
         for kind in project.catalog.handler_kinds:
-            if kind.next_handler and f"self.{kind.next_handler}(" in function.code:
+            if kind.next_handler and function.find(f"self.{kind.next_handler}("):
                 return RequestHandler(function, kind.framework)
     return None
 
@@ -247,7 +225,7 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
     if not (patterns := project.settings(function.module).handlers):
         return None
     known = [qualified_name(project, function)]
-    for decorator in function.node.decorators:
+    for decorator in function.decorators:
         known += names_of(project, decorator.func if isinstance(decorator, Call) else decorator)
     if function.owner and not function.name.startswith("_"):
         known += [qualified_name(project, each) for each in lineage(project, function.owner)]
@@ -257,14 +235,12 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def _registered(project: Project, function: Scope) -> RequestHandler | None:
-    places = _registered_words(project).get(function.name, set())
-    if project.sliced and not places:
-        return None
-    for mention in mentions(project, function):
-        if project.sliced and (mention.outer.module, mention.offset) not in places:
+    paths = registering_files(project, function.name)
+    for each in candidates(project, function).found if paths or not project.sliced else ():
+        if project.sliced and each.caller.module.path not in paths:
             continue
-        use = None if mention.is_followed_by("(", ".") else confirm(project, function, mention)
-        taker = passed_to(use.node) if use else None
+        edge = confirm(project, function, each)
+        taker = passed_to(edge.node) if edge else None
         if taker is None:
             continue
         catalog = project.catalog
@@ -279,53 +255,6 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
     return None
 
 
-@cached
-def _registered_words(project: Project) -> dict[str, set[tuple[Module, int]]]:
-    """Where each word stands, uncalled, in what looks like a call that registers a handler."""
-    catalog = project.catalog
-    found: dict[str, set[tuple[Module, int]]] = {}
-    for kind in catalog.handler_kinds:
-        table = names(kind.registrations)
-        roots = sorted({name.partition(".")[0] for name in (*table.names, *kind.decorators)})
-        # A registration as usual as `get` counts only with its module's name before it.
-        usual = {
-            ".".join(name.split(".")[-2:])
-            for name in table.names
-            if name.rpartition(".")[2].upper() in HTTP_METHODS
-        }
-        telling = {word for word in table.words if word.upper() not in HTTP_METHODS}
-        paths = {
-            path
-            for root in filter(str.isidentifier, roots)
-            if project.mentioning(root)
-            for word in (*usual, *telling, "route")
-            for path in project.mentioning(root, word)
-        }
-        for module in project.modules(sorted(paths)):
-            for opening in _registrations(module, usual, telling):
-                for word in _UNCALLED.finditer(
-                    module.text, opening, call_end(module.text, opening)
-                ):
-                    for name in {word[1], module.unaliased(word[1])}:
-                        found.setdefault(name, set()).add((module, word.start()))
-    return found
-
-
-def _registrations(module: Module, usual: set[str], telling: set[str]) -> Iterator[int]:
-    """Where the arguments open of each call by one of the words, or of a called decorator."""
-    text = module.text
-    present = [word for word in usual | telling if word in text]
-    if any(f"{word} as " in text for word in present):
-        present += [alias for alias, word in module.aliases.items() if word in telling]
-    for word in present:
-        yield from (
-            offset + len(word)
-            for offset in occurrences(text, word)
-            if text.startswith("(", offset + len(word))
-        )
-    yield from (found.end() for found in _APPLIED.finditer(text))
-
-
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
     """A function that gets or reads the request, and that only a framework can be calling."""
     kind = _request_kind(project, function)
@@ -333,26 +262,28 @@ def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
         return None
     if function.owner and function.name.upper() in HTTP_METHODS:
         return RequestHandler(function, kind.framework, (function.name.upper(),))
-    for mention in mentions(project, function):
-        is_run = mention.is_followed_by("(") or _is_handed_on(mention)
-        if is_run and not is_offline_file(project, mention.outer.module):
+    for each in candidates(project, function).found:
+        if not is_offline_file(project, each.caller.module) and _is_run(each):
             return None
     return RequestHandler(function, kind.framework)
 
 
-def _is_handed_on(mention: Mention) -> bool:
-    """Passed as an argument by a function, with no route beside it."""
-    text = mention.outer.module.text[max(0, mention.offset - 120) : mention.offset]
-    return (
-        mention.outer.kind == "function"
-        and not mention.table
-        and not re.search(r"""["']/|route|Route""", text)
+def _is_run(candidate: Candidate) -> bool:
+    """Called, or passed as an argument by a function with no route beside it."""
+    if candidate.mention.is_called or candidate.table or candidate.caller.kind != "function":
+        return candidate.mention.is_called
+    node = candidate.mention.parse()
+    around = [each for each in node.ancestors() if isinstance(each, Call | Op)] if node else []
+    return node is not None and not any(
+        "route" in last_word(each).lower() or str(getattr(each, "value", "")).startswith("/")
+        for outer in around[-1:]
+        for each in outer.walk()
     )
 
 
 def _request_kind(project: Project, function: Scope) -> HandlerKind | None:
     catalog = project.catalog
-    is_hinted = _REQUEST_PARAMETER.search(function.header_code)
+    is_hinted = function.header_holds("Request", "event")
     params = function.params[bool(function.owner) :] if is_hinted else []
     if params and params[0].annotation and "equest" in params[0].annotation.text:
         for value in instances(project, params[0].annotation):
@@ -368,7 +299,8 @@ def _request_kind(project: Project, function: Scope) -> HandlerKind | None:
     for word in sorted(catalog.handler_requests.words):
         if (
             word.islower()
-            and f"{word}." in function.code
+            and word in function.module.names.imported
+            and function.find(f"{word}.")
             and (kind := _request_global(project, function.module, word))
         ):
             return kind if not function.bindings(word) else None

@@ -1,24 +1,15 @@
 """The concurrent branches of a gather, and the outbound calls that they make."""
 
-from collections.abc import Iterator
-
-from deadline_lint.program.callees import functions
-from deadline_lint.program.descent import Chain, calls_below
+from deadline_lint.program.callees import Chain, Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Library
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.suspects import called
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.flow import contexts_around, reaching
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Comp, Name, Node, dotted, operands
 from deadline_lint.syntax.stores import additions
-
-
-def gather_suspects(project: Project, module: Module) -> Iterator[int]:
-    return called(project, module, project.catalog.words("gather"))
 
 
 def branches_of(project: Project, gather: Call) -> list[Node]:
@@ -50,7 +41,7 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
 def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
     """The first outbound call that the work makes; with `limited` off, one behind no limiter."""
     named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
-    for call, chain in calls_below(project, list(work.walk()), named):
+    for call, chain in Descent(project, list(work.walk()), named):
         steps = [*(each for each, _ in chain), call]
         if outbound(project, call) and (
             limited or not any(_is_limited(project, step, work) for step in steps)
@@ -69,14 +60,13 @@ def _is_limited(project: Project, call: Call, work: Node) -> bool:
             if isinstance(each, Call) and each is not call and each.contains(call)
         ]
         return any(
-            "async with" in each.scope.code
+            each.scope.find("async with")
             for taker in takers
             for each in functions(project, taker.func)
         )
-    return (
-        any(_may_be_limiter(project, item.value) for item in contexts_around(call))
-        or "acquire(" in call.scope.code
-    )
+    return any(
+        _may_be_limiter(project, item.value) for item in contexts_around(call)
+    ) or call.scope.holds("acquire")
 
 
 def _may_be_limiter(project: Project, node: Node) -> bool:

@@ -1,26 +1,28 @@
 """Work handed to pools, queues, brokers and tasks."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec import Struct
 
+from deadline_lint.program.bounds import MOST_HAND_ONS
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Library
+from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
 from deadline_lint.semantics.queues.task_uses import fates
-from deadline_lint.semantics.seeds import EVERYDAY
-from deadline_lint.semantics.suspect_calls import suspect_calls
-from deadline_lint.semantics.suspects import spelled
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit
 from deadline_lint.semantics.timeouts.outbound_calls import (
     given_limit,
     library_targets,
     selects_default,
 )
+from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
+from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Queueing, Timed
+from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
 from deadline_lint.syntax.module import Module
@@ -33,10 +35,7 @@ from deadline_lint.syntax.nodes import (
     Suite,
     is_op,
 )
-from deadline_lint.syntax.scopes import Scope, function_of
-
-_DECORATED = re.compile(r"@(?:\w+\.)*(\w+)(?=.*?\bdef\s+(\w+))", re.DOTALL)
-_KEPT = re.compile(r"[,)\n]| (?:if|or)\b")
+from deadline_lint.syntax.scopes import function_of
 
 
 class Handoff(Struct, frozen=True):
@@ -53,70 +52,110 @@ class Handoff(Struct, frozen=True):
         return self.inner.innermost if self.inner else self
 
 
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    yield from (end - 1 for end in suspect_calls(project, module).queueing)
-    for start, end in spelled(project, module, _telling_words(project)):
-        if _is_used(project, module.code, start, end):
-            yield start
-    yield from (start for start, _ in spelled(project, module, _plainly_sent_tasks(project)))
-
-
-def _is_used(project: Project, code: str, start: int, end: int) -> bool:
-    """Whether the word is called, or is a way to enqueue that is kept to be called later."""
-    if code[end] == "(":
-        return not code.endswith("def ", 0, start)
-    is_kept = code[start - 1] == "." and _KEPT.match(code, end) is not None
-    return is_kept and code[start:end] in project.catalog.enqueues.words
-
-
 @cached
-def _plainly_sent_tasks(project: Project) -> frozenset[str]:
-    """The names of tasks that are enqueued with no telling word: by a call, or by `send`."""
-    catalog, found = project.catalog, set[str]()
-    plain = {
-        name.partition(".")[0]
-        for name, spec in catalog.enqueues.names.items()
-        if spec.kind == "broker" and (name.endswith("()") or name.rpartition(".")[2] in EVERYDAY)
-    }
-    for library in plain & {name.partition(".")[0] for name in catalog.role("task").names}:
-        for module in project.modules(project.mentioning(library)):
-            found.update(
-                task[2]
-                for task in _DECORATED.finditer(module.code)
-                if module.unaliased(task[1]) in catalog.words("task")
-            )
-    return frozenset(found)
+def queueing_places(project: Project, module: Module) -> list[int]:
+    """Where work may be handed off or waited for."""
+    ends = uses_in(project, "queueing", module).union(_wrapper_calls_in(project, module.path))
+    found = [end - 1 for end in ends]
+    for each in spelled(project, module, _telling_words(project)):
+        if each.is_called:
+            found.append(each.start)
+        elif each.is_kept and each.word in project.catalog.enqueues.words:
+            found += [
+                each.start,
+                *(
+                    e.start
+                    for e in each.scope.blocks
+                    if e.start > each.start and each.scope.kind == "function"
+                ),
+            ]
+    return found
 
 
 @cached
 def _telling_words(project: Project) -> frozenset[str]:
-    waits = frozenset(
-        name.rpartition(".")[2] for name, wait in project.catalog.waits.names.items() if wait.queued
+    catalog = project.catalog
+    waits = names(name for name, wait in catalog.waits.names.items() if wait.queued).words
+    return (catalog.enqueues.words | waits) - catalog.words("everyday-verb")
+
+
+@cached
+def _work_takers(project: Project) -> frozenset[str]:
+    """The words of the calls that take a function or a coroutine to run."""
+    entries = project.catalog.enqueues.names.items()
+    takers = (name for name, spec in entries if spec.work and spec.kind in ("pool", "task"))
+    return names(takers).words
+
+
+@observed
+def _wrapper_calls_in(project: Project, path: str) -> list[int]:
+    return hand_off_wrapper_calls(project).get(path, [])
+
+
+@concluded
+def hand_off_wrapper_calls(project: Project) -> Calls:
+    telling = _work_takers(project) & _telling_words(project)
+    paths = {path for word in telling for path in project.mentioning(word)}
+    paths.update(leads_by_file(project, "queueing"))
+    first = (_above(project, path, ()) for path in sorted(paths))
+    return through_wrappers(first, lambda path, calls: _above(project, path, calls))
+
+
+@concluded
+def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
+    """The calls to the wrappers around these calls, or else around the file's own hand-offs."""
+    module = project.module(path)
+    if module and not calls:
+        found = spelled(project, module, _work_takers(project))
+        uses, telling = uses_in(project, "queueing", module), _telling_words(project)
+        calls = tuple(e.end for e in found if e.end in uses or module.unaliased(e.word) in telling)
+        calls = tuple(end for end in calls if module.passes_a_parameter(end))
+    found_in = (
+        [
+            _resolved(project, each, MOST_HAND_ONS)
+            for each in module.calls_around(end - 1 for end in calls)
+            if each.func.end in calls
+        ]
+        if module
+        else []
     )
-    return frozenset(
-        word
-        for word in project.catalog.enqueues.words | waits
-        if word not in EVERYDAY or word == "wait"
-    )
+    wrappers = {each.node.scope for each in found_in if each and forwarded_work(each)}
+    return calls_to_wrappers(project, path, calls, wrappers.__contains__)
 
 
 @remembered(None)
 def handoff(project: Project, call: Call) -> Handoff | None:
-    table = project.catalog.enqueues
-    is_task = call.name in _plainly_sent_tasks(project)
-    if is_task or isinstance(call.func, Name) or table.may_end_in(call.name):
+    is_wrapped = call.func.end in _wrapper_calls_in(project, call.scope.module.path)
+    return _resolved(project, call, MOST_HAND_ONS if is_wrapped or not project.sliced else 0)
+
+
+@remembered(None)
+def _resolved(project: Project, call: Call, wrappers: int) -> Handoff | None:
+    """`wrappers` is how many of the project's functions the work may be passed through."""
+    table, module = project.catalog.enqueues, call.scope.module
+    is_named = module.unaliased(call.name) in _telling_words(project) or _is_local(call.func)
+    if is_named or is_use(project, "queueing", call):
         for target, spec in library_targets(project, call, table):
             return Handoff(call, spec, target, written(call, spec.work))
         if unresolved := entry_for(project, call.func, table):
             return Handoff(call, unresolved, None, written(call, unresolved.work))
-    if project.sliced and call.func.end not in suspect_calls(project, call.scope.module).handoffs:
-        return None
-    for callee in functions(project, call.func):
-        if (inner := _forwarded(project, callee.scope)) and (param := forwarded_work(inner)):
-            return Handoff(
-                call, inner.spec, inner.target, passed_for(call, param, callee.bound), inner
-            )
+    for callee in functions(project, call.func) if wrappers and call.args else ():
+        for each in callee.scope.calls:
+            is_passed = any(own_parameter(node) for arg in each.args for node in arg.walk())
+            inner = _resolved(project, each, wrappers - 1) if is_passed else None
+            if inner and (param := forwarded_work(inner)):
+                work = passed_for(call, param, callee.bound)
+                return Handoff(call, inner.spec, inner.target, work, inner)
     return None
+
+
+def _is_local(func: Node) -> bool:
+    """A variable may hold a way to enqueue under any name."""
+    return (
+        isinstance(func, Name)
+        and func.scope.kind == "function"
+        and bool(func.scope.bindings(func.id))
+    )
 
 
 def forwarded_work(found: Handoff) -> Param | None:
@@ -130,12 +169,6 @@ def forwarded_work(found: Handoff) -> Param | None:
         if param and function_of(param) is found.node.scope and found.spec.kind in ("pool", "task")
         else None
     )
-
-
-@remembered(None)
-def _forwarded(project: Project, function: Scope) -> Handoff | None:
-    found = (handoff(project, call) for call in function.calls)
-    return next((each for each in found if each and forwarded_work(each)), None)
 
 
 def handoffs(project: Project, nodes: list[Node]) -> Iterator[Handoff]:

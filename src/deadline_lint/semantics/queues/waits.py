@@ -8,12 +8,13 @@ from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import calls_role, entry_for, has_role
-from deadline_lint.semantics.queues.hand_offs import handoff, own_limit
-from deadline_lint.semantics.suspect_calls import suspect_calls
+from deadline_lint.semantics.library_uses import is_use
+from deadline_lint.semantics.queues.hand_offs import own_limit
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.outbound_calls import library_targets
+from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Wait
-from deadline_lint.storage.memo import remembered
+from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, written
 from deadline_lint.syntax.flow import (
     dominates,
@@ -34,7 +35,6 @@ from deadline_lint.syntax.nodes import (
     receiver_of,
     words,
 )
-from deadline_lint.syntax.scopes import Scope
 
 _STATE_WORDS = frozenset(
     {"done", "ready", "successful", "failed", "cancelled", "state", "status", "empty", "qsize"}
@@ -52,11 +52,11 @@ class Waiting(Struct, frozen=True):
 @remembered(None)
 def waiting(project: Project, call: Call) -> Waiting | None:
     table = project.catalog.waits
-    if not (isinstance(call.func, Name) or table.may_end_in(call.name)) or _is_lookup(
-        project, call
-    ):
+    if not table.may_end_in(call.scope.module.unaliased(call.name)):
         return None
-    spec = next((entry for _, entry in library_targets(project, call, table)), None)
+    # An everyday word, such as `get`, needs resolving only on what is known to be a queue.
+    may_wait = call.name not in _everyday_words(project) or is_use(project, "queueing", call)
+    spec = next((e for _, e in library_targets(project, call, table)), None) if may_wait else None
     if spec is None and (call.keyword("timeout") or call.name == "wait"):
         spec = entry_for(project, call.func, table)
     if spec is None or is_false(project, written(call, spec.block)):
@@ -67,20 +67,11 @@ def waiting(project: Project, call: Call) -> Waiting | None:
     return Waiting(call, spec, own_limit(project, call, spec), subject)
 
 
-def _is_lookup(project: Project, call: Call) -> bool:
-    """A `get` that is on no carrier, in a function that hands nothing off, needs no resolving."""
-    if (
-        not project.sliced
-        or call.name != "get"
-        or call.func.end in suspect_calls(project, call.scope.module).queueing
-    ):
-        return False
-    return not _hands_off(project, call.scope)
-
-
-@remembered(False)
-def _hands_off(project: Project, function: Scope) -> bool:
-    return any(handoff(project, each) for each in function.calls if each.name != "get")
+@cached
+def _everyday_words(project: Project) -> frozenset[str]:
+    """Not those of waits for a thread or a process, which are not followed from their library."""
+    others = names(name for name, wait in project.catalog.waits.names.items() if not wait.queued)
+    return project.catalog.words("everyday-verb") - others.words
 
 
 def waitings(project: Project, nodes: list[Node]) -> Iterator[Waiting]:

@@ -8,10 +8,10 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.retries.loops import retry_loop
+from deadline_lint.semantics.retries.places import may_be_policy
 from deadline_lint.semantics.retries.policies import applied_to, used_at
 from deadline_lint.semantics.retries.recursion import retry_by_recursion
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.suspects import may_be_policy
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, scopes_around
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
@@ -28,7 +28,7 @@ def retry_at(project: Project, node: Node) -> Retry | None:
         return used_at(project, node) or retry_loop(project, node)
     if isinstance(node, Call) and node.name == node.scope.name:
         return retry_by_recursion(project, node) or used_at(project, node)
-    if isinstance(node, Call) and (not project.sliced or may_be_policy(project, node)):
+    if isinstance(node, Call) and may_be_policy(project, node):
         return used_at(project, node)
     return None
 
@@ -44,7 +44,7 @@ def decorating(project: Project, function: Scope) -> list[Retry]:
     """The retries that decorators put on a function, the project's own decorators included."""
     found = (
         retry_at(project, each) or own_decorator(project, function, each)
-        for each in function.node.decorators
+        for each in function.decorators
     )
     return [each for each in found if each]
 
@@ -59,7 +59,7 @@ def repeated_parameters(retry: Retry) -> list[Param]:
 def own_decorator(project: Project, function: Scope, decorator: Expr) -> Retry | None:
     """The loop inside one of the project's decorators, as it applies to `function`."""
     for maker in functions(project, decorator.func if isinstance(decorator, Call) else decorator):
-        if "except" in maker.scope.code or "status" in maker.scope.code:
+        if maker.scope.find("except", "status"):
             for scope in maker.scope.family()[1:]:
                 for retry in retries(
                     project, [node for node in scope.nodes if isinstance(node, Loop)]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import is_false, number
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled
 from deadline_lint.program.resolver import evaluate, library_bases, lineage
 from deadline_lint.program.roles import calls_role, calls_with_role, entry_for
 from deadline_lint.program.values import Class, Instance, Library, Partial
-from deadline_lint.semantics.suspects import called
 from deadline_lint.semantics.timeouts.library_settings import (
     assigned_at,
     later_set_up,
@@ -22,7 +22,6 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import entries, passed
 from deadline_lint.syntax.flow import (
     assigned_to,
-    called_as,
 )
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
@@ -32,6 +31,7 @@ from deadline_lint.syntax.nodes import (
     Expr,
     Node,
     dotted,
+    last_word,
     operands,
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
@@ -156,8 +156,8 @@ def set_up(target: Library) -> Iterator[Node]:
     """What is done to the client where it is made: its methods called, and attributes set."""
     for maker in (*target.origins, *target.via):
         variables = {dotted(each) for each in assigned_to(maker)}
-        nodes = maker.scope.nodes or _top_level_uses(maker.scope, variables)
-        for node in nodes if variables else ():
+        uses = (use for each in assigned_to(maker) for use in maker.scope.uses(last_word(each)))
+        for node in (use.parent for use in uses):
             if isinstance(node, Attr) and dotted(node.value) in variables:
                 yield (
                     node.parent
@@ -168,18 +168,6 @@ def set_up(target: Library) -> Iterator[Node]:
         for binding in target.owner.bindings("__init__"):
             if isinstance(binding.node, Def):
                 yield from scope_of(binding.node).calls
-
-
-def _top_level_uses(scope: Scope, variables: set[str]) -> list[Node]:
-    code = scope.module.code
-    blocks = [
-        b
-        for b in scope.blocks
-        if b.kind == "other" and any(f"{name}." in code[b.start : b.end] for name in variables)
-    ]
-    return [
-        node for block in blocks for statement in scope.load(block) for node in statement.walk()
-    ]
 
 
 def process_limit(project: Project, module: Module, spec: Outbound) -> Limit:
@@ -195,14 +183,8 @@ def process_limit(project: Project, module: Module, spec: Outbound) -> Limit:
 def _socket_default(project: Project, member: Member) -> Limit | None:
     for word in sorted(project.catalog.words("process-timeout")):
         for module in project.modules(project.beside(member, project.mentioning(word))):
-            for offset in called(project, module, [word]):
-                node = module.node_at(offset, word)
-                if (
-                    node
-                    and node.scope.kind == "module"
-                    and (call := called_as(node))
-                    and calls_role(project, call, "process-timeout")
-                ):
+            for call in calls_spelled(project, module, [word]):
+                if call.scope.kind == "module" and calls_role(project, call, "process-timeout"):
                     given = either(limit_of(project, each) for each in call.positional)
                     return given if given.kind == "fixed" else None
     return None

@@ -9,8 +9,13 @@ from msgspec import Struct
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
-from deadline_lint.program.roles import calls_role, entry_for, has_role
-from deadline_lint.semantics.suspects import has_decorator
+from deadline_lint.program.roles import (
+    calls_role,
+    decorators_that_may_be,
+    entry_for,
+    has_decorator,
+    has_role,
+)
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.timeout_values import limit_of, reads_clock
 from deadline_lint.settings.pack_schema import Argument, Role, TimeoutScope
@@ -109,7 +114,7 @@ def scopes_around(project: Project, node: Node) -> Iterator[TimeScope]:
     for item in contexts_around(node):
         if found := time_scope(project, item.value):
             yield found
-    for decorator in node.scope.node.decorators if node.scope.kind == "function" else ():
+    for decorator in decorators_that_may_be(project, node.scope, project.catalog.scopes):
         if found := time_scope(project, decorator):
             yield found
 

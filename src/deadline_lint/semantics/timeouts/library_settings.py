@@ -6,7 +6,6 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.values import Library
 from deadline_lint.semantics.entry_points.offline import is_offline_file
-from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.flow import called_as
 from deadline_lint.syntax.nodes import Assign, Attr, Call, Expr
@@ -45,9 +44,10 @@ def _set_up_calls(project: Project, method: str) -> list[tuple[Call, Call]]:
 
 def _attributes(project: Project, word: str, *others: str) -> Iterator[Attr]:
     for module in project.modules(project.mentioning(word, *others)):
-        for offset in () if is_offline_file(project, module) else occurrences(module.code, word):
-            node = module.node_at(offset, word) if module.code[offset - 1] == "." else None
-            if isinstance(node, Attr):
+        for mention in () if is_offline_file(project, module) else module.mentions(word):
+            if (mention.may_be_stored or mention.is_called) and isinstance(
+                node := mention.parse(), Attr
+            ):
                 yield node
 
 

@@ -10,20 +10,20 @@ from deadline_lint.program.callees import from_callers, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.values import Given, Library, Partial, Written
-from deadline_lint.semantics.carriers import held_anywhere, may_go_out, wrapper_files
-from deadline_lint.semantics.suspect_calls import suspect_calls
+from deadline_lint.semantics.library_uses import is_handed_in, is_use, leads_by_file, uses_in
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
 from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of
+from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import Argument, Outbound, Role, Timed
-from deadline_lint.source.search import defined_at
-from deadline_lint.storage.memo import remembered
+from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, passed, written
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Name, Node, Param, dotted
+from deadline_lint.syntax.nodes import Call, Node, Param, dotted
 from deadline_lint.syntax.scopes import Scope, function_of
 
 T = TypeVar("T")
@@ -92,33 +92,33 @@ def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], 
     return is_capped if is_cappable(project, call) else None
 
 
-def suspects(project: Project, module: Module) -> Iterator[int]:
-    found = suspect_calls(project, module)
-    wrapped = (end for end, name in found.wrapped.items() if _names_a_wrapper(project, name))
-    return (end - 1 for end in found.outbound.union(wrapped))
+@cached
+def _ends(project: Project, module: Module) -> frozenset[int]:
+    """Where the name ends in each call that may go out."""
+    return uses_in(project, "outbound", module).union(_wrapper_calls_in(project, module.path))
 
 
-@remembered(True)
-def _names_a_wrapper(project: Project, name: str) -> bool:
-    """Most functions that seem to be one are not, and parsing one spares parsing its callers."""
-    return any(
-        _left_to_callers(project, module.scope.scope_at(offset))
-        for module in project.modules(wrapper_files(project, name))
-        for offset in defined_at(module.code, "def", name)
-    )
+def outbound_places(project: Project, module: Module) -> list[int]:
+    return [end - 1 for end in _ends(project, module)]
 
 
-def is_suspect(project: Project, call: Call) -> bool:
-    if not project.sliced:
-        return True
-    found = suspect_calls(project, call.scope.module)
-    if call.func.end in found.outbound or call.func.end in found.wrapped:
-        return True
-    # A method picked with `getattr`, or kept in a variable, has no telling name.
-    return isinstance(call.func, Call) or (
-        isinstance(call.func, Name)
-        and bool(call.scope.kind == "function" and call.scope.bindings(call.func.id))
-    )
+@observed
+def _wrapper_calls_in(project: Project, path: str) -> list[int]:
+    return wrapper_calls(project).get(path, [])
+
+
+@concluded
+def wrapper_calls(project: Project) -> Calls:
+    first = (_above(project, path, ()) for path in leads_by_file(project, "outbound"))
+    return through_wrappers(first, lambda path, calls: _above(project, path, calls))
+
+
+@concluded
+def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
+    """The calls to the wrappers around these calls, or else around the file's direct ones."""
+    module = project.module(path)
+    ends = calls or (sorted(uses_in(project, "outbound", module)) if module else ())
+    return calls_to_wrappers(project, path, ends, lambda each: _left_to_callers(project, each))
 
 
 def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple[Library, T]]:
@@ -133,7 +133,7 @@ def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple
         if (
             isinstance(given, Given)
             and given.suffix
-            and (found or _may_be_client(project, given, table))
+            and (found or _may_be_client(project, given, call, table))
         ):
             outer = from_callers(project, given, call)
             if made := [
@@ -145,30 +145,27 @@ def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple
     return found
 
 
+def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) -> bool:
+    if not is_handed_in(given) or not table.may_end_in(verb := given.suffix.rpartition(".")[2]):
+        return False
+    if table is project.catalog.calls:
+        return is_use(project, "outbound", call)
+    return verb not in project.catalog.role("everyday-verb") or is_use(project, "queueing", call)
+
+
 def _entry(table: Table[T], name: str) -> T | None:
     """A method chosen at run time counts as the client's general one."""
     return table.get(name[:-1] + "request" if name.endswith(".?") else name)
 
 
-def _may_be_client(project: Project, given: Given, table: Table[T]) -> bool:
-    if given.param.annotation is not None and given.param.annotation.text != "Any":
-        return False
-    verb = given.suffix.rpartition(".")[2]
-    if given.param.name in held_anywhere(project):
-        return table.may_end_in(verb)
-    return (
-        verb in table.words
-        and not hasattr({}, verb)
-        and not hasattr([], verb)
-        and not hasattr("", verb)
-    )
+def outbound(project: Project, call: Call) -> OutboundCall | None:
+    """The outbound call that `call` is, if it is one."""
+    is_possible = not project.sliced or call.func.end in _ends(project, call.scope.module)
+    return _resolved(project, call) if is_possible else None
 
 
 @remembered(None)
-def outbound(project: Project, call: Call) -> OutboundCall | None:
-    """The outbound call that `call` is, if it is one."""
-    if not is_suspect(project, call):
-        return None
+def _resolved(project: Project, call: Call) -> OutboundCall | None:
     found = [
         _direct(project, call, target, spec)
         for target, spec in library_targets(project, call, project.catalog.calls)
@@ -275,15 +272,24 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
 @remembered(None)
 def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
     """The first call in `function` whose timeout comes from the function's own parameters."""
-    if project.sliced and not may_go_out(project, function.name):
-        return None
-    for scope in function.family():
-        for call in scope.calls:
-            found = outbound(project, call)
-            param = found and (found.forwards[0] if found.forwards else found.limit.param)
-            if param and function_of(param) is function:
-                return found
+    for call in _may_pass_a_timeout(project, function):
+        found = _resolved(project, call)
+        param = found and (found.forwards[0] if found.forwards else found.limit.param)
+        if param and function_of(param) is function:
+            return found
     return None
+
+
+def _may_pass_a_timeout(project: Project, function: Scope) -> Iterator[Call]:
+    if not project.sliced:
+        yield from (call for scope in function.family() for call in scope.calls)
+    elif (signs := function.find("**", "imeout", "TIMEOUT")) and function.params:
+        module = function.module
+        ends = uses_in(project, "outbound", module)
+        direct = (end - 1 for end in ends if function.start < end <= function.end)
+        for call in module.calls_around([*signs, *direct]):
+            if call.func.end in ends or any(call.func.end < at < call.end for at in signs):
+                yield call
 
 
 def _wrapped(project: Project, call: Call, function: Scope, bound: bool) -> OutboundCall | None:
@@ -338,6 +344,8 @@ def outbound_calls(project: Project, nodes: list[Node]) -> Iterator[OutboundCall
 
 def outbound_calls_in(project: Project, module: Module) -> Iterator[OutboundCall]:
     """Those that the file makes inside functions."""
-    scopes = dict.fromkeys(module.scope.scope_at(at) for at in sorted(suspects(project, module)))
+    scopes = dict.fromkeys(
+        module.scope.scope_at(at) for at in sorted(outbound_places(project, module))
+    )
     for scope in (each for each in scopes if each.kind == "function"):
         yield from outbound_calls(project, scope.nodes)

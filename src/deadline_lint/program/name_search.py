@@ -1,0 +1,112 @@
+"""Finds where the project writes a name that is defined in one place. Nothing is resolved here."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from deadline_lint.program.bounds import COMMON_NAME_FILES, exceeds
+from deadline_lint.program.project import Project
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.scopes import Scope
+
+
+class Files(NamedTuple):
+    paths: list[str]
+    # False if the name is so common that only the files related to its definition are listed.
+    complete: bool = True
+
+
+@cached
+def users_of_global(project: Project, home: Module, name: str) -> list[str]:
+    """The files that may mean `home`'s function, class or variable.
+
+    To get at it, a file has to name the module, or one that imports the name in its turn.
+    """
+    used = f"use {name}"
+    paths = project.mentioning(used)
+    if not project.sliced or len(paths) <= 1 or _siblings(paths, home.path) == paths:
+        return sorted({home.path, *paths})
+    found, pending = {home.path}, [home.path]
+    while pending:
+        folder, _, file = pending.pop().removesuffix(".py").rpartition("/")
+        near = [*_siblings(paths, f"{folder}/__init__.py".lstrip("/"))]
+        if file == "__init__":  # `from .. import name` spells no module
+            near += (
+                _inside(paths, f"{folder}/".lstrip("/")) if len(paths) <= COMMON_NAME_FILES else ()
+            )
+        else:
+            near += project.mentioning(used, file)
+        # A package may pass the name on with `import *`, which does not spell it.
+        package = (
+            project.module(f"{folder}/__init__.py")
+            if project.has(f"{folder}/__init__.py")
+            else None
+        )
+        if package and (file == "__init__" or "*" in package.names.imported):
+            near += project.mentioning(used, folder.rpartition("/")[2])
+        for module in project.modules(sorted({*near} - found)):
+            found.add(module.path)
+            if module.names.imported.get(name) == name:
+                pending.append(module.path)
+    return sorted(found)
+
+
+def users_of_member(project: Project, classes: Iterable[Scope], name: str) -> Files:
+    """The files that may mean a method or attribute of the first of these related classes."""
+    paths = project.mentioning(used := f".{name}")
+    if not exceeds(project, len(paths), COMMON_NAME_FILES):
+        return Files(paths)
+    groups = []
+    for cls in classes:
+        groups.append(_siblings(paths, cls.module.path))
+        groups += (project.mentioning(used, word) for word in _names_leading_to(project, cls))
+    related = {path for group in groups if len(group) <= COMMON_NAME_FILES for path in group}
+    return Files(sorted(related), complete=False)
+
+
+@cached
+def _names_leading_to(project: Project, cls: Scope) -> list[str]:
+    """Its own, and those of the functions and variables beside it that may give an instance."""
+    module = cls.module
+    blocks = (module.scope.block_at(each.start) for each in module.mentions(cls.name))
+    beside = (block.name or module.names.only_target(block) for block in blocks if block)
+    return sorted({cls.name, cls.name.lower(), *filter(None, beside)})
+
+
+def mentions_of_global(project: Project, home: Module, name: str) -> list[Mention]:
+    """Also under the names that importers give it."""
+    found = []
+    for module in project.modules(users_of_global(project, home, name)):
+        imported = module.names.imported
+        is_visible = module is home or name in imported or "*" in imported
+        for each in reads(project, module, name):
+            found += [each] if is_visible or each.form == "attribute" else []
+        for alias in (alias for alias, word in module.names.aliases.items() if word == name):
+            found += reads(project, module, alias)
+    return found
+
+
+def mentions_of_definition(project: Project, target: Scope) -> list[Mention]:
+    """Of a function or a class that is not a member of a class."""
+    parent = target.parent
+    if parent and parent.kind == "function":
+        found = target.module.mentions(target.name, parent.start, parent.end)
+        return [each for each in found if each.form == "name"]
+    return mentions_of_global(project, target.module, target.name)
+
+
+@cached
+def reads(project: Project, module: Module, word: str) -> list[Mention]:
+    return [each for each in module.mentions(word) if each.is_read]
+
+
+def _inside(paths: list[str], folder: str) -> list[str]:
+    return paths[bisect_left(paths, folder) : bisect_left(paths, f"{folder}\U0010ffff")]
+
+
+def _siblings(paths: list[str], path: str) -> list[str]:
+    """Those of the sorted paths that are in the same folder as `path`."""
+    folder = path[: path.rfind("/") + 1]
+    return [each for each in _inside(paths, folder) if "/" not in each[len(folder) :]]

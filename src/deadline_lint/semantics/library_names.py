@@ -1,0 +1,73 @@
+"""The dotted names by which code gets from an import to a client, a queue or a retry policy."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from deadline_lint.program.project import Project
+from deadline_lint.settings.catalog import Catalog, Table, names
+from deadline_lint.storage.memo import cached
+
+Purpose = Literal["outbound", "queueing", "retry"]
+
+_STEP = re.compile(r"\.|\(\)|(?<=\*\*)|$")
+
+
+class LibraryNames(Struct):
+    # The packs' entries, such as `requests.Session().get`, and every name on the way to one.
+    entries: Table[bool]
+    on_the_way: Table[bool]
+    # For each library, the words that a file may import from it, and those that it must spell.
+    importable: dict[str, Table[bool]]
+    spelled: dict[str, set[str]]
+
+
+@cached
+def library_names(project: Project, purpose: Purpose) -> LibraryNames:
+    catalog = project.catalog
+    entries = [name for name in _entries(catalog, purpose) if name[0] != "?"]
+    ends, aliases = {*entries}, dict(catalog.aliases.names)
+    while True:
+        on_the_way = names(
+            sorted({name[: at.start()] for name in ends for at in _STEP.finditer(name)})
+        )
+        if not (leading := [alias for alias, target in aliases.items() if target in on_the_way]):
+            break
+        for alias in leading:
+            target = aliases.pop(alias)
+            ends |= {
+                alias,
+                *(
+                    alias + end[len(target) :]
+                    for end in ends
+                    if "." not in alias and end.startswith(f"{target}.")
+                ),
+            }
+    importable, spelled = defaultdict(set), defaultdict(set)
+    for name in ends:
+        words = name.partition("(")[0].replace("**", "*").split(".")
+        importable[words[0]].update(words)
+        spelled[words[0]].add(words[-1].lstrip("*") if "*" not in words[0] else "")
+    tables = {library: names(sorted(words)) for library, words in importable.items()}
+    return LibraryNames(names(entries), on_the_way, tables, dict(spelled))
+
+
+def _entries(catalog: Catalog, purpose: Purpose) -> Iterator[str]:
+    """Not those that a word gives away wherever it stands, as `apply_async` does."""
+    if purpose == "outbound":
+        yield from catalog.calls.names
+    elif purpose == "retry":
+        for name, policy in catalog.retries.names.items():
+            if policy.kind != "request" and not (policy.kind == "task" and policy.needs):
+                yield from (name, f"{name}().wraps")
+    else:
+        tables: list[Table[Any]] = [catalog.enqueues, catalog.waits]
+        for name, entry in (item for table in tables for item in table.names.items()):
+            is_plain = name.endswith("()") or name.rpartition(".")[2] in catalog.role(
+                "everyday-verb"
+            )
+            if is_plain and getattr(entry, "queued", True):
+                yield name

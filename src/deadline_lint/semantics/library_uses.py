@@ -1,0 +1,346 @@
+"""Finds the few calls that reach a client, a queue or a retry policy.
+
+Nearly every `.get(` is a dictionary's. So the search starts where a known library is imported,
+and the resolver goes forward from there: when a variable, attribute, function or class proves to
+hold one of the library's things, its name is looked up in the index and followed in its turn.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.name_search import users_of_global, users_of_member
+from deadline_lint.program.project import Project
+from deadline_lint.program.references import foresee
+from deadline_lint.program.resolver import (
+    elements,
+    evaluate,
+    instances,
+    library_bases,
+    returned,
+    values_of,
+)
+from deadline_lint.program.roles import calls_role
+from deadline_lint.program.values import (
+    Class,
+    Container,
+    Function,
+    Given,
+    Instance,
+    Library,
+    Partial,
+    Value,
+    Written,
+)
+from deadline_lint.semantics.library_names import Purpose, library_names
+from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.syntax.arguments import passed_for
+from deadline_lint.syntax.flow import called_as
+from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Comp,
+    Const,
+    Def,
+    Item,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Param,
+    is_op,
+    last_word,
+    operands,
+)
+from deadline_lint.syntax.scopes import Scope, scope_of
+from deadline_lint.syntax.stores import ADDERS
+
+# A file, and a name to follow in it: `word` for a bare one, `.word` for an attribute.
+Lead = tuple[str, str]
+
+_CARRYING = ("await", "or", "and", "if", "[]", "|", "list", "tuple", "set", "dict", "pair")
+
+
+class _Found(Struct, array_like=True):
+    # Where the name of what is called ends.
+    uses: set[int] = set()
+    leads: set[Lead] = set()
+
+
+@cached
+def uses_in(project: Project, purpose: Purpose, module: Module) -> frozenset[int]:
+    """Where each name ends that is, or is called as, a library's thing of this kind."""
+    path, words = module.path, _words_for(project, purpose, module.path)
+    starts = [(path, word) for word in (*_imported(project, purpose, module), *words)]
+    followed = _pursued(project, purpose, starts, path)
+    return frozenset(at for lead in followed for at in _follow(project, purpose, *lead).uses)
+
+
+def is_use(project: Project, purpose: Purpose, call: Call) -> bool:
+    return not project.sliced or call.func.end in uses_in(project, purpose, call.scope.module)
+
+
+@observed
+def _words_for(project: Project, purpose: Purpose, path: str) -> list[str]:
+    everywhere = leads_by_file(project, purpose)
+    if project.has(path):
+        return everywhere.get(path, [])
+    # Git ignores it, so the index does not know which of them it holds.
+    return sorted({word for words in everywhere.values() for word in words})
+
+
+@concluded
+def leads_by_file(project: Project, purpose: Purpose) -> dict[str, list[str]]:
+    paths: set[str] = set()
+    for library, words in library_names(project, purpose).spelled.items():
+        if project.mentioning(root := library.rpartition("_")[2] if "*" in library else library):
+            for word in words:
+                paths.update(project.mentioning(root, *[word] * word.isidentifier()))
+    starts = [(path, word) for path in sorted(paths) for word in _starts(project, purpose, path)]
+    found: dict[str, list[str]] = {}
+    for path, word in sorted(_pursued(project, purpose, starts)):
+        found.setdefault(path, []).append(word)
+    return found
+
+
+def _pursued(project: Project, purpose: Purpose, starts: list[Lead], only: str = "") -> set[Lead]:
+    seen, pending = {*starts}, [*starts]
+    while pending:
+        leads = _follow(project, purpose, *pending.pop()).leads - seen
+        pending += (fresh := [lead for lead in leads if only in ("", lead[0])])
+        seen.update(fresh)
+    return seen
+
+
+@concluded
+def _starts(project: Project, purpose: Purpose, path: str) -> list[str]:
+    module = project.module(path)
+    return _imported(project, purpose, module) if module else []
+
+
+def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
+    """The words that the file may take straight from a library."""
+    importable, (plain, generated) = (
+        library_names(project, purpose).importable,
+        _roots(project, purpose),
+    )
+    libraries = [
+        *project.words_in(module, plain),
+        *(e for e in generated if e.strip("*") in module.text),
+    ]
+    if not libraries:
+        return []
+    imported, found = {*module.names.imported.values()}, set[str]()
+    for words in (importable[each] for each in libraries):
+        found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
+    return sorted(found - {"*"})
+
+
+@cached
+def _roots(project: Project, purpose: Purpose) -> tuple[frozenset[str], list[str]]:
+    roots = library_names(project, purpose).importable
+    return frozenset(filter(str.isidentifier, roots)), [each for each in roots if "*" in each]
+
+
+@concluded
+def _follow(project: Project, purpose: Purpose, path: str, word: str) -> _Found:
+    """One step of the search: all that one file does with one name."""
+    if (module := project.module(path)) is None:
+        return _Found()
+    follower, name = _Follower(project, purpose, module), word.lstrip(".")
+    aliases = [alias for alias, each in module.names.aliases.items() if each == word]
+    for each in (name, *aliases):
+        follower.follow_all(module.mentions(each), is_attribute=word != name)
+    if word in module.names.imported and word not in library_names(project, purpose).importable:
+        follower.pass_on(word)
+    for alias in aliases:
+        follower.pass_on(alias)
+    return follower.found
+
+
+@remembered(False)
+def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
+    """Whether the value is one of the things that are sought, or can give one."""
+    on_the_way = library_names(project, purpose).on_the_way
+    inner: Iterable[Value] = ()
+    if isinstance(value, Library):
+        return value.name.removesuffix(".?") in on_the_way
+    if isinstance(value, Class | Instance):
+        return any(base in on_the_way for base in library_bases(project, value.scope))
+    if isinstance(value, Function):
+        inner = returned(project, value.scope)
+    elif isinstance(value, Partial):
+        inner = evaluate(project, value.call.positional[0])
+    elif isinstance(value, Container):
+        inner = value.elements
+    return any(_leads_on(project, purpose, each) for each in inner)
+
+
+def is_handed_in(value: Value) -> bool:
+    """Whether only the callers can tell what it is."""
+    if not isinstance(value, Given):
+        return False
+    return value.param.annotation is None or last_word(value.param.annotation) == "Any"
+
+
+class _Follower:
+    """Follows values from the places where a name is read to those where they are kept."""
+
+    def __init__(self, project: Project, purpose: Purpose, module: Module) -> None:
+        self.project, self.purpose, self.module = project, purpose, module
+        self.found = _Found(set(), set())
+        self._seen: set[object] = set()
+
+    def follow_all(self, mentions: list[Mention], is_attribute: bool) -> None:
+        for mention in mentions:
+            is_read = mention.is_read or mention.form == "quoted"
+            is_dotted = self.module.code[mention.start - 1] == "."
+            if is_read and is_dotted == is_attribute and self._is_worth_parsing(mention):
+                if node := mention.parse():
+                    self._follow(node)
+
+    def pass_on(self, word: str) -> None:
+        """Other files may import from this one what it imports."""
+        if self._any(
+            v for b in self.module.scope.bindings(word) for v in values_of(self.project, b)
+        ):
+            self._name(self.module.scope, word)
+
+    def _is_worth_parsing(self, mention: Mention) -> bool:
+        if (name := mention.dotted_name()) is None:
+            return True
+        own = foresee(self.project, mention, name[0])
+        if own is None or any(isinstance(each, Container) for each in own):
+            return True
+        if any(isinstance(each, Written) and not isinstance(each.node, Const) for each in own):
+            return True  # a collection, or the alias of a type
+        values = (foresee(self.project, mention, name[0] + name[1]) or ()) if name[1] else own
+        return self._any(values) or any(map(is_handed_in, values))
+
+    def _any(self, values: Iterable[Value]) -> bool:
+        return any(_leads_on(self.project, self.purpose, each) for each in values)
+
+    def _holds(self, node: Node) -> bool:
+        values = evaluate(self.project, node)
+        return (
+            self._any(values)
+            or any(map(self._may_be_handed_one, values))
+            or (not isinstance(node, Call) and self._any(elements(self.project, node)))
+        )
+
+    def _may_be_handed_one(self, value: Value) -> bool:
+        """As a parameter may be, or what one gives through a method such as `pipeline()`."""
+        if not isinstance(value, Given) or not is_handed_in(value):
+            return False
+        known, word = library_names(self.project, self.purpose), value.suffix.rpartition(".")[2]
+        makers = known.on_the_way.words - known.entries.words
+        return not word or (word.endswith("()") and word[:-2] in makers)
+
+    def _follow(self, node: Node) -> None:
+        """Goes outwards through the expression for as long as it carries the value."""
+        while node not in self._seen:
+            self._seen.add(node)
+            parent = node.parent
+            if self.purpose == "retry" or (called_as(node) and self._is_entry(node)):
+                self.found.uses.add(node.end)
+            if isinstance(parent, Arg) and isinstance(call := parent.parent, Call):
+                if not (self._holds(node) and self._pass(node, call)):
+                    return
+                node = call
+            elif isinstance(parent, Attr | Comp) or is_op(parent, *_CARRYING):
+                node = parent or node
+            elif (call := called_as(node)) and self._holds(call):
+                node = call
+            elif not call:
+                self._keep(node)
+
+    def _is_entry(self, func: Node) -> bool:
+        entries = library_names(self.project, self.purpose).entries
+        return any(
+            (isinstance(each, Library) and (each.name in entries or each.name.endswith(".?")))
+            or (isinstance(each, Partial) and self._any([each]))
+            or (is_handed_in(each) and isinstance(func, Attr) and entries.may_end_in(func.attr))
+            for each in evaluate(self.project, func)
+        )
+
+    def _pass(self, node: Node, call: Call) -> bool:
+        """Follows an argument into the function that takes it. Says whether the result holds it."""
+        if isinstance(call.func, Attr) and call.name in ADDERS:
+            self._store(call.func.value)
+        for callee in functions(self.project, call.func):
+            for param in callee.scope.params:
+                if is_handed_in(Given(param)) and passed_for(call, param, callee.bound) is node:
+                    self.found.leads.add((callee.scope.module.path, param.name))
+        return calls_role(self.project, call, "dependency") or self._holds(call)
+
+    def _keep(self, node: Node) -> None:
+        """Follows whatever the statement keeps the value in."""
+        parent, scope = node.parent, node.scope
+        if isinstance(parent, Param) and isinstance(parent.parent, Def):
+            self._local(scope_of(parent.parent), parent.name)
+        elif isinstance(parent, Arg) and isinstance(parent.parent, Def) and self._holds(node):
+            cls = scope_of(parent.parent)
+            self._name(scope, cls.name)
+            for word in ("self", "super"):
+                self.follow_all(self.module.mentions(word, cls.body_start, cls.end), False)
+        elif isinstance(parent, Def):
+            made = [each for each in evaluate(self.project, parent) if isinstance(each, Library)]
+            if self._any(instances(self.project, node) if node is parent.returns else made):
+                self._name(scope, parent.name)
+        elif isinstance(parent, Assign | Item | Loop):
+            targets = parent.targets if isinstance(parent, Assign) else [parent.target]
+            is_type = not isinstance(node, Call) and self._any(instances(self.project, node))
+            if node not in targets and (is_type or self._holds(node) or self._is_dependency(node)):
+                for target in filter(None, targets):
+                    self._store(target)
+        elif (isinstance(parent, Jump) or is_op(parent, "yield")) and scope.name and scope.parent:
+            if self._any(evaluate(self.project, node)) or self._any(elements(self.project, node)):
+                self._name(scope.parent, scope.name)
+
+    def _is_dependency(self, node: Node) -> bool:
+        return any(calls_role(self.project, each, "dependency") for each in node.walk())
+
+    def _store(self, target: Node) -> None:
+        scope = target.scope
+        if isinstance(target, Name):
+            is_global = scope.kind == "function" and not scope.bindings(target.id)
+            self._name(self.module.scope if is_global else scope, target.id)
+        elif isinstance(target, Attr):
+            self._local(scope, target.attr)
+            self._member(scope, target.attr)
+        else:
+            for part in operands(target, "[]")[:1] or operands(target, "tuple", "list"):
+                self._store(part)
+
+    def _name(self, scope: Scope, word: str) -> None:
+        """Follows a name that `scope` binds, wherever it can be seen."""
+        if scope.kind == "function":
+            self._local(scope, word)
+        elif scope.kind == "class":
+            self._member(scope, word)
+        else:
+            for user in self.project.modules(users_of_global(self.project, self.module, word)):
+                imported = user.names.imported
+                if user is self.module or "*" in imported or word in imported.values():
+                    self.found.leads.add((user.path, word))
+                if f".{word}" in user.text:
+                    self.found.leads.add((user.path, f".{word}"))
+
+    def _local(self, function: Scope, word: str) -> None:
+        if (function, word) not in self._seen:
+            self._seen.add((function, word))
+            start = function.body_start if function.blocks else function.start
+            for mention in self.module.mentions(word, start, function.end):
+                if mention.is_read and (node := mention.parse()):
+                    self._follow(node)
+
+    def _member(self, scope: Scope, word: str) -> None:
+        paths, _ = users_of_member(self.project, filter(None, [scope.enclosing_class]), word)
+        if not word.startswith("__"):
+            self.found.leads.update((path, f".{word}") for path in (self.module.path, *paths))
