@@ -124,7 +124,7 @@ def test_bytes_that_cannot_be_decoded(tmp_path, content, line):
 
 
 def test_valid_code_that_libcst_rejects_is_not_passed_as_clean(tmp_path):
-    text = FETCH.replace("    return", "    (x): int = 1\n    return")
+    text = FETCH.replace("    return", "    (x): int =")
     assert positions(tmp_path, text) == [(5, 1, "DL001")]
 
 

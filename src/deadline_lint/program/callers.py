@@ -1,4 +1,4 @@
-"""The call graph upwards: the index offers mentions of a function, and the resolver confirms each."""
+"""The call graph upwards: the index offers mentions, and the resolver confirms each."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -253,10 +253,6 @@ def is_trusted(project: Project, edge: Edge) -> bool:
 
 @cached
 def _is_telling(project: Project, name: str) -> bool:
-    import os
-
-    if os.environ.get("OLDNAME"):
-        return "_" in name.strip("_")
     is_known = name in _BUILT_IN_METHODS or name in project.catalog.method_words
     return not is_known and len(project.mentioning(f".{name}")) <= bounds.COMMON_NAME_FILES
 

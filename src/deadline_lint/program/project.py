@@ -35,8 +35,8 @@ class Project:
     """Paths are relative to `root`, with forward slashes.
 
     With `sliced` off it is the oracle that the shortcuts are tested against: every file is parsed
-    whole, the index is built from nodes, and every function is checked. `unlisted` are files to take in although git
-    ignores them.
+    whole, the index is built from nodes, and every function is checked. `unlisted` are files to
+    take in although git ignores them.
     """
 
     def __init__(

@@ -82,7 +82,7 @@ def run_all(
 
 
 def _context() -> "BaseContext":
-    """Forked workers inherit the index and the search for clients. From 3.14 on, Python has to be asked."""
+    """Forked workers inherit the index and the clients. From 3.14 on, Python has to be asked."""
     import multiprocessing
 
     chosen = multiprocessing.get_start_method(allow_none=True)
