@@ -1,6 +1,5 @@
 """DL201: a retry that can do something twice."""
 
-import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
@@ -25,7 +24,8 @@ from deadline_lint.semantics.retries.resending import can_resend, only_rejection
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls
 from deadline_lint.semantics.wording import Evidence, chain_evidence
-from deadline_lint.source.search import WORD
+from deadline_lint.source.search import quoted_keys
+from deadline_lint.storage.word_index import vocabulary
 from deadline_lint.syntax.arguments import own_parameter, passed
 from deadline_lint.syntax.flow import (
     exclusive,
@@ -115,9 +115,8 @@ def _is_empty(node: Node) -> bool:
 
 def _sets_a_key(project: Project, module: Module) -> bool:
     """A transport resends the same headers, so a key set anywhere near it is stable."""
-    quoted = re.findall(r"""["']([\w-]+)["']\s*[\]:,]""", module.text)
-    constants = [word for word in WORD.findall(module.code) if word.isupper()]
-    return any(is_key_name(project, word.removesuffix("_HEADER")) for word in {*quoted, *constants})
+    keys = quoted_keys(module.text) | {word for word in vocabulary(module.code) if word.isupper()}
+    return any(is_key_name(project, word.removesuffix("_HEADER")) for word in keys)
 
 
 def _handler(project: Project, retry: Retry) -> Repeated | None:
@@ -197,7 +196,7 @@ def _committed_insert(project: Project, call: Call, chain: Chain) -> Effect | No
         dotted(receiver_of(each)) == dotted(receiver_of(call)) for each in added
     )
     if not commits and not (
-        has_role(project, call.func, "insert") and "atomic" not in call.scope.code
+        has_role(project, call.func, "insert") and not call.scope.holds("atomic")
     ):
         return None
     later: list[Node] = [

@@ -7,13 +7,14 @@ from itertools import chain
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_with_role, has_role
+from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.caught_errors import error_types, short, suppressed_by
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
     contexts_around,
@@ -44,16 +45,6 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 
-# Waiting for one of these with a limit is a pause or a probe: expiry is an expected answer.
-_IDLE = re.compile(
-    r"^_*(?:async_)?(?:wait|receive|recv|drain|flush)|(?:^|_)ping|heartbeat|probe|health"
-    r"|^_*a?(?:get|put|join|sleep|acquire|read|readline|next|close|stop|disconnect|shutdown)_*$"
-)
-_MARKS_FAILURE = re.compile(
-    r"err|fail|time_?d? ?out|partial|degrad|stale|unavailable|abort|cannot|incomplete|false"
-    r"|\b(?:408|50[0-4])\b",
-    re.IGNORECASE,
-)
 _BUILDS_ANSWER = re.compile(r"(?i)json|response$|^(?:dict|list)$")
 _MESSAGE = "the deadline passed, and the code goes on as if nothing had happened"
 
@@ -128,32 +119,36 @@ def _is_work(project: Project, node: Node | None) -> bool:
         return False
     if has_role(project, node.func, "shield"):
         return any(_is_work(project, each) for each in node.positional)
-    return not _IDLE.search(node.name) or outbound(project, node) is not None
+    return not _is_idle(project, node.name) or outbound(project, node) is not None
+
+
+def _is_idle(project: Project, name: str) -> bool:
+    return snake_case(name) in project.catalog.role("idle-name")
 
 
 def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> bool:
     """Whether the handler leaves no mark of the failure, and then more happens."""
     loops = loops_around(statement)
-    if _IDLE.search(statement.scope.name) or any(
+    if _is_idle(project, statement.scope.name) or any(
         loop.target is None or retry_at(project, loop) for loop in loops
     ):
         return False
     for each in handling:
         if isinstance(each, Jump) and each.kind == "return":
             return each.value is not None and _passes_for_an_answer(project, each.value)
-        if not _leaves_no_mark(each):
+        if not _leaves_no_mark(project, each):
             return False
     after = list(following(statement))
     nodes = [node for each in after for node in each.walk()]
     does_more = any(isinstance(node, Call) and not is_logging(node) for node in nodes)
     answers = any(jump.value for jump in jumps(nodes, "return"))
-    return (does_more or answers or bool(loops)) and not _notices(statement, after)
+    return (does_more or answers or bool(loops)) and not _notices(project, statement, after)
 
 
-def _notices(statement: Try | With, after: list[Stmt]) -> bool:
+def _notices(project: Project, statement: Try | With, after: list[Stmt]) -> bool:
     """Whether what follows fails, or tests a variable that only success would have set."""
     if any(
-        jump.kind == "raise" or _MARKS_FAILURE.search(jump.text)
+        jump.kind == "raise" or says(project, jump.text, "failure-word")
         for jump in jumps(after[:1], "raise", "return")
     ):
         return True
@@ -167,12 +162,12 @@ def _passes_for_an_answer(project: Project, value: Node) -> bool:
     """An empty result, or from a handler anything that does not speak of a failure."""
     if is_op(value, "list", "dict", "tuple") and not value.children():
         return True
-    return handler_of(project, value.scope) is not None and _is_unmarked(value)
+    return handler_of(project, value.scope) is not None and _is_unmarked(project, value)
 
 
-def _leaves_no_mark(statement: Stmt) -> bool:
+def _leaves_no_mark(project: Project, statement: Stmt) -> bool:
     if isinstance(statement, Assign):
-        return isinstance(statement.targets[0], Name) and _is_unmarked(statement)
+        return isinstance(statement.targets[0], Name) and _is_unmarked(project, statement)
     return (
         isinstance(statement, Const)
         or is_logging(statement)
@@ -180,9 +175,13 @@ def _leaves_no_mark(statement: Stmt) -> bool:
     )
 
 
-def _is_unmarked(node: Node) -> bool:
+def _is_unmarked(project: Project, node: Node) -> bool:
     is_plain = all(_BUILDS_ANSWER.search(call.name) for call in calls_in(node))
-    return is_plain and not _MARKS_FAILURE.search(node.text) and not any(map(is_none, node.walk()))
+    return (
+        is_plain
+        and not says(project, node.text, "failure-word")
+        and not any(map(is_none, node.walk()))
+    )
 
 
 RULE = Rule(

@@ -1,6 +1,5 @@
 """DL202: a retry that never gives up."""
 
-import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule
@@ -8,7 +7,7 @@ from deadline_lint.program.callees import Descent
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases
-from deadline_lint.program.roles import calls_role
+from deadline_lint.program.roles import calls_role, says
 from deadline_lint.semantics.caught_errors import is_own_error
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.retries import finding as retries
@@ -18,8 +17,6 @@ from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.nodes import Call, Node
 from deadline_lint.syntax.scopes import Scope
-
-_CONNECTS = re.compile(r"connect|subscribe|listen|serve|consume", re.IGNORECASE)
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -39,7 +36,7 @@ def _is_daemon(project: Project, retry: Retry) -> bool:
     function = retry.decorated or retry.node.scope
     attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
     names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]
-    connects = any(map(_CONNECTS.search, (function.name, *names)))
+    connects = any(says(project, each, "connect-word") for each in (function.name, *names))
     return _has_own_thread(project, function) or (
         connects and request_path(project, retry.place) is None
     )

@@ -53,16 +53,18 @@ def users_of_global(project: Project, home: Module, name: str) -> list[str]:
     return sorted(found)
 
 
-def users_of_member(project: Project, classes: Iterable[Scope], name: str) -> Files:
+def users_of_member(
+    project: Project, classes: Iterable[Scope], name: str, most: int = COMMON_NAME_FILES
+) -> Files:
     """The files that may mean a method or attribute of the first of these related classes."""
     paths = project.mentioning(used := f".{name}")
-    if not exceeds(project, len(paths), COMMON_NAME_FILES):
+    if not exceeds(project, len(paths), most):
         return Files(paths)
     groups = []
     for cls in classes:
         groups.append(_siblings(paths, cls.module.path))
         groups += (project.mentioning(used, word) for word in _names_leading_to(project, cls))
-    related = {path for group in groups if len(group) <= COMMON_NAME_FILES for path in group}
+    related = {path for group in groups if len(group) <= most for path in group}
     return Files(sorted(related), complete=False)
 
 

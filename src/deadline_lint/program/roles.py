@@ -1,13 +1,14 @@
 """Looks up what the rule packs and the config say of the thing that an expression names."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TypeVar
 
 from deadline_lint.program.imports import module_name
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.values import Class, Function, Library
-from deadline_lint.settings.catalog import Table
+from deadline_lint.settings.catalog import Table, snake_case
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.nodes import Attr, Call, Expr, Node, last_word
 from deadline_lint.syntax.scopes import Scope
@@ -18,6 +19,12 @@ T = TypeVar("T")
 def has_role(project: Project, node: Node, *roles: Role) -> bool:
     """Whether `node` names something that a rule pack gives one of these roles."""
     return entry_for(project, node, project.catalog.role(*roles)) is not None
+
+
+def says(project: Project, text: str, role: Role) -> bool:
+    """Whether a whole word of the text, or two in a row, has the role."""
+    table, words = project.catalog.role(role), snake_case(text).split("_")
+    return any(each in table for each in (*words, *map("_".join, pairwise(words))))
 
 
 def calls_role(project: Project, node: Node | None, *roles: Role) -> bool:

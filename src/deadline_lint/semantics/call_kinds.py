@@ -1,10 +1,8 @@
 """Tells the calls that do a job from those that only log, pause or do sums."""
 
-import re
-
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_with_role, has_role
+from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.syntax.nodes import (
     Call,
     Jump,
@@ -17,7 +15,6 @@ _LOGGING = frozenset(
     {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
 )
 _ARITHMETIC = frozenset({"min", "max", "len", "str", "int", "float", "uniform", "random"})
-_PAUSE_HELPER = re.compile("sleep|backoff|delay|pause|wait", re.IGNORECASE)
 
 
 def is_logging(node: Node) -> bool:
@@ -34,7 +31,7 @@ def is_pause(project: Project, call: Call) -> bool:
     """A sleep, or the project's own helper that is one."""
     if has_role(project, call.func, "sleep"):
         return True
-    for helper in functions(project, call.func) if _PAUSE_HELPER.search(call.name) else ():
+    for helper in functions(project, call.func) if says(project, call.name, "pause-word") else ():
         polls = any(isinstance(node, Loop) for node in helper.scope.nodes)
         if not polls and calls_with_role(project, helper.scope.calls, "sleep"):
             return True

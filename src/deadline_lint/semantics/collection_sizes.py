@@ -1,11 +1,10 @@
 """Whether a collection's size is set by the code or by its input."""
 
-import re
-
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
     definitions,
 )
+from deadline_lint.program.roles import says
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
@@ -24,7 +23,6 @@ from deadline_lint.syntax.nodes import (
 
 _VIEWS = frozenset({"items", "values", "keys"})
 _COPIES = frozenset({"enumerate", "zip", "list", "sorted", "tuple", "set"})
-_BATCHING = re.compile("batch|chunk", re.IGNORECASE)
 
 
 @remembered(False)
@@ -43,7 +41,7 @@ def is_small(project: Project, collection: Node) -> bool:
     bindings = definitions(project, collection)
     for binding in bindings:
         if binding.kind == "element" and isinstance(binding.value, Call):
-            return bool(_BATCHING.search(binding.value.name))
+            return says(project, binding.value.name, "batch-word")
     return bool(bindings) and all(
         each.kind == "assign" and each.value and is_small(project, each.value) for each in bindings
     )

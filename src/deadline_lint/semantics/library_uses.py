@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from deadline_lint.program.bounds import COMMON_HOLDER_FILES
 from deadline_lint.program.callees import functions
 from deadline_lint.program.name_search import users_of_global, users_of_member
 from deadline_lint.program.project import Project
@@ -341,6 +342,7 @@ class _Follower:
                     self._follow(node)
 
     def _member(self, scope: Scope, word: str) -> None:
-        paths, _ = users_of_member(self.project, filter(None, [scope.enclosing_class]), word)
+        classes = filter(None, [scope.enclosing_class])
+        paths, _ = users_of_member(self.project, classes, word, COMMON_HOLDER_FILES)
         if not word.startswith("__"):
             self.found.leads.update((path, f".{word}") for path in (self.module.path, *paths))

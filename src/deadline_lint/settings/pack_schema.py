@@ -22,6 +22,10 @@ Role = Literal[
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry",
     "idempotency-key", "fresh-value", "read-url", "read-name", "read-verb", "insert", "mount",
+    # Words in the project's own names
+    "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",
+    "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
+    "transient-word", "rollback-word", "failure-word", "preposition", "idle-name",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",

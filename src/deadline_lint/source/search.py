@@ -11,6 +11,7 @@ from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_
 # A call's parenthesis, which follows that of a mark in `writing(post, raises=Timeout)(url)`.
 _OPENING = re.compile(r"\s*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
 _EDGE = re.compile(r"(?<!\w)|(?!\w)").match
+_QUOTED_KEY = re.compile(r"""["']([\w-]+)["']\s*[\]:,]""")
 WORD = re.compile(r"\w+")
 # Searching a long file once for each of its words would take quadratic time.
 _INDEXED_FROM = 30_000
@@ -88,3 +89,8 @@ def suite_end(code: str, offset: int) -> int:
         if depth <= 0:
             return counted
     return len(code)
+
+
+def quoted_keys(text: str) -> set[str]:
+    """The one-word strings that stand where a key of a mapping or a header's name could."""
+    return {*_QUOTED_KEY.findall(text)}

@@ -177,7 +177,11 @@ class Scope:
         return bool(self._nodes)
 
     def nodes_of(self, statements: Iterable[Stmt]) -> list[Node]:
-        return [node for statement in statements for node in self._nodes[statement]]
+        return [
+            node
+            for statement in statements
+            for node in self._nodes.get(statement) or statement.walk()
+        ]
 
     @cached_property
     def nodes(self) -> list[Node]:

@@ -1,6 +1,7 @@
 """Calls that change something elsewhere, and so must not be repeated without a key."""
 
 import re
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -155,11 +156,7 @@ def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
     senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
-    if any(
-        word in project.catalog.role("read-name")
-        for name in senders
-        for word in snake_case(name).split("_")
-    ):
+    if any(_is_named_as_a_read(project, name) for name in senders):
         return True
     sent = [
         each.value
@@ -171,3 +168,10 @@ def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
         return False
     is_query = "query" in sent and any(_GRAPHQL_QUERY.match(text) and "{" in text for text in sent)
     return is_query or any(word in project.catalog.role("read-url") for word in named)
+
+
+def _is_named_as_a_read(project: Project, name: str) -> bool:
+    """`search_orders` is, and `charge_for_download` is not."""
+    role = project.catalog.role
+    doing = takewhile(lambda word: word not in role("preposition"), snake_case(name).split("_"))
+    return any(word in role("read-name") for word in doing)

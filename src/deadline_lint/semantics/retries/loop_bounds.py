@@ -1,12 +1,11 @@
 """What ends a hand-written retry loop: a count, a clock, or nothing."""
 
-import re
 from collections.abc import Iterator
 
 from deadline_lint.program.constants import literals, number
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
-from deadline_lint.program.roles import calls_with_role
+from deadline_lint.program.roles import calls_with_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_logging
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.deadline_contexts import (
@@ -44,11 +43,7 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 
-_DEADLINE = re.compile("deadline|end_time", re.IGNORECASE)
-# Calls that ask an object, or a list of delays, whether another attempt is allowed.
-_KEEPS_COUNT = re.compile("should_retry|can_retry|exhaust|attempt|should_stop|give_up|^(len|next)$")
 _RAISES_WHEN_USED_UP = frozenset({"next", "increment", "pop"})
-_RETRY_AFTER = re.compile("retry.after", re.IGNORECASE)
 _MOST_ATTEMPTS = 10**9
 
 
@@ -64,7 +59,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
         node
         for test in _stop_tests(loop, own)
         for node in origins(test, 2)
-        if _counts(node, counters)
+        if _counts(project, node, counters)
     ]
     retry.attempts = next(filter(None, (_attempts(project, loop, each) for each in limits)), None)
     retry.bounded = (
@@ -83,7 +78,7 @@ def _time_checks(project: Project, loop: Loop) -> list[Node]:
 
 def _checks_time(project: Project, node: Node) -> bool:
     if isinstance(node, Arg):  # whatever is handed the deadline can be expected to keep it
-        return bool(_DEADLINE.search(last_word(node.value)))
+        return says(project, last_word(node.value), "deadline-word")
     scope = time_scope(project, node) if isinstance(node, Call) else None
     return bool(scope and scope.spec.absolute) or (
         isinstance(node, Call | Op) and minds_time(project, node)
@@ -104,7 +99,9 @@ def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
             isinstance(outer, Call) and outbound(project, outer) for outer in each.ancestors()
         )
     ]
-    if not any(_RETRY_AFTER.search(each.text) for each in length if isinstance(each, Const)):
+    if not any(
+        says(project, each.text, "retry-after-word") for each in length if isinstance(each, Const)
+    ):
         return bool(own)
     is_capped = any(isinstance(each, Call) and each.name == "min" for each in length)
     return bool(own) and (
@@ -160,9 +157,9 @@ def _stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
     yield from (test for node in own for test in operands(node, "assert")[:1])
 
 
-def _counts(node: Node, counters: set[str]) -> bool:
+def _counts(project: Project, node: Node, counters: set[str]) -> bool:
     if isinstance(node, Call):
-        return bool(_KEEPS_COUNT.search(node.name))
+        return node.name in ("len", "next") or says(project, node.name, "count-word")
     return dotted(node) in counters
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import has_role
+from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause
 from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.effects.local_work import is_local_work
@@ -45,10 +45,6 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 
-_REMOTE_ERROR = re.compile(
-    "Connect|Timeout|Network|HTTP|Http|Unavailable|RateLimit|Throttl|Transport|Rpc|API|Api|Client"
-    "|Server|Request|URLError|SMTP|Transient|Temporar|Retry"
-)
 _LOCAL_ERROR = re.compile(
     r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
     r"|queue\.|asyncio\.(Queue|Cancel)|json\."
@@ -215,7 +211,9 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         return False
     if set(errors) == {"TimeoutError"} and any(time_scope(project, call) for call in work):
         return not spelled & _IDLE_WAITS
-    if any(own_parameter(call.func) for call in work) or any(map(_REMOTE_ERROR.search, errors)):
+    if any(own_parameter(call.func) for call in work) or any(
+        says(project, each, "remote-error-word") for each in errors
+    ):
         return True
     return pauses and not all(_stays_local(project, call) for call in work)
 

@@ -1,7 +1,6 @@
 """Retries that a library makes, read from its decorator, loop or policy object."""
 
 import math
-import re
 from functools import partial
 
 from deadline_lint.program.callees import functions
@@ -37,8 +36,6 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
-
-_MINDS_TIME = re.compile("deadline|monotonic|remaining")
 
 
 def applied_to(project: Project, definition: Def, decorator: Node) -> Retry | None:
@@ -223,7 +220,7 @@ def _is_made_to_mind_time(project: Project, call: Call) -> bool:
             adapters = project.catalog.role("deadline-retry")
             if any(
                 base in adapters for base in library_bases(project, value.scope)
-            ) or _MINDS_TIME.search(value.scope.code):
+            ) or value.scope.find("deadline", "monotonic", "remaining"):
                 return True
     return calls_role(project, passed_to(call), "deadline-retry")
 

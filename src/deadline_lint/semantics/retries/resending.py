@@ -1,9 +1,8 @@
 """Whether a retry can start again after an effect has taken place."""
 
-import re
-
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import (
     EVERYTHING,
     EXCEPTION,
@@ -39,17 +38,6 @@ from deadline_lint.syntax.nodes import (
 
 # Refusals: the server says that it did nothing.
 _REFUSED = frozenset({401, 403, 409, 423, 425, 429})
-_REFUSAL = re.compile(
-    r"rate_?limit|too_?many|throttl|unauthori|token_?expired|expired_?token|authenticat|credential"
-    r"|(?<![^\W_])(?:401|423|429)(?![^\W_])",
-    re.IGNORECASE,
-)
-_TRANSIENT = re.compile(
-    r"timeout|connection|5\d\d|unavailable|server_?error|transient", re.IGNORECASE
-)
-_ROLLS_BACK = re.compile(
-    r"OperationalError|Deadlock|Serialization|IntegrityError|DBAPIError|StaleData"
-)
 
 
 def only_rejections(project: Project, retry: Retry) -> bool:
@@ -57,7 +45,7 @@ def only_rejections(project: Project, retry: Retry) -> bool:
     failures = retry.failures
     if not _REFUSED.issuperset(failures.statuses):
         return False
-    if all(_REFUSAL.search(short(name)) for name in _after_sending(project, retry)):
+    if all(says(project, short(name), "refusal-word") for name in _after_sending(project, retry)):
         return True
     selectors = failures.selectors
     return bool(selectors) and all(_picks_refusals(project, each) for each in selectors)
@@ -73,7 +61,7 @@ def _picks_refusals(project: Project, test: Node) -> bool:
     """Whether a test, or else the helper that it calls, speaks of refusals and nothing else."""
     parts = list(origins(test, 2))
     text = _spelled(parts)
-    if not _REFUSAL.search(text):
+    if not says(project, text, "refusal-word"):
         text += _spelled(
             [
                 node
@@ -82,7 +70,7 @@ def _picks_refusals(project: Project, test: Node) -> bool:
                 for node in helper.scope.nodes
             ]
         )
-    return bool(_REFUSAL.search(text)) and not _TRANSIENT.search(text)
+    return bool(says(project, text, "refusal-word")) and not says(project, text, "transient-word")
 
 
 def _spelled(nodes: list[Node]) -> str:
@@ -96,7 +84,7 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     steps = [*(call for call, _ in effect.chain), effect.node]
     if retry.failures.statuses:
         return True
-    if effect.is_insert and all(map(_ROLLS_BACK.search, errors)):
+    if effect.is_insert and all(says(project, each, "rollback-word") for each in errors):
         return False
     if (
         retry.kind == "loop"

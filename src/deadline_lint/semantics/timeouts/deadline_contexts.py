@@ -1,6 +1,5 @@
 """Timeout scopes, budget checks and detachment around a piece of code."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import (
     calls_role,
@@ -15,6 +15,7 @@ from deadline_lint.program.roles import (
     entry_for,
     has_decorator,
     has_role,
+    says,
 )
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.timeout_values import limit_of, reads_clock
@@ -28,7 +29,6 @@ from deadline_lint.syntax.flow import (
     origins,
     passed_to,
 )
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
     Const,
@@ -44,10 +44,7 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope
 
-# The project's own functions are looked into for a budget check only under such a name.
 _MOST_USES = 20  # of a variable, after one assignment to it
-_RETRY_AFTER = re.compile("retry_?after", re.IGNORECASE)
-_TIME_WORD = re.compile(r"deadline|budget|time_left|remaining|expired|timed_out", re.IGNORECASE)
 
 
 class TimeScope(Struct, frozen=True):
@@ -178,7 +175,7 @@ def minds_time(project: Project, node: Node) -> bool:
     if isinstance(node, Call):
         if has_role(project, node.func, "budget-check", "time-left", "raw-time-left"):
             return True
-        if _TIME_WORD.search(node.name):
+        if says(project, node.name, "time-check-word"):
             return (
                 any(
                     minds_time(project, each)
@@ -189,7 +186,11 @@ def minds_time(project: Project, node: Node) -> bool:
             )
         return False
     compared = operands(node, "<", "<=", ">", ">=")
-    if any(_RETRY_AFTER.search(last_word(part)) for each in compared for part in origins(each, 2)):
+    if any(
+        says(project, last_word(part), "retry-after-word")
+        for each in compared
+        for part in origins(each, 2)
+    ):
         return False  # the server's date to come back at is no limit
     return any(
         reads_clock(project, each) or limit_of(project, each).kind == "derived"
@@ -213,10 +214,7 @@ def is_checked(project: Project, node: Node) -> bool:
 
 @cached
 def _may_mind_time(project: Project, scope: Scope) -> bool:
-    return _has_budget_words(project, scope.module) or _TIME_WORD.search(scope.code) is not None
-
-
-@cached
-def _has_budget_words(project: Project, module: Module) -> bool:
-    hints = project.catalog.words("budget-check", "time-left", "raw-time-left")
-    return any(word in module.text for word in hints)
+    words = project.catalog.words("budget-check", "time-left", "raw-time-left")
+    return any(e.start < scope.end for e in spelled(project, scope.module, words)) or says(
+        project, scope.code, "time-check-word"
+    )

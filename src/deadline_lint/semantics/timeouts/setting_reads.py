@@ -1,11 +1,9 @@
 """Reads of settings, and what the code does when a setting is not set."""
 
-import re
-
 from deadline_lint.program.constants import converted, setting_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
-from deadline_lint.program.roles import calls_role, has_role
+from deadline_lint.program.roles import calls_role, has_role, says
 from deadline_lint.syntax.flow import (
     guards,
 )
@@ -20,8 +18,6 @@ from deadline_lint.syntax.nodes import (
     receiver_of,
 )
 
-_CONFIG = re.compile(r"conf|setting|environ", re.IGNORECASE)
-
 
 def holder_of(read: Call) -> Expr | None:
     """`config` in `config.get("x")` or `getattr(config, "x")`."""
@@ -32,7 +28,7 @@ def reads_config(project: Project, read: Call) -> bool:
     """Any other mapping may hold anything, so its missing key says nothing of a default."""
     holder = holder_of(read)
     spelled = read.scope.module.unaliased(holder.text) if holder else ""
-    return has_role(project, read.func, "setting") or bool(_CONFIG.search(spelled))
+    return has_role(project, read.func, "setting") or says(project, spelled, "setting-word")
 
 
 def reads_constant(read: Call) -> bool:

@@ -9,7 +9,7 @@ from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import converted, number, setting_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with, definitions
-from deadline_lint.program.roles import calls_role, entry_for, has_role
+from deadline_lint.program.roles import calls_role, entry_for, has_role, says
 from deadline_lint.semantics.timeouts.limit import (
     NEAR_ZERO,
     UNKNOWN,
@@ -57,8 +57,6 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
-# What cannot be resolved and is spelled like this is not called fixed.
-_MAY_BE_TIME_LEFT = re.compile(r"remain|left|deadline|budget", re.IGNORECASE)
 _SENTINEL = re.compile(
     r"USE_CLIENT_DEFAULT|NOT_GIVEN|sentinel|_GLOBAL_DEFAULT_TIMEOUT|^DEFAULT$|UNSET|MISSING"
 )
@@ -96,7 +94,9 @@ def _named(project: Project, node: Name | Attr) -> Limit:
     ]
     if all(isinstance(each.node, Import) for each in bindings):  # it is set outside the project
         is_unclear = (
-            _MAY_BE_TIME_LEFT.search(word) or _SENTINEL.search(word) or (is_name and not bindings)
+            says(project, word, "time-left-word")
+            or _SENTINEL.search(word)
+            or (is_name and not bindings)
         )
         return UNKNOWN if is_unclear else Limit("fixed", node)
     if updates := [each.value for each in bindings if each.kind == "update" and each.value]:
@@ -132,7 +132,9 @@ def _of_bindings(project: Project, bindings: list[Binding], *, stored: bool) -> 
     if stored:
         # An option that the constructor may be given in place of a default is as fixed as it is.
         kept = {
-            each: limit for each, limit in limits.items() if not _is_unknown_option(each, limit)
+            each: limit
+            for each, limit in limits.items()
+            if not _is_unknown_option(project, each, limit)
         }
         limits = kept if any(each.kind == "fixed" for each in kept.values()) else limits
     found = either(limits.values())
@@ -143,12 +145,12 @@ def _of_bindings(project: Project, bindings: list[Binding], *, stored: bool) -> 
     )
 
 
-def _is_unknown_option(binding: Binding, limit: Limit) -> bool:
+def _is_unknown_option(project: Project, binding: Binding, limit: Limit) -> bool:
     """As in `self.timeout = parse(options)`, in a constructor."""
     return (
         limit.kind == "unknown"
         and binding.node.scope.qualname.endswith(".__init__")
-        and not (binding.value and _MAY_BE_TIME_LEFT.search(binding.value.text))
+        and not (binding.value and says(project, binding.value.text, "time-left-word"))
     )
 
 
@@ -282,7 +284,7 @@ def _timeout_object(project: Project, node: Call, holder: TimeoutObject) -> Limi
 def _setting(project: Project, node: Call) -> Limit:
     """A read such as `getenv("X", 5)` or `config.get("x")`."""
     param, default = own_parameter(holder_of(node)), setting_default(node)
-    if (param and param.kind == "**") or _MAY_BE_TIME_LEFT.search(node.text):
+    if (param and param.kind == "**") or says(project, node.text, "time-left-word"):
         return UNKNOWN
     if is_none(default) or (default is None and has_role(project, node.func, "setting")):
         return Limit("unlimited", node, setting=True) if reads_config(project, node) else UNKNOWN
@@ -295,7 +297,7 @@ def _setting(project: Project, node: Call) -> Limit:
 def _operation(project: Project, node: Op) -> Limit:
     op, given = node.op, node.operands
     if op == "[]":
-        is_unclear = _MAY_BE_TIME_LEFT.search(node.text) or own_parameter(given[0])
+        is_unclear = says(project, node.text, "time-left-word") or own_parameter(given[0])
         return UNKNOWN if is_unclear else Limit("fixed", node)
     if op == "-" and reads_clock(project, given[1]) and limit_of(project, given[1]).kind != "fixed":
         return Limit("derived", node)
