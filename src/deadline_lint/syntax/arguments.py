@@ -67,7 +67,7 @@ def _read_options(node: Expr, key: str, found: Passed) -> None:
     """From a dict, or from the call that makes an options object."""
     bindings = reaching(node) if isinstance(node, Name) else []
     made = bindings[0].value if len(bindings) == 1 and bindings[0].kind == "assign" else node
-    if isinstance(made, Call) and made.name[:1].isupper():
+    if isinstance(made, Call) and made.scope.module.unaliased(made.name)[:1].isupper():
         given = passed(made, Argument(keyword=key))
         found.values += given.values
         found.opaque += [made] if given.opaque or given.forwarded else []
