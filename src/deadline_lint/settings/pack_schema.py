@@ -74,8 +74,9 @@ class Outbound(Timed, frozen=True, kw_only=True):
     writes: Names = ()
     # Method names that match `names` and stay local.
     local: Names = ()
-    # The call only connects when it is given this argument.
+    # The call only connects when it is given this argument, and it is not false or one of `idle`.
     needs: Argument | None = None
+    idle: tuple[str, ...] = ()
     # Arguments that limit the call too, where it is not given `timeout`.
     other_timeouts: tuple[Argument, ...] = ()
     # The attribute of the client, and the variable of the library, that hold a timeout.
@@ -247,10 +248,14 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
     method_parameters: int = 0
     # Calls that take a handler as an argument.
     registrations: Names = ()
+    # The only arguments in which they do, where they take other functions too.
+    keywords: tuple[str, ...] = ()
     # Types of a handler's request parameter, and request globals.
     requests: Names = ()
     # The attribute through which a middleware class's `__call__` passes the request on.
     next_handler: str | None = None
+    # The first parameter of a middleware factory, through which its inner function does.
+    next_parameter: str | None = None
     # Parameter names that mark a module-level function that nothing calls.
     signature: tuple[str, ...] = ()
 

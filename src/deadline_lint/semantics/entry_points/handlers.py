@@ -102,10 +102,11 @@ def _is_handlers_name(project: Project, name: str) -> bool:
 
 @cached
 def _request_words(project: Project) -> frozenset[str]:
-    """Types and globals of requests, and the first parameter of each known signature."""
+    """Types and globals of requests, and the parameters that mark a handler or a middleware."""
     catalog = project.catalog
     signatures = (word for kind in catalog.handler_kinds for word in kind.signature[:1])
-    return catalog.spellings(catalog.handler_requests).union(signatures)
+    onward = filter(None, (kind.next_parameter for kind in catalog.handler_kinds))
+    return catalog.spellings(catalog.handler_requests).union(signatures, onward)
 
 
 def _declared_by(
@@ -184,13 +185,18 @@ def _view_method(project: Project, function: Scope) -> RequestHandler | None:
 
 
 @cached
-def _plain_class_kinds(project: Project) -> list[HandlerKind]:
+def _kinds_in_use(project: Project) -> list[HandlerKind]:
     return [
         kind
         for pack in project.catalog.packs
+        if pack.handler and (not pack.modules or any(map(project.mentioning, pack.modules)))
         for kind in pack.handler
-        if kind.methods and not kind.bases and any(map(project.mentioning, pack.modules))
     ]
+
+
+@cached
+def _plain_class_kinds(project: Project) -> list[HandlerKind]:
+    return [kind for kind in _kinds_in_use(project) if kind.methods and not kind.bases]
 
 
 @cached
@@ -200,8 +206,7 @@ def _methods(project: Project, kind: HandlerKind) -> Table[bool]:
 
 @cached
 def _view_methods(project: Project) -> Table[bool]:
-    kinds = project.catalog.handler_kinds
-    return names(name for kind in kinds for name in kind.methods if name != "*")
+    return names(name for kind in _kinds_in_use(project) for name in kind.methods if name != "*")
 
 
 @remembered()
@@ -214,9 +219,14 @@ def _view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
 
 
 def _middleware(project: Project, function: Scope) -> RequestHandler | None:
-    if function.name == "__call__" and function.owner:
-        for kind in project.catalog.handler_kinds:
-            if kind.next_handler and function.find(f"self.{kind.next_handler}("):
+    """A class's `__call__`, or the function that a factory makes, which passes the request on."""
+    factory = function.parent if function.parent and function.parent.kind == "function" else None
+    for kind in project.catalog.handler_kinds:
+        if function.name == "__call__" and function.owner and kind.next_handler:
+            if function.find(f"self.{kind.next_handler}("):
+                return RequestHandler(function, kind.framework)
+        if factory and kind.next_parameter and function.find(f"{kind.next_parameter}("):
+            if [param.name for param in factory.params[:1]] == [kind.next_parameter]:
                 return RequestHandler(function, kind.framework)
     return None
 
@@ -241,11 +251,12 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
             continue
         edge = confirm(project, function, each)
         taker = passed_to(edge.node) if edge else None
-        if taker is None:
+        if edge is None or taker is None:
             continue
         catalog = project.catalog
         for call in filter(None, (taker, passed_to(taker))):  # it may be wrapped on the way
-            if kind := entry_for(project, call.func, catalog.handler_registrations):
+            kind = entry_for(project, call.func, catalog.handler_registrations)
+            if kind and _is_in_a_handlers_place(kind, call, edge.node):
                 return _declared_by(project, function, kind, call)
         decorator = taker.func  # as in `app.get("/")(function)`
         if isinstance(decorator, Call) and (
@@ -253,6 +264,11 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
         ):
             return _declared_by(project, function, kind, decorator)
     return None
+
+
+def _is_in_a_handlers_place(kind: HandlerKind, call: Call, node: Node) -> bool:
+    given = (call.keyword(keyword) for keyword in kind.keywords)
+    return not kind.keywords or any(each and each.contains(node) for each in given)
 
 
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:

@@ -1,5 +1,7 @@
 """The names that are passed to what looks like a call that registers a handler."""
 
+from http import HTTPMethod
+
 from deadline_lint.program.project import Project
 from deadline_lint.settings.catalog import names
 from deadline_lint.storage.conclusions import concluded, observed
@@ -39,7 +41,7 @@ def _passed_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]
             word, name = module.unaliased(mention.word), mention.dotted_name()
             # A word as usual as `get` counts only in `web.get(...)`, or in `app.get(...)(view)`.
             is_plain = word in catalog.handler_registrations.words and (
-                word not in catalog.handler_decorators.words
+                word.upper() not in HTTPMethod.__members__
                 or (name is not None and name[0][0] in module.names.imported)
             )
             found.update(module.names.passed(mention.end, is_plain))

@@ -7,8 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import from_callers, functions
+from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.roles import names_of
 from deadline_lint.program.values import Given, Library, Partial, Written
 from deadline_lint.semantics.library_uses import is_handed_in, is_use, leads_by_file, uses_in
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
@@ -169,7 +171,7 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
     found = [
         _direct(project, call, target, spec)
         for target, spec in library_targets(project, call, project.catalog.calls)
-        if (not spec.needs or written(call, spec.needs)) and call.name not in names(spec.local)
+        if _connects(project, call, spec) and call.name not in names(spec.local)
     ]
     found += _partials(project, call)
     if not found:
@@ -182,6 +184,16 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
         return None
     verdict = either(each.limit for each in found)
     return next((each for each in found if each.limit == verdict), replace(found[0], limit=verdict))
+
+
+def _connects(project: Project, call: Call, spec: Outbound) -> bool:
+    given = written(call, spec.needs)
+    if given is None:
+        return spec.needs is None
+    is_idle = any(
+        each in spec.idle for each in (*strings(project, given), *names_of(project, given))
+    )
+    return not is_idle and not is_false(project, given)
 
 
 def _partials(project: Project, call: Call) -> Iterator[OutboundCall]:
