@@ -20,7 +20,13 @@ import tenacity
 import deadlines
 
 NAME, TRANSPORT, NEXT, FOLDER = sys.argv[1:]
-INGRESS = {"budget": 30, "margin": 0.1}
+INGRESS = {
+    "budget": 30,
+    "margin": 0.1,
+    "trust_callers": True,
+    "cancel": ["*"],
+    "stop_after_writes": ["*"],
+}
 SPENDS = {"A": 0.5, "B": 0.4, "C": 0}
 events = os.open(Path(FOLDER, "events"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 limit = deadlines.Limit(2)

@@ -36,17 +36,27 @@ class Recorder(BaseHTTPRequestHandler):
     """Records each request, then answers as its query string asks."""
 
     def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length") or 0))
         self.server.seen.append(self.headers)
-        query = dict(parse_qsl(urlsplit(self.path).query))
+        query = dict(parse_qsl(urlsplit(self.path).query)) | self.server.script
         if "stall" in query or ("stall_retries" in query and len(self.server.seen) > 1):
             self.server.closing.wait(20)
             return
-        self.send_response(302 if "to" in query else int(query.get("status", 200)))
-        for parameter, header in (("to", "Location"), ("retry_after", "Retry-After")):
-            if parameter in query:
-                self.send_header(header, query[parameter])
-        self.send_header("Content-Length", "0")
-        self.end_headers()
+        time.sleep(float(query.get("delay", 0)))
+        drops = int(query.get("drip", 0))
+        with contextlib.suppress(OSError):  # The client has given up.
+            self.send_response(302 if "to" in query else int(query.get("status", 200)))
+            for parameter, header in (("to", "Location"), ("retry_after", "Retry-After")):
+                if parameter in query:
+                    self.send_header(header, query[parameter])
+            self.send_header("Content-Length", str(drops))
+            self.end_headers()
+            for _ in range(drops):
+                self.server.closing.wait(0.05)
+                self.wfile.write(b" ")
+
+    def do_POST(self):
+        self.do_GET()
 
     def log_message(self, *args):
         pass
@@ -56,6 +66,7 @@ class Recorder(BaseHTTPRequestHandler):
 def recording_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
         server.seen, server.closing = [], threading.Event()
+        server.script = {}  # Stands for the query string, where an SDK makes the URL.
         server.host = f"127.0.0.1:{server.server_port}"
         server.url = f"http://{server.host}/"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -46,7 +46,7 @@ async def request(middleware, path, milliseconds):
 
 
 # Built before the providers are set, as happens when the SDK is configured last.
-middleware = deadlines.asgi.DeadlineMiddleware(app, budget=60)
+middleware = deadlines.asgi.DeadlineMiddleware(app, budget=60, trust_callers=True, cancel=["*"])
 reader = InMemoryMetricReader()
 metrics.set_meter_provider(MeterProvider([reader]))
 trace.set_tracer_provider(TracerProvider())

@@ -34,7 +34,7 @@ def test_the_shorter_of_cap_and_usable_time_wins():
         assert 40 < remaining() <= 50
 
 
-@pytest.mark.parametrize("unlimited", [None, 0, 0.0, -1, math.inf, math.nan])
+@pytest.mark.parametrize("unlimited", [None, 0, 0.0, math.inf, math.nan])
 def test_an_unlimited_cap_becomes_the_time_left(unlimited):
     with within(60):
         assert 50 < remaining(unlimited) <= 60
@@ -202,3 +202,10 @@ def test_importing_loads_no_third_party_library():
         "print(sorted(loaded - sys.stdlib_module_names))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['deadlines']\n"
+
+
+def test_a_negative_cap_is_spent():
+    assert remaining(-1) == -1
+    for read, cap in [(remaining, -1), (remaining, (3, -0.5)), (deadlines.remaining_ms, -1)]:
+        with within(60), pytest.raises(deadlines.DeadlineExceeded):
+            read(cap)

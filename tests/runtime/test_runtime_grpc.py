@@ -10,7 +10,7 @@ from grpc import StatusCode
 
 import deadlines
 
-POLICY = {"budget": 60, "routes": {"/test/Short*": 0.15}}
+POLICY = {"budget": 60, "routes": {"/test/Short*": 0.15}, "cancel": ["*Unary"]}
 events = []
 
 
@@ -46,6 +46,9 @@ def unary(request, context):
 
 
 def stream(request, context):
+    if request == b"quiet":
+        context.send_initial_metadata(())
+        time.sleep(0.2)
     yield act(request)
     time.sleep(0.2)
     yield left()
@@ -75,6 +78,9 @@ async def async_unary(request, context):
 
 
 async def async_stream(request, context):
+    if request == b"quiet":
+        await context.send_initial_metadata(())
+        await asyncio.sleep(0.2)
     yield act(request)
     await asyncio.sleep(0.2)
     yield left()
@@ -96,6 +102,7 @@ def service(unary, stream, upload, chat):
         "Upload": grpc.stream_unary_rpc_method_handler(upload),
         "Chat": grpc.stream_stream_rpc_method_handler(chat),
     }
+    methods |= dict.fromkeys(("Get", "GetOrCreate"), methods["Unary"])
     methods |= {f"Short{name}": handler for name, handler in methods.items()}
     return [grpc.method_handlers_generic_handler("test", methods)]
 
@@ -116,7 +123,9 @@ def address(request):
     ready, finished = concurrent.futures.Future(), threading.Event()
 
     async def serve():
-        interceptor = deadlines.grpc.AsyncDeadlineInterceptor(**POLICY, reads=["*Unary"])
+        interceptor = deadlines.grpc.AsyncDeadlineInterceptor(
+            **POLICY,
+        )
         server = grpc.aio.server(pool, handlers, [interceptor])
         port = server.add_insecure_port("127.0.0.1:0")
         await server.start()
@@ -165,11 +174,45 @@ def test_running_out_of_time_has_one_status_and_other_failures_keep_theirs(chann
     assert code_of(call, b"bug") is StatusCode.UNKNOWN
     assert code_of(channel.unary_unary("/test/Missing"), b"") is StatusCode.UNIMPLEMENTED
     assert code_of(channel.unary_stream("/test/Stream"), b"reject") is StatusCode.DEADLINE_EXCEEDED
-    for request in (b"late", b"wait"):
-        assert (
-            code_of(channel.unary_unary("/test/ShortUnary"), request)
-            is StatusCode.DEADLINE_EXCEEDED
-        )
+    assert code_of(channel.unary_unary("/test/ShortUnary"), b"wait") is StatusCode.DEADLINE_EXCEEDED
+
+
+def test_a_late_answer_is_delivered(channel):
+    assert channel.unary_unary("/test/ShortUnary")(b"late") == b"late"
+
+
+def test_a_stream_that_has_sent_its_metadata_has_started(channel):
+    assert list(channel.unary_stream("/test/ShortStream")(b"quiet")) == [b"600", b"600"]
+
+
+def test_waiting_for_the_clients_messages_does_not_spend_the_budget(channel):
+    def slowly():
+        time.sleep(0.3)
+        yield b""
+
+    assert channel.stream_unary("/test/ShortUpload")(slowly()) == b"0.0"
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+@pytest.mark.parametrize("client", ["sync", "aio"])
+@pytest.mark.parametrize(
+    ("name", "lifts"), [("Unary", True), ("GetOrCreate", True), ("Get", False)]
+)
+def test_an_rpc_that_is_not_known_to_read_is_a_write(address, is_named, client, name, lifts):
+    async def call_async():
+        async with grpc.aio.insecure_channel(address) as channel:
+            return await channel.unary_unary(f"/test/{name}")(b"")
+
+    deadlines.propagate(address if is_named else "127.0.0.1:1")
+    with grpc.insecure_channel(address) as channel, deadlines.within(20) as deadline:
+        call = channel.unary_unary(f"/test/{name}")
+        told = call(b"") if client == "sync" else asyncio.run(call_async())
+        assert (told, deadline.released) == (b"20.0" if is_named else b"60.0", lifts)
+
+
+def test_a_write_is_not_cut_in_flight(channel):
+    with deadlines.within(0.15):
+        assert channel.unary_unary("/test/Unary")(b"late", deadlines.remaining(30)) == b"late"
 
 
 def test_after_its_first_message_a_stream_has_only_its_callers_deadline(channel):
@@ -179,7 +222,7 @@ def test_after_its_first_message_a_stream_has_only_its_callers_deadline(channel)
 
 
 def test_propagation_limits_a_call_but_not_a_whole_stream(channel):
-    with deadlines.within(20):
+    with deadlines.within(20), deadlines.reading():
         assert channel.unary_unary("/test/Unary")(b"", 900) == b"20.0"
         assert channel.unary_unary("/test/Unary").future(b"", timeout=10).result() == b"10.0"
         assert channel.stream_unary("/test/Upload")(iter([b""])) == b"20.0"
@@ -190,7 +233,10 @@ def test_aio_propagation_covers_every_kind_of_call(address):
     deadlines.propagate(address)
 
     async def main():
-        async with grpc.aio.insecure_channel(address) as channel, deadlines.within(20):
+        async with (
+            grpc.aio.insecure_channel(address) as channel,
+            deadlines.within(20, stop_after_writes=True),
+        ):
             return [
                 await channel.unary_unary("/test/Unary")(b""),
                 await channel.stream_unary("/test/Upload")(iter([b""])),
@@ -213,7 +259,10 @@ def test_cancelling_the_deadline_cancels_a_call_in_flight(address, channel, even
         async with grpc.aio.insecure_channel(address) as aio_channel:
             await aio_channel.unary_unary("/test/Unary")(b"wait")
 
-    with deadlines.ThreadPoolExecutor(1) as pool, deadlines.within(50) as deadline:
+    with (
+        deadlines.ThreadPoolExecutor(1) as pool,
+        deadlines.within(50, stop_after_writes=True) as deadline,
+    ):
         if client == "sync":
             call = pool.submit(channel.unary_unary("/test/Unary"), b"wait")
         else:

@@ -1,33 +1,31 @@
-"""The same handlers behind each HTTP ingress, on real servers."""
+"""The same handlers behind each HTTP ingress, on real servers, with every option switched on."""
 
 import asyncio
 import contextlib
 import http.client
-import socket
-import threading
 import time
-import types
 from collections import defaultdict
 
-import django
 import fastapi
 import flask
 import pytest
 import requests
-import waitress
 from aiohttp import web
-from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import HttpResponse, StreamingHttpResponse
-from django.test import override_settings
-from django.urls import path
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from websockets.sync.client import connect
 
 import deadlines
+from runtime.ingresses import KINDS, django_settings, outcome, serve_aiohttp, serve_wsgi
 
-BUDGET = {"budget": 60, "routes": {"POST /left": 30, "/unlimited*": None}}
+BUDGET = {
+    "budget": 60,
+    "routes": {"POST /left": 30, "/unlimited*": None},
+    "trust_callers": True,
+    "cancel": ["GET /*", "/echo"],
+}
 SHORT = {"X-Deadline-Ms": "150"}
 events = defaultdict(list)
 
@@ -59,6 +57,8 @@ def act(name, argument):
 
 
 async def act_async(name, argument):
+    if name == "write-then-wait":
+        return await deadlines.writing(asyncio.sleep)(0.3, (200, "finished"))
     if name != "wait":
         return (
             await asyncio.to_thread(act, name, argument)
@@ -156,20 +156,6 @@ async def django_async_view(request, name):
     return HttpResponse(body, status=status)
 
 
-def django_settings(view):
-    if not settings.configured:
-        settings.configure(ALLOWED_HOSTS=["127.0.0.1"], LOGGING_CONFIG=None)
-        django.setup()
-    urls = types.ModuleType("urls")
-    urls.urlpatterns = [path("<name>", view)]
-    return override_settings(
-        ROOT_URLCONF=urls,
-        MIDDLEWARE=["deadlines.django.DeadlineMiddleware"],
-        DEADLINE_BUDGET=BUDGET["budget"],
-        DEADLINE_ROUTES=BUDGET["routes"],
-    )
-
-
 async def aiohttp_route(request):
     name = request.match_info["name"]
     if name == "socket":
@@ -188,56 +174,21 @@ async def aiohttp_route(request):
     return response
 
 
-@contextlib.contextmanager
-def serve_aiohttp():
-    app = web.Application()
-    deadlines.aiohttp.install(app, **BUDGET)
-    app.router.add_route("*", "/{name}", aiohttp_route)
-    with contextlib.closing(asyncio.new_event_loop()) as loop:
-        runner, listener = web.AppRunner(app), socket.create_server(("127.0.0.1", 0))
-        loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.SockSite(runner, listener).start())
-        thread = threading.Thread(target=loop.run_forever)
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.run_until_complete(runner.cleanup())
-
-
-@contextlib.contextmanager
-def serve_wsgi(app):
-    sockets = {}
-    server = waitress.create_server(app, sockets, host="127.0.0.1", port=0, threads=1)
-    thread = threading.Thread(target=server.run, daemon=True)
-    thread.start()
-    try:
-        yield f"http://127.0.0.1:{server.effective_port}"
-    finally:
-        server.task_dispatcher.shutdown()
-        server.trigger.pull_trigger(lambda: waitress.wasyncore.close_all(sockets))
-        thread.join(10)
-
-
-@pytest.fixture(
-    scope="module", params=["fastapi", "aiohttp", "django-asgi", "django-wsgi", "flask"]
-)
+@pytest.fixture(scope="module", params=KINDS)
 def server(request, serve_asgi):
     with contextlib.ExitStack() as stack:
         match request.param:
             case "fastapi":
                 serving = serve_asgi(fastapi_app())
             case "aiohttp":
-                serving = serve_aiohttp()
+                serving = serve_aiohttp(aiohttp_route, **BUDGET)
             case "flask":
                 serving = serve_wsgi(flask_app())
             case "django-wsgi":
-                stack.enter_context(django_settings(django_view))
+                stack.enter_context(django_settings(django_view, **BUDGET))
                 serving = serve_wsgi(WSGIHandler())
             case "django-asgi":
-                stack.enter_context(django_settings(django_async_view))
+                stack.enter_context(django_settings(django_async_view, **BUDGET))
                 serving = serve_asgi(ASGIHandler(), lifespan="off")
         yield stack.enter_context(serving)
 
@@ -258,10 +209,6 @@ def send(server):
         )
 
     return request
-
-
-def outcome(response):
-    return response.status_code, response.headers.get("X-Deadline-Exceeded")
 
 
 def test_the_shortest_budget_wins(send):
@@ -295,7 +242,7 @@ def test_a_catch_alls_500_becomes_a_504_but_a_bug_stays_a_500(send):
 
 
 def test_late_work_is_never_an_unmarked_success(send):
-    assert outcome(send("GET /late", SHORT)) == (504, "late")
+    assert outcome(send("GET /late", SHORT)) == (200, "late")
     assert outcome(send("POST /late", SHORT)) == (200, "late")
     assert outcome(send("GET /fallback", SHORT)) == (200, "late")
 
@@ -305,7 +252,7 @@ def test_a_streamed_body_is_not_cut_off(send):
 
 
 @only("fastapi", "aiohttp", "django-asgi")
-def test_expiry_cancels_a_read_and_lets_a_write_reach_its_next_check(send):
+def test_expiry_cancels_a_named_route_and_lets_another_reach_its_next_check(send):
     assert outcome(send("GET /wait", SHORT, "read")) == (504, "expired")
     assert outcome(send("POST /wait", SHORT, "write")) == (504, "expired")
     assert events["read"] == ["started", "CancelledError expired"]
@@ -313,20 +260,18 @@ def test_expiry_cancels_a_read_and_lets_a_write_reach_its_next_check(send):
 
 
 @only("fastapi", "aiohttp")
-@pytest.mark.parametrize(
-    ("method", "expected"),
-    [
-        ("GET", ["CancelledError client_gone"]),
-        ("POST", ["finished the write", "DeadlineExceeded client_gone"]),
-    ],
-)
-def test_a_client_that_leaves(server, eventually, method, expected):
+def test_a_client_that_leaves_cancels_the_handler(server, eventually):
     events.clear()
     with contextlib.closing(http.client.HTTPConnection(server.removeprefix("http://"))) as client:
-        client.request(method, "/wait?argument=job", b"body" if method == "POST" else None)
+        client.request("GET", "/wait?argument=job")
         eventually(lambda: events["job"])
-    eventually(lambda: len(events["job"]) > len(expected))
-    assert events["job"] == ["started", *expected]
+    eventually(lambda: len(events["job"]) > 1)
+    assert events["job"] == ["started", "CancelledError client_gone"]
+
+
+@only("fastapi", "aiohttp", "django-asgi")
+def test_a_handler_that_has_written_is_not_cancelled(send):
+    assert outcome(send("GET /write-then-wait", SHORT)) == (200, "late")
 
 
 @only("fastapi", "aiohttp")
@@ -385,7 +330,12 @@ def test_a_lazy_wsgi_application_runs_under_the_deadline_and_is_closed():
 
 @pytest.mark.parametrize(
     "options",
-    [{"budget": 0}, {"budget": 1, "margin": 1}, {"budget": 1, "routes": {"reports": 5}}],
+    [
+        {"budget": 0},
+        {"budget": 1, "margin": 1},
+        {"budget": 1, "routes": {"reports": 5}},
+        {"budget": 1, "trust_callers": "false"},
+    ],
 )
 def test_a_policy_that_cannot_work_is_refused(options):
     with pytest.raises(ValueError):
@@ -396,25 +346,29 @@ def test_a_policy_that_cannot_work_is_refused(options):
 def test_the_asgi_middleware_works_wherever_it_is_placed(position, serve_asgi, caplog):
     app = served = fastapi.FastAPI()
     if position == "innermost":
-        app.add_middleware(deadlines.asgi.DeadlineMiddleware, budget=60)
+        app.add_middleware(deadlines.asgi.DeadlineMiddleware, **BUDGET)
 
     @app.middleware("http")
     async def pass_through(request, call_next):
         return await call_next(request)
 
     if position == "outside a middleware":
-        app.add_middleware(deadlines.asgi.DeadlineMiddleware, budget=60)
+        app.add_middleware(deadlines.asgi.DeadlineMiddleware, **BUDGET)
     if position == "around the app":
-        served = deadlines.asgi.DeadlineMiddleware(app, budget=60)
+        served = deadlines.asgi.DeadlineMiddleware(app, **BUDGET)
 
     @app.api_route("/{name}", methods=["GET", "POST"])
     async def route(name: str, request: fastapi.Request):
         await asyncio.sleep(0.03)
+        if name == "protected":
+            with deadlines.detached():
+                return await asyncio.sleep(0.3, "finished")
         return await act_async(name, "") if name != "echo" else (await request.body()).decode()
 
     with serve_asgi(served) as url:
         assert requests.post(url + "/echo", "body", timeout=20).json() == "body"
-        for method, name in [("GET", "wait"), ("POST", "wait"), ("GET", "late")]:
+        assert requests.get(url + "/protected", headers=SHORT, timeout=20).json() == "finished"
+        for method, name in [("GET", "wait"), ("POST", "wait")]:
             response = requests.request(method, f"{url}/{name}", headers=SHORT, timeout=20)
             assert response.status_code == 504
     assert not [record for record in caplog.records if record.levelname == "ERROR"]

@@ -19,7 +19,7 @@ def context(seconds):
     return SimpleNamespace(get_remaining_time_in_millis=lambda: seconds * 1000)
 
 
-@with_deadline(budget=60)
+@with_deadline(budget=60, trust_callers=True)
 def time_left(event, context):
     return round(deadlines.remaining(), -1)
 
@@ -46,12 +46,11 @@ def test_any_other_event_is_bound_by_the_invocation_and_fails_loudly(event):
         too_slow(event, context(900))
 
 
-def test_a_late_read_is_replaced_and_a_late_write_is_marked():
+def test_a_late_answer_is_delivered_and_marked():
     @with_deadline(budget=0.05)
     def late(event, context):
         time.sleep(0.06)
         return {"statusCode": 201}
 
-    assert late(REST, None)["statusCode"] == 504
     marked = {"statusCode": 201, "headers": {"X-Deadline-Exceeded": "late"}}
-    assert late(REST | {"httpMethod": "POST"}, None) == marked
+    assert late(REST, None) == marked

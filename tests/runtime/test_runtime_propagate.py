@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 import urllib.request
 
 import aiohttp
@@ -54,12 +56,50 @@ def offered(server):
     return [int(seen.get("X-Deadline-Ms", -1)) for seen in server.seen]
 
 
-def test_the_header_is_the_shorter_of_usable_time_and_the_calls_timeout(get, upstream):
+def test_the_header_is_the_usable_time_whatever_the_calls_timeout(get, upstream):
     with within(60, margin=10):
         get(upstream.url, 600)
         get(upstream.url, 20)
-    usable, capped = offered(upstream)
-    assert 40_000 < usable <= 50_000 and 10_000 < capped <= 20_000
+    assert [40_000 < value <= 50_000 for value in offered(upstream)] == [True, True]
+
+
+def test_only_the_first_write_carries_the_time_left(upstream):
+    deadlines.propagate(upstream.host)
+    for post in (requests.post, httpx.post):
+        for marked in (lambda callee: callee, deadlines.writing, deadlines.sending):
+            upstream.seen.clear()
+            with within(60):
+                marked(post)(upstream.url, timeout=10)
+                marked(post)(upstream.url, timeout=10)
+                requests.get(upstream.url, timeout=10)
+            assert [value > 50_000 for value in offered(upstream)] == [True, False, False]
+
+
+def test_a_call_made_while_handling_an_error_carries_no_time(get, upstream):
+    with within(60):
+        try:
+            raise KeyError
+        except KeyError:
+            get(upstream.url, 10)
+    assert offered(upstream) == [-1]
+
+
+@pytest.mark.parametrize("first", ["instrument", "propagate"])
+def test_tracing_may_be_applied_before_or_after(first, upstream):
+    steps = {
+        "instrument": "URLLib3Instrumentor().instrument()",
+        "propagate": f"deadlines.propagate({upstream.host!r})",
+    }
+    script = f"""
+import deadlines, requests
+from opentelemetry.instrumentation.urllib3 import URLLib3Instrumentor
+{steps.pop(first)}
+{steps.popitem()[1]}
+with deadlines.within(60):
+    requests.get({upstream.url!r}, timeout=10)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+    assert offered(upstream)[0] > 50_000
 
 
 def test_nothing_is_sent_without_a_deadline_or_to_another_host(get, upstream, stranger):
@@ -81,7 +121,7 @@ def test_each_hop_of_a_redirect_is_judged_by_its_own_host(get, upstream, strange
 def test_cleanup_after_the_budget_is_spent_goes_out_under_its_own_timeout(get, upstream):
     with within(0):
         get(upstream.url, 20)
-    assert 10_000 < offered(upstream)[0] <= 20_000
+    assert offered(upstream) == [-1]
 
 
 def test_strict_refuses_a_call_after_the_budget_is_spent(get, upstream):
@@ -102,7 +142,8 @@ def test_a_forwarded_header_is_replaced_and_the_callers_dict_is_untouched(upstre
     headers = {"x-deadline-ms": "999999"}
     with within(60):
         urllib3.PoolManager().request("GET", upstream.url, headers=headers, timeout=20)
-    assert upstream.seen[0].get_all("X-Deadline-Ms") == ["20000"]
+    (sent,) = upstream.seen[0].get_all("X-Deadline-Ms")
+    assert int(sent) <= 60_000
     assert headers == {"x-deadline-ms": "999999"}
 
 
@@ -111,7 +152,7 @@ def test_through_a_proxy_the_destination_decides(upstream):
     with within(60):
         for host in ("a.shop.test", "A.B.SHOP.test:81", "shop.test", "badshop.test"):
             requests.get(f"http://{host}/", proxies={"http": upstream.url}, timeout=10)
-    assert offered(upstream) == [10_000, 10_000, -1, -1]
+    assert [value > 0 for value in offered(upstream)] == [True, True, False, False]
 
 
 @pytest.mark.parametrize("hosts", [(), ("",), ("*",), ("a/b",), ("a b",), ("a:port",)])

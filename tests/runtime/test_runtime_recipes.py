@@ -39,6 +39,20 @@ def test_impatient_callers_cannot_open_the_breaker(recipe, upstream):
     assert recipe["breaker"].current_state == "closed"
 
 
+def test_a_504_counts_only_if_the_dependency_had_its_whole_cap(recipe, upstream):
+    for _ in range(6):
+        with deadlines.within(0.9), pytest.raises(deadlines.DeadlineExceeded):
+            recipe["fetch"](upstream.url + "?status=504")
+    assert recipe["breaker"].current_state == "closed"
+    for _ in range(5):
+        with (
+            deadlines.within(60),
+            pytest.raises((requests.HTTPError, pybreaker.CircuitBreakerError)),
+        ):
+            recipe["fetch"](upstream.url + "?status=504")
+    assert recipe["breaker"].current_state == "open"
+
+
 def observe():
     # The SDK's providers can be set only once in a process.
     script = Path(__file__).with_name("observed_service.py")

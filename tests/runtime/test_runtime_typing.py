@@ -26,7 +26,11 @@ async def use(setting: float | None) -> None:
     assert_type(await deadlines.detached(fetch("")), bytes)
     assert_type(await deadlines.detached(fetch)(""), bytes)
     assert_type(await deadlines.within(1)(fetch)(""), bytes)
-    deadlines.asgi.DeadlineMiddleware
+    assert_type(await deadlines.reading(fetch, raises=OSError)(""), bytes)
+    assert_type(deadlines.writing(httpx.Client)(), httpx.Client)
+    assert_type(await deadlines.bookkeeping()(fetch)(""), bytes)
+    deadlines.asgi.DeadlineMiddleware(use, 2, cancel=["*"], mode="observe")
+    deadlines.asgi.DeadlineMiddleware(use, 2, mode="watch")  # type: ignore[arg-type]
     deadlines.misspelt  # type: ignore[attr-defined]
 """
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from ._admission import Limit
 from ._attempts import attempt, may_retry
 from ._backlog import check_queue
-from ._blame import ran_out
 from ._budget import check, fits, remaining, remaining_ms, remaining_of, remaining_whole_seconds
 from ._deadline import Deadline, current
 from ._detached import detached
@@ -17,6 +16,7 @@ from ._marks import bookkeeping, capped, reading, sending, writing
 from ._scopes import optional, within
 from ._sleep import async_sleep, sleep
 from ._threads import ThreadPoolExecutor, bind, follow_into_executors
+from ._writes import reraise
 
 __all__ = [
     "Cause",
@@ -40,12 +40,12 @@ __all__ = [
     "may_retry",
     "optional",
     "propagate",
-    "ran_out",
     "reading",
     "remaining",
     "remaining_ms",
     "remaining_of",
     "remaining_whole_seconds",
+    "reraise",
     "sending",
     "sleep",
     "stop_propagating",

@@ -4,7 +4,7 @@ import queue
 import traceback
 from collections.abc import Iterator
 
-from ._deadline import TIMER_SLACK, Deadline, current
+from ._deadline import TIMER_SLACK, Deadline
 from ._errors import Cause, DeadlineExceeded
 from ._sites import site_in
 
@@ -37,12 +37,6 @@ def blame(deadline: Deadline, error: BaseException | None) -> Cause | None:
         deadline.progress.blamed_error = f"{type(error).__name__} at {(places or [None])[-1]}"
         return deadline.refusal
     return None
-
-
-def ran_out(error: BaseException) -> bool:
-    """Whether `error` came of this request's own lack of time, and says nothing of a dependency."""
-    deadline = current()
-    return isinstance(error, DeadlineExceeded) or bool(deadline and blame(deadline, error))
 
 
 def is_degraded(deadline: Deadline) -> bool:

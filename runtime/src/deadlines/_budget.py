@@ -49,11 +49,13 @@ def remaining(cap: Any = None, *, raises: Raises = None) -> Any:
             value = limit
         elif limit is not None and limit < 0:
             raise exceeded(Cause.EXPIRED, "its cap is negative", raises)
-        elif limit and limit < left and not isinstance(limit, int | float):
-            return limit
+        elif not (limit and limit < left):
+            value = left + 0.0  # A new object, so that its identity is ours.
+        elif isinstance(limit, int | float):
+            value = limit + 0.0
         else:
-            value = min(limit or inf, left) + 0.0  # A new object, so that its identity is ours.
-        progress.issue(value, limit or None)
+            return limit
+        progress.issue(value, float(limit) if limit and limit < inf else None)
         return value
 
     shortened = clamp(cap, shorten)

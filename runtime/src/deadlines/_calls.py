@@ -38,7 +38,8 @@ def begin(
     its `timeout`. Any other is only watched. `what` and `host` may be logged.
     """
     deadline = active.get()
-    if deadline is None or deadline.progress.ended:
+    # Background work may hold a timeout that was shortened just before its request ended.
+    if deadline is None or (deadline.progress.ended and not deadline.progress.has_issued()):
         return None
     call = Call(deadline, what, host, timeout, bounded)
     _latest.set(call)

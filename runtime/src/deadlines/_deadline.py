@@ -137,7 +137,9 @@ class Deadline:
 
     def note_refusal(self, cause: Cause, event: Event | None = None) -> None:
         """Record that work was turned down, so that the ingress can explain what follows."""
-        self.progress.note_cut(event or Event(here()))
+        # A scope in detached or observed work is the code's own affair, and no cut of the request.
+        if self.hidden or not any(each.hidden for each in self.outwards()):
+            self.progress.note_cut(event or Event(here()))
         if self.hidden:
             return
         nearest = self.nearest()

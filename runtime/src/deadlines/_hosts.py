@@ -68,6 +68,11 @@ def named(host: str | None, port: int | None) -> _Host | None:
     return next((each for each in _hosts if each.matches(name, port)), None)
 
 
+def is_strict(host: str | None, port: int | None) -> bool:
+    match = named(host, port)
+    return match is not None and match.strict
+
+
 def default_port(scheme: str | None) -> int:
     return 443 if scheme in ("https", "wss") else 80
 

@@ -37,18 +37,18 @@ def watch_libraries() -> None:
     sys.meta_path.insert(0, _Finder())
     for name in list(_waiting):
         if name in sys.modules:
-            _patch(importlib.import_module(name))  # Waits, if another thread is importing it.
+            _patch(name, importlib.import_module(name))  # Waits, if another thread is importing it.
 
 
-def _patch(module: ModuleType) -> None:
-    if (integration := _waiting.pop(module.__name__, None)) is None:
+def _patch(name: str, module: ModuleType) -> None:
+    if (integration := _waiting.pop(name, None)) is None:
         return
     file, function = integration.split(".")
     try:
         getattr(importlib.import_module(f"deadlines._libraries.{file}"), function)(module)
     except (ImportError, AttributeError) as error:
         # One unfamiliar version of a library, perhaps unused, must not stop the service starting.
-        logging.getLogger("deadlines").warning("cannot watch %s: %s", module.__name__, error)
+        logging.getLogger("deadlines").warning("cannot watch %s: %s", name, error)
 
 
 class _Finder:
@@ -72,6 +72,7 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: Any) -> None:
+        name = module.__name__  # Running it may change that.
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _patch(module)
+        _patch(name, module)

@@ -40,6 +40,7 @@ class Exchange:
         *,
         parent: Deadline | None = None,
         waited: float = 0.0,
+        trusted: bool = False,
     ) -> None:
         self.policy = policy
         self._route = route = f"{method} {path}"
@@ -47,7 +48,9 @@ class Exchange:
         offered = inf
         if headers:
             offered, self._attempt, queued = _headers.read(headers)
-            offered, waited = (offered, waited + queued) if policy.trusts_callers else (inf, waited)
+            offered, waited = (
+                (offered, waited + queued) if trusted or policy.trusts_callers else (inf, waited)
+            )
         self._started_at = started_at = monotonic() - waited
         self._callers_end = started_at + offered
         granted = min(inf if budget is None else budget, offered) - waited
@@ -114,7 +117,8 @@ class Exchange:
         elif degraded:
             word = Cause.LATE.value if is_late else "degraded"
             self.marks = (_headers.EXCEEDED, word), (_headers.CACHE_CONTROL, "no-store")
-            self._settle("degraded", Cause.LATE if is_late else deadline.refusal or Cause.EXPIRED)
+            # An optional branch that was dropped in good time is routine, and has its own metric.
+            self._settle("degraded", Cause.LATE if is_late else blame(deadline, None))
         elif is_late:
             self.marks = ((_headers.EXCEEDED, Cause.LATE.value),)
             self._settle("late", Cause.LATE)

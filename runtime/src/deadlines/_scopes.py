@@ -13,8 +13,6 @@ from ._deadline import Deadline, active
 from ._errors import Cause
 from ._imports import watch_libraries
 from ._interrupt import Interrupt
-from ._progress import Event
-from ._sites import here
 from ._wrapping import Function, wrap_whole_call
 
 
@@ -48,6 +46,7 @@ class _Scope:
             watch_libraries()
         self._deadline = Deadline(self._seconds, self._margin, self._outside)
         self._deadline.outlasts_writes = self._outlasts_writes
+        self._earlier_cut = self._deadline.progress.first_cut
         active.set(self._deadline)
         return self._deadline
 
@@ -150,7 +149,7 @@ class optional(_Scope):
         if self.dropped is None:
             return False
         self._deadline.cancel(self.dropped)
-        self._deadline.progress.note_cut(Event(self._deadline.progress.waiting_at or here()))
+        self._deadline.progress.first_cut = self._earlier_cut
         for deadline in self._deadline.chain():
             # Planned for, so it explains no later failure and holds back no write.
             deadline.refusal = deadline.turned_down = deadline.refused_write = None

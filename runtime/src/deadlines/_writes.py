@@ -64,6 +64,19 @@ def note_write(what: str, host: str | None = None, raises: Raises = None) -> Non
     _lift(deadline, what, host)
 
 
+def reraise() -> None:
+    """Raise a refusal that a fallback has swallowed, so that its value is not stored."""
+    deadline = active.get()
+    if deadline is not None and (cause := _stood_in(deadline)):
+        turn_down(deadline, cause)
+
+
+def _stood_in(deadline: Deadline) -> Cause | None:
+    if deadline.progress.waiting_at is not None and deadline.usable() < TIMER_SLACK:
+        return deadline.cause()  # A wait that no library reports on may have timed out.
+    return next((each.turned_down for each in deadline.chain() if each.turned_down), None)
+
+
 def refused_write(deadline: Deadline) -> Cause | None:
     return next((each.refused_write for each in deadline.chain() if each.refused_write), None)
 
@@ -75,7 +88,7 @@ def admit_write(
     ends_at, cause = inf, refused_write(deadline)
     if deadline.progress.first_write is None:
         # After a refusal, what is about to be stored may be a fallback's value.
-        cause = next((each.turned_down for each in deadline.chain() if each.turned_down), cause)
+        cause = _stood_in(deadline) or cause
         cause = cause or (None if has_time(deadline) else deadline.cause())
         ends_at = monotonic() + deadline.usable()
     if cause:

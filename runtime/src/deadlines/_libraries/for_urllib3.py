@@ -10,8 +10,8 @@ from typing import Any
 from .._attempts import longest_pause
 from .._budget import has_time
 from .._calls import begin, latest
-from .._errors import Cause
-from .._hosts import prepare
+from .._errors import Cause, DeadlineExceeded
+from .._hosts import is_strict, prepare
 from . import around
 from .for_http_client import attach, bound_connect, destination, detach
 
@@ -27,11 +27,20 @@ def patch(module: Any) -> None:
     ) -> Any:
         timeout = pool._get_timeout(kwargs["timeout"]) if "timeout" in kwargs else pool.timeout
         target = destination(connection, url)
-        outbound = prepare(method, *target, timeout, errors.ReadTimeoutError)
+        try:
+            outbound = prepare(method, *target, timeout)
+        except DeadlineExceeded as refusal:
+            if is_strict(*target):
+                raise
+            # As an OSError, it would pass for a lost connection.
+            raise errors.ReadTimeoutError(pool, url, str(refusal)) from refusal
         if outbound is None:
             return original(pool, connection, method, url, *args, **kwargs)
         history = getattr(kwargs.get("retries"), "history", ())
-        attach(connection, outbound, 1 + sum(not each.redirect_location for each in history))
+        attempt = 1 + sum(not each.redirect_location for each in history)
+        if attempt > 1 and outbound.is_named and has_time(outbound.call.deadline):
+            outbound.call.bounded = True  # urllib3 would give it the first attempt's timeout.
+        attach(connection, outbound, attempt)
         try:
             kwargs["timeout"] = outbound.call.own_timeout
             return original(pool, connection, method, url, *args, **kwargs)
@@ -40,13 +49,17 @@ def patch(module: Any) -> None:
 
     @around(module.HTTPConnectionPool, "_get_conn")
     def get_conn(original: Any, pool: Any, timeout: float | None = None) -> Any:
-        call = begin("pool", f"{pool.host}:{pool.port}", writes=False) if pool.block else None
+        host, empty = f"{pool.host}:{pool.port}", errors.EmptyPoolError
+        call = begin("pool", host, writes=False, raises=empty) if pool.block else None
         if call is None:
             return original(pool, timeout)
-        return call.wait(timeout, lambda seconds: original(pool, seconds), errors.EmptyPoolError)
+        return call.wait(timeout, lambda seconds: original(pool, seconds), empty, empty)
 
     @around(module.Retry, "increment")
     def increment(original: Any, policy: Any, *args: Any, **kwargs: Any) -> Any:
+        for reason in getattr(kwargs.get("error"), "args", ()):
+            if isinstance(reason, DeadlineExceeded):
+                raise reason
         following, call = original(policy, *args, **kwargs), latest()
         response = kwargs.get("response")
         if call is None or not call.bounded or (response and response.get_redirect_location()):

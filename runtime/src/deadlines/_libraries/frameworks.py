@@ -3,24 +3,36 @@
 from typing import Any
 
 from .._blame import is_degraded
-from .._deadline import active
+from .._deadline import Deadline, active
 from . import around
 
 
 def patch_starlette(responses: Any) -> None:
+    """Middleware inside the ingress may hold back an answer that the handler has finished."""
+
+    @around(responses.Response, "__call__")
+    def answer(original: Any, *args: Any) -> Any:
+        for deadline in _ingresses():
+            if deadline.interrupt is not None:
+                deadline.interrupt.disarm()
+        return original(*args)
+
     @around(responses.StreamingResponse, "stream_response")
-    async def stream_response(original: Any, response: Any, send: Any) -> Any:
-        # Compression holds the start of a response back until its first chunk.
-        if (deadline := active.get()) and response.status_code < 500:
-            for each in deadline.outwards():
-                if each.is_ingress:
-                    each.release()
-        return await original(response, send)
+    def stream(original: Any, response: Any, send: Any) -> Any:
+        for deadline in _ingresses():
+            if response.status_code < 500 and not deadline.refused_write:
+                deadline.degraded = is_degraded(deadline)
+                deadline.release()
+        return original(response, send)
+
+
+def _ingresses() -> list[Deadline]:
+    deadline = active.get()
+    return [each for each in deadline.outwards() if each.is_ingress] if deadline else []
 
 
 def patch_django_cache(middleware: Any) -> None:
     @around(middleware.UpdateCacheMiddleware, "_should_update_cache")
     def should_update_cache(original: Any, *args: Any) -> Any:
         # `cache_page` stores the answer before the ingress can mark it.
-        deadline = active.get()
-        return original(*args) and not (deadline and any(map(is_degraded, deadline.outwards())))
+        return original(*args) and not any(map(is_degraded, _ingresses()))

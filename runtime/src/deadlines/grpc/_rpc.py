@@ -45,6 +45,7 @@ class Rpc:
             metadata,
             parent=self.caller,
             waited=waited,
+            trusted=True,  # Its metadata can do nothing that its own deadline cannot.
         )
         self.in_force = Using(self.exchange.deadline)
 
