@@ -12,6 +12,7 @@ from ._detached import detached
 from ._errors import Cause, DeadlineExceeded
 from ._hedge import hedge, hedge_in_threads
 from ._hosts import propagate, stop_propagating
+from ._imports import watched
 from ._marks import bookkeeping, capped, reading, sending, writing
 from ._scopes import optional, within
 from ._sleep import async_sleep, sleep
@@ -49,6 +50,7 @@ __all__ = [
     "sending",
     "sleep",
     "stop_propagating",
+    "watched",
     "within",
     "writing",
 ]

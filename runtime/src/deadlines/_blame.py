@@ -56,6 +56,8 @@ def _links(error: BaseException) -> Iterator[BaseException]:
 
 
 def _is_timeout(error: BaseException) -> bool:
+    if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
+        return True
     # Client libraries share no base class for timeouts, only the word.
     return isinstance(error, queue.Empty | queue.Full) or any(
         "Timeout" in base.__name__ for base in type(error).__mro__

@@ -7,7 +7,9 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
+
+from ._wrapping import Function
 
 # The module to wait for, and the function in `_libraries` that is then given it.
 _waiting = {
@@ -27,6 +29,23 @@ _waiting = {
     "anthropic._base_client": "sdk_pauses.patch",
     "botocore.endpoint": "sdk_pauses.patch",
     "stripe._http_client": "sdk_pauses.patch",
+    "sqlalchemy.engine.base": "for_sqlalchemy.patch",
+    "django.db.backends.base.base": "for_django_db.patch",
+    "asgiref.sync": "for_django_db.patch_asgiref",
+    "sqlite3": "for_sqlite.patch",
+    "aiosqlite": "for_sqlite.patch_aiosqlite",
+    "psycopg": "for_psycopg.patch",
+    "psycopg_pool": "for_psycopg.patch_pool",
+    "psycopg2": "for_psycopg2.patch",
+    "asyncpg": "for_asyncpg.patch",
+    "pymysql": "for_mysql.patch",
+    "MySQLdb.connections": "for_mysql.patch",
+    "aiomysql": "for_mysql.patch_aiomysql",
+    "pymongo": "for_pymongo.patch",
+    "redis": "for_redis.patch",
+    "redis.asyncio": "for_redis.patch_async",
+    "filelock": "for_filelock.patch",
+    "kombu.messaging": "for_kombu.patch",
     "starlette.responses": "frameworks.patch_starlette",
     "django.middleware.cache": "frameworks.patch_django_cache",
 }
@@ -38,6 +57,16 @@ def watch_libraries() -> None:
     for name in list(_waiting):
         if name in sys.modules:
             _patch(name, importlib.import_module(name))  # Waits, if another thread is importing it.
+
+
+def watched(connect: Function) -> Function:
+    """Watch a connection that opens before the ingress: `watched(sqlite3.connect)(path)`.
+
+    The connections of `sqlite3` and `psycopg2` are C objects, which cannot be hooked later.
+    """
+    watch_libraries()
+    replaced = getattr(sys.modules.get("sqlite3"), "connect", None)
+    return cast(Function, replaced) if connect is getattr(replaced, "__wrapped__", ()) else connect
 
 
 def _patch(name: str, module: ModuleType) -> None:

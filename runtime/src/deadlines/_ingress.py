@@ -149,6 +149,11 @@ class Exchange:
     def close(self) -> None:
         if not self.settled:
             self._settle(None, None)
+        progress = self.deadline.progress
+        if progress.undo and progress.ended:
+            steps, progress.undo = progress.undo, ()
+            for step in steps:
+                step()
 
     def _settle_observed(self) -> None:
         progress, is_late = self.deadline.progress, monotonic() > self._ends_at
@@ -165,6 +170,7 @@ class Exchange:
         progress = deadline.progress
         if self.policy.otel is not None:
             self._measure(cause if outcome else None, now)
+        progress.was_cut |= outcome == "cut" or deadline.turned_down is not None
         if lifts:
             deadline.release()
         # Under a caller's deadline or another ingress, the request goes on until that ends.

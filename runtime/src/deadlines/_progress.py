@@ -1,5 +1,6 @@
 """What one request has done so far, shared by all its deadlines, tasks and threads."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ._errors import Cause
@@ -39,6 +40,9 @@ class Progress:
     spent_when_lifted: Cause | None = None
     # The kind and place of an error that was put down to the deadline on circumstance alone.
     blamed_error: str | None = None
+    # The deadline kept it from finishing, so what it left open is to be undone when it closes.
+    was_cut = False
+    undo: tuple[Callable[[], None], ...] = ()
     _issued: dict[int, Issued] | None = None
 
     def issue(self, value: object, cap: object) -> None:

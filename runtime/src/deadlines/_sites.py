@@ -1,19 +1,26 @@
 """Where in the service's own code something happened."""
 
 import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
 
 # A service may be installed beside its libraries, so a frame's folder does not tell them apart.
 _LIBRARIES = sys.stdlib_module_names | frozenset(
     """
-    deadlines aiohttp aiosqlite amqp anthropic anyio asgiref asyncpg backoff boto3 botocore celery
+    deadlines aiohttp aiomysql aiosqlite amqp anthropic anyio asgiref asyncpg backoff boto3
+    botocore celery
     django elastic_transport elasticsearch fastapi filelock flask flask_sqlalchemy gevent google
     grpc gunicorn httpcore httpcore2 httpx httpx2 kombu MySQLdb openai opensearchpy opentelemetry
     psycopg psycopg2 psycopg_pool pymongo pymysql redis requests rest_framework sentry_sdk
     sqlalchemy sqlmodel stamina starlette stripe tenacity urllib3 uvicorn waitress werkzeug wrapt
     """.split()  # noqa: SIM905
 )
+
+
+# The stack of the task that is waiting for this thread, which runs only a library's code.
+handed_over: ContextVar[Sequence[FrameType]] = ContextVar("deadlines.handed_over", default=())
 
 
 class Site(NamedTuple):
@@ -26,12 +33,24 @@ class Site(NamedTuple):
 
 def here() -> Site | None:
     """The innermost line of the service's own code that is running."""
-    return site_in(sys._getframe(1))
+    return site_in(sys._getframe(1)) or next(map(site_in, handed_over.get()), None)
+
+
+def stack() -> list[FrameType]:
+    """The caller's frames, innermost first."""
+    frames = [sys._getframe(1)]
+    while (frame := frames[-1].f_back) is not None:
+        frames.append(frame)
+    return frames
+
+
+def is_library(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES
 
 
 def site_in(frame: FrameType | None) -> Site | None:
     while frame is not None:
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+        if not is_library(frame):
             return Site(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None

@@ -61,7 +61,7 @@ def note_write(what: str, host: str | None = None, raises: Raises = None) -> Non
         return
     if (cause := refused_write(deadline)) and sys.exception() is None:
         raise deadline.refuse(cause, raises=raises)
-    _lift(deadline, what, host)
+    lift(deadline, what, host)
 
 
 def reraise() -> None:
@@ -95,13 +95,13 @@ def admit_write(
         if not deadline.hidden:
             deadline.nearest().refused_write = cause
         turn_down(deadline, cause, raises=raises, event=Event(here(), what, host))
-    _lift(deadline, what, host)
+    lift(deadline, what, host)
     if not has_time(deadline):  # A limit that outlasts writes.
         turn_down(deadline, raises=raises)
     return ends_at
 
 
-def _lift(deadline: Deadline, what: str, host: str | None) -> None:
+def lift(deadline: Deadline, what: str, host: str | None = None) -> None:
     progress = deadline.progress
     is_first, is_cleanup = progress.first_write is None, sys.exception() is not None
     if is_first:

@@ -8,7 +8,9 @@ from .._deadline import active
 from .._wrapping import is_async
 
 
-def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def around(
+    owner: Any, name: str, *, always: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Decorate `hook(original, *args)` to have it run for `owner.name` under any deadline."""
 
     def install(hook: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,7 +18,7 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], Callable[...
 
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if active.get() is None:
+            if active.get() is None and not always:
                 return original(*args, **kwargs)
             return hook(original, *args, **kwargs)
 

@@ -1,0 +1,84 @@
+"""SQLAlchemy, blocking and async: its pools, and the connections that no driver hook sees."""
+
+import asyncio
+import functools
+import importlib
+import sys
+from typing import Any
+
+from .._deadline import active
+from .._writes import note_write
+from . import around
+from .orms import driver_for
+from .sql import run
+from .sql_text import Kind
+from .waits import check_out, new_wait, until_deadline
+
+
+def patch(module: Any) -> None:
+    pools = importlib.import_module("sqlalchemy.pool")
+    _bound_checkouts(importlib.import_module("sqlalchemy.util.queue"), module.exc.TimeoutError)
+
+    def send(fairy: Any, sql: Any, execute: Any, *, many: bool = False) -> Any:
+        connection, record = fairy.driver_connection, fairy._connection_record
+        if connection is None or record is None:
+            return execute()
+        driver = driver_for(connection, many=many, shared=isinstance(fairy._pool, pools.StaticPool))
+        return execute() if driver is None else run(driver, connection, sql, execute, record)
+
+    def execute(
+        original: Any, dialect: Any, cursor: Any, sql: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        call = functools.partial(original, dialect, cursor, sql, *args, **kwargs)
+        fairy = getattr(
+            kwargs.get("context", args[-1] if args else None), "_dbapi_connection", None
+        )
+        many = original.__name__ == "do_executemany"
+        return call() if fairy is None else send(fairy, sql, call, many=many)
+
+    @functools.cache
+    def watch(dialect_class: type) -> None:
+        # Each dialect may have its own. An event would come before the service's listeners.
+        for name in ("do_execute", "do_executemany", "do_execute_no_params"):
+            around(dialect_class, name)(execute)
+
+    @around(module.Connection, "_execute_context")
+    def execute_context(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+        watch(connection.dialect.__class__)
+        return original(connection, *args, **kwargs)
+
+    def commit(fairy: Any) -> Any:
+        method = fairy.dbapi_connection.commit
+        return method() if active.get() is None else send(fairy, Kind.COMMIT, method)
+
+    pools._ConnectionFairy.commit = commit
+
+    @around(pools._ConnectionFairy, "cursor")
+    def cursor(original: Any, fairy: Any, *args: Any, **kwargs: Any) -> Any:
+        is_raw = not sys._getframe(2).f_globals.get("__name__", "").startswith("sqlalchemy")
+        if is_raw and fairy.driver_connection and driver_for(fairy.driver_connection):
+            note_write("SQL")  # What it is given cannot be seen.
+        return original(fairy, *args, **kwargs)
+
+
+def _bound_checkouts(queues: Any, error: type[Exception]) -> None:
+    @around(queues.Queue, "get")
+    def get(original: Any, queue: Any, block: bool = True, timeout: float | None = None) -> Any:
+        take = functools.partial(original, queue)
+        return check_out(take, timeout, queues.Empty, error) if block else take(block, timeout)
+
+    async def take_async(queue: Any, timeout: float | None) -> Any:
+        # This runs outside the greenlet, where the service's stack and exception can be seen.
+        try:
+            async with asyncio.timeout(timeout):
+                return await until_deadline(new_wait("pool"), queue._queue.get, error)
+        except TimeoutError as timed_out:
+            if isinstance(timed_out, error):
+                raise
+            raise queues.Empty from timed_out
+
+    @around(queues.AsyncAdaptedQueue, "get")
+    def get_async(original: Any, queue: Any, block: bool = True, timeout: Any = None) -> Any:
+        if not block or not queue._queue.empty():
+            return original(queue, block, timeout)
+        return importlib.import_module("sqlalchemy.util").await_only(take_async(queue, timeout))

@@ -1,0 +1,309 @@
+"""The life of a statement and its transaction, for every driver and ORM.
+
+A statement may be cut for as long as a rollback would undo all that the request has done.
+"""
+
+import contextlib
+import functools
+import logging
+import threading
+import weakref
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from math import inf
+from typing import Any, Self
+
+from .._deadline import SHORTEST_WAIT, Deadline, Using, active
+from .._errors import Cause, DeadlineExceeded
+from .._sites import stack
+from .._writes import is_watching, lift, note_write, refused_write
+from .cleanup import is_cleanup
+from .sql_text import Kind, classify
+from .waits import Wait
+
+# An attribute of the connection classes whose statements are seen without an ORM's help.
+WATCHED = "_deadlines_watched"
+# Where libraries set a connection up, try it or reset it.
+_UPKEEP = frozenset(
+    """
+    __connect _check_connection _do_ping_w_event _finalize_fairy _reset_connection
+    close_if_health_check_failed close_if_unusable_or_obsolete connect reset
+    """.split()  # noqa: SIM905
+)
+_WRITES = (Kind.WRITE, Kind.LASTING)
+_ALWAYS_RUN = (Kind.SETTING, Kind.ROLLBACK, Kind.COMMIT)
+
+Execute = Callable[[], Any]
+running: ContextVar["Statement | None"] = ContextVar("deadlines.statement", default=None)
+
+
+class Driver:
+    """What differs between drivers. This base knows of no rollback, so every write lasts."""
+
+    dialect = "other"
+    # Raised in place of a statement. SQLAlchemy would drop its connection after a TimeoutError.
+    error: Callable[[str], Exception] | None = None
+    is_async = False
+
+    def kind_of(self, sql: Any) -> Kind:
+        return sql if isinstance(sql, Kind) else classify(sql, self.dialect)
+
+    def in_transaction(self, connection: Any) -> bool:
+        return False
+
+    def can_undo(self, connection: Any, sql: Any) -> bool:
+        """Whether this statement would run inside a transaction."""
+        return False
+
+    def can_cut(self, statement: "Statement") -> bool:
+        return True
+
+    def execute(self, statement: "Statement", execute: Execute) -> Any:
+        """Run a statement, and stop it when `statement.left()` is spent."""
+        return execute()
+
+    def roll_back(self, connection: Any) -> Any:
+        return connection.rollback()
+
+
+@functools.cache
+def unsupported(name: str) -> Driver:
+    logging.getLogger("deadlines").warning("queries through %s do not end at the deadline", name)
+    return Driver()
+
+
+class Transaction:
+    """What is known of a connection's open transaction."""
+
+    wrote = False
+    holds_work = False  # Some of its writes are not cleanup's.
+    lacks_part = False  # One of its statements was refused or cut.
+    is_aborted = False  # The server will do nothing more in it.
+    is_inherited = False  # It was open before its request began, so no failure will end it.
+    is_shared = False  # Two requests have used its connection at once.
+    thread: int | None = None
+
+    def __init__(self, owner: Deadline) -> None:
+        self.owner = owner
+        self.ending = threading.Lock()
+
+    def is_left_over(self) -> bool:
+        return self.is_aborted or (self.owner.progress.was_cut and not self.is_inherited)
+
+
+_transactions: weakref.WeakKeyDictionary[Any, Transaction] = weakref.WeakKeyDictionary()
+
+
+def run(driver: Driver, connection: Any, sql: Any, execute: Execute, holder: Any = None) -> Any:
+    """Execute `sql`, which may be given as its Kind. `holder` stands for a bare C connection."""
+    holder = connection if holder is None else holder
+    statement = _start(driver, connection, sql, holder)
+    if statement is None:
+        return execute()
+    if statement.finds_leftover():
+        _end(statement.transaction, driver, connection, holder)
+        statement.join()
+    if statement.would_commit_half():
+        error = statement.refused()
+        _end(statement.transaction, driver, connection, holder)
+        raise error
+    with statement:
+        return execute() if statement.left() == inf else driver.execute(statement, execute)
+
+
+async def run_async(
+    driver: Driver, connection: Any, sql: Any, execute: Callable[[], Awaitable[Any]]
+) -> Any:
+    statement = _start(driver, connection, sql, connection)
+    if statement is None:
+        return await execute()
+    if statement.finds_leftover():
+        del _transactions[connection]
+        with Using(None):
+            await driver.roll_back(connection)
+        statement.join()
+    if statement.would_commit_half():
+        error = statement.refused()
+        with Using(None):
+            await driver.roll_back(connection)
+        raise error
+    with statement:
+        return await (execute() if statement.left() == inf else driver.execute(statement, execute))
+
+
+def _start(driver: Driver, connection: Any, sql: Any, holder: Any) -> "Statement | None":
+    deadline, outer = active.get(), running.get()
+    if outer and outer.connection is connection:
+        return None
+    if deadline is not None and not deadline.progress.ended:
+        return Statement(deadline, driver, connection, sql, holder)
+    # Whatever this adds to the transaction is not a request's to roll back.
+    known = _transactions.get(holder)
+    if known and not (known.is_aborted and driver.in_transaction(connection)):
+        known.is_shared = True
+        _transactions.pop(holder, None)
+    return None
+
+
+def _end(transaction: Transaction, driver: Driver, connection: Any, holder: Any) -> None:
+    with transaction.ending, Using(None):
+        if _transactions.get(holder) is transaction:
+            driver.roll_back(connection)
+            _transactions.pop(holder, None)
+
+
+def _end_leftover(transaction: Transaction, driver: Driver, link: Callable[[], Any]) -> None:
+    """A connection that outlives a cut request may have no one else to end its transaction."""
+    connection = link()
+    if connection and transaction.thread == threading.get_ident() and transaction.is_left_over():
+        with contextlib.suppress(Exception):  # It may be closed, or in a block that will end it.
+            _end(transaction, driver, connection, connection)
+
+
+class Statement(Wait):
+    spared_under = _UPKEEP
+    was_cut = False
+
+    def __init__(
+        self, deadline: Deadline, driver: Driver, connection: Any, sql: Any, holder: Any
+    ) -> None:
+        super().__init__(deadline, "SQL")
+        self.driver, self.connection, self._holder, self._sql = driver, connection, holder, sql
+        self.kind = driver.kind_of(sql)
+        self._is_work = self.bounded
+        self.join()
+
+    def join(self) -> None:
+        known, is_open = (
+            _transactions.get(self._holder),
+            self.driver.in_transaction(self.connection),
+        )
+        if known and is_open:
+            self.transaction = known
+            return
+        if known:
+            known.is_shared = True  # In case its statement is only just starting.
+        self.transaction = _transactions[self._holder] = Transaction(self.deadline)
+        if is_open:
+            self._inherit()
+
+    def _inherit(self) -> None:
+        transaction = self.transaction
+        transaction.owner, transaction.thread = self.deadline, None
+        transaction.wrote = True  # For all that is known.
+        transaction.holds_work, transaction.is_inherited = False, _is_request(self.deadline)
+
+    def finds_leftover(self) -> bool:
+        """Whether a request that was cut left its transaction open. If not, take it over."""
+        transaction = self.transaction
+        previous = transaction.owner
+        if previous.progress is self.deadline.progress:
+            return False
+        if _is_request(previous) and transaction.is_left_over():
+            return True
+        if _is_request(previous) and not previous.progress.ended:
+            transaction.is_shared = True
+            if transaction.holds_work:  # This request may commit it.
+                lift(previous, "SQL")
+        self._inherit()
+        return False
+
+    def would_commit_half(self) -> bool:
+        """Whether this commits work of which a part was cut, or replaced by a fallback."""
+        transaction = self.transaction
+        if self.kind is not Kind.COMMIT or not transaction.holds_work:
+            return False
+        lacks_part = transaction.lacks_part and self._turned_down()
+        return transaction.is_aborted or bool(lacks_part) or self._follows_fallback()
+
+    def _turned_down(self) -> Cause | None:
+        if self.deadline.progress.first_write is not None:
+            return refused_write(self.deadline)
+        return next((each.turned_down for each in self.deadline.chain() if each.turned_down), None)
+
+    def _follows_fallback(self) -> bool:
+        if not (self._is_work and self.deadline.progress.first_cut and self._turned_down()):
+            return False
+        return not is_cleanup(stack(), also=_UPKEEP, exits=False)
+
+    def refused(self) -> Exception:
+        """The driver's own error, for a statement that is not sent."""
+        assert self.driver.error is not None
+        reason = self._record_refusal()
+        error = self.driver.error(str(reason))
+        error.__cause__ = reason
+        return error
+
+    def _record_refusal(self) -> DeadlineExceeded:
+        reason = self.deadline.refuse(self._turned_down() or Cause.EXPIRED, event=self.event())
+        self.transaction.lacks_part = True
+        if self.transaction.holds_work or (self.kind in _WRITES and is_watching()):
+            self.deadline.nearest().refused_write = reason.cause
+        return reason
+
+    def left(self) -> float:
+        # Cutting it could abort another request's transaction, or hit its statement.
+        return inf if self.transaction.is_shared else super().left()
+
+    def __enter__(self) -> Self:
+        driver, transaction, kind = self.driver, self.transaction, self.kind
+        if kind in (Kind.CALL, Kind.HOLD, *_WRITES) and not is_watching():
+            kind = Kind.READ
+        self._can_undo = (
+            kind in (Kind.WRITE, Kind.CALL)
+            and not transaction.is_inherited
+            and driver.can_undo(self.connection, self._sql)
+        )
+        if driver.error is None:
+            if kind not in (Kind.READ, *_ALWAYS_RUN):
+                note_write("SQL")
+            self.bounded = False
+        elif kind in _WRITES and self._follows_fallback():
+            raise self.refused()
+        elif kind in _WRITES and not self._can_undo:
+            lift(self.deadline, "SQL")
+            self.bounded = False
+        elif kind in _ALWAYS_RUN:
+            if kind is Kind.COMMIT and transaction.wrote:
+                lift(self.deadline, "SQL")
+            self.bounded = False
+        elif self.deadline.hidden:
+            self.check()
+        elif Wait.left(self) < SHORTEST_WAIT:
+            raise self.refused()
+        self.bounded = self.bounded and driver.can_cut(self)
+        self._effect, self._token = kind, running.set(self)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        running.reset(self._token)
+        kind, transaction = self._effect, self.transaction
+        is_open = self.driver.in_transaction(self.connection)
+        if self.deadline.hidden:
+            super().__exit__(None, None, None)
+        if self.was_cut and isinstance(error, Exception):
+            reason = self._record_refusal()
+            reason.__cause__, error.__cause__ = error.__cause__, reason
+            transaction.is_aborted = is_open and self.driver.dialect == "postgresql"
+        elif self._can_undo:
+            transaction.wrote = True
+            transaction.holds_work |= self._is_work
+        elif kind in (Kind.CALL, Kind.HOLD):
+            lift(self.deadline, "SQL")
+        elif kind is Kind.ROLLBACK:
+            transaction.lacks_part = transaction.is_aborted = False
+        if not is_open:
+            if transaction.wrote and error is None and kind is not Kind.ROLLBACK:
+                lift(self.deadline, "SQL")  # SQLite commits at a RELEASE, too.
+        elif transaction.thread is None and self._holder is self.connection:
+            transaction.thread = threading.get_ident()
+            if not self.driver.is_async and _is_request(self.deadline):
+                link = weakref.ref(self.connection)
+                undo = functools.partial(_end_leftover, transaction, self.driver, link)
+                self.deadline.progress.undo += (undo,)
+        # SQLite keeps this for its rows, and a connection may rely on being freed at once.
+        self.frames = self.connection = self._holder = None
+
+
+def _is_request(deadline: Deadline) -> bool:
+    return any(each.is_ingress for each in deadline.outwards())
