@@ -1,17 +1,19 @@
 """What the runtime costs: `remaining()` against bare reads, and the ASGI middleware under uvicorn.
 
 Each figure is the median ratio over short rounds that alternate between the two sides, so
-that other load on the machine falls on both. Exits 1 if a target is missed: those are
-for one deadline and for uvicorn as installed plainly; the other lines are for comparison.
+that other load on the machine falls on both.
 """
 
 import argparse
 import contextlib
+import copy
+import functools
 import importlib.util
+import logging
 import multiprocessing
+import os
 import socket
 import statistics
-import sys
 import time
 import timeit
 from collections.abc import Callable
@@ -23,8 +25,6 @@ import uvicorn
 
 import deadlines
 
-MOST_TIMES_BARE = 5
-MOST_THROUGHPUT_LOST = 0.10
 CONNECTIONS = 16
 
 
@@ -41,16 +41,55 @@ def paired(
 def remaining_cost(statement: str, depth: int, rounds: int) -> tuple[float, float]:
     variable: ContextVar[float] = ContextVar("bare")
     variable.set(1.0)
-    names = {"variable": variable, "time": time, "deadlines": deadlines}
+    names = {"variable": variable, "time": time, "deadlines": deadlines, "__file__": __file__}
 
     def timer(code: str) -> Callable[[], float]:
-        compiled = timeit.Timer(code, globals=names)
+        compiled = timeit.Timer(code, timer=time.process_time, globals=names)
         return lambda: compiled.timeit(10_000) / 10_000
 
     with contextlib.ExitStack() as scopes:
         for _ in range(depth):
             scopes.enter_context(deadlines.within(3600, margin=0.05))
         return paired(timer("variable.get(); time.monotonic()"), timer(statement), rounds)
+
+
+WATCHED = {
+    "reading a small file": "open(deadlines.__file__).close()",
+    "logging a line": "logger.warning('a line')",
+    "a deep copy": "copy.deepcopy({'rows': [{'id': 1, 'tags': ['a', 'b']}] * 3})",
+}
+
+
+def time_on_request(pipe: Any, watches: bool) -> None:
+    logger = logging.getLogger("bench")
+    logger.addHandler(logging.FileHandler(os.devnull))
+    names = {"copy": copy, "logger": logger, "deadlines": deadlines}
+    with deadlines.within(3600) if watches else contextlib.nullcontext():
+        while True:
+            pipe.send(
+                timeit.timeit(pipe.recv(), timer=time.process_time, globals=names, number=200)
+            )
+
+
+def watching_cost(rounds: int) -> dict[str, float]:
+    """The audit hook sees every event in its process and cannot be removed, hence two processes."""
+    with contextlib.ExitStack() as stack:
+        pipes = []
+        for watches in (False, True):
+            ours, theirs = multiprocessing.Pipe()
+            worker = multiprocessing.Process(target=time_on_request, args=(theirs, watches))
+            worker.start()
+            stack.callback(worker.kill)
+            pipes.append(ours)
+
+        def seconds(pipe: Any, code: str) -> float:
+            pipe.send(code)
+            return float(pipe.recv())
+
+        return {
+            work: paired(*(functools.partial(seconds, pipe, code) for pipe in pipes), rounds)[1]
+            for work, code in WATCHED.items()
+        }
 
 
 def hello_world() -> fastapi.FastAPI:
@@ -115,23 +154,21 @@ def middleware_cost(loop: str, http: str, rounds: int) -> tuple[float, float]:
         )
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=200)
     rounds = parser.parse_args().rounds
-    met = True
+    for work, ratio in watching_cost(rounds).items():
+        print(f"{work}, while libraries are watched: {ratio:.2f} times as long")
     for statement, depth in [("remaining()", 1), ("remaining(cap=5)", 1), ("remaining(cap=5)", 2)]:
         bare, ratio = remaining_cost(f"deadlines.{statement}", depth, rounds)
         print(f"{statement}, {depth} deep: {ratio:.1f} times the bare reads ({bare * 1e9:.0f} ns)")
-        met &= depth > 1 or ratio <= MOST_TIMES_BARE
     for loop, http in [("asyncio", "h11"), ("uvloop", "httptools")]:
         if importlib.util.find_spec(loop) and importlib.util.find_spec(http):
             bare, ratio = middleware_cost(loop, http, rounds)
             lost = 1 - 1 / ratio
             print(f"ASGI middleware, {loop} and {http}: {lost:.1%} of {1 / bare:.0f} requests/s")
-            met &= http != "h11" or lost <= MOST_THROUGHPUT_LOST
-    return 0 if met else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

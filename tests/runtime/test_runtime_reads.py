@@ -8,9 +8,14 @@ import threading
 import time
 
 import anthropic
+import azure.core.exceptions
+import azure.core.pipeline.policies
+import azure.core.rest
 import boto3
 import botocore.config
 import botocore.exceptions
+import google.api_core.exceptions
+import google.api_core.retry
 import h2.config
 import h2.connection
 import h2.events
@@ -109,8 +114,23 @@ def stripe_call(url):
     return lambda: reading(customers.list)(), stripe.APIConnectionError
 
 
+def google_call(url):
+    get = google.api_core.retry.Retry(lambda error: True, initial=0.1, multiplier=100)(
+        lambda: requests.get(url, timeout=30).raise_for_status()
+    )
+    return lambda: reading(get)(), google.api_core.exceptions.RetryError
+
+
+def azure_call(url):
+    client = azure.core.PipelineClient(url, policies=[azure.core.pipeline.policies.RetryPolicy()])
+    request = azure.core.rest.HttpRequest("GET", url)
+    return lambda: reading(client.send_request)(request), azure.core.exceptions.ServiceResponseError
+
+
 @pytest.mark.parametrize("trouble", [{"stall": "1"}, {"status": "500", "retry_after": "20"}])
-@pytest.mark.parametrize("sdk", [openai_call, async_anthropic_call, boto3_call, stripe_call])
+@pytest.mark.parametrize(
+    "sdk", [openai_call, async_anthropic_call, boto3_call, stripe_call, google_call, azure_call]
+)
 def test_an_sdks_own_retries_share_the_deadline(sdk, trouble, upstream, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     deadlines.propagate(upstream.host)

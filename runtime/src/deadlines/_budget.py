@@ -8,7 +8,7 @@ from ._caps import clamp
 from ._deadline import SHORTEST_WAIT, Deadline, active, current
 from ._errors import Cause, exceeded
 from ._progress import Event
-from ._sites import here
+from ._sites import caller
 
 Raises = type[BaseException] | None
 _Cap = TypeVar("_Cap")
@@ -41,8 +41,19 @@ def remaining(cap: Any = None, *, raises: Raises = None) -> Any:
         return cap
     if left < SHORTEST_WAIT:
         turn_down(deadline, raises=raises)
+    progress = deadline.progress
+    progress.waiting_at = caller()
+    # This runs before every outbound call, so the common cases take a short way.
+    if not deadline.hidden and (cap is None or (type(cap) in (int, float) and 0 < cap < inf)):
+        seconds = cap + 0.0 if cap and cap < left else left
+        progress.issue(seconds, cap)
+        return seconds
+
+    return _shortened(cap, deadline, left, raises)
+
+
+def _shortened(cap: Any, deadline: Deadline, left: float, raises: Raises) -> Any:
     progress, observing = deadline.progress, deadline.hidden
-    progress.waiting_at = here()
 
     def shorten(limit: Any) -> Any:
         if observing:

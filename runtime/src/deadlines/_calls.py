@@ -39,7 +39,7 @@ def begin(
     """
     deadline = active.get()
     # Background work may hold a timeout that was shortened just before its request ended.
-    if deadline is None or (deadline.progress.ended and not deadline.progress.has_issued()):
+    if deadline is None or (deadline.progress.ended and not deadline.progress.issued):
         return None
     call = Call(deadline, what, host, timeout, bounded)
     _latest.set(call)
@@ -69,18 +69,19 @@ class Call:
         self.bounded = bounded or said.bounded
         # The timeout as the code had it before `remaining` shortened it.
         self.own_timeout = self._given_timeout = timeout
-        if deadline.progress.has_issued():
+        if deadline.progress.issued:
             self.own_timeout = clamp(timeout, self._cap_of)
         self._offer_ends_at = inf
 
     def _cap_of(self, limit: object) -> object:
         progress = self.deadline.progress
-        if (issued := progress.issued(limit)) is None:
+        if not (issued := progress.issued and progress.issued.get(id(limit))):
             return limit
-        self.bounded, self._site = True, issued.site
-        if progress.waiting_at is issued.site:
+        _, cap, self._site = issued
+        self.bounded = True
+        if progress.waiting_at is self._site:
             progress.waiting_at = None  # From here on, this call knows how the wait ends.
-        return limit if self.deadline.hidden else issued.cap
+        return limit if self.deadline.hidden else cap
 
     def start_writing(self, raises: Raises) -> None:
         self.writes = True

@@ -68,6 +68,7 @@ def exceeded(
 @functools.cache
 def _blend(also: Any) -> type[DeadlineExceeded]:
     members: dict[str, object] = {"_also": also, "__module__": "deadlines"}
+    members["cause"] = None  # The other class may have a read-only one.
     if any(base.__name__ == "RpcError" and base.__module__ == "grpc" for base in also.__mro__):
         members |= _rpc_status_methods()
     return type(f"DeadlineExceeded[{also.__name__}]", (DeadlineExceeded, also), members)

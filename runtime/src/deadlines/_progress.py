@@ -1,7 +1,7 @@
 """What one request has done so far, shared by all its deadlines, tasks and threads."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ._errors import Cause
 from ._sites import Site
@@ -18,12 +18,8 @@ class Event(NamedTuple):
     host: str | None = None
 
 
-class Issued(NamedTuple):
-    """A timeout that `remaining` returned, and the cap that it stands for."""
-
-    value: object
-    cap: Any
-    site: Site | None
+# A timeout that `remaining` returned, the cap that it stands for, and where it was asked for.
+Issued = tuple[object, float | None, Site | None]
 
 
 class Progress:
@@ -43,19 +39,13 @@ class Progress:
     # The deadline kept it from finishing, so what it left open is to be undone when it closes.
     was_cut = False
     undo: tuple[Callable[[], None], ...] = ()
-    _issued: dict[int, Issued] | None = None
+    # By identity, so that a timeout stays a plain number for every library.
+    issued: dict[int, Issued] | None = None
 
-    def issue(self, value: object, cap: object) -> None:
-        """Remember a timeout by identity, so that it stays a plain number for every library."""
-        if self._issued is None or len(self._issued) > _MOST_ISSUED:
-            self._issued = {}
-        self._issued[id(value)] = Issued(value, cap, self.waiting_at)
-
-    def has_issued(self) -> bool:
-        return self._issued is not None
-
-    def issued(self, value: object) -> Issued | None:
-        return None if self._issued is None else self._issued.get(id(value))
+    def issue(self, value: object, cap: float | None) -> None:
+        if self.issued is None or len(self.issued) > _MOST_ISSUED:
+            self.issued = {}
+        self.issued[id(value)] = value, cap, self.waiting_at
 
     def note_cut(self, event: Event) -> None:
         self.first_cut = self.first_cut or event

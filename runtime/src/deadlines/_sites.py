@@ -9,12 +9,12 @@ from typing import NamedTuple
 # A service may be installed beside its libraries, so a frame's folder does not tell them apart.
 _LIBRARIES = sys.stdlib_module_names | frozenset(
     """
-    deadlines aiohttp aiomysql aiosqlite amqp anthropic anyio asgiref asyncpg backoff boto3
-    botocore celery
-    django elastic_transport elasticsearch fastapi filelock flask flask_sqlalchemy gevent google
-    grpc gunicorn httpcore httpcore2 httpx httpx2 kombu MySQLdb openai opensearchpy opentelemetry
-    psycopg psycopg2 psycopg_pool pymongo pymysql redis requests rest_framework sentry_sdk
-    sqlalchemy sqlmodel stamina starlette stripe tenacity urllib3 uvicorn waitress werkzeug wrapt
+    aiohttp aiomysql aiosqlite amqp anthropic anyio asgiref asyncpg azure backoff boto3 botocore
+    celery deadlines django elastic_transport elasticsearch fastapi filelock flask flask_sqlalchemy
+    gevent google grpc gunicorn httpcore httpcore2 httpx httpx2 kombu MySQLdb openai opensearchpy
+    opentelemetry psycopg psycopg2 psycopg_pool pymongo pymysql redis requests rest_framework
+    sentry_sdk slack_sdk sqlalchemy sqlmodel stamina starlette stripe tenacity urllib3 uvicorn
+    waitress werkzeug wrapt
     """.split()  # noqa: SIM905
 )
 
@@ -34,6 +34,15 @@ class Site(NamedTuple):
 def here() -> Site | None:
     """The innermost line of the service's own code that is running."""
     return site_in(sys._getframe(1)) or next(map(site_in, handed_over.get()), None)
+
+
+def caller() -> Site | None:
+    """Like `here`, but quicker, for a function that the service's own code usually calls."""
+    frame = sys._getframe(2)
+    file = frame.f_globals.get("__file__")
+    if file is None or frame.f_globals.get("__package__") == __package__:
+        return here()
+    return tuple.__new__(Site, (file, frame.f_lineno))
 
 
 def stack() -> list[FrameType]:
