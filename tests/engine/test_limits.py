@@ -53,7 +53,7 @@ def test_code_just_inside_the_limit_is_checked(tmp_path, value):
 
 
 def test_the_line_of_deep_code_is_counted_through_long_strings(tmp_path):
-    text = '"""\n\n\n"""\n' + fetch_with("1" + "+1" * 3_000)
+    text = '"""\n\n\n"""\n' + fetch_with("requests.get(url)" + "+1" * 3_000)
     assert positions(tmp_path, text) == [(9, 1, "DL001")]
 
 

@@ -64,7 +64,8 @@ def test_statistics_count_by_rule_and_name_the_files_not_analysed(example):
     (example / "broken.py").write_text(fetching("requests.get(url"))
     output = lint(example, "check", "--statistics").stdout
     assert re.search(r"DL102 +missing-timeout +error +1 +1 +\d\n", output)
-    assert "5 handlers found\n  1 file not analysed\n    broken.py\n" in output
+    assert "5 handlers found\n  0 functions judged on an incomplete search\n" in output
+    assert "  1 file not analysed\n    broken.py\n" in output
 
 
 @pytest.mark.parametrize("form", ["json", "sarif"])

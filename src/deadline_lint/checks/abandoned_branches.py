@@ -15,15 +15,7 @@ from deadline_lint.syntax.flow import (
     origins,
     passed_to,
 )
-from deadline_lint.syntax.nodes import (
-    Call,
-    Name,
-    Node,
-    is_none,
-    jumps,
-    last_word,
-    operands,
-)
+from deadline_lint.syntax.nodes import Call, Name, Node, is_none, jumps, last_word, operands
 from deadline_lint.syntax.stores import additions
 
 

@@ -8,9 +8,7 @@ from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.queues.pools import pool_makers
 from deadline_lint.semantics.queues.waits import joining_block
-from deadline_lint.syntax.nodes import (
-    Node,
-)
+from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.timed_operations import timings
-from deadline_lint.syntax.nodes import (
-    Node,
-)
+from deadline_lint.syntax.nodes import Node
 
 _WAITS = ("timeout", "wait_for", "wait(", "fail_after", "move_on", "within(")
 _LENGTHENS = ("+", "*", "max(", " or ", "if ")

@@ -8,14 +8,7 @@ from deadline_lint.program.resolver import elements, libraries
 from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.queues.waits import joining_block, waitings
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.nodes import (
-    Assign,
-    Attr,
-    Call,
-    Def,
-    Node,
-    dotted,
-)
+from deadline_lint.syntax.nodes import Assign, Attr, Call, Def, Node, dotted
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

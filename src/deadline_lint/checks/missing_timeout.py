@@ -6,9 +6,7 @@ from deadline_lint.checks.rule import OUTBOUND_CALLS, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.timeouts import outbound_calls as calls
 from deadline_lint.semantics.wording import limit_source
-from deadline_lint.syntax.nodes import (
-    Node,
-)
+from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

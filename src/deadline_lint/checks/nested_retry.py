@@ -14,12 +14,7 @@ from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import Evidence, chain_evidence
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.nodes import (
-    Call,
-    Loop,
-    Node,
-    words,
-)
+from deadline_lint.syntax.nodes import Call, Loop, Node, words
 
 _RETRY_COUNT = re.compile(r"(?:max|num)_(?:retries|attempts|tries)|retries")
 

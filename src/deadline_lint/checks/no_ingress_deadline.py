@@ -12,9 +12,7 @@ from deadline_lint.semantics.entry_points.applications import (
 )
 from deadline_lint.semantics.wording import path_evidence
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import (
-    Node,
-)
+from deadline_lint.syntax.nodes import Node
 
 
 def _places(project: Project, module: Module) -> list[int]:

@@ -18,19 +18,17 @@ from deadline_lint.semantics.effects.remote_writes import (
     effect_of,
 )
 from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.places import own_decorator_places
 from deadline_lint.semantics.retries.resending import can_resend, only_rejections
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.semantics.wording import Evidence, chain_evidence
 from deadline_lint.source.search import quoted_keys
 from deadline_lint.storage.word_index import vocabulary
 from deadline_lint.syntax.arguments import own_parameter, passed
-from deadline_lint.syntax.flow import (
-    exclusive,
-    origins,
-)
+from deadline_lint.syntax.flow import exclusive, origins
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
@@ -48,6 +46,7 @@ from deadline_lint.syntax.scopes import Scope, scope_of
 # What can be repeated, in words, and the evidence.
 Repeated = tuple[str, list[Evidence]]
 
+_UNSETTLED: Repeated = ("", [])
 _NO_KEY = "with no idempotency key"
 
 
@@ -77,6 +76,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                     evidence,
                     place=retry.place,
                     subject=retry,
+                    is_settled=found is not _UNSETTLED,
                 )
 
 
@@ -149,7 +149,7 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
         *retry.functions,
         *(each.scope for argument in given for each in functions(project, argument)),
     ]
-    for call, chain in Descent(project, retry.nodes, repeated):
+    for call, chain in (below := Descent(project, retry.nodes, repeated, _may_have_an_effect)):
         effect = effect_of(project, call, chain) or _committed_insert(project, call, chain)
         if (
             effect
@@ -174,7 +174,14 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
                     *evidence,
                     (unstable[0], "the key"),
                 ]
-    return None
+    return None if below.complete else _UNSETTLED
+
+
+def _may_have_an_effect(project: Project, function: Scope) -> bool:
+    places = queueing_places(project, function.module)
+    return may_call_out(project, function) or any(
+        function.start < at < function.end for at in places
+    )
 
 
 def _library_call_passed(project: Project, argument: Node) -> str | None:

@@ -8,9 +8,7 @@ from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.deadline_contexts import minds_time
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.nodes import (
-    Node,
-)
+from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -7,15 +7,8 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.syntax.flow import (
-    handlers_around,
-)
-from deadline_lint.syntax.nodes import (
-    Attr,
-    Call,
-    If,
-    Node,
-)
+from deadline_lint.syntax.flow import handlers_around
+from deadline_lint.syntax.nodes import Attr, Call, If, Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

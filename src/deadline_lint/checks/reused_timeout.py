@@ -16,15 +16,7 @@ from deadline_lint.syntax.flow import (
     passed_to,
     reaching,
 )
-from deadline_lint.syntax.nodes import (
-    Item,
-    Jump,
-    Loop,
-    Name,
-    Node,
-    is_op,
-    last_word,
-)
+from deadline_lint.syntax.nodes import Item, Jump, Loop, Name, Node, is_op, last_word
 from deadline_lint.syntax.scopes import function_of
 
 # A parameter is a total by its name. `read_timeout`, `interval` and the like are not.

@@ -10,15 +10,8 @@ from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, error_t
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.wording import chain_evidence
-from deadline_lint.syntax.flow import (
-    exits,
-    handlers_around,
-    passed_to,
-)
-from deadline_lint.syntax.nodes import (
-    Call,
-    Node,
-)
+from deadline_lint.syntax.flow import exits, handlers_around, passed_to
+from deadline_lint.syntax.nodes import Call, Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

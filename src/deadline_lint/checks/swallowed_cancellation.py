@@ -12,21 +12,8 @@ from deadline_lint.semantics.cancellation.harmless_catches import (
 )
 from deadline_lint.semantics.caught_errors import catches_role, suppressed_by
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.syntax.flow import (
-    exits,
-    handlers_around,
-    loops_around,
-    suspends,
-)
-from deadline_lint.syntax.nodes import (
-    Def,
-    Jump,
-    Loop,
-    Node,
-    Suite,
-    Try,
-    With,
-)
+from deadline_lint.syntax.flow import exits, handlers_around, loops_around, suspends
+from deadline_lint.syntax.nodes import Def, Jump, Loop, Node, Suite, Try, With
 
 _ASYNC = (("async ",),)
 

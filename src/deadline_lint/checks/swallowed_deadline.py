@@ -16,12 +16,7 @@ from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import written
-from deadline_lint.syntax.flow import (
-    contexts_around,
-    following,
-    handlers_around,
-    loops_around,
-)
+from deadline_lint.syntax.flow import contexts_around, following, handlers_around, loops_around
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,

@@ -11,17 +11,8 @@ from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
 from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.wording import chain_evidence
-from deadline_lint.syntax.flow import (
-    is_awaited,
-    loops_around,
-    passed_to,
-    suspends,
-)
-from deadline_lint.syntax.nodes import (
-    Loop,
-    Node,
-    dotted,
-)
+from deadline_lint.syntax.flow import is_awaited, loops_around, passed_to, suspends
+from deadline_lint.syntax.nodes import Loop, Node, dotted
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

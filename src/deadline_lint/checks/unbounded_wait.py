@@ -6,16 +6,8 @@ from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.queues.waits import is_finished, waitings
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted
-from deadline_lint.syntax.flow import (
-    is_awaited,
-    loops_around,
-)
-from deadline_lint.syntax.nodes import (
-    Call,
-    Jump,
-    Node,
-    Suite,
-)
+from deadline_lint.syntax.flow import is_awaited, loops_around
+from deadline_lint.syntax.nodes import Call, Jump, Node, Suite
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -11,9 +11,7 @@ from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.queues.pools import is_bounded_put, is_private, pool_makers
 from deadline_lint.semantics.timeouts.deadline_contexts import is_checked, is_interrupted
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.nodes import (
-    Node,
-)
+from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -7,19 +7,8 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
-from deadline_lint.syntax.flow import (
-    exits,
-    is_awaited,
-    own_nodes,
-    passed_to,
-)
-from deadline_lint.syntax.nodes import (
-    Call,
-    Loop,
-    Node,
-    Op,
-    jumps,
-)
+from deadline_lint.syntax.flow import exits, is_awaited, own_nodes, passed_to
+from deadline_lint.syntax.nodes import Call, Loop, Node, Op, jumps
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

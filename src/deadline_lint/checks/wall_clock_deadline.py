@@ -7,12 +7,7 @@ from deadline_lint.program.constants import converted, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.timed_operations import timings
-from deadline_lint.syntax.flow import (
-    guards,
-    loops_around,
-    origins,
-    reaching,
-)
+from deadline_lint.syntax.flow import guards, loops_around, origins, reaching
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,

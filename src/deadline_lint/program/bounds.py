@@ -8,6 +8,9 @@ from deadline_lint.program.project import Project
 # A name that more files use is sought only in those related to its definition: nearly every
 # `.get` or `.run` is something else, and telling so takes a parse of each.
 COMMON_NAME_FILES = 80
+# The same for a method's name that a library has too, or that more than a few files define.
+SHARED_NAME_FILES = 25
+FEW_DEFINITIONS = 3
 # The same for an attribute that holds a client. It is followed once, not once for each class.
 COMMON_HOLDER_FILES = 300
 # A base class with more subclasses is a framework's, and a call to it may land anywhere.

@@ -1,7 +1,6 @@
 """The call graph downwards: the functions that a call runs, and all that lies below some code."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callers import given_for
@@ -103,39 +102,48 @@ def _given(project: Project, call: Call) -> Iterator[tuple[Node, Function]]:
 
 
 class Descent:
-    """Each call among `nodes`, in `functions` and in what they call, nearest first."""
+    """Each call among `nodes`, in `functions` and in what they call, nearest first.
+
+    Only those of the functions that are `wanted`, so that the others need not all be parsed.
+    """
 
     def __init__(
-        self, project: Project, nodes: Sequence[Node], functions: Sequence[Scope] = ()
+        self,
+        project: Project,
+        nodes: Sequence[Node],
+        functions: Sequence[Scope] = (),
+        wanted: Callable[[Project, Scope], bool] = lambda project, function: True,
     ) -> None:
-        self._project = project
-        self._starts = [nodes, *(each.nodes for each in functions)]
-        self._entered = {*functions, *(node.scope for node in nodes[:1])}
+        self._project, self._nodes, self._functions, self._wanted = (
+            project,
+            nodes,
+            functions,
+            wanted,
+        )
         # Known once the iteration has ended.
         self.complete = True
 
     def __iter__(self) -> Iterator[tuple[Call, Chain]]:
-        project, seen = self._project, {*self._entered}
-        pending: deque[tuple[Sequence[Node], Chain, Instance | None]]
-        pending = deque((nodes, (), None) for nodes in self._starts)
-        unopened: deque[tuple[Call, Chain, Instance | None]] = deque()
-        while pending or unopened:
-            if pending:
-                nodes, chain, own = pending.popleft()
-                calls = [node for node in nodes if isinstance(node, Call)]
-                yield from ((call, chain) for call in calls)
-                unopened += ((call, chain, own) for call in calls)
-                continue
-            call, chain, own = unopened.popleft()
-            is_wide = bounds.exceeds(project, len(seen), bounds.MOST_VISITS_DOWNWARDS)
-            if is_wide or len(chain) >= bounds.DEEPEST_DESCENT:
+        project, first = self._project, [node for node in self._nodes if isinstance(node, Call)]
+        first += (call for function in self._functions for call in function.calls)
+        yield from ((call, ()) for call in first)
+        seen = {*self._functions, *(node.scope for node in self._nodes[:1])}
+        unopened: list[tuple[Scope | None, Chain, Instance | None]] = [(None, (), None)]
+        for function, chain, own in unopened:
+            if len(chain) >= bounds.DEEPEST_DESCENT:
                 self.complete = False
                 return
-            for edge in edges_from(project, call, own):
-                if edge.kind != "hand-off" and (callee := edge.callee) not in seen:
-                    seen.add(callee)
-                    inner = receiver_in(project, call, callee, own) if edge.call else None
-                    pending.append((callee.nodes, (*chain, (call, callee)), inner))
+            for call in function.calls if function else first:
+                if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_DOWNWARDS):
+                    self.complete = False
+                    return
+                for edge in edges_from(project, call, own):
+                    if edge.kind != "hand-off" and (callee := edge.callee) not in seen:
+                        seen.add(callee)
+                        inner = receiver_in(project, call, callee, own) if edge.call else None
+                        unopened.append((callee, longer := (*chain, (call, callee)), inner))
+                        if self._wanted(project, callee) or not project.sliced:
+                            yield from ((each, longer) for each in callee.calls)
 
 
 def from_callers(

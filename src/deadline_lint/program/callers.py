@@ -98,11 +98,24 @@ def candidates(project: Project, function: Scope) -> Candidates:
         return Candidates([each for mention in found for each in _or_its_table(project, mention)])
     if name in _RUN_BY_USING_THE_CLASS:
         return _uses_of_class(project, owner, name)
-    paths, complete = users_of_member(project, _declaring(project, owner, name), name)
+    paths, complete = users_of_member(
+        project, _declaring(project, owner, name), name, _most_files(project, name)
+    )
     modules = dict.fromkeys([function.module, *project.modules(paths)])
     found = [each for module in modules for each in reads(project, module, name)]
     attributes = (Candidate(each, each.scope) for each in found if each.form == "attribute")
     return Candidates([each for each in attributes if _may_be_on(project, each, owner)], complete)
+
+
+@cached
+def _most_files(project: Project, method: str) -> int:
+    is_shared = len(project.mentioning(f"def {method}")) > bounds.FEW_DEFINITIONS
+    is_shared |= _is_a_librarys(project, method)
+    return bounds.SHARED_NAME_FILES if is_shared else bounds.COMMON_NAME_FILES
+
+
+def _is_a_librarys(project: Project, method: str) -> bool:
+    return method in _BUILT_IN_METHODS or method in project.catalog.method_words
 
 
 def _declaring(project: Project, cls: Scope, name: str) -> Iterator[Scope]:
@@ -245,16 +258,12 @@ def receiver_above(project: Project, edge: Edge, needed: Scope | None) -> list[S
 
 def is_trusted(project: Project, edge: Edge) -> bool:
     """A match by name alone counts only if the name can hardly be anything else's."""
-    if edge.certainty != "name":
-        return True
-    meets = project.may_meet(edge.caller.module.path, edge.callee.module.path)
-    return meets and _is_telling(project, edge.callee.name)
-
-
-@cached
-def _is_telling(project: Project, name: str) -> bool:
-    is_known = name in _BUILT_IN_METHODS or name in project.catalog.method_words
-    return not is_known and len(project.mentioning(f".{name}")) <= bounds.COMMON_NAME_FILES
+    name = edge.callee.name
+    return edge.certainty != "name" or (
+        not _is_a_librarys(project, name)
+        and len(project.mentioning(f".{name}")) <= _most_files(project, name)
+        and project.may_meet(edge.caller.module.path, edge.callee.module.path)
+    )
 
 
 @remembered()

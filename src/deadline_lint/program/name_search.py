@@ -1,7 +1,7 @@
 """Finds where the project writes a name that is defined in one place. Nothing is resolved here."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from deadline_lint.program.bounds import COMMON_NAME_FILES, exceeds
@@ -26,36 +26,33 @@ def users_of_global(project: Project, home: Module, name: str) -> list[str]:
     """
     used = f"use {name}"
     paths = project.mentioning(used)
-    if not project.sliced or len(paths) <= 1 or _siblings(paths, home.path) == paths:
+    is_unique = project.mentioning(f"def {name}") == [home.path]
+    if not project.sliced or is_unique or _siblings(paths, home.path) == paths:
         return sorted({home.path, *paths})
     found, pending = {home.path}, [home.path]
     while pending:
-        folder, _, file = pending.pop().removesuffix(".py").rpartition("/")
-        near = [*_siblings(paths, f"{folder}/__init__.py".lstrip("/"))]
-        if file == "__init__":  # `from .. import name` spells no module
-            near += (
-                _inside(paths, f"{folder}/".lstrip("/")) if len(paths) <= COMMON_NAME_FILES else ()
-            )
-        else:
-            near += project.mentioning(used, file)
-        # A package may pass the name on with `import *`, which does not spell it.
-        package = (
-            project.module(f"{folder}/__init__.py")
-            if project.has(f"{folder}/__init__.py")
-            else None
-        )
-        if package and (file == "__init__" or "*" in package.names.imported):
-            near += project.mentioning(used, folder.rpartition("/")[2])
-        for module in project.modules(sorted({*near} - found)):
+        for module in project.modules(sorted({*_importers(project, pending.pop(), used)} - found)):
             found.add(module.path)
             if module.names.imported.get(name) == name:
                 pending.append(module.path)
     return sorted(found)
 
 
-def users_of_member(
-    project: Project, classes: Iterable[Scope], name: str, most: int = COMMON_NAME_FILES
-) -> Files:
+def _importers(project: Project, path: str, used: str) -> Iterator[str]:
+    """The files that use a word and may have it from the module at `path`."""
+    paths, (folder, _, file) = project.mentioning(used), path.removesuffix(".py").rpartition("/")
+    yield from _siblings(paths, path)
+    if file != "__init__":
+        yield from project.mentioning(used, file)
+    elif len(below := _inside(paths, f"{folder}/".lstrip("/"))) <= COMMON_NAME_FILES:
+        yield from below  # `from .. import name` spells no module
+    # A package may pass the name on with `import *`, which does not spell it.
+    package = project.module(init) if project.has(init := f"{folder}/__init__.py") else None
+    if package and (file == "__init__" or "*" in package.names.imported):
+        yield from project.mentioning(used, folder.rpartition("/")[2])
+
+
+def users_of_member(project: Project, classes: Iterable[Scope], name: str, most: int) -> Files:
     """The files that may mean a method or attribute of the first of these related classes."""
     paths = project.mentioning(used := f".{name}")
     if not exceeds(project, len(paths), most):
@@ -64,7 +61,8 @@ def users_of_member(
     for cls in classes:
         groups.append(_siblings(paths, cls.module.path))
         groups += (project.mentioning(used, word) for word in _names_leading_to(project, cls))
-    related = {path for group in groups if len(group) <= most for path in group}
+    limit = max(most, COMMON_NAME_FILES)
+    related = {path for group in groups if len(group) <= limit for path in group}
     return Files(sorted(related), complete=False)
 
 

@@ -18,10 +18,7 @@ from deadline_lint.semantics.entry_points.liveness import (
     scope_at,
     serves_live_code,
 )
-from deadline_lint.semantics.entry_points.request_paths import (
-    RequestPath,
-    seek_request_path,
-)
+from deadline_lint.semantics.entry_points.request_paths import RequestPath, seek_request_path
 from deadline_lint.semantics.wording import Evidence, path_evidence
 from deadline_lint.source.directives import Directive
 from deadline_lint.storage.cache import digest

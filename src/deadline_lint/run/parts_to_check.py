@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
-from deadline_lint.semantics.entry_points.offline import is_offline_file
 from deadline_lint.semantics.entry_points.request_paths import seems_on_request_path
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.source.constructs import find_constructs, is_caught_to_go_on
 from deadline_lint.storage.conclusions import concluded
@@ -52,10 +52,9 @@ class PartsToCheck:
     def _places_of(self, trigger: Trigger) -> list[int]:
         if trigger not in self._places:
             module, groups = self._module, trigger.beside
-            is_possible = all(any(each in module.text for each in group) for group in groups)
             self._places[trigger] = [
                 offset
-                for offset in (self._offsets(trigger) if is_possible else ())
+                for offset in self._offsets(trigger)
                 if all(module.outermost_holds(offset, group) for group in groups)
             ]
         return self._places[trigger]
@@ -69,7 +68,7 @@ class PartsToCheck:
             for each in spelled(project, module, frozenset(_error_words(project, trigger.catches))):
                 if trigger.whatever_follows or is_caught_to_go_on(module.code, each.start):
                     yield each.start
-        if trigger.construct:
+        if trigger.construct and all(any(map(module.text.__contains__, e)) for e in trigger.beside):
             yield from find_constructs(module.text, lambda: module.code, trigger.construct)
         if trigger.places:
             yield from trigger.places(project, module)

@@ -3,13 +3,7 @@
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, has_role, says
-from deadline_lint.syntax.nodes import (
-    Call,
-    Jump,
-    Loop,
-    Node,
-    jumps,
-)
+from deadline_lint.syntax.nodes import Call, Jump, Loop, Node, jumps
 
 _LOGGING = frozenset(
     {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}

@@ -1,15 +1,11 @@
 """Whether a collection's size is set by the code or by its input."""
 
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import (
-    definitions,
-)
+from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import says
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import (
-    origins,
-)
+from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import (
     Attr,
     Call,

@@ -135,10 +135,9 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
         *project.words_in(module, plain),
         *(e for e in generated if e.strip("*") in module.text),
     ]
-    if not libraries:
-        return []
-    imported, found = {*module.names.imported.values()}, set[str]()
-    for words in (importable[each] for each in libraries):
+    found = set[str]()
+    for library in libraries:
+        words, imported = importable[library], module.names.imported_from(library.strip("*"))
         found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
     return sorted(found - {"*"})
 
@@ -158,7 +157,8 @@ def _follow(project: Project, purpose: Purpose, path: str, word: str) -> _Found:
     aliases = [alias for alias, each in module.names.aliases.items() if each == word]
     for each in (name, *aliases):
         follower.follow_all(module.mentions(each), is_attribute=word != name)
-    if word in module.names.imported and word not in library_names(project, purpose).importable:
+    is_library = word in library_names(project, purpose).importable
+    if not is_library and word in _starts(project, purpose, path):
         follower.pass_on(word)
     for alias in aliases:
         follower.pass_on(alias)

@@ -62,6 +62,12 @@ class FileNames:
             for name, alias in _IMPORTED.findall(names)
         }
 
+    def imported_from(self, package: str) -> set[str]:
+        """The words that the import statements which name the package bind, before any `as`."""
+        statements = (self.code[start:end] for start, _, end in self._imports)
+        words = {word for each in statements if package in each for word in WORD.findall(each)}
+        return {name for name in self.imported.values() if name in words or name == "*"}
+
     @cached_property
     def aliases(self) -> dict[str, str]:
         return {bound: name for bound, name in self.imported.items() if bound != name}

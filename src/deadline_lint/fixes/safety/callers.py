@@ -18,9 +18,9 @@ from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
     is_cleanup_function,
     is_offline,
-    is_offline_file,
     is_registered_offline,
 )
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.storage.memo import remembered

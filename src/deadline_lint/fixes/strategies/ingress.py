@@ -30,7 +30,7 @@ from deadline_lint.semantics.entry_points.applications import (
     has_own_middleware,
     ingress_of,
 )
-from deadline_lint.semantics.entry_points.offline import is_offline_file
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.pack_schema import IngressRecipe
 from deadline_lint.syntax.arguments import passed
 from deadline_lint.syntax.flow import assigned_to

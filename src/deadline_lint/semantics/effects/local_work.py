@@ -10,10 +10,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Class, Library
-from deadline_lint.syntax.nodes import (
-    Call,
-    Node,
-)
+from deadline_lint.syntax.nodes import Call, Node
 
 
 def is_local_work(project: Project, work: Node | None, depth: int = 2) -> bool:

@@ -15,18 +15,8 @@ from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
-from deadline_lint.syntax.flow import (
-    origins,
-)
-from deadline_lint.syntax.nodes import (
-    Attr,
-    Call,
-    Const,
-    Expr,
-    Name,
-    is_none,
-    last_word,
-)
+from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.nodes import Attr, Call, Const, Expr, Name, is_none, last_word
 from deadline_lint.syntax.scopes import function_of
 
 ANY_REQUEST = "a request of any method"

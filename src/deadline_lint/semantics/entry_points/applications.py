@@ -12,26 +12,15 @@ from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import calls_with_role, entry_for, names_of
 from deadline_lint.program.values import Instance, Library
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
-from deadline_lint.semantics.entry_points.offline import is_offline_file
 from deadline_lint.semantics.entry_points.request_paths import RequestPath, request_path
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import starts_budget
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import (
-    called_as,
-    passed_to,
-)
+from deadline_lint.syntax.flow import called_as, passed_to
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import (
-    Assign,
-    Call,
-    Def,
-    Import,
-    Node,
-    Suite,
-    last_word,
-)
+from deadline_lint.syntax.nodes import Assign, Call, Def, Import, Node, Suite, last_word
 from deadline_lint.syntax.scopes import scope_of
 
 _NEXT_IN_CHAIN = frozenset({"app", "get_response", "wsgi_app"})

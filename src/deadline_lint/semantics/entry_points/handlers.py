@@ -18,8 +18,8 @@ from deadline_lint.program.resolver import (
 )
 from deadline_lint.program.roles import decorators_that_may_be, entry_for, names_of, qualified_name
 from deadline_lint.program.values import Function, Library
-from deadline_lint.semantics.entry_points.offline import is_offline_file
 from deadline_lint.semantics.entry_points.registrations import registering_files
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind
 from deadline_lint.storage.memo import cached, remembered

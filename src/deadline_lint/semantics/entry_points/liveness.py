@@ -12,10 +12,10 @@ from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
     is_cleanup_function,
     is_offline,
-    is_offline_file,
     is_registered_offline,
     under_main_guard,
 )
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import Node

@@ -39,10 +39,10 @@ def _passed_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]
     for mention in (each for word in (*words, *aliases) for each in module.mentions(word)):
         if mention.is_called and mention.is_read:
             word, name = module.unaliased(mention.word), mention.dotted_name()
+            is_plain = word in catalog.handler_registrations.words
             # A word as usual as `get` counts only in `web.get(...)`, or in `app.get(...)(view)`.
-            is_plain = word in catalog.handler_registrations.words and (
-                word.upper() not in HTTPMethod.__members__
-                or (name is not None and name[0][0] in module.names.imported)
-            )
+            if is_plain and word.upper() in HTTPMethod.__members__:
+                ending = "." + ".".join([*map(module.unaliased, name[0][-2:])] if name else "?")
+                is_plain = any(e.endswith(ending) for e in catalog.handler_registrations.names)
             found.update(module.names.passed(mention.end, is_plain))
     return sorted(found | {module.unaliased(word) for word in found})

@@ -14,11 +14,8 @@ from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
-from deadline_lint.semantics.entry_points.offline import (
-    is_offline,
-    is_offline_file,
-    is_registered_offline,
-)
+from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import Node

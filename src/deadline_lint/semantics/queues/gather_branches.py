@@ -6,7 +6,7 @@ from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Library
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.syntax.flow import contexts_around, reaching
 from deadline_lint.syntax.nodes import Call, Comp, Name, Node, dotted, operands
 from deadline_lint.syntax.stores import additions
@@ -41,7 +41,7 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
 def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
     """The first outbound call that the work makes; with `limited` off, one behind no limiter."""
     named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
-    for call, chain in Descent(project, list(work.walk()), named):
+    for call, chain in Descent(project, list(work.walk()), named, may_call_out):
         steps = [*(each for each, _ in chain), call]
         if outbound(project, call) and (
             limited or not any(_is_limited(project, step, work) for step in steps)

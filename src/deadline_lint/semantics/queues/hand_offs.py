@@ -26,15 +26,7 @@ from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import (
-    Call,
-    Expr,
-    Name,
-    Node,
-    Param,
-    Suite,
-    is_op,
-)
+from deadline_lint.syntax.nodes import Call, Expr, Name, Node, Param, Suite, is_op
 from deadline_lint.syntax.scopes import function_of
 
 

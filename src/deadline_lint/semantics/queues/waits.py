@@ -16,13 +16,7 @@ from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Wait
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, written
-from deadline_lint.syntax.flow import (
-    dominates,
-    following,
-    guards,
-    loops_around,
-    origins,
-)
+from deadline_lint.syntax.flow import dominates, following, guards, loops_around, origins
 from deadline_lint.syntax.nodes import (
     Call,
     Comp,

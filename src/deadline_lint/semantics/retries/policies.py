@@ -17,13 +17,7 @@ from deadline_lint.semantics.timeouts.client_defaults import policy_of
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
 from deadline_lint.settings.pack_schema import Argument, RetryPolicy
 from deadline_lint.syntax.arguments import entries, passed
-from deadline_lint.syntax.flow import (
-    enclosing_clause,
-    exclusive,
-    guards,
-    passed_to,
-    results,
-)
+from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, passed_to, results
 from deadline_lint.syntax.nodes import (
     Call,
     Def,

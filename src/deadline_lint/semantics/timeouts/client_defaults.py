@@ -20,20 +20,9 @@ from deadline_lint.settings.pack_schema import Argument, Outbound, RetryPolicy
 from deadline_lint.source.workspace import Member
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import entries, passed
-from deadline_lint.syntax.flow import (
-    assigned_to,
-)
+from deadline_lint.syntax.flow import assigned_to
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import (
-    Attr,
-    Call,
-    Def,
-    Expr,
-    Node,
-    dotted,
-    last_word,
-    operands,
-)
+from deadline_lint.syntax.nodes import Attr, Call, Def, Expr, Node, dotted, last_word, operands
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 _TIMEOUT = Argument(keyword="timeout")

@@ -22,13 +22,7 @@ from deadline_lint.semantics.timeouts.timeout_values import limit_of, reads_cloc
 from deadline_lint.settings.pack_schema import Argument, Role, TimeoutScope
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import written
-from deadline_lint.syntax.flow import (
-    assigned_to,
-    contexts_around,
-    dominates,
-    origins,
-    passed_to,
-)
+from deadline_lint.syntax.flow import assigned_to, contexts_around, dominates, origins, passed_to
 from deadline_lint.syntax.nodes import (
     Call,
     Const,

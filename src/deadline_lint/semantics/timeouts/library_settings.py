@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.values import Library
-from deadline_lint.semantics.entry_points.offline import is_offline_file
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.flow import called_as
 from deadline_lint.syntax.nodes import Assign, Attr, Call, Expr

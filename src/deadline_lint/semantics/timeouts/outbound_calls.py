@@ -100,6 +100,10 @@ def _ends(project: Project, module: Module) -> frozenset[int]:
     return uses_in(project, "outbound", module).union(_wrapper_calls_in(project, module.path))
 
 
+def may_call_out(project: Project, function: Scope) -> bool:
+    return any(function.start < end <= function.end for end in _ends(project, function.module))
+
+
 def outbound_places(project: Project, module: Module) -> list[int]:
     return [end - 1 for end in _ends(project, module)]
 

@@ -4,9 +4,7 @@ from deadline_lint.program.constants import converted, setting_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import calls_role, has_role, says
-from deadline_lint.syntax.flow import (
-    guards,
-)
+from deadline_lint.syntax.flow import guards
 from deadline_lint.syntax.nodes import (
     Call,
     Const,

@@ -33,11 +33,7 @@ from deadline_lint.settings.pack_schema import TimeoutObject
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for
 from deadline_lint.syntax.bindings import Binding
-from deadline_lint.syntax.flow import (
-    guards,
-    origins,
-    results,
-)
+from deadline_lint.syntax.flow import guards, origins, results
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
