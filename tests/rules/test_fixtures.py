@@ -1,4 +1,4 @@
-"""Every fixture gives exactly the findings that it marks, with and without the text prefilter."""
+"""Every fixture gives exactly the findings that it marks, in a normal run and from the oracle."""
 
 import shutil
 
@@ -11,7 +11,7 @@ from marks import FIXTURES, expected, reported
 
 FILES = sorted((FIXTURES / "rules").glob("*.py"))
 PROJECTS = sorted(path.parent for path in (FIXTURES / "projects").glob("*/pyproject.toml"))
-both_ways = pytest.mark.parametrize("sliced", [True, False], ids=["sliced", "whole"])
+both_ways = pytest.mark.parametrize("sliced", [True, False], ids=["normal", "oracle"])
 
 
 def check(path, sliced=True):

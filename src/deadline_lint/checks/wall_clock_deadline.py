@@ -148,7 +148,7 @@ def wait_for(job, timeout):
     triggers=(
         Trigger(
             calls=("wall-clock",),
-            beside=(("+", " - "), ("while ", "sleep", "eadline", "DEADLINE", "timeout")),
+            beside=(("+", " - "), ("while ", "sleep", "eadline", "DEADLINE", "timeout", "TIMEOUT")),
         ),
     ),
     sees_whole_function=True,

@@ -75,9 +75,13 @@ def receiver_in(
             Instance(v.scope, call) for v in evaluate(project, func) if isinstance(v, Class)
         )
     objects = [each for each in found if isinstance(each, Instance)]
-    if len({each.scope for each in objects}) != 1 or objects[0].scope is callee.owner:
+    if len({each.scope for each in objects}) != 1:
         return None
-    return objects[0] if callee.owner in lineage(project, objects[0].scope) else None
+    cls, is_exact = objects[0].scope, all(each.origin for each in objects)
+    if cls is callee.owner and not (is_exact and subclasses(project, cls, cls.name)):
+        return None
+    receiver = objects[0] if is_exact else Instance(cls)
+    return receiver if callee.owner in lineage(project, cls) else None
 
 
 def edges_from(project: Project, call: Call, own: Instance | None = None) -> list[Edge]:

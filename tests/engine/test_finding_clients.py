@@ -1,4 +1,4 @@
-"""Calls that the text searches must not pass over, each with nothing else to draw the eye."""
+"""Calls that the search for clients must not pass over, each with nothing else to draw the eye."""
 
 import pytest
 
