@@ -53,6 +53,31 @@ def test_a_504_counts_only_if_the_dependency_had_its_whole_cap(recipe, upstream)
     assert recipe["breaker"].current_state == "open"
 
 
+def block(heading):
+    return re.search(rf"## {heading}\n.*?```python\n(.*?)```", RECIPES, re.DOTALL)[1]
+
+
+def test_the_testing_recipe_passes(tmp_path):
+    (tmp_path / "test_recipe.py").write_text(block("Test a service's deadlines"))
+    command = [sys.executable, "-m", "pytest", "-q", "test_recipe.py"]
+    assert b"1 passed" in subprocess.check_output(command, cwd=tmp_path, timeout=60)
+
+
+def test_under_gevent_each_request_has_its_own_deadline(upstream):
+    driver = f"""
+def request(seconds):
+    try:
+        with deadlines.within(seconds):
+            return fetch_all([{upstream.url!r} + "?delay=0.6"] * 2)
+    except (requests.Timeout, deadlines.DeadlineExceeded):
+        return "cut"
+
+print([job.get() for job in [gevent.spawn(request, seconds) for seconds in (0.3, 30)]])
+"""
+    command = [sys.executable, "-c", block("Run under gevent") + driver]
+    assert subprocess.check_output(command, text=True, timeout=60) == "['cut', ['', '']]\n"
+
+
 def observe():
     # The SDK's providers can be set only once in a process.
     script = Path(__file__).with_name("observed_service.py")

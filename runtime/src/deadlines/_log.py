@@ -10,8 +10,6 @@ from ._errors import Cause
 from ._forks import renew_now_and_after_forks
 from ._progress import Event, Progress
 
-logger = logging.getLogger("deadlines")
-
 # Each kind of record may come this often at once, and after that once an interval.
 _BURST = 25
 _INTERVAL = 1.0
@@ -110,4 +108,6 @@ def _emit(fields: dict[str, Any], left_out: int) -> None:
         left_out and f"{left_out} like it left out",
     )
     extra = {f"deadline_{name}": value for name, value in (fields | {"left_out": left_out}).items()}
+    # Not fetched at import: `dictConfig` disables the loggers that exist by the time it runs.
+    logger = logging.getLogger("deadlines")
     logger.warning("%s", "; ".join(str(part) for part in (message, *details) if part), extra=extra)
