@@ -13,9 +13,9 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.flow import called_as, dominates, is_awaited, reaching
 from deadline_lint.syntax.nodes import Attr, Call, Comp, Name, Node, Op, With, operands
 from deadline_lint.syntax.scopes import Scope
+from deadline_lint.syntax.stores import COPIES, FILLERS, VIEWS
 
-_COPIES = frozenset({"list", "tuple", "set", "values", "keys", "items", "shield", "wrap_future"})
-_ADDERS = frozenset({"append", "add", "extend"})
+_SAME_WORK = COPIES | VIEWS | {"shield", "wrap_future"}
 
 
 class Joins(Struct):
@@ -89,12 +89,12 @@ def _makers(node: Node, seen: set[Node]) -> Iterator[Call]:
         parts += [each.value for each in node.scope.bindings(f"{node.id}[]") if each.value]
         for use in node.scope.uses(node.id):
             adder = called_as(use.parent) if isinstance(use.parent, Attr) else None
-            parts += adder.positional if adder and adder.name in _ADDERS else ()
+            parts += adder.positional if adder and adder.name in FILLERS else ()
     elif isinstance(node, Comp):
         parts.append(node.element)
     elif isinstance(node, Op) and node.op != "await":
         parts += node.operands[:1] if node.op == "[]" else node.operands
-    elif isinstance(node, Call) and node.name in _COPIES:
+    elif isinstance(node, Call) and node.name in _SAME_WORK:
         parts += node.positional or [getattr(node.func, "value", node)]
     elif isinstance(node, Call):
         yield node

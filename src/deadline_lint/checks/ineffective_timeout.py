@@ -31,7 +31,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 
 def _is_read_back(target: Attr) -> bool:
-    return target.scope.module.code.count(dotted(target)) > 1
+    reads = (each for each in target.scope.module.mentions(target.attr) if each.is_read)
+    return any(
+        (name := each.dotted_name()) and ".".join(name[0]).endswith(dotted(target))
+        for each in reads
+    )
 
 
 def _is_frozen(call: Node) -> bool:

@@ -16,9 +16,7 @@ from deadline_lint.syntax.nodes import (
     operands,
     receiver_of,
 )
-
-_VIEWS = frozenset({"items", "values", "keys"})
-_COPIES = frozenset({"enumerate", "zip", "list", "sorted", "tuple", "set"})
+from deadline_lint.syntax.stores import COPIES, VIEWS
 
 
 @remembered(False)
@@ -51,8 +49,8 @@ def _gives_few(project: Project, call: Call) -> bool:
             last_word(node) == "len" or (own_parameter(node) and not isinstance(node.parent, Attr))
             for node in sources
         )
-    if call.name in _VIEWS and (mapping := receiver_of(call)):
+    if call.name in VIEWS and (mapping := receiver_of(call)):
         return is_small(project, mapping)
     return call.name == "islice" or (
-        call.name in _COPIES and any(is_small(project, each) for each in call.positional)
+        call.name in COPIES and any(is_small(project, each) for each in call.positional)
     )

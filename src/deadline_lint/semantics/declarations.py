@@ -1,26 +1,23 @@
 """What the project declares in comments and config: durable work and idempotent operations."""
 
-import re
 from fnmatch import fnmatchcase
 
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import qualified_name
 from deadline_lint.source.directives import Directive, directives
+from deadline_lint.source.search import next_code, past_closing_parentheses
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Def, Handler, If, Loop, Node, Try, With
 from deadline_lint.syntax.scopes import Scope
-
-_CLOSING = re.compile(r"(?:\s*\))+")
-_CODE = re.compile(r"\S")
 
 
 @cached
 def directives_by_line(project: Project, module: Module) -> dict[int, list[Directive]]:
     found: dict[int, list[Directive]] = {}
     for directive in directives(module.text):
-        below = _CODE.search(module.masked.code, directive.end) if directive.alone else None
-        line = module.lines.line(below.start() if below else directive.start)
+        below = next_code(module.masked.code, directive.end) if directive.alone else None
+        line = module.lines.line(below or directive.start)
         found.setdefault(line, []).append(directive)
     return found
 
@@ -44,8 +41,7 @@ def directives_on(project: Project, node: Node) -> list[Directive]:
         return []
     start = node.decorators[0].start if isinstance(node, Def) and node.decorators else node.start
     # A formatter that wraps a value in parentheses moves the comment after them.
-    wrapped = _CLOSING.match(module.masked.code, head_end(node))
-    end = wrapped.end() if wrapped else head_end(node)
+    end = past_closing_parentheses(module.masked.code, head_end(node))
     lines = range(module.lines.line(start), module.lines.line(max(start, end - 1)) + 1)
     return [directive for line in lines for directive in by_line.get(line, ())]
 

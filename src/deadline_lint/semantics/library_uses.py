@@ -200,9 +200,8 @@ class _Follower:
 
     def follow_all(self, mentions: list[Mention], is_attribute: bool) -> None:
         for mention in mentions:
-            is_read = mention.is_read or mention.form == "quoted"
-            is_dotted = self.module.code[mention.start - 1] == "."
-            if is_read and is_dotted == is_attribute and self._is_worth_parsing(mention):
+            is_read = mention.form in ("quoted", "attribute" if is_attribute else "name")
+            if is_read and self._is_worth_parsing(mention):
                 if node := mention.parse():
                     self._follow(node)
 

@@ -12,6 +12,8 @@ from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_
 _OPENING = re.compile(r"\s*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
 _EDGE = re.compile(r"(?<!\w)|(?!\w)").match
 _QUOTED_KEY = re.compile(r"""["']([\w-]+)["']\s*[\]:,]""")
+_CLOSING = re.compile(r"(?:\s*\))+")
+_CODE = re.compile(r"\S")
 WORD = re.compile(r"\w+")
 # Searching a long file once for each of its words would take quadratic time.
 _INDEXED_FROM = 30_000
@@ -89,6 +91,14 @@ def suite_end(code: str, offset: int) -> int:
         if depth <= 0:
             return counted
     return len(code)
+
+
+def next_code(code: str, offset: int) -> int | None:
+    return found.start() if (found := _CODE.search(code, offset)) else None
+
+
+def past_closing_parentheses(code: str, offset: int) -> int:
+    return found.end() if (found := _CLOSING.match(code, offset)) else offset
 
 
 def quoted_keys(text: str) -> set[str]:

@@ -38,6 +38,10 @@ class Mention(Struct, frozen=True):
         return self.module.names.dotted_name(self.start, self.end)
 
     @property
+    def is_annotated(self) -> bool:
+        return self.module.code.startswith(": ", self.end)
+
+    @property
     def is_kept(self) -> bool:
         """Whether it is an attribute that is taken as it is, perhaps to be called later."""
         following = self.module.code[self.end : self.end + 4]

@@ -254,8 +254,12 @@ class Scope:
         return self._loaded[block]
 
     def block_at(self, offset: int) -> Block | None:
-        index = bisect_right(self.blocks, offset, key=_START)
+        index = bisect_right(self._block_starts, offset)
         return self.blocks[index - 1] if index else None
+
+    @cached_property
+    def _block_starts(self) -> list[int]:
+        return [block.start for block in self.blocks]
 
     def scope_at(self, offset: int) -> Scope:
         """The innermost named scope at `offset`, which a definition's header counts towards."""

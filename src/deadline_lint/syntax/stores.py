@@ -5,7 +5,12 @@ from deadline_lint.syntax.flow import called_as, final
 from deadline_lint.syntax.nodes import Attr, Expr, Node, dotted, last_word
 from deadline_lint.syntax.scopes import Scope
 
+# Methods that put one item into a collection, and those that put in several.
 ADDERS = frozenset({"append", "add", "appendleft"})
+FILLERS = ADDERS | {"extend", "update"}
+# Functions that give the items of a collection again, and methods that do.
+COPIES = frozenset({"list", "set", "tuple", "frozenset", "sorted", "reversed", "zip", "enumerate"})
+VIEWS = frozenset({"items", "values", "keys", "copy"})
 
 
 def own_members(cls: Scope, name: str) -> list[Binding]:

@@ -5,7 +5,7 @@ from typing import Literal
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import entry_for, has_role
-from deadline_lint.source.search import occurrences
+from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.flow import called_as, is_awaited
 from deadline_lint.syntax.nodes import (
@@ -20,45 +20,17 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
-    dotted,
     is_op,
+    last_word,
     operands,
 )
+from deadline_lint.syntax.stores import COPIES, FILLERS
 
 # `escaped`: stored on an object or handed to other code, which may do anything with it.
 Fate = Literal["waited", "cancelled", "returned", "escaped"]
 
-_COPIES = frozenset(
-    {
-        "list",
-        "set",
-        "tuple",
-        "sorted",
-        "frozenset",
-        "reversed",
-        "cast",
-        "zip",
-        "enumerate",
-        "wrap_future",
-        "ensure_future",
-    }
-)
-_ADDERS = frozenset({"append", "add", "extend", "update", "appendleft"})
-_HARMLESS = frozenset(
-    {
-        "len",
-        "bool",
-        "id",
-        "repr",
-        "str",
-        "print",
-        "isinstance",
-        "discard",
-        "remove",
-        "debug",
-        "info",
-    }
-)
+_SAME_WORK = COPIES | {"cast", "wrap_future", "ensure_future"}
+_HARMLESS = frozenset({"len", "bool", "id", "repr", "str", "isinstance", "discard", "remove"})
 _WAITERS = frozenset({"result", "get", "wait", "join", "exception", "get_result", "latest_result"})
 
 
@@ -105,11 +77,11 @@ def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
 
 
 def _of_argument(project: Project, call: Call) -> frozenset[Fate]:
-    if call.name in _HARMLESS:
+    if call.name in _HARMLESS or is_logging(call):
         return frozenset()
-    if call.name in _COPIES or has_role(project, call.func, "shield", "passthrough"):
+    if call.name in _SAME_WORK or has_role(project, call.func, "shield", "passthrough"):
         return fates(project, call)
-    if isinstance(call.func, Attr) and call.name in _ADDERS:
+    if isinstance(call.func, Attr) and call.name in FILLERS:
         return _of_target(project, call.func.value, collection=True)
     catalog = project.catalog
     if (
@@ -149,8 +121,7 @@ def _is_given(project: Project, name: Name) -> bool:
 
 def _only_keeps_alive(collection: Node) -> bool:
     """A set that tasks are added to and dropped from, so that they are not garbage collected."""
-    code, spelled = collection.scope.module.code, dotted(collection)
-    if not spelled or f"{spelled}.discard" not in code:
-        return False
-    after = (code[offset + len(spelled) :][:10].lstrip() for offset in occurrences(code, spelled))
-    return all(text.startswith((".add(", ".discard", ":", "=")) for text in after)
+    mentions = collection.scope.module.mentions(last_word(collection) or "?")
+    names = (each.dotted_name() for each in mentions if each.is_read and not each.is_annotated)
+    methods = {".".join(name[1]) if name else "" for name in names}
+    return "discard" in methods and methods <= {"add", "discard"}
