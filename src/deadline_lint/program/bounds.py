@@ -5,8 +5,8 @@ An answer that meets one says that it is incomplete.
 
 from deadline_lint.program.project import Project
 
-# A name that more files use is sought only in those related to its definition: nearly every
-# `.get` or `.run` is something else, and telling so takes a parse of each.
+# A name that more files use is sought only in those near or related to its definition. Either it
+# is a hub, or nearly every use is of something else, and telling so takes a parse of each.
 COMMON_NAME_FILES = 80
 # The same for a method's name that a library has too, or that more than a few files define.
 SHARED_NAME_FILES = 25

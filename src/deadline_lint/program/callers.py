@@ -94,8 +94,10 @@ def candidates(project: Project, function: Scope) -> Candidates:
     if function.kind != "function" or not name:
         return Candidates([])
     if owner is None:
-        found = mentions_of_definition(project, function)
-        return Candidates([each for mention in found for each in _or_its_table(project, mention)])
+        found, complete = mentions_of_definition(project, function)
+        return Candidates(
+            [each for mention in found for each in _or_its_table(project, mention)], complete
+        )
     if name in _RUN_BY_USING_THE_CLASS:
         return _uses_of_class(project, owner, name)
     paths, complete = users_of_member(
@@ -118,6 +120,14 @@ def _is_a_librarys(project: Project, method: str) -> bool:
     return method in _BUILT_IN_METHODS or method in project.catalog.method_words
 
 
+def all_candidates(project: Project, function: Scope) -> list[Candidate]:
+    """Those of a hub too, for a search that meets each function only once."""
+    if function.parent is not function.module.scope:
+        return candidates(project, function).found
+    found = mentions_of_global(project, function.module, function.name)
+    return [Candidate(each, each.scope) for each in found]
+
+
 def _declaring(project: Project, cls: Scope, name: str) -> Iterator[Scope]:
     """Callers may know only a base class that has the method too."""
     yield from (each for each in lineage(project, cls) if each is cls or each.bindings(name))
@@ -125,18 +135,20 @@ def _declaring(project: Project, cls: Scope, name: str) -> Iterator[Scope]:
 
 def _uses_of_class(project: Project, owner: Scope, name: str) -> Candidates:
     """Calls to the class and to those that inherit the method, and an override's `super()`."""
-    family, found = [owner], []
+    family, found, complete = [owner], [], True
     for cls in family:
-        found += mentions_of_definition(project, cls)
-        found += cls.module.mentions("cls", cls.start, cls.end)
+        named, is_all = mentions_of_definition(project, cls)
+        found += [*named, *cls.module.mentions("cls", cls.start, cls.end)]
+        complete &= is_all
         for heir in subclasses(project, cls, cls.name):
             if heir.bindings(name):
                 found += heir.module.mentions(name, heir.start, heir.end)
             elif heir not in family:
                 family.append(heir)
-        if is_cut := bounds.exceeds(project, len(family), bounds.MOST_SUBCLASSES):
+        if bounds.exceeds(project, len(family), bounds.MOST_SUBCLASSES):
+            complete = False
             break
-    return Candidates([Candidate(e, e.scope) for e in found if e.is_called], not is_cut)
+    return Candidates([Candidate(e, e.scope) for e in found if e.is_called], complete)
 
 
 def _or_its_table(project: Project, mention: Mention) -> list[Candidate]:

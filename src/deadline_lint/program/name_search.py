@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from os.path import commonprefix
 from typing import NamedTuple
 
 from deadline_lint.program.bounds import COMMON_NAME_FILES, exceeds
@@ -75,10 +76,21 @@ def _names_leading_to(project: Project, cls: Scope) -> list[str]:
     return sorted({cls.name, cls.name.lower(), *filter(None, beside)})
 
 
-def mentions_of_global(project: Project, home: Module, name: str) -> list[Mention]:
-    """Also under the names that importers give it."""
+def nearest_users(project: Project, home: Module, name: str) -> Files:
+    """As `users_of_global`, but of a hub's users only those nearest to it."""
+    paths = users_of_global(project, home, name)
+    if not exceeds(project, len(paths), COMMON_NAME_FILES):
+        return Files(paths)
+    nearest = sorted(paths, key=lambda path: -len(commonprefix([path, home.path])))
+    return Files(sorted(nearest[:COMMON_NAME_FILES]), complete=False)
+
+
+def mentions_of_global(
+    project: Project, home: Module, name: str, paths: list[str] | None = None
+) -> list[Mention]:
+    """Also under the names that importers give it. By default in all the files that may use it."""
     found = []
-    for module in project.modules(users_of_global(project, home, name)):
+    for module in project.modules(paths or users_of_global(project, home, name)):
         imported = module.names.imported
         is_visible = module is home or name in imported or "*" in imported
         for each in reads(project, module, name):
@@ -88,13 +100,14 @@ def mentions_of_global(project: Project, home: Module, name: str) -> list[Mentio
     return found
 
 
-def mentions_of_definition(project: Project, target: Scope) -> list[Mention]:
-    """Of a function or a class that is not a member of a class."""
+def mentions_of_definition(project: Project, target: Scope) -> tuple[list[Mention], bool]:
+    """Of a function or a class that is not a method, and whether those are all."""
     parent = target.parent
     if parent and parent.kind == "function":
         found = target.module.mentions(target.name, parent.start, parent.end)
-        return [each for each in found if each.form == "name"]
-    return mentions_of_global(project, target.module, target.name)
+        return [each for each in found if each.form == "name"], True
+    paths, complete = nearest_users(project, target.module, target.name)
+    return mentions_of_global(project, target.module, target.name, paths), complete
 
 
 @cached

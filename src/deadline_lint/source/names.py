@@ -102,6 +102,13 @@ class FileNames:
         """The name of every function, at any depth, and where it stands."""
         return ((found[1], found.start(1)) for found in _DEFINITIONS[0].finditer(self.code))
 
+    def parameters(self, word: str) -> Iterator[int]:
+        """Where the word seems to be a function's parameter."""
+        for at in occurrences(self.code, word):
+            header = self.code.rfind("def ", max(0, at - 300), at)
+            if header >= 0 and self.code.find(":\n", header, at) < 0:
+                yield at
+
     def decorators(self, start: int, end: int) -> list[tuple[str, int]]:
         """The last word of each decorator's name, and where it stands."""
         if self.code.find("@", start, end) < 0:

@@ -14,7 +14,6 @@ from deadline_lint.source.outline import Block, outline
 from deadline_lint.source.search import each_offset, occurrences
 from deadline_lint.syntax.bindings import BINDERS, Binding, bindings_in, parameter
 from deadline_lint.syntax.nodes import (
-    Attr,
     Call,
     Const,
     Declare,
@@ -52,11 +51,9 @@ class Scope:
         self._source = source
         self._inner: dict[Block | Def, Scope] = {}
         self._loaded: dict[Block, list[Stmt]] = {}
-        self._bindings: dict[str, list[Binding]] = defaultdict(list)
         self._complete: dict[str, list[Binding]] = {}
-        self._escaping: set[str] = set()
-        self._spellings: dict[str, list[Node]] = defaultdict(list)
-        self._uses: dict[str, list[Node]] = {}
+        self._escaping: tuple[str, ...] = ()
+        self._bindings: dict[str, list[Binding]] = {}
         self._nodes: dict[Node, list[Node]] = {}
         self.body_start = source.header_end if isinstance(source, Def) else source.body
 
@@ -199,10 +196,15 @@ class Scope:
     def uses(self, name: str) -> list[Node]:
         """The names and attributes of this scope that are spelled `name`, in order."""
         if name not in self._uses:
-            for block in self._blocks_with(name) if name else ():
-                self.load(block)
-            self._uses[name] = sorted(self._spellings.get(name, ()), key=_START)
+            blocks = dict.fromkeys(self._blocks_with(name) if name else ())
+            statements = [each for block in blocks for each in self.load(block)]
+            nodes = self.nodes_of(statements) if self.blocks else self.nodes
+            self._uses[name] = [node for node in nodes if name and last_word(node) == name]
         return self._uses[name]
+
+    @cached_property
+    def _uses(self) -> dict[str, list[Node]]:
+        return {}
 
     def _blocks_with(self, word: str, binding: bool = False) -> Iterator[Block]:
         if not self.blocks:
@@ -211,8 +213,8 @@ class Scope:
         may_bind = self.module.names.may_bind
         for at in occurrences(self.module.code, word, self.body_start, self.end):
             block = self.block_at(at)
-            if block and block not in self._loaded and (block.kind == "other" or at < block.body):
-                if not binding or may_bind(block, at, at + len(word)):
+            if block and (block.kind == "other" or at < block.body):
+                if not binding or block in self._loaded or may_bind(block, at, at + len(word)):
                     yield block
 
     @cached_property
@@ -346,7 +348,6 @@ class Scope:
         ]
 
     def _adopt(self, statements: list[Stmt]) -> None:
-        spellings = self._spellings
         for statement in statements:
             nodes = self._nodes[statement] = []
             stack: list[Node] = [statement]
@@ -354,22 +355,18 @@ class Scope:
                 node = stack.pop()
                 node.scope = self
                 nodes.append(node)
-                if type(node) is Name:
-                    spellings[node.id].append(node)
-                elif (kind := type(node)) is not Const:
+                if (kind := type(node)) is not Name and kind is not Const:
                     for child in reversed(node.children()):
                         child.parent = node
                         stack.append(child)
-                    if type(node) is Attr:
-                        spellings[node.attr].append(node)
-                    elif kind in _BINDERS:
+                    if kind in _BINDERS:
                         self._bind(node)
 
     def _bind(self, node: Node) -> None:
         if isinstance(node, Declare) and self.kind == "function":
-            self._escaping.update(node.names)
+            self._escaping += node.names
         for name, binding in bindings_in(node):
-            self._bindings[name].append(binding)
+            self._bindings.setdefault(name, []).append(binding)
 
 
 def scope_of(definition: Def) -> Scope:

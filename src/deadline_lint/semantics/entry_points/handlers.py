@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from deadline_lint.program.callers import Candidate, candidates, confirm
 from deadline_lint.program.constants import strings
+from deadline_lint.program.name_search import reads
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
     evaluate,
@@ -22,6 +23,8 @@ from deadline_lint.semantics.entry_points.registrations import registering_files
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind
+from deadline_lint.source.names import FileNames
+from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.module import Module
@@ -79,19 +82,22 @@ def handlers_in(project: Project, module: Module) -> list[RequestHandler]:
 
 def _signs(project: Project, module: Module) -> Iterator[int]:
     """The names that can make a function a handler: its own, a decorator's or a request's."""
-    catalog, index = project.catalog, module.names
+    # The bare text will do, which spares masking most files: a false sign costs only a look.
+    catalog, index = project.catalog, FileNames(module.text)
     is_any = bool(project.settings(module).handlers) or not project.sliced
     for name, at in index.functions():
         if is_any or _is_handlers_name(project, name):
             yield at
     for word, at in index.decorators(0, len(module.text)):
-        if module.unaliased(word) in catalog.spellings(catalog.handler_decorators):
+        if index.aliases.get(word, word) in catalog.spellings(catalog.handler_decorators):
             yield at
     for word in project.words_in(module, _request_words(project)):
-        is_parameter = word.islower() and word not in index.imported
+        is_global = word.islower() and word in catalog.handler_requests.words
         for name in (word, *(alias for alias, each in index.aliases.items() if each == word)):
-            if not is_parameter or word not in catalog.handler_requests.words:
-                yield from (each.start for each in module.mentions(name) if each.form != "import")
+            if not word.islower() or (is_global and name in index.imported):
+                yield from occurrences(module.text, name)
+            elif not is_global:
+                yield from index.parameters(name)
 
 
 @cached
@@ -245,10 +251,7 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def _registered(project: Project, function: Scope) -> RequestHandler | None:
-    paths = registering_files(project, function.name)
-    for each in candidates(project, function).found if paths or not project.sliced else ():
-        if project.sliced and each.caller.module.path not in paths:
-            continue
+    for each in _may_register(project, function):
         edge = confirm(project, function, each)
         taker = passed_to(edge.node) if edge else None
         if edge is None or taker is None:
@@ -264,6 +267,17 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
         ):
             return _declared_by(project, function, kind, decorator)
     return None
+
+
+def _may_register(project: Project, function: Scope) -> Iterator[Candidate]:
+    if not project.sliced:
+        yield from candidates(project, function).found
+        return
+    for module in project.modules(registering_files(project, function.name)):
+        aliases = (alias for alias, name in module.names.aliases.items() if name == function.name)
+        for each in (e for word in (function.name, *aliases) for e in reads(project, module, word)):
+            if not each.is_called and (each.form == "attribute" or not function.owner):
+                yield Candidate(each, each.scope)
 
 
 def _is_in_a_handlers_place(kind: HandlerKind, call: Call, node: Node) -> bool:
