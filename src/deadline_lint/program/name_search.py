@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
+from posixpath import commonpath
 from typing import NamedTuple
 
 from deadline_lint.program.bounds import COMMON_NAME_FILES, exceeds
@@ -81,7 +81,7 @@ def nearest_users(project: Project, home: Module, name: str) -> Files:
     paths = users_of_global(project, home, name)
     if not exceeds(project, len(paths), COMMON_NAME_FILES):
         return Files(paths)
-    nearest = sorted(paths, key=lambda path: -len(commonprefix([path, home.path])))
+    nearest = sorted(paths, key=lambda path: -len(commonpath([path, home.path])))
     return Files(sorted(nearest[:COMMON_NAME_FILES]), complete=False)
 
 

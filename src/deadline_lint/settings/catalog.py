@@ -154,8 +154,9 @@ class Catalog:
 
     @cached_property
     def method_words(self) -> frozenset[str]:
-        """The names of the methods that the packs describe."""
-        return self.calls.words | self.enqueues.words | self.waits.words
+        """The names of the methods that libraries are known to have."""
+        described = self.calls.words | self.enqueues.words | self.waits.words
+        return described | self.words("usual-method")
 
     def role(self, *roles: Role) -> Table[bool]:
         """The names that have any of the roles."""

@@ -25,7 +25,7 @@ Role = Literal[
     # Words in the project's own names
     "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",
     "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
-    "transient-word", "rollback-word", "failure-word", "preposition", "idle-name",
+    "transient-word", "rollback-word", "failure-word", "preposition", "idle-name", "usual-method",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
