@@ -4,6 +4,7 @@ from random import Random
 
 from deadline_lint import engine
 from deadline_lint.run.selection import open_project
+from deadline_lint.source.search import occurrences
 from deadline_lint.storage.word_index import vocabulary
 from engine.projects import write
 
@@ -30,3 +31,7 @@ def test_definitions_attributes_and_other_uses_are_told_apart(tmp_path):
     assert project.mentioning(".send") == ["b.py"]
     assert project.mentioning("use send") == ["b.py", "c.py"]
     assert project.mentioning("send", "x") == ["b.py"]
+
+
+def test_an_empty_word_stands_nowhere():
+    assert occurrences("a b", "") == []

@@ -42,15 +42,20 @@ def users_of_global(project: Project, home: Module, name: str) -> list[str]:
 def _importers(project: Project, path: str, used: str) -> Iterator[str]:
     """The files that use a word and may have it from the module at `path`."""
     paths, (folder, _, file) = project.mentioning(used), path.removesuffix(".py").rpartition("/")
+    word, init = folder.rpartition("/")[2], f"{folder}/__init__.py"
+    below = _inside(paths, f"{folder}/".lstrip("/"))
+    package = project.module(init) if project.has(init) else None
     yield from _siblings(paths, path)
     if file != "__init__":
-        yield from project.mentioning(used, file)
-    elif len(below := _inside(paths, f"{folder}/".lstrip("/"))) <= COMMON_NAME_FILES:
+        # From outside a package, its modules are reached through its name.
+        named = project.mentioning(used, file)
+        yield from _inside(named, f"{folder}/") if package else named
+        yield from project.mentioning(used, file, word) if package and named else ()
+    elif len(below) <= COMMON_NAME_FILES:
         yield from below  # `from .. import name` spells no module
     # A package may pass the name on with `import *`, which does not spell it.
-    package = project.module(init) if project.has(init := f"{folder}/__init__.py") else None
     if package and (file == "__init__" or "*" in package.names.imported):
-        yield from project.mentioning(used, folder.rpartition("/")[2])
+        yield from project.mentioning(used, word)
 
 
 def users_of_member(project: Project, classes: Iterable[Scope], name: str, most: int) -> Files:
@@ -73,7 +78,8 @@ def _names_leading_to(project: Project, cls: Scope) -> list[str]:
     module = cls.module
     blocks = (module.scope.block_at(each.start) for each in module.mentions(cls.name))
     beside = (block.name or module.names.only_target(block) for block in blocks if block)
-    return sorted({cls.name, cls.name.lower(), *filter(None, beside)})
+    own = (name for name in beside if name and len(project.mentioning(f"def {name}")) <= 1)
+    return sorted({cls.name, cls.name.lower(), *own})
 
 
 def nearest_users(project: Project, home: Module, name: str) -> Files:

@@ -25,7 +25,7 @@ def occurrences(code: str, word: str, start: int = 0, end: int | None = None) ->
     if len(code) > _INDEXED_FROM and (offsets := _word_index(code).offsets(word)) is not None:
         last = (len(code) if end is None else end) - len(word)
         return offsets[bisect_left(offsets, start) : bisect_left(offsets, last + 1)]
-    offsets, found = [], code.find(word, start, end)
+    offsets, found = [], code.find(word, start, end) if word else -1
     while found >= 0:
         after = found + len(word)
         if _EDGE(code, after) and _EDGE(code, found):

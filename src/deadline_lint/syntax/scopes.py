@@ -196,7 +196,7 @@ class Scope:
     def uses(self, name: str) -> list[Node]:
         """The names and attributes of this scope that are spelled `name`, in order."""
         if name not in self._uses:
-            blocks = dict.fromkeys(self._blocks_with(name) if name else ())
+            blocks = dict.fromkeys(self._blocks_with(name))
             statements = [each for block in blocks for each in self.load(block)]
             nodes = self.nodes_of(statements) if self.blocks else self.nodes
             self._uses[name] = [node for node in nodes if name and last_word(node) == name]

@@ -121,7 +121,7 @@ def _is_given(project: Project, name: Name) -> bool:
 
 def _only_keeps_alive(collection: Node) -> bool:
     """A set that tasks are added to and dropped from, so that they are not garbage collected."""
-    mentions = collection.scope.module.mentions(last_word(collection) or "?")
+    mentions = collection.scope.module.mentions(last_word(collection))
     names = (each.dotted_name() for each in mentions if each.is_read and not each.is_annotated)
     methods = {".".join(name[1]) if name else "" for name in names}
     return "discard" in methods and methods <= {"add", "discard"}
