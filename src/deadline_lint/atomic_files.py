@@ -2,9 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_DRAFT = ".deadline-lint-{}.tmp"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -20,7 +22,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 def staged(path: Path, content: bytes) -> Iterator[Callable[[], None]]:
     """Writes a draft beside the file, and yields the function that puts it in the file's place."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".deadline-lint-{os.urandom(6).hex()}.tmp")
+    draft = target.with_name(_DRAFT.format(os.urandom(6).hex()))
     try:
         with draft.open("xb") as stream:
             with suppress(OSError, AttributeError):  # only root can, and Windows has no owners
@@ -34,5 +36,14 @@ def staged(path: Path, content: bytes) -> Iterator[Callable[[], None]]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def remove_drafts(folders: Iterable[Path]) -> None:
+    """Clears what a run that was killed has left behind."""
+    for draft in (
+        each for folder in folders for each in folder.glob(_DRAFT.format("[0-9a-f]" * 12))
+    ):
         with suppress(OSError):
             draft.unlink()

@@ -118,3 +118,60 @@ def test_a_migrated_app_answers_504_and_passes_time_on(files, request_code, root
     result = run(sys.executable, "-c", request_code, cwd=root, env=settings)
     assert result.stdout == "504\n", result.stderr
     assert all(0 < int(each["X-Deadline-Ms"]) <= 1500 for each in upstream.headers)
+
+
+def test_an_app_that_has_another_budget_says_so(root, fix):
+    write_project(root, APPS["flask"][0])
+    fix("--budget", "2")
+    assert "app.py:5 --budget: it already has a budget of 2 s" in fix("--budget", "3")
+    assert "budget=2.0)" in (root / "app.py").read_text()
+
+
+@pytest.mark.parametrize(("files", "request_code"), APPS.values(), ids=APPS)
+def test_a_migrated_app_can_be_made_to_trust_its_callers(files, request_code, root, fix, upstream):
+    write_project(root, {name: text.format(url=upstream.url) for name, text in files.items()})
+    fix("--budget", "60")
+    fix("--trust-callers")
+    fix("--trust-callers", "--check")
+
+    hurried = request_code.replace("get('/')", "get('/', headers={'X-Deadline-Ms': '300'})")
+    result = run(
+        sys.executable, "-c", hurried, cwd=root, env={"DJANGO_SETTINGS_MODULE": "settings"}
+    )
+    assert result.stdout == "504\n", result.stderr
+
+
+TYPED = """
+import sqlite3
+
+import httpx
+from fastapi import FastAPI
+from flask import Flask
+
+api = FastAPI()
+site = Flask(__name__)
+db = sqlite3.connect("shop.db")
+client = httpx.AsyncClient()
+
+
+@site.get("/")
+def read(limit: httpx.Timeout | None = None) -> str:
+    httpx.get("url", timeout=httpx.Timeout(5))
+    httpx.get("url", timeout=limit)
+    return httpx.get("url", timeout=5).text + str(db.total_changes)
+
+
+@api.post("/")
+async def write() -> int:
+    try:
+        return (await client.post("url")).status_code + (await client.get("url")).status_code
+    except httpx.TimeoutException:
+        return 0
+"""
+
+
+def test_code_that_passed_mypy_still_does(root, fix):
+    write_project(root, {"service.py": TYPED})
+    fix("--budget", "2", "--trust-callers")
+    result = run("mypy", "--strict", "service.py", cwd=root)
+    assert result.returncode == 0, result.stdout

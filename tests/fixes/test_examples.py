@@ -11,7 +11,7 @@ import pytest
 
 from deadline_lint import engine
 from deadline_lint.checks import RULES
-from deadline_lint.fixes.planning import STRATEGIES
+from deadline_lint.fixes.strategies import STRATEGIES
 from marks import FIXTURES
 
 EXAMPLES = sorted((FIXTURES / "fixes").glob("*.py"))
@@ -44,7 +44,8 @@ def test_the_example_is_fixed_as_shown_and_only_once(example, root, fix):
     assert {line for line, _ in reasons} == {*marks}
     assert all(marks[line] in reason for line, reason in reasons), reasons
     added = Counter(each.code for each in findings_in(root)) - before
-    assert {*added} <= ({"DL106"} if "--budget" in flags_of(source) else {"DL108"})
+    revealed = {"DL102"} if "timeout back" in printed else set()
+    assert {*added} <= {"DL106", "DL108", *revealed}
     fix("--check", *flags_of(source))
 
 
@@ -70,4 +71,4 @@ def test_a_findings_replacements_remove_it(example, root):
 
 def test_the_rules_promise_exactly_the_fixes_that_exist():
     promised = {code for code, rule in RULES.items() if re.match("Safe|Unsafe", rule.fix)}
-    assert promised == {*STRATEGIES}
+    assert promised == {code for each in STRATEGIES for code in each.codes}

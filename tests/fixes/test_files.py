@@ -10,6 +10,8 @@ import pytest
 
 from commands import fetching, write_project
 from deadline_lint.fixes import planning
+from deadline_lint.fixes.strategies.timeouts import follow_deadline
+from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.hosts import fix_command
 
 OLD = fetching("requests.get(url, timeout=5)")
@@ -200,19 +202,53 @@ def test_ctrl_c_leaves_every_file_old_or_every_file_new(step, written, root, fix
     ],
 )
 def test_an_edit_that_fails_verification_is_dropped_alone(text, reason, root, fix, monkeypatch):
-    def faulty(draft, fault):
-        if fault.finding.function == "spoiled":
-            draft.replace(fault.hit.node.args[-1].value, text)
+    def faulty(draft, call):
+        if call.node.scope.name == "spoiled":
+            draft.replace(call.node.args[-1].value, text)
         else:
-            sound(draft, fault)
+            follow_deadline(draft, call)
 
-    sound, spoiled = (
-        planning.timeouts.at_call,
-        "\n\ndef spoiled(url):\n    requests.get(url, timeout=9)\n",
-    )
-    monkeypatch.setitem(planning.STRATEGIES, "DL101", (faulty,))
+    spoiled = "\n\ndef spoiled(url):\n    requests.get(url, timeout=9)\n"
+    monkeypatch.setattr(planning, "STRATEGIES", [Strategy(("DL101",), object, faulty)])
     write_project(root, {"service.py": OLD + spoiled})
     assert (
         f"the edit was dropped: {'the result' if 'compile' in reason else 'it'} {reason}" in fix()
     )
     assert (root / "service.py").read_text() == NEW + spoiled
+
+
+def test_the_drafts_of_a_killed_run_are_cleared(root, fix):
+    write_project(root, {"shop/service.py": OLD})
+    draft, other = (
+        root / "shop/.deadline-lint-0123456789ab.tmp",
+        root / "shop/.deadline-lint-my.tmp",
+    )
+    for file in draft, other:
+        file.write_text("")
+    fix("--check", status=1)
+    assert draft.exists()
+    fix()
+    assert (draft.exists(), other.exists()) == (False, True)
+
+
+ASKING = "import requests\n\n\ndef ask(url):\n    return requests.get(url, timeout=5)\n"
+ASKER = "from helper import ask\n\n\ndef work(url):\n    ask(url{})\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "config", "cause"),
+    [
+        ({"old.py": ASKER.format("")}, 'exclude = ["old.py"]', "old.py was not analysed"),
+        ({"new.py": ASKER.format(" $")}, "", "new.py could not be parsed"),
+    ],
+)
+def test_a_read_is_left_where_a_caller_may_be_missing(files, config, cause, root, fix):
+    write_project(root, {"helper.py": ASKING, **files}, config)
+    assert cause in fix()
+    assert "deadlines" not in (root / "helper.py").read_text()
+
+
+def test_an_excluded_test_is_no_caller(root, fix):
+    files = {"helper.py": ASKING, "user.py": ASKER.format(""), "tests/old.py": ASKER.format("")}
+    write_project(root, files, 'exclude = ["tests"]')
+    assert "Fixed 1 finding" in fix()

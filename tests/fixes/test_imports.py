@@ -18,7 +18,12 @@ HEADS = {
     "licence-above": "# Copyright\n+import deadlines\nimport yaml\n",
     "comment-stays": "import os\n\n+import deadlines\n# It is slow.\nimport yaml\n",
     "multi-line": "import os\nfrom sys import (\n    argv,\n)  # last\n+\n+import deadlines\n",
-    "patching-first": "from gevent import monkey\n+import deadlines\n\nmonkey.patch_all()\n",
+    "patching-first": "from gevent import monkey\n\nmonkey.patch_all()\n+\n+import deadlines\n",
+    "patching-between": "import eventlet\n\neventlet.monkey_patch()\n\n"
+    "+import deadlines\nimport yaml\n",
+    "patching-if": "import os\n\nif os.getenv('G'):\n    import gevent.monkey\n\n"
+    "    gevent.monkey.patch_all()\n+\n+import deadlines\n",
+    "patching-by-import": "from . import green\n\n+import deadlines\nimport yaml\n",
     "present": "import deadlines\n",
     "only-for-types": "from typing import TYPE_CHECKING\n+\n+import deadlines\n\n"
     "if TYPE_CHECKING:\n    from deadlines import Deadline\n",
@@ -26,7 +31,10 @@ HEADS = {
 
 
 def fixed(root, fix, text):
-    write_project(root, {"shop/__init__.py": "", "shop/stock.py": "", "shop/service.py": text})
+    files = {"__init__": "", "stock": "", "green": "import gevent.monkey as m; m.patch_all()\n"}
+    write_project(
+        root, {f"shop/{name}.py": code for name, code in {**files, "service": text}.items()}
+    )
     fix()
     return (root / "shop/service.py").read_text()
 
@@ -65,35 +73,24 @@ def test_a_parameter_that_shadows_the_import_is_avoided(root, fix):
     assert "timeout=request_deadlines.remaining(cap=5)" in fixed(root, fix, text)
 
 
-def test_a_module_of_the_project_that_hides_the_runtime_stops_the_fix(root, fix):
-    write_project(root, {"deadlines.py": "", "service.py": BODY.format(5)})
-    assert "own `deadlines` module would hide the runtime" in fix()
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"deadlines.py": ""}, "own `deadlines` module"),
+        ({"src/deadlines/__init__.py": ""}, "own `deadlines` module"),
+        ({"pyproject.toml": '[project]\nrequires-python = ">=3.9"'}, "requires-python"),
+        ({"pyproject.toml": '[project]\nrequires-python = ">3.10"'}, "requires-python"),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.10"'}, "requires-python"),
+    ],
+)
+def test_a_project_that_could_not_import_the_runtime_is_refused(files, cause, root, fix):
+    write_project(root, {"service.py": BODY.format(5), **files})
+    [line] = fix(status=2).splitlines()
+    assert cause in line
     assert "deadlines" not in (root / "service.py").read_text()
 
 
-def test_a_setting_that_limits_a_shared_session_is_imported(root, fix):
-    files = {
-        "shop/__init__.py": "",
-        "shop/settings.py": "TIMEOUT = 3\n",
-        "shop/http.py": """
-            import functools
-
-            import requests
-
-            from . import settings
-
-
-            def session():
-                made = requests.Session()
-                made.request = functools.partial(made.request, timeout=settings.TIMEOUT)
-                return made
-        """,
-        "shop/stock.py": "from shop.http import session\n\n\n"
-        "def get(url):\n    session().get(url)\n",
-    }
-    write_project(root, files)
-    fix()
-    assert (root / "shop/stock.py").read_text() == (
-        "import deadlines\n\nfrom shop import settings\nfrom shop.http import session\n\n\n"
-        "def get(url):\n    session().get(url, timeout=deadlines.remaining(cap=settings.TIMEOUT))\n"
-    )
+def test_a_project_that_needs_the_same_python_is_fixed(root, fix):
+    files = {"pyproject.toml": '[project]\nrequires-python = ">=3.11,<4"'}
+    write_project(root, {"service.py": BODY.format(5), **files})
+    assert "Fixed 1 finding" in fix()

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import textwrap
 import threading
 import time
 import types
 
 import httpx
+import openai
 import pytest
 import requests
 from starlette.testclient import TestClient
@@ -89,13 +91,14 @@ CLEANUPS = {
     "exit": """
         class Lease:
             def __enter__(self):
-                call(url, "spend")
+                pass
 
             def __exit__(self, *error):
                 if call(url, "cleanup").ok:
                     return False
 
         with Lease():
+            call(url, "spend")
             call(url, "more")
     """,
     "exit-stack": """
@@ -136,7 +139,7 @@ def test_cleanup_that_shares_a_helper_in_another_file_still_runs(body, migrate, 
     with upstream.budget(), contextlib.suppress(ValueError):
         before.work(upstream.url)
     assert upstream.seen == ["spend", "more", "cleanup"]
-    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+    with upstream.budget(), pytest.raises(OSError, match=r"timed out|deadline"):
         after.work(upstream.url)
     assert upstream.seen == ["spend", "cleanup"]
 
@@ -166,7 +169,7 @@ def test_a_background_task_that_shares_a_helper_still_runs(migrate, upstream):
 
     async def request():
         go = asyncio.Event()
-        with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+        with upstream.budget(), pytest.raises((httpx.TimeoutException, TimeoutError)):
             await after.work(upstream.url, go)
         go.set()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
@@ -178,6 +181,8 @@ def test_a_background_task_that_shares_a_helper_still_runs(migrate, upstream):
 def test_a_job_after_the_response_still_runs(migrate, upstream):
     _, after = migrate(
         """
+        import contextlib
+
         from fastapi import BackgroundTasks, FastAPI
 
         from helper import call
@@ -188,7 +193,8 @@ def test_a_job_after_the_response_still_runs(migrate, upstream):
         @app.post("/")
         def order(url: str, background: BackgroundTasks):
             background.add_task(call, url, "receipt")
-            call(url, "spend")
+            with contextlib.suppress(OSError):
+                call(url, "spend")
         """,
         helper=HELPER,
     )
@@ -359,12 +365,16 @@ PAY = "import requests\n\nfrom writers import post, record, send\n\n\ndef pay(ur
 
 
 @pytest.mark.parametrize("body", WRITES.values(), ids=WRITES)
-def test_a_write_that_follows_another_is_not_cut_off(body, migrate, upstream):
+def test_writes_are_all_made_once_the_first_has_begun_and_else_none(body, migrate, upstream):
     _, after = migrate(PAY + body, writers=WRITERS)
 
     with upstream.budget():
         after.pay(upstream.url)
     assert (upstream.seen[0], upstream.seen[-1]) == ("spend", "record")
+    upstream.seen.clear()
+    with deadlines.within(0), pytest.raises(deadlines.DeadlineExceeded):
+        after.pay(upstream.url)
+    assert upstream.seen == []
 
 
 def test_an_attribute_that_only_shares_a_helpers_name_is_not_wrapped(migrate, upstream):
@@ -391,15 +401,7 @@ def test_an_attribute_that_only_shares_a_helpers_name_is_not_wrapped(migrate, up
     assert after.send(upstream.url, types.SimpleNamespace(public_key=7)) == "7"
 
 
-def test_unsafe_bounds_the_second_write_too(migrate, upstream):
-    _, after = migrate(PAY + WRITES["same-function"], "--unsafe", writers=WRITERS)
-
-    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
-        after.pay(upstream.url)
-    assert upstream.seen == ["spend"]
-
-
-def test_no_check_goes_between_a_write_and_its_enqueue(migrate, upstream):
+def test_a_check_between_a_write_and_its_enqueue_refuses_nothing(migrate, upstream):
     _, after = migrate(
         """
         from concurrent.futures import ThreadPoolExecutor
@@ -425,23 +427,158 @@ def test_no_check_goes_between_a_write_and_its_enqueue(migrate, upstream):
     with upstream.budget():
         after.order(upstream.url)
     assert upstream.seen == ["spend", "fulfil"]
-    assert "DL301: it may cut off a write" in after.printed
 
 
-def test_a_stream_gets_no_total_limit(migrate, upstream):
+def test_a_stream_that_is_relayed_outlasts_the_budget(migrate, upstream):
+    _, after = migrate(
+        """
+        import requests
+        from flask import Flask, request
+
+        app = Flask(__name__)
+
+
+        @app.get("/")
+        def relay():
+            return requests.get(request.args["url"], stream=True, timeout=60).iter_content(1)
+        """,
+        *("--budget", "0.3"),
+    )
+
+    reply = after.app.test_client().get("/", query_string={"url": f"{upstream.url}/drip"})
+    assert "remaining" in after.source
+    assert reply.json is None and reply.text == "{        }"
+
+
+def test_a_fallback_is_shown_but_not_cached(migrate, upstream):
     _, after = migrate("""
-        import aiohttp
+        import functools
+
+        import requests
 
 
-        async def download(url):
-            timeout = aiohttp.ClientTimeout(total=None, sock_read=60)
-            async with aiohttp.ClientSession() as session:
-                async with session.get(url, timeout=timeout) as response:
-                    return [chunk async for chunk in response.content.iter_any()]
+        def rate(url):
+            try:
+                return requests.get(url, timeout=60).status_code
+            except requests.RequestException:
+                return "guess"
+
+
+        @functools.cache
+        def cached(url):
+            found = rate(url)
+            return found
+
+
+        def shown(url):
+            return rate(url)
     """)
 
-    with deadlines.within(0.1):
-        assert b"".join(asyncio.run(after.download(f"{upstream.url}/drip"))).endswith(b"}")
+    with deadlines.within(0):
+        assert after.shown(upstream.url) == "guess"
+    with deadlines.within(0), pytest.raises(deadlines.DeadlineExceeded):
+        after.cached(upstream.url)
+    assert after.cached(upstream.url) == 200
+
+
+def test_a_task_that_other_requests_await_keeps_no_deadline(migrate, upstream):
+    _, after = migrate("""
+        import asyncio
+
+        import httpx
+
+        LOADING = {}
+
+
+        async def load(url):
+            async with httpx.AsyncClient(verify=False) as client:
+                return (await client.get(url)).status_code
+
+
+        async def shared(url):
+            task = LOADING[url] = LOADING.get(url) or asyncio.create_task(load(url))
+            return await task
+
+
+        async def own(url):
+            return await load(url)
+    """)
+
+    with deadlines.within(0):
+        assert asyncio.run(after.shared(upstream.url)) == 200
+        with pytest.raises(deadlines.DeadlineExceeded):
+            asyncio.run(after.own(upstream.url))
+
+
+OVERRIDES = {
+    "injected-session": """
+        class Strict(requests.Session):
+            def request(self, *args, **kwargs):
+                kwargs.setdefault("timeout", 0.05)
+                return super().request(*args, **kwargs)
+
+        def get(url, session=None):
+            return (session or requests.Session()).get(url)
+
+        def fetch(url):
+            return get(url, [Strict()].pop())
+    """,
+    "spread": """
+        def get(*where):
+            return urllib.request.urlopen(*where)
+
+        def fetch(url):
+            return get(url, None, 0.05)
+    """,
+    "either-client": """
+        CLIENT = httpx.Client(timeout=0.05, verify=False) if httpx else requests.Session()
+
+        def fetch(url):
+            return CLIENT.get(url)
+    """,
+    "module-setting": """
+        def fetch(url):
+            openai.base_url, openai.api_key, openai.max_retries = url, "none", 0
+            openai.timeout = 0.05
+            return openai.chat.completions.create(model="small", messages=[])
+    """,
+}
+
+
+@pytest.mark.parametrize("body", OVERRIDES.values(), ids=OVERRIDES)
+def test_a_timeout_that_is_set_elsewhere_is_not_overridden(body, migrate, upstream, monkeypatch):
+    for setting in "base_url", "api_key", "max_retries", "timeout":
+        monkeypatch.setattr(openai, setting, getattr(openai, setting))
+    head = "import urllib.request\n\nimport httpx\nimport openai\nimport requests\n"
+    _, after = migrate(head + textwrap.dedent(body), "--default-timeout", "60")
+
+    with pytest.raises(Exception) as stopped:
+        after.fetch(f"{upstream.url}/stall/")
+    assert "Timeout" in stopped.typename
+
+
+def test_a_callback_that_is_removed_again_keeps_its_identity(migrate, upstream):
+    _, after = migrate("""
+        import asyncio
+
+        import requests
+
+
+        def tell(url):
+            requests.get(url, timeout=60)
+
+
+        def direct(url):
+            tell(url)
+
+
+        async def watch():
+            future = asyncio.get_running_loop().create_future()
+            future.add_done_callback(tell)
+            return future.remove_done_callback(tell)
+    """)
+
+    assert asyncio.run(after.watch()) == 1
 
 
 def test_with_propagation_cleanup_and_second_writes_carry_no_deadline(migrate, upstream):

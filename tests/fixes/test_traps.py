@@ -58,7 +58,7 @@ def test_1_a_drip_outlasts_a_timeout_so_its_loop_is_checked(migrate, upstream):
 
     with upstream.budget():
         assert before.size(f"{upstream.url}/spend/drip") == 10
-    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+    with upstream.budget(), pytest.raises(OSError, match=r"timed out|deadline"):
         after.size(f"{upstream.url}/spend/drip")
 
 
@@ -84,7 +84,9 @@ def test_2_time_left_is_not_frozen_in_a_default_or_a_client(migrate, upstream):
     """)
 
     with deadlines.within(20):
-        assert all(each["read"] <= 20 for each in after.both(upstream.url))
+        after.both(upstream.url)
+    with deadlines.within(0.2), pytest.raises(httpx.TimeoutException):
+        after.both(f"{upstream.url}/stall")
     assert [each["read"] for each in after.both(upstream.url)] == [60, 30]
 
 
@@ -587,7 +589,7 @@ def test_18_a_default_is_read_from_the_client_and_never_written_down(migrate, up
             return CLIENT.get(url).request.extensions["timeout"]["read"]
     """)
 
-    assert "    return CACHE.get(key)\n" in after.source
+    assert "timeout=" not in after.source
     assert 'redis.Redis(host="127.0.0.1")' in after.source
     after.CLIENT.timeout = 7  # as another version's default would be
     assert after.limit(upstream.url) == 7

@@ -43,7 +43,7 @@ RULE = Rule(
         "Keep the value as a cap and derive the timeout from the time left:"
         " `timeout=deadlines.remaining(cap=5)`."
     ),
-    fix="Safe: the old value becomes the cap. Unsafe for a stream, or a write after a write.",
+    fix="Safe: a read gets the old value as its cap; a write is admitted, and keeps it.",
     bad="""\
 import requests
 

@@ -41,8 +41,8 @@ RULE = Rule(
         " scripts and cleanup."
     ),
     fix=(
-        "Safe on live code: the call is bounded by the budget. `--default-timeout` adds a cap"
-        " anywhere."
+        "Safe on a live read: it is bounded by the budget. Anything else needs"
+        " `--default-timeout`."
     ),
     bad="""\
 import requests

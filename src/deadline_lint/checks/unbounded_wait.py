@@ -54,7 +54,7 @@ RULE = Rule(
         " its own worker too."
     ),
     advice="Give the wait what is left: `result(timeout=deadlines.remaining())`.",
-    fix="Safe: the wait is bounded by the budget.",
+    fix="Safe: the wait is bounded by the budget. Unsafe for work that may write.",
     bad="""\
 from concurrent.futures import ThreadPoolExecutor
 

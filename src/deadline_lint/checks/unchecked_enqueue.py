@@ -65,7 +65,7 @@ RULE = Rule(
         "Call `deadlines.check()` before the enqueue, with `need=` if you know how long the"
         " work takes."
     ),
-    fix="Safe: adds the check. Unsafe after a write.",
+    fix="Safe: adds the check.",
     bad="""\
 from concurrent.futures import ThreadPoolExecutor
 

@@ -34,7 +34,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         if isinstance(node, Assign) and node.op == "=" and _is_instant(project, node.value):
             if use := _limited_wait(project, node, nodes):
                 message = f"`{node.targets[0].text}` times a wait by the wall clock, which can jump"
-                yield Hit(node, message, [(use, "the wait")], subject=use)
+                yield Hit(node, message, [(use, "the wait")], subject=node)
             elif any(_holds_unsubtracted(value, node) for value in sent):
                 yield Hit(node, _SENT)
     for value in sent:

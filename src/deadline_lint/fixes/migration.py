@@ -7,12 +7,15 @@ from functools import partial
 
 from msgspec import Struct
 
+from deadline_lint.budget.declared import uses_runtime
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.fixes.editing import import_lines
 from deadline_lint.fixes.editing.edits import Declined, Edit, Fix, Proposal, Settings
-from deadline_lint.fixes.editing.permission import Permission
 from deadline_lint.fixes.editing.splicing import overlap, splice
-from deadline_lint.fixes.survey import Survey, survey
+from deadline_lint.fixes.permission import Permission
+from deadline_lint.fixes.planning import Plan, plan_file
+from deadline_lint.fixes.strategies import STEPS
+from deadline_lint.fixes.strategies.write_marks import RESTORE
 from deadline_lint.program.project import Project
 from deadline_lint.run.selection import Options, Selection
 from deadline_lint.run.workers import run_all
@@ -52,19 +55,19 @@ class Migration:
         self.contents: dict[str, bytes] = {}
         self.applied: list[Choice] = []
         self.unread: dict[str, str] = {**selection.unreadable}
-        self._paths = {path for path in selection.files if not permission.is_second_name(path)}
+        self.paths = {path for path in selection.files if not permission.is_second_name(path)}
         self._permission, self._options, self._settings = permission, options, settings
-        self._surveys: dict[str, Survey] = {}
+        self._plans: dict[str, Plan] = {}
         self._dropped: dict[tuple[str, str, str], str] = {}
 
     def run(self, progress: Callable[[int, int], None] | None = None) -> None:
-        for done, (path, result) in enumerate(self._survey(self.project, self._paths), 1):
+        for done, (path, result) in enumerate(self._plan(self.project, self.paths), 1):
             if progress:
-                progress(done, len(self._paths))
+                progress(done, len(self.paths))
             if isinstance(result, UnreadableSource):
                 self.unread[path] = result.cause
             else:
-                self._surveys[path] = result
+                self._plans[path] = result
         for _ in range(_MOST_ROUNDS):
             # Each failure drops a fix for good, so this ends.
             while (chosen := self._choose()) and not self._apply(chosen):
@@ -73,11 +76,7 @@ class Migration:
                 return
 
     def left(self) -> list[Left]:
-        found = (
-            self._judge(each)
-            for path in sorted(self._surveys)
-            for each in self._surveys[path].proposals
-        )
+        found = map(self._judge, self._proposals())
         unsettled = "other fixes kept getting in its way; run again"
         return [
             Left(each.proposal, unsettled) if isinstance(each, Choice) else each for each in found
@@ -86,12 +85,28 @@ class Migration:
     @property
     def doors(self) -> list[bool]:
         """For each place where requests come in, whether a deadline starts there."""
-        return [door for each in self._surveys.values() for door in each.doors]
+        return [door for each in self._plans.values() for door in each.doors]
 
-    def _survey(
+    @property
+    def obstacles(self) -> set[str]:
+        """What keeps each file from importing the runtime; an empty text for one that can."""
+        return {each.obstacle for each in self._plans.values()}
+
+    def _proposals(self) -> list[Proposal]:
+        found = [each for path in sorted(self._plans) for each in self._plans[path].proposals]
+        own = [x for x in found if x.code not in STEPS or not STEPS[x.code].supports_runtime]
+        chosen = (
+            each for each in (*self.applied, *map(self._judge, own)) if isinstance(each, Choice)
+        )
+        is_migrating = any(each.fix.uses_runtime for each in chosen)
+        # A run for a few rules leaves a migrated project's other code alone.
+        is_migrated = self._options.select is None and uses_runtime(self.project)
+        return found if is_migrating or is_migrated else own
+
+    def _plan(
         self, project: Project, paths: Iterable[str]
-    ) -> Iterable[tuple[str, Survey | UnreadableSource]]:
-        job = partial(survey, self._options, self._settings)
+    ) -> Iterable[tuple[str, Plan | UnreadableSource]]:
+        job = partial(plan_file, self._options, self._settings)
         return run_all(project, job, sorted(paths), self._options.jobs)
 
     def _judge(self, proposal: Proposal) -> Choice | Left:
@@ -114,14 +129,13 @@ class Migration:
         """Every fix that is allowed, less those that overlap an earlier one."""
         chosen: list[Choice] = []
         taken: dict[str, list[Edit]] = defaultdict(list)
-        for path in sorted(self._surveys):
-            for verdict in map(self._judge, self._surveys[path].proposals):
-                if isinstance(verdict, Choice) and not any(
-                    overlap(edit, other) for edit in verdict.fix.edits for other in taken[edit.path]
-                ):
-                    chosen.append(verdict)
-                    for edit in verdict.fix.edits:
-                        taken[edit.path].append(edit)
+        for verdict in map(self._judge, self._proposals()):
+            if isinstance(verdict, Choice) and not any(
+                overlap(edit, other) for edit in verdict.fix.edits for other in taken[edit.path]
+            ):
+                chosen.append(verdict)
+                for edit in verdict.fix.edits:
+                    taken[edit.path].append(edit)
         return chosen
 
     def _apply(self, chosen: list[Choice]) -> bool:
@@ -137,8 +151,8 @@ class Migration:
         contents = self.contents | drafts
         project = self.project.edited(contents)
         # A proposal that waits may hold offsets into a file that has now changed.
-        waiting = {p for p, each in self._surveys.items() if any(x.fixes for x in each.proposals)}
-        after = dict(self._survey(project, waiting | {*drafts}))
+        waiting = {p for p, each in self._plans.items() if any(x.fixes for x in each.proposals)}
+        after = dict(self._plan(project, waiting | {*drafts}))
         for path, result in after.items():
             own = [choice for choice in chosen if choice.proposal.path == path]
             self._verify(path, result, own, by_file.get(path, []))
@@ -146,7 +160,7 @@ class Migration:
             return False
         self.contents = contents
         self.applied += chosen
-        self._surveys |= {p: each for p, each in after.items() if isinstance(each, Survey)}
+        self._plans |= {p: each for p, each in after.items() if isinstance(each, Plan)}
         return True
 
     def _drop(self, choices: Iterable[Choice], reason: str) -> None:
@@ -189,29 +203,28 @@ class Migration:
         return self.contents.get(path, self.originals[path])
 
     def _verify(
-        self, path: str, after: Survey | UnreadableSource, own: list[Choice], editing: list[Choice]
+        self, path: str, after: Plan | UnreadableSource, own: list[Choice], editing: list[Choice]
     ) -> None:
         """Each fixed finding is gone, and none is new."""
         if isinstance(after, UnreadableSource):
             self._drop([*own, *editing], f"the result could not be read: {after.cause}")
             return
-        before = self._surveys[path].counts
-        fixed = Counter(choice.key[1:] for choice in own)
+        before = self._plans[path].counts
+        own_fixed = (choice for choice in own if not choice.fix.keeps_finding)
+        fixed = Counter(choice.key[1:] for choice in own_fixed)
         for (function, code), count in after.counts.items():
             nearby = [choice for choice in own if choice.proposal.function == function]
-            if count > before[function, code] and not self._may_appear(code):
+            if count > before[function, code] and not self._may_appear(code, editing):
                 self._drop(nearby or editing, f"it would add a {code} finding")
             elif fixed[function, code] and count >= before[function, code]:
                 stuck = [choice for choice in nearby if choice.proposal.code == code]
                 self._drop(stuck, "it would not remove the finding")
 
-    def _may_appear(self, code: str) -> bool:
-        """A new budget can be found too small, and a new cap is a fixed timeout."""
-        settings = self._settings
-        return (
-            code == "DL108"
-            or (code == "DL106" and settings.budget is not None)
-            or (code in ("DL101", "DL106") and settings.default_timeout is not None)
+    def _may_appear(self, code: str, editing: list[Choice]) -> bool:
+        """A budget can be found too small, and a write can turn out to have no timeout."""
+        return code in ("DL106", "DL108") or (
+            (code == "DL101" and self._settings.default_timeout is not None)
+            or (code == "DL102" and any(each.proposal.code == RESTORE.label for each in editing))
         )
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from deadline_lint.atomic_files import staged, write_atomically
+from deadline_lint.atomic_files import remove_drafts, staged, write_atomically
 from deadline_lint.fixes.migration import Migration
 
 
@@ -19,6 +19,7 @@ def save(migration: Migration) -> dict[str, str]:
     """
     root, needs = migration.project.root, _guard_files(migration)
     failed: dict[str, str] = {}
+    remove_drafts({(root / path).parent for path in migration.paths})
     with ExitStack() as cleanup:
         commits = {}
         for path, content in migration.contents.items():

@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
+from deadline_lint.errors import UsageError
 from deadline_lint.fixes.editing.edits import Settings
-from deadline_lint.fixes.editing.permission import Permission
 from deadline_lint.fixes.migration import Migration
+from deadline_lint.fixes.permission import Permission
 from deadline_lint.fixes.saving import save
 from deadline_lint.hosts import command_line
 from deadline_lint.hosts.command_line import CLEAN, FAILED, FINDINGS, seconds, write_lines
@@ -31,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--unsafe", action="store_true", help="also apply fixes that may change behaviour")
     command_line.add_selection_arguments(parser)
     add("--budget", metavar="SECONDS", type=seconds, help="start a deadline for each request")
+    add("--trust-callers", action="store_true", help="let a caller's header shorten the budget")
     add(
         "--propagate-to",
         metavar="HOST",
@@ -56,10 +58,15 @@ def _run(arguments: argparse.Namespace) -> int:
     settings = Settings(
         unsafe=arguments.unsafe,
         budget=arguments.budget,
+        trust_callers=arguments.trust_callers,
         propagate_to=tuple(dict.fromkeys(arguments.propagate_to or ())),
         default_timeout=arguments.default_timeout,
     )
     migrations = _migrate(arguments, settings)
+    obstacles = {each for migration in migrations for each in migration.obstacles}
+    reasons = {each.reason for migration in migrations for each in migration.left()}
+    if all(obstacles) and obstacles & reasons:
+        raise UsageError(min(obstacles))
     is_dry_run = arguments.diff or arguments.check
     unwritten = {each: {} if is_dry_run else save(each) for each in migrations}
     for migration in migrations if arguments.diff else ():

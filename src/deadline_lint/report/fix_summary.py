@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from deadline_lint.checks import RULES
-from deadline_lint.fixes.editing.edits import INGRESS, PROPAGATION, SHIELD, Settings
-from deadline_lint.fixes.editing.naming import RUNTIME
+from deadline_lint.fixes.editing.edits import Settings
 from deadline_lint.fixes.migration import Choice, Left, Migration
+from deadline_lint.fixes.strategies import STEPS
+from deadline_lint.fixes.strategies.ingress import BUDGET
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, counted, table
 
-_STEPS = {INGRESS: "deadline started at the door", PROPAGATION: "time left passed on"}
+_ADMITTED = "writes admitted that still have no timeout"
 
 
 def summary_lines(
@@ -67,19 +68,23 @@ def _fixed_lines(
     if not files:
         yield paint("No file would change." if is_dry_run else "No file changed.", "bold")
         return
-    counts = Counter(choice.proposal.code for _, choice in applied)
+    counts = Counter(each.proposal.code for _, each in applied if not each.fix.keeps_finding)
     findings = sum(count for code, count in counts.items() if code in RULES)
     verb = "Would fix" if is_dry_run else "Fixed"
     yield paint(
         f"{verb} {counted(findings, 'finding')}, changing {counted(files, 'file')}.", "good"
     )
     rows = [
-        ["", f"{count:,}", f"{code} {RULES[code].name}" if code in RULES else _STEPS[code]]
+        ["", f"{count:,}", f"{code} {RULES[code].name}" if code in RULES else STEPS[code].summary]
         for code, count in sorted(counts.items())
-        if code != SHIELD
+        if code in RULES or STEPS[code].summary
     ]
+    if admitted := sum(each.fix.keeps_finding for _, each in applied):
+        rows.append(["", f"{admitted:,}", _ADMITTED])
     if guards := {(migration, each) for migration, choice in applied for each in choice.fix.guards}:
-        rows.append(["", f"{len(guards):,}", "detached, so that the work still finishes"])
+        rows.append(
+            ["", f"{len(guards):,}", "guards, so that cleanup finishes and no fallback is stored"]
+        )
     yield from table(rows, right=[1])
 
 
@@ -91,17 +96,18 @@ def _next_steps(
     is_dry_run: bool,
 ) -> Iterator[str]:
     codes = {choice.proposal.code for _, choice in applied}
-    imports = {each.module for _, choice in applied for each in choice.fix.imports}
     if applied and is_dry_run:
         yield "Run it again without --diff and --check to write the changes."
-    if RUNTIME in imports:
+    if any(choice.fix.uses_runtime for _, choice in applied):
         yield f"Add the runtime to the service: pip install {shlex.quote(_runtime_source())}"
-    if not doors and (settings.budget or settings.propagate_to):
+    if not doors and (settings.budget or settings.propagate_to or settings.trust_callers):
         yield "No app or server is built in these paths: add the runtime's middleware by hand."
     elif applied and not settings.budget and not all(doors or [False]):
         yield "The fixes take effect once a deadline starts: deadline-fix --budget SECONDS"
-    elif INGRESS in codes and not settings.propagate_to:
+    elif BUDGET.label in codes and not settings.propagate_to:
         yield "Pass the time left to your own services: deadline-fix --propagate-to HOST"
+    elif applied and settings.propagate_to and not settings.trust_callers:
+        yield "In services that only your own call, believe it: deadline-fix --trust-callers"
     if unsafe := sum(each.needs_unsafe for _, each in left):
         fixes = counted(unsafe, "unsafe fix", "unsafe fixes")
         yield f"Review {fixes}: deadline-fix --unsafe --diff"

@@ -12,7 +12,7 @@ Role = Literal[
     "sleep", "wall-clock", "monotonic-clock", "duration", "time-left", "raw-time-left",
     "budget-check", "budget-reader", "detach", "optional", "commit-hook", "setting",
     "process-timeout", "ignored-timeout", "capping", "cappable", "uncappable",
-    "read-mark", "write-mark", "method-mark", "cut-when-marked", "never-cut",
+    "read-mark", "write-mark", "method-mark", "cut-when-marked", "never-cut", "reraise",
     # Errors
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     # Concurrency
@@ -30,6 +30,10 @@ Role = Literal[
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response",
+]  # fmt: skip
+WordList = Literal[
+    "read", "read-path", "statement", "body", "cleanup", "spawn", "collect",
+    "share-error", "wrapping-error", "error-handler", "monkey-patch",
 ]  # fmt: skip
 
 
@@ -282,28 +286,25 @@ class IngressRecipe(Entry, frozen=True, kw_only=True):
 class Rewrites(Schema, frozen=True, kw_only=True):
     """What `deadline-fix` must know to edit a library's calls safely."""
 
-    # The attribute in which a client shows its timeout.
-    timeout_attributes: dict[Pattern, str] = {}
-    # For a call with no client, the name of a default that is more than one number.
-    default_timeouts: dict[Pattern, str] = {}
-    # What takes the place of a retry policy, a clock or a timeout's setter, or is added to it.
+    # What takes the place of a retry policy or a clock, is added to it, or undoes a registration.
     counterparts: dict[Pattern, str] = {}
     # Calls whose timeout stays on the connection that they return.
     lasting_timeouts: Names = ()
-    # Calls that behave differently once they are given any timeout.
-    sensitive_calls: Names = ()
     # Waits that return, and do not raise, when their timeout passes.
     silent_waits: Names = ()
     # Calls and decorators whose function runs after the request's work, in the request's context.
     runs_later: Names = ()
     # Calls that run a coroutine to its end before they return.
     runs_now: Names = ()
-    # Calls that store something, besides the role `insert`.
+    # Calls that change a database, a cache or a file, or start a process.
     stores: Names = ()
-    # Words of the role `read-verb` that are safe to repeat, but do write.
-    write_verbs: Names = ()
-    # Methods, keyword arguments and attributes of a response that stream a body.
-    stream_words: Names = ()
+    # Decorators that keep a function's result for later callers.
+    memoisers: Names = ()
+    # Connections whose commits the runtime sees only through `watched`.
+    watched_connections: Names = ()
+    # Writes that the runtime cannot see.
+    unwatched_writes: Names = ()
+    words: dict[WordList, tuple[str, ...]] = {}
     ingress: tuple[IngressRecipe, ...] = ()
 
 

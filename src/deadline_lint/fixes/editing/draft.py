@@ -1,46 +1,39 @@
 """Collects the edits of one fix."""
 
-from typing import TypeVar
-
 from deadline_lint.fixes.editing.edits import Declined, Edit, Fix, Needed, Rank, Settings
-from deadline_lint.fixes.editing.library_facts import Knowledge, knowledge
-from deadline_lint.fixes.editing.naming import RUNTIME, existing_name, new_name
-from deadline_lint.fixes.safety.callers import Routes, routes_to
+from deadline_lint.fixes.editing.naming import existing_name, new_name
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.fixes.prerequisites import RUNTIME, runtime_obstacle
 from deadline_lint.program.project import Project
-from deadline_lint.run.analysis import Fault
 from deadline_lint.source.masking import strings_and_comments
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Node
-from deadline_lint.syntax.scopes import Scope
-
-T = TypeVar("T")
-
-
-def subject_of(fault: Fault, kind: type[T]) -> T:
-    """The model's record of what was found."""
-    subject = fault.hit and fault.hit.subject
-    if not isinstance(subject, kind):
-        raise Declined("this form of it has no automatic fix")
-    return subject
+from deadline_lint.syntax.nodes import Call, Const, Node, operands
 
 
 class Draft:
     """Each `place` says which file an edit is for, and which names it can see."""
 
-    def __init__(self, project: Project, module: Module, settings: Settings) -> None:
+    def __init__(
+        self, project: Project, module: Module, settings: Settings, message: str = ""
+    ) -> None:
         self.project = project
-        # The file of the finding.
-        self.module = module
+        # The file and the message of the finding.
+        self.module, self.message = module, message
         self.settings = settings
-        self.known: Knowledge = knowledge(project)
+        self.facts = library_facts(project)
+        # The team's own function for the time left, which takes the runtime's place.
+        self.own_time_left = project.settings(module).time_left_function
         self.edits: list[Edit] = []
         self.retired: list[tuple[str, str]] = []
         self.guards: list[tuple[str, int]] = []
         self.risk = ""
+        self.keeps_finding = self._uses_runtime = False
         self._imports: list[Needed] = []
 
     def name(self, place: Node, target: str) -> str:
         """How to write the dotted name `target` here. It is imported if it has to be."""
+        if target.startswith(f"{RUNTIME}."):
+            self.require_runtime(place)
         if target.startswith("builtins."):
             return target.removeprefix("builtins.")
         if spelled := existing_name(self.project, place, target):
@@ -49,21 +42,33 @@ class Draft:
         self._imports.append(needed)
         return spelled
 
+    def require_runtime(self, place: Node) -> None:
+        if self.own_time_left:
+            raise Declined(f"it needs `{RUNTIME}`, and `{self.own_time_left}` keeps the budget")
+        if obstacle := runtime_obstacle(self.project, place.scope.module):
+            raise Declined(obstacle)
+        self._uses_runtime = True
+
     def runtime(self, place: Node, member: str) -> str:
         return self.name(place, f"{RUNTIME}.{member}")
 
-    def routes(self, function: Scope) -> Routes:
-        return routes_to(self.project, function, self.settings.most_callers)
-
     def insert(self, place: Node, offset: int, text: str, rank: Rank) -> None:
-        self.edits.append(Edit(place.scope.module.path, offset, offset, rank, text))
+        self._add(place, Edit(place.scope.module.path, offset, offset, rank, text))
 
     def replace_span(self, place: Node, start: int, end: int, text: str) -> None:
         old = place.scope.module.text[start:end]
         pieces = (old[first:last] for first, last in strings_and_comments(old))
         if any(piece.startswith("#") and piece not in text for piece in pieces):
             raise Declined("the edit would lose a comment")
-        self.edits.append(Edit(place.scope.module.path, start, end, Rank.OPENING, text))
+        self._add(place, Edit(place.scope.module.path, start, end, Rank.OPENING, text))
+
+    def _add(self, place: Node, edit: Edit) -> None:
+        text = place.scope.module.text
+        for field in (each for outer in place.ancestors() for each in operands(outer, "format")):
+            is_echoed = text[field.end : field.end + 80].lstrip(") \n").startswith("=")
+            if is_echoed and field.contains(place) and not isinstance(field, Const):
+                raise Declined("it is in an f-string field that prints its own source")
+        self.edits.append(edit)
 
     def replace(self, node: Node, text: str) -> None:
         self.replace_span(node, node.start, node.end, text)
@@ -73,6 +78,11 @@ class Draft:
             self.insert(node, node.start, opening, Rank.OPENING)
         if closing:
             self.insert(node, node.end, closing, Rank.CLOSING)
+
+    def mark(self, call: Call, name: str, *options: str) -> None:
+        """As in `deadlines.writing(requests.post)(url)`. A mark adds no value to the call."""
+        closing = "".join(f", {each}" for each in options)
+        self.wrap(call.func, f"{self.runtime(call, name)}(", f"{closing})")
 
     def unsafe(self, risk: str) -> None:
         """The first risk that is found is the one that the user is told."""
@@ -85,4 +95,6 @@ class Draft:
             tuple(self.retired),
             tuple(sorted({*self.guards})),
             self.risk,
+            self.keeps_finding,
+            self._uses_runtime,
         )

@@ -4,14 +4,12 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-# What stands in for a rule's code in the steps that `--budget` and `--propagate-to` ask for.
-INGRESS, PROPAGATION, SHIELD = "--budget", "--propagate-to", "guard"
-
 
 class Settings(Struct, frozen=True):
     unsafe: bool = False
     budget: float | None = None
     propagate_to: tuple[str, ...] = ()
+    trust_callers: bool = False
     default_timeout: float | None = None
     # How many functions above an edit are searched for cleanup before it is called unsafe.
     most_callers: int = 600
@@ -56,6 +54,9 @@ class Fix(Struct, frozen=True):
     guards: tuple[tuple[str, int], ...] = ()
     # What may change for the worse. A fix with no risk is safe.
     risk: str = ""
+    # It is worth making, but the finding stays: a write is admitted, and still has no timeout.
+    keeps_finding: bool = False
+    uses_runtime: bool = False
 
     @property
     def paths(self) -> set[str]:
@@ -71,6 +72,7 @@ class Proposal(Struct):
 
     path: str
     line: int
+    # The rule's code, or the step's label.
     code: str
     function: str
     fixes: list[Fix]

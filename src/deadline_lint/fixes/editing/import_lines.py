@@ -1,6 +1,5 @@
 """Adds an import to its group, in order, and drops one that a fix has left unused."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
@@ -9,30 +8,26 @@ from msgspec import Struct
 
 from deadline_lint.fixes.editing.edits import Edit, Needed, Rank
 from deadline_lint.fixes.editing.layout import above_comments, line_end, line_start
-from deadline_lint.program.imports import import_module
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.program.imports import import_module, module_of
 from deadline_lint.program.project import Project
 from deadline_lint.program.values import Package
-from deadline_lint.source.outline import logical_line_end, outline
 from deadline_lint.source.search import occurrences
-from deadline_lint.storage.memo import remembered
+from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Assign, Const, Def, Import, Node, last_word, words
 
 _FUTURE, _STANDARD, _THIRD_PARTY, _OWN = range(4)
-_IMPORT = re.compile(r"(?:lazy\s+)?(from|import)\b\s*([\w.]+)")
-_STRING = re.compile(r"[rRuU]?[\"']")
-_DUNDER = re.compile(r"__\w+__\s*=")
-_DEFINITION = re.compile(r"@|(?:async\s+)?def\s|class\s")
-_PREAMBLE = re.compile(r"(?:#!.*\n)?(?:(?:#.*\n)?#.*coding[:=].*\n)?")
-_PATCHES = re.compile(r"monkey|eventlet")
 
 
-class _Line(Struct):
-    start: int
-    # The offset of the line end that closes it.
-    end: int
-    module: str
-    is_from: bool
-    section: int
+class _Head(Struct):
+    """The run of imports that a new one may join, each statement once."""
+
+    imports: list[Import]
+    # The line end of the docstring or the monkey patch that has to stay above them.
+    floor: int
+    # Where the other code starts.
+    rest: int
 
 
 def _section(project: Project, module: Module, name: str) -> int:
@@ -45,62 +40,77 @@ def _section(project: Project, module: Module, name: str) -> int:
     return _OWN if is_own else _THIRD_PARTY
 
 
-@remembered()
-def _head(project: Project, module: Module) -> tuple[list[_Line], int, int]:
-    """The leading imports, where a docstring ends, and where the other code starts."""
-    code, found, prologue_end = module.masked.code, [], 0
-    for index, block in enumerate(outline(code, 0, len(code))):
-        end = logical_line_end(code, block.start, block.end) - 1
-        if line := _IMPORT.match(code, block.start):
-            section = _section(project, module, line[2])
-            found.append(_Line(block.start, end, line[2], line[1] == "from", section))
-        elif index == 0 and _STRING.match(code, block.start):
-            prologue_end = line_end(module, len(code[: block.end].rstrip()))
-        elif found and found[-1].section == _FUTURE and _DUNDER.match(code, block.start):
-            continue
-        elif found or not _DUNDER.match(code, block.start):
-            return found, prologue_end, block.start
-    return found, prologue_end, len(code)
+def _before_definitions(module: Module) -> Iterator[Node]:
+    for block in module.scope.blocks:
+        for statement in module.scope.load(block) if block.kind == "other" else [None]:
+            if statement is None or isinstance(statement, Def):
+                return
+            yield statement
 
 
-@remembered()
-def after_imports(project: Project, module: Module) -> int:
+def _patches(project: Project, statement: Node) -> bool:
+    """Whether it patches the standard library: itself, or by importing a file that does."""
+    known = library_facts(project).words("monkey-patch")
+    if not isinstance(statement, Import):
+        return not known.isdisjoint(words(statement))
+    importer = statement.scope.module
+    names = (statement.module, f"{statement.module.removesuffix('.')}.{statement.name}")
+    sources = (import_module(project, importer, name) for name in names)
+    files = (module_of(project, each) for each in sources if isinstance(each, Package))
+    return statement.module in known or any(project.words_in(f, known) for f in files if f)
+
+
+@cached
+def _head(project: Project, module: Module) -> _Head:
+    head, is_open = _Head([], 0, len(module.text)), True
+    may_patch = any(map(project.mentioning, library_facts(project).words("monkey-patch")))
+    for index, statement in enumerate(_before_definitions(module)):
+        is_dunder = isinstance(statement, Assign) and last_word(statement.targets[0])[:2] == "__"
+        if (may_patch and _patches(project, statement)) or (
+            not index and isinstance(statement, Const)
+        ):
+            head, is_open = _Head([], line_end(module, statement.end), head.rest), True
+        elif isinstance(statement, Import):
+            is_new = not head.imports or head.imports[-1].start != statement.start
+            head.imports += [statement] * (is_open and is_new)
+        elif not (is_dunder and all(each.module == "__future__" for each in head.imports)):
+            head.rest, is_open = min(head.rest, statement.start), False
+            if not may_patch:
+                break
+    definitions = (block.start for block in module.scope.blocks if block.kind != "other")
+    head.rest = min(head.rest, next(definitions, head.rest))
+    return head
+
+
+def after_imports(module: Module) -> int:
     """The line end after the last top-level import that comes before any definition."""
-    code, end = module.masked.code, 0
-    for block in outline(code, 0, len(code)):
-        if block.kind != "other":
-            break
-        if _IMPORT.match(code, block.start):
-            end = logical_line_end(code, block.start, block.end) - 1
-    return end
+    ends = [each.end for each in _before_definitions(module) if isinstance(each, Import)]
+    return line_end(module, ends[-1]) if ends else 0
 
 
 def additions(project: Project, module: Module, needed: Iterable[Needed]) -> Iterator[Edit]:
-    lines, prologue_end, code_start = _head(project, module)
     wanted = sorted(
         (_section(project, module, each.module), bool(each.name), each.module, _statement(each))
         for each in {*needed}
     )
-    new_groups: dict[int, list[str]] = {}
-    for section, group in groupby(wanted, key=lambda each: each[0]):
-        peers = [line for line in lines if line.section == section]
-        for _, is_from, name, statement in group:
-            if peers:
-                yield _among(module, peers, name, is_from, statement)
-            else:
-                new_groups.setdefault(section, []).append(statement)
+    head = _head(project, module) if wanted else _Head([], 0, 0)
+    sections = {each: _section(project, module, each.module) for each in head.imports}
     places: dict[int, list[str]] = {}
-    for section, statements in new_groups.items():
-        earlier = [line.end for line in lines if line.section < section]
-        places.setdefault(max(earlier, default=-1), []).append("\n".join(statements))
+    for section, group in groupby(wanted, key=lambda each: each[0]):
+        if peers := [each for each in sections if sections[each] == section]:
+            yield from (_among(module, peers, *each[1:]) for each in group)
+        else:
+            earlier = [line_end(module, each.end) for each in sections if sections[each] < section]
+            places.setdefault(max(earlier, default=0), []).append("\n".join(e[3] for e in group))
     for end, groups in places.items():
         text = "\n\n".join(groups)
-        if end >= 0:
-            yield _insertion(module, end, f"\n\n{text}", Rank.STATEMENT)
-        elif lines:
-            yield _insertion(module, _above(module, lines[0].start), f"{text}\n\n", Rank.CLOSING)
+        if end or (head.floor and not head.imports):
+            yield _insertion(module, end or head.floor, f"\n\n{text}", Rank.STATEMENT)
         else:
-            yield _first_import(module, text, prologue_end, code_start)
+            first = head.imports[0].start if head.imports else head.rest
+            is_definition = module.code.startswith(("@", "def ", "async ", "class "), first)
+            gap = "\n" * (2 + is_definition)
+            yield _insertion(module, _above(module, first), text + gap, Rank.CLOSING)
 
 
 def _statement(needed: Needed) -> str:
@@ -116,37 +126,22 @@ def _insertion(module: Module, offset: int, text: str, rank: Rank = Rank.ARGUMEN
 
 def _above(module: Module, start: int) -> int:
     """Above the statement's own comment, but never above the comments that head the file."""
-    top = above_comments(module, start)
-    preamble = _PREAMBLE.match(module.text)
-    return top if preamble and top > preamble.end() else start
+    return above_comments(module, start) or start
 
 
-def _among(module: Module, peers: list[_Line], name: str, is_from: bool, statement: str) -> Edit:
+def _among(module: Module, peers: list[Import], is_from: bool, name: str, statement: str) -> Edit:
     """Plain imports come first, unless the group is sorted by module alone."""
-    by_module = any(first.is_from and not second.is_from for first, second in pairwise(peers))
+    by_module = any(first.name and not second.name for first, second in pairwise(peers))
 
     def key(module_name: str, from_form: bool) -> tuple[bool, str]:
         return from_form and not by_module, module_name.lower()
 
-    # What patches the standard library has to stay first.
-    later = (
-        line
-        for line in peers
-        if key(line.module, line.is_from) > key(name, is_from)
-        and not _PATCHES.search(module.text, line.start, line.end)
-    )
+    later = (each for each in peers if key(each.module, bool(each.name)) > key(name, is_from))
     following = next(later, None)
     if following is peers[0]:
         return _insertion(module, _above(module, following.start), f"{statement}\n")
     previous = peers[peers.index(following) - 1] if following else peers[-1]
-    return _insertion(module, previous.end, f"\n{statement}")
-
-
-def _first_import(module: Module, text: str, prologue_end: int, code_start: int) -> Edit:
-    if prologue_end:
-        return _insertion(module, prologue_end, f"\n\n{text}")
-    gap = "\n\n\n" if _DEFINITION.match(module.code, code_start) else "\n\n"
-    return _insertion(module, _above(module, code_start), text + gap)
+    return _insertion(module, line_end(module, previous.end), f"\n{statement}")
 
 
 def removals(module: Module, names: Iterable[str]) -> Iterator[Edit]:
@@ -158,12 +153,14 @@ def removals(module: Module, names: Iterable[str]) -> Iterator[Edit]:
 
 
 def _import_span(module: Module, name: str, offset: int) -> tuple[int, int] | None:
-    start = line_start(module, offset)
-    line = module.text[start : line_end(module, offset)]
-    if re.fullmatch(rf"(?:from \S+ )?import (?:[\w.]+ as )?{name}", line):
-        end = start + len(line) + 1
-        was_alone = module.text.endswith("\n\n", 0, start) and module.text.startswith("\n", end)
-        return start - was_alone, end
-    listed = re.fullmatch(r"from \S+ import \w+(?:, \w+)+", line)
-    found = listed and re.search(rf", {name}\b|\b{name}, ", line)
-    return (start + found.start(), start + found.end()) if found else None
+    """Only of an import that has its one line to itself."""
+    text, start, end = module.text, line_start(module, offset), line_end(module, offset)
+    node = next((each.node for each in module.scope.bindings(name)), None)
+    if not isinstance(node, Import) or (node.start, node.end) != (start, end):
+        return None
+    if "," not in node.text:
+        return start - (text.endswith("\n\n", 0, start) and text.startswith("\n", end + 1)), end + 1
+    if text.endswith(", ", 0, offset):
+        return offset - 2, offset + len(name)
+    is_first = text.startswith(", ", offset + len(name)) and not node.alias
+    return (offset, offset + len(name) + 2) if is_first else None

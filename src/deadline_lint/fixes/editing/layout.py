@@ -1,16 +1,24 @@
 """Adds arguments, statements and blocks in the manner of the code around them."""
 
-import re
-
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined, Edit, Rank
+from deadline_lint.source.masking import strings_and_comments
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Assign, Call, Comp, Def, Jump, Node, Op, Stmt, Suite, is_op
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Call,
+    Comp,
+    Def,
+    If,
+    Jump,
+    Node,
+    Op,
+    Stmt,
+    Suite,
+    With,
+    is_op,
+)
 
-_INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
-_INDENT_STEP = re.compile(r"^([ \t]*)\S[^\n]*:[ \t]*\n(?:[ \t]*\n)*\1([ \t]+)\S", re.MULTILINE)
-_COMMA = re.compile(r"\s*,")
-_TRIPLE_QUOTED = re.compile(r"(\"\"\"|''').*?\1|[\"'][^\n]*\\\n", re.DOTALL)
 _LOOSE_OPERATIONS = ("if", "and", "or", "not", "yield")
 
 
@@ -23,13 +31,25 @@ def line_end(module: Module, offset: int) -> int:
 
 
 def indent_at(module: Module, offset: int) -> str:
-    found = _INDENT.match(module.text, line_start(module, offset))
-    return found[1] if found else ""
+    line = module.text[line_start(module, offset) : line_end(module, offset)]
+    return line[: len(line) - len(line.lstrip())].rpartition("\f")[2]
 
 
-def indent_step(module: Module) -> str:
-    found = _INDENT_STEP.search(module.code)
-    return found[2] if found else "    "
+def indent_step(place: Node) -> str:
+    """One level of indentation, as the block that holds `place` has it."""
+    module, statement = place.scope.module, statement_of(place)
+    header = statement.parent.parent if statement.parent else None
+    inner = indent_at(module, statement.start)
+    outer = indent_at(module, header.start if header else place.scope.start)
+    return inner.removeprefix(outer) or ("\t" if "\t" in inner else "    ")
+
+
+def _after_comma(node: Node) -> int | None:
+    """The end of the comma that follows an item, if one does."""
+    code, at = node.scope.module.code, node.end
+    while code[at].isspace():
+        at += 1
+    return at + 1 if code[at] == "," else None
 
 
 def starts_line(module: Module, offset: int) -> bool:
@@ -58,7 +78,7 @@ def add_argument(draft: Draft, call: Call, text: str) -> None:
         return
     last = call.args[-1]
     on_own_line = starts_line(module, last.start) and (
-        len(call.args) > 1 or _COMMA.match(module.code, last.end) is not None
+        len(call.args) > 1 or _after_comma(last) is not None
     )
     gap = f"\n{indent_at(module, last.start)}" if on_own_line else " "
     if last.star == "**":
@@ -76,8 +96,8 @@ def append_item(draft: Draft, last: Node, text: str, on_own_line: bool) -> None:
         draft.insert(last, last.end, f", {text}", Rank.ARGUMENT)
         return
     line = f"\n{indent_at(module, last.start)}{text}"
-    comma = _COMMA.match(module.code, last.end)
-    end = comma.end() if comma else last.end
+    comma = _after_comma(last)
+    end = comma or last.end
     if module.code[end : line_end(module, end)].strip():  # the bracket closes on this line
         draft.insert(last, last.end, f",{line}", Rank.ARGUMENT)
         return
@@ -104,7 +124,7 @@ def statement_of(node: Node) -> Node:
     return node
 
 
-def siblings_of(statement: Node) -> list[Stmt]:
+def _siblings_of(statement: Node) -> list[Stmt]:
     parent = statement.parent
     return parent.statements if isinstance(parent, Suite) else statement.scope.body
 
@@ -116,7 +136,7 @@ def has_own_lines(statement: Node) -> bool:
     return (
         starts_line(module, statement.start)
         and not rest.strip()
-        and not re.match(r"elif\b|case\s", statement.text)
+        and not (isinstance(statement, If) and not statement.text.startswith("if"))
         and (bool(statement.scope.name) or statement.scope.parent is None)
     )
 
@@ -163,25 +183,25 @@ def insert_after(draft: Draft, statement: Node, *lines: str) -> None:
 
 def inner_line_starts(node: Node) -> list[int]:
     """Where the node's second and later lines start, less blank ones and those inside a string."""
-    text = node.scope.module.text
-    strings = [found.span() for found in _TRIPLE_QUOTED.finditer(text, node.start, node.end)]
-    starts = (node.start + found.end() for found in re.finditer(r"\n(?=[^\n])", node.text))
-    return [at for at in starts if not any(start < at < end for start, end in strings)]
+    text = node.text
+    strings = list(strings_and_comments(text))
+    starts = (at for at in range(1, len(text)) if text[at - 1] == "\n" != text[at])
+    return [node.start + at for at in starts if not any(a < at < b for a, b in strings)]
 
 
 def enclose(draft: Draft, statement: Node, header: str) -> None:
     """Puts a simple statement under `header`, in one block with the statement before if it can."""
     _require_own_lines(statement)
     module = statement.scope.module
-    step, top = indent_step(module), above_comments(module, statement.start)
-    earlier = [each for each in siblings_of(statement) if each.end <= statement.start]
+    step, top = indent_step(statement), above_comments(module, statement.start)
+    earlier = [each for each in _siblings_of(statement) if each.end <= statement.start]
     joins = above_comments(module, earlier[-1].start) if earlier else -1
     line = f"{indent_at(module, statement.start)}{header}\n"
     draft.edits.append(Edit(module.path, top, top, Rank.BLOCK, line, joins))
-    comments = re.finditer("#.*", module.text[top : statement.start])
-    for start in (*(top + each.start() for each in comments), statement.start):
-        draft.insert(statement, start, step, Rank.LAYOUT)
-    for start in inner_line_starts(statement):
+    comments = (
+        top + start for start, _ in strings_and_comments(module.text[top : statement.start])
+    )
+    for start in (*comments, statement.start, *inner_line_starts(statement)):
         draft.insert(statement, start, step, Rank.LAYOUT)
 
 
@@ -193,6 +213,16 @@ def dedent(draft: Draft, statement: Node, indent: str) -> None:
     for start in (line_start(module, statement.start), *inner_line_starts(statement)):
         if len(indent_at(module, start)) >= surplus:
             draft.replace_span(statement, start, start + surplus, "")
+
+
+def remove_header(draft: Draft, block: Node) -> None:
+    """Leaves the body of a `with` in its place."""
+    assert isinstance(block, With)
+    module, first = block.scope.module, block.body.statements[0]
+    top = above_comments(module, first.start)
+    draft.replace_span(block, line_start(module, block.start), top, "")
+    for statement in block.body.statements:
+        dedent(draft, statement, indent_at(module, block.start))
 
 
 def remove_item(draft: Draft, items: list[Node], item: Node) -> None:

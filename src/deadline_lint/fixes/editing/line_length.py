@@ -1,10 +1,9 @@
 """Breaks a line that a fix makes too long, as Black and Ruff would."""
 
-import tomli
-
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Edit, Rank
 from deadline_lint.fixes.editing.layout import indent_at, indent_step, line_end, line_start
+from deadline_lint.fixes.prerequisites import pyproject
 from deadline_lint.program.project import Project
 from deadline_lint.source.workspace import Member
 from deadline_lint.storage.memo import remembered
@@ -18,7 +17,7 @@ _WITH_NO_FORMATTER = 120
 
 @remembered()
 def longest_line(project: Project, member: Member) -> int:
-    tools = tomli.loads(project.text_of(f"{member.prefix}pyproject.toml")).get("tool", {})
+    tools = pyproject(project, member).get("tool", {})
     tables = [tools[name] for name in _FORMATTERS if isinstance(tools.get(name), dict)]
     lengths = [table.get("line-length") or table.get("line_length") for table in tables]
     given = [length for length in lengths if isinstance(length, int)]
@@ -26,23 +25,26 @@ def longest_line(project: Project, member: Member) -> int:
 
 
 def fit(draft: Draft, call: Call) -> None:
-    """Call this after the draft's edits to the arguments of `call`."""
+    """Call this after the draft's edits to `call`."""
     module = call.scope.module
     limit = longest_line(draft.project, draft.project.member(module))
-    own = [e for e in draft.edits if e.path == module.path and call.func.end < e.start < call.end]
-    if not own or any(is_op(outer, "format") for outer in call.ancestors()):
+    opening = (call.mark or call.func).end
+    edits = [e for e in draft.edits if e.path == module.path and call.start <= e.start < call.end]
+    own = [each for each in edits if opening < each.start]
+    if not edits or any(is_op(outer, "format") for outer in call.ancestors()):
         return
-    start, end = line_start(module, min(own).start), line_end(module, max(own).end)
+    start, end = line_start(module, min(own or edits).start), line_end(module, max(edits).end)
     old = module.text[start:end]
     # A comment at the end of the line may be a directive for it.
     if "\n" in old or len(old) > limit or len(module.code[start:end].rstrip()) < len(old.rstrip()):
         return
-    lines = _edited(module, own, start, end).split("\n")
+    lines = _edited(module, edits, start, end).split("\n")
     if max(map(len, lines)) <= limit:
         return
     pieces = _pieces(module, call, own)
     if lines[1:] or not all(start <= arg.start and arg.end <= end for arg in call.args):
-        _break_argument(draft, call, own, limit)
+        if own:
+            _break_argument(draft, call, own, limit)
     elif pieces and not any("(" in gap or ")" in gap for gap in _gaps(module, call)):
         _break_call(draft, call, own, pieces, limit)
 
@@ -55,7 +57,7 @@ def _edited(module: Module, edits: list[Edit], start: int, end: int) -> str:
 
 
 def _gaps(module: Module, call: Call) -> list[str]:
-    ends = [call.func.end + 1, *(arg.end for arg in call.args)]
+    ends = [(call.mark or call.func).end + 1, *(arg.end for arg in call.args)]
     starts = [*(arg.start for arg in call.args), call.end - 1]
     return [module.text[end:start] for end, start in zip(ends, starts, strict=True)]
 
@@ -70,11 +72,11 @@ def _pieces(module: Module, call: Call, own: list[Edit]) -> list[str]:
 
 
 def _break_call(draft: Draft, call: Call, own: list[Edit], pieces: list[str], limit: int) -> None:
-    module, opening = call.scope.module, call.func.end
+    module, opening = call.scope.module, (call.mark or call.func).end
     if module.text[opening] != "(" or "#" in "".join(_gaps(module, call)):
         return
     outer = indent_at(module, opening)
-    step = indent_step(module)
+    step = indent_step(call)
     was_broken = bool(call.args) and "\n" in module.text[opening : call.args[0].start]
     inner = indent_at(module, call.args[0].start) if was_broken else outer + step
     together = ", ".join(pieces)
@@ -98,7 +100,7 @@ def _broken(piece: str, indent: str, step: str, limit: int) -> str:
 def _break_argument(draft: Draft, call: Call, own: list[Edit], limit: int) -> None:
     """The arguments already have a line each."""
     module = call.scope.module
-    step = indent_step(module)
+    step = indent_step(call)
     last = max(own)
     if last.text.startswith("\n"):
         piece = last.text.strip().rstrip(",")

@@ -1,20 +1,16 @@
 """How code at some place can refer to a dotted name, with or without a new import."""
 
-import re
-
 from deadline_lint.fixes.editing.edits import Declined, Needed
+from deadline_lint.fixes.prerequisites import RUNTIME
 from deadline_lint.program.imports import import_module, module_name
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.values import Package
-from deadline_lint.source.search import before, occurrences
-from deadline_lint.storage.memo import remembered
+from deadline_lint.source.search import occurrences
+from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import lookup
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Attr, If, Import, Name, Node, dotted, words
-
-RUNTIME = "deadlines"
-_IMPORTED_PATH = re.compile(r"\s*(?:from\s+|import\s+)$")
 
 
 def existing_name(project: Project, place: Node, target: str) -> str | None:
@@ -63,7 +59,6 @@ def new_name(project: Project, place: Node, target: str) -> tuple[str, Needed]:
     module = place.scope.module
     holder, _, last = target.rpartition(".")
     if target.startswith(f"{RUNTIME}."):
-        _require_runtime_importable(project, module)
         holder, last = RUNTIME, target.removeprefix(f"{RUNTIME}.")
     if not holder:
         raise Declined(f"`{target}` cannot be imported here")
@@ -79,34 +74,24 @@ def new_name(project: Project, place: Node, target: str) -> tuple[str, Needed]:
     return f"{alias or holder}.{last}", Needed(module.path, holder, "", alias)
 
 
-def _require_runtime_importable(project: Project, module: Module) -> None:
-    folder = module.path[: module.path.rfind("/") + 1]
-    is_sibling = project.has(f"{folder}{RUNTIME}.py") and not project.has(f"{folder}__init__.py")
-    if is_sibling or isinstance(import_module(project, module, RUNTIME), Package):
-        raise Declined(f"the project's own `{RUNTIME}` module would hide the runtime")
-
-
 def _free_name(project: Project, module: Module, wish: str) -> str:
     while _is_taken(project, module, wish):
         wish += "_"
     return wish
 
 
-@remembered()
+@cached
 def _is_taken(project: Project, module: Module, word: str) -> bool:
     """Whether the file uses `word` for anything but the module of that name."""
-    code = module.code
-    for offset in occurrences(code, word):
-        is_path = _IMPORTED_PATH.fullmatch(before(code, offset))
-        if code[offset - 1] in ".\"'" or is_path or code.startswith(" as ", offset + len(word)):
-            continue
+    for offset in occurrences(module.code, word):
         node = module.node_at(offset, word)
-        bound = [each.node for each in lookup(word, node)] if isinstance(node, Name) else []
-        is_module = bound and all(
-            isinstance(each, Import) and each.bound == word and not (each.name or each.alias)
-            for each in bound
+        own = module.scope.scope_at(offset)
+        bindings = lookup(word, node) if isinstance(node, Name) else own.bindings(word)
+        bound = [each.node for each in bindings]
+        is_module = all(
+            isinstance(each, Import) and not (each.name or each.alias) for each in bound
         )
-        if not is_module:
+        if not is_module or (isinstance(node, Name) and not bound):
             return True
     return False
 

@@ -21,7 +21,7 @@ def overlap(first: Edit, second: Edit) -> bool:
     """Whether the two cannot both be made. Insertions at one offset can, and so can equal edits."""
     if first.path != second.path or first == second:
         return False
-    if first.rank == second.rank == Rank.ARGUMENT and first.start == second.start:
+    if first.rank == second.rank in (Rank.ARGUMENT, Rank.CLOSING) and first.start == second.start:
         return True
     return first.start < second.end and second.start < first.end
 

@@ -1,19 +1,16 @@
 """Every way by which a function can come to run while a deadline is active."""
 
-import re
 from collections import deque
-from functools import cached_property
-from typing import Literal
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from deadline_lint.fixes.editing.library_facts import knowledge
-from deadline_lint.fixes.safety.writes import may_write
-from deadline_lint.program.callees import functions
+from deadline_lint.fixes.safety.duties import WORK, duty_at, duty_when_handed_to, taker_of
+from deadline_lint.fixes.safety.unseen_callers import unseen_caller
 from deadline_lint.program.callers import edges_into
-from deadline_lint.program.edges import Edge, in_cleanup
+from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role, entry_for, has_role
+from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
     is_cleanup_function,
@@ -21,23 +18,11 @@ from deadline_lint.semantics.entry_points.offline import (
     is_registered_offline,
 )
 from deadline_lint.semantics.offline_files import is_offline_file
-from deadline_lint.semantics.queues import hand_offs as queues
-from deadline_lint.semantics.retries.finding import retry_at
-from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.flow import (
-    assigned_to,
-    enclosing_clause,
-    is_awaited,
-    loops_around,
-    passed_to,
-)
-from deadline_lint.syntax.nodes import Call, Node, Suite
+from deadline_lint.semantics.timeouts.deadline_contexts import is_detached_function
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import contexts_around, is_awaited
+from deadline_lint.syntax.nodes import Call, Jump, Node
 from deadline_lint.syntax.scopes import Scope
-
-# `work` is the request's own. The others have to finish whatever time is left.
-Duty = Literal["work", "cleanup", "background"]
-
-_SPAWNS = re.compile(r"task|spawn|future|background|schedule|job|thread", re.IGNORECASE)
 
 
 class Link(Struct, frozen=True):
@@ -45,53 +30,54 @@ class Link(Struct, frozen=True):
 
     node: Node
     callee: Scope
-    duty: Duty
-    is_call: bool
+    # `WORK`, or what makes it finish whatever time is left, such as "cleanup".
+    duty: str
+    is_call: bool = True
 
     @property
     def caller(self) -> Scope:
         return self.node.scope
 
 
-class Routes(Struct, dict=True):
+class Callers(Struct, frozen=True):
     # For the function and each one above it, the links into it that a deadline can come through.
     into: dict[Scope, list[Link]]
-    # Those that can start under a deadline: handlers, and functions whose callers are unknown.
+    # Those that can start under a deadline: handlers, and functions with no known caller.
     entries: set[Scope]
-    complete: bool
+    # Why some may be missing. Nothing if all are known.
+    gap: str
+    # The links that still carry a deadline once all but the request's own work is detached.
+    open_links: list[Link]
 
-    @cached_property
+    @property
     def links(self) -> list[Link]:
         return [link for links in self.into.values() for link in links]
 
-    @cached_property
-    def open_links(self) -> list[Link]:
-        """Those that still carry a deadline once cleanup and background work are detached."""
-        work = [link for link in self.links if link.duty == "work"]
-        exposed = reachable(self.entries, work)
-        return [link for link in work if link.caller in exposed]
 
-
-@remembered()
-def routes_to(project: Project, start: Scope, most: int) -> Routes:
+@cached
+def callers_of(project: Project, start: Scope, most: int) -> Callers:
     into: dict[Scope, list[Link]] = {}
-    entries, pending = set(), deque([start])
+    entries, pending, gap = set(), deque([start]), ""
     while pending and len(into) < most:
         if (function := pending.popleft()) not in into:
-            is_entry, into[function] = _links_into(project, function)
-            entries |= {function} if is_entry else set()
+            is_entry, into[function], missing = _links_into(project, function)
+            entries |= {function} if is_entry or missing else set()
             pending += (link.caller for link in into[function])
-    unvisited = {*pending} - {*into}
-    timed = reachable(entries | unvisited, [link for each in into.values() for link in each])
-    kept = {
-        function: [link for link in links if link.caller in timed]
-        for function, links in into.items()
-        if function in timed
-    }
-    return Routes(kept, entries, not unvisited)
+            gap = gap or missing
+    if unvisited := {*pending} - {*into}:
+        gap = "it has too many callers"
+    links = [link for each in into.values() for link in each]
+    timed = reachable(entries | unvisited, links)
+    exposed = reachable(entries | unvisited, (link for link in links if link.duty == WORK))
+    return Callers(
+        {f: [link for link in into[f] if link.caller in timed] for f in into if f in timed},
+        entries | unvisited,
+        gap,
+        [link for link in links if link.duty == WORK and link.caller in exposed],
+    )
 
 
-def reachable(entries: set[Scope], links: list[Link]) -> set[Scope]:
+def reachable(entries: set[Scope], links: Iterable[Link]) -> set[Scope]:
     below: dict[Scope, list[Scope]] = {}
     for link in links:
         below.setdefault(link.caller, []).append(link.callee)
@@ -103,121 +89,56 @@ def reachable(entries: set[Scope], links: list[Link]) -> set[Scope]:
     return found
 
 
-@remembered((False, []))
-def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link]]:
-    """Whether the function is an entry, and its links."""
+@cached
+def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], str]:
+    """Whether the function is an entry, its links, and why some may be missing."""
     if function.kind != "function" or is_offline_file(project, function.module):
-        return False, []
+        return False, [], ""
     if is_cleanup_function(function):
-        return True, []
-    offline = is_offline(project, function)
-    is_entry, used, links = handler_of(project, function) is not None, False, []
-    for use in edges_into(project, function).edges:
-        if is_offline_file(project, use.caller.module) or use.caller is function:
-            continue
-        used = True
-        if use.node.scope.kind != "function":
-            is_entry |= use.call is None  # put in a table, from which anything may call it
-        elif (use.call or not offline) and (link := _link(project, use, function)):
-            links.append(link)
-    return (is_entry or not used) and not offline, links
+        return True, [], ""
+    found, offline = edges_into(project, function), is_offline(project, function)
+    edges = [
+        edge
+        for edge in found.edges
+        if edge.node.scope is not function and not is_offline_file(project, edge.caller.module)
+    ]
+    # Once it is returned, or listed in a table at module level, anything may call it.
+    released = [
+        edge
+        for edge in edges
+        if not edge.call
+        and (edge.node.scope.kind != "function" or isinstance(edge.node.parent, Jump))
+    ]
+    is_entry = not edges or bool(released) or handler_of(project, function) is not None
+    links = [
+        _link(project, edge)
+        for edge in edges
+        if edge.node.scope.kind == "function"
+        and (edge.call or not (offline or (edge in released and not _is_property(function))))
+        and not is_free_of_deadline(project, edge.site)
+        and not is_registered_offline(project, edge.node)
+    ]
+    return is_entry and not offline, links, "" if offline else unseen_caller(project, function)
 
 
-def _link(project: Project, use: Edge, callee: Scope) -> Link | None:
-    """None where the deadline does not follow."""
-    node = use.call or use.node
-    if is_shielded(project, node) or is_registered_offline(project, use.node):
-        return None
-    duty = duty_at(project, node)
-    is_property = not use.call and any("property" in each.text for each in callee.node.decorators)
-    runs_here = is_property or (use.call is not None and not callee.node.is_async)
-    taker = None if runs_here or is_awaited(node) else _taker_of(node)
-    if taker and (found := queues.handoff(project, taker)):
-        if not found.spec.copies_context:
-            return None
-        if not found.spec.supervised and not queues.outcome(project, found) & {
-            "waited",
-            "returned",
-        }:
-            duty = "background"
-    elif taker and _runs_later(project, taker, is_coroutine=use.call is not None):
-        duty = "background"
-    return Link(node, callee, duty, use.call is not None or is_property)
+def _link(project: Project, edge: Edge) -> Link:
+    node, callee = edge.site, edge.callee
+    is_property = not edge.call and _is_property(callee)
+    runs_here = is_property or (edge.call is not None and not callee.node.is_async)
+    taker = None if runs_here or is_awaited(node) else taker_of(node)
+    duty = duty_when_handed_to(project, taker, edge.call is not None) if taker else WORK
+    duty = duty_at(project, node) if duty == WORK else duty
+    return Link(node, callee, duty, edge.call is not None or is_property)
 
 
-def _taker_of(node: Node) -> Call | None:
-    """The call that gets the function or coroutine: directly, or through a partial or a name."""
-    taker = passed_to(node)
-    if taker and taker.name == "partial":
-        return _taker_of(taker)
-    names = [target.text for target in assigned_to(node)] if taker is None else []
-    later = (use for name in names for use in node.scope.uses(name) if use.start > node.end)
-    return taker or next(filter(None, map(passed_to, later)), None)
+def _is_property(function: Scope) -> bool:
+    return any("property" in each.text for each in function.node.decorators)
 
 
-def _runs_later(project: Project, taker: Call, is_coroutine: bool) -> bool:
-    if calls_role(project, taker, "after-response", "commit-hook", "shield"):
-        return True
-    known = knowledge(project)
-    if entry_for(project, taker.func, known.runs_later):
-        return True
-    if not is_coroutine or is_awaited(taker) or entry_for(project, taker.func, known.runs_now):
-        return False
-    # A coroutine that is handed over, with nobody waiting, can only run in a task of its own.
-    is_collected = taker.name in ("append", "add", "extend") or calls_role(project, taker, "gather")
-    is_dropped = taker.parent is None or isinstance(taker.parent, Suite)
-    return not is_collected and (is_dropped or _SPAWNS.search(taker.name) is not None)
-
-
-def is_shielded(project: Project, node: Node) -> bool:
+def is_free_of_deadline(project: Project, node: Node) -> bool:
     """Detached already. A commit hook is declared durable too, but runs under the deadline."""
-    for outer in node.ancestors():
-        opened = [item.value for item in getattr(outer, "items", ()) if item.end <= node.start]
-        given = [outer] if isinstance(outer, Call) else []
-        if any(calls_role(project, each, "detach") for each in (*opened, *given)):
-            return True
-    decorators = node.scope.node.decorators if node.scope.kind == "function" else ()
-    return any(has_role(project, getattr(each, "func", each), "detach") for each in decorators)
-
-
-def duty_at(project: Project, node: Node) -> Duty:
-    """What `node` is within its own function."""
-    scope = node.scope
-    if scope.kind != "function":
-        return "work"
-    if is_cleanup_function(scope) or _is_tear_down(project, node):
-        return "cleanup"
-    clause = enclosing_clause(node)
-    compensates = clause is not None and isinstance(node, Call) and may_write(project, node)
-    if (
-        clause
-        and not compensates
-        and any(retry_at(project, loop) for loop in loops_around(clause)[:1])
-    ):
-        return "work"  # it prepares the next attempt
-    return "cleanup" if compensates or in_cleanup(node) else "work"
-
-
-def _is_tear_down(project: Project, node: Node) -> bool:
-    """After the one `yield` of a dependency or fixture, or in a hook that ends the request."""
-    scope = node.scope
-    yields = scope.yields
-    if len(yields) == 1 and not loops_around(yields[0]) and yields[0].end <= node.start:
-        return True
-    table = knowledge(project).runs_later
-    return any(
-        entry_for(project, getattr(each, "func", each), table) for each in scope.node.decorators
+    opened = [item.value for item in contexts_around(node)]
+    takers = [outer for outer in node.ancestors() if isinstance(outer, Call)]
+    return is_detached_function(project, node.scope) or any(
+        calls_role(project, each, "detach") for each in (*opened, *takers)
     )
-
-
-def makes_coroutine(project: Project, node: Node) -> bool:
-    """Whether `node` is certain to give a coroutine that has not started."""
-    called = functions(project, node.func) if isinstance(node, Call) else []
-    return bool(called) and all(
-        each.scope.node.is_async and is_undecorated(each.scope) and not each.scope.yields
-        for each in called
-    )
-
-
-def is_undecorated(function: Scope) -> bool:
-    return all(each.text in ("staticmethod", "classmethod") for each in function.node.decorators)

@@ -4,19 +4,37 @@ from collections.abc import Iterator
 
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.naming import existing_name, imported_name, means_the_same
-from deadline_lint.fixes.safety.stopping import where
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.fixes.safety.callers import Callers, callers_of
+from deadline_lint.fixes.safety.duties import taker_of
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_named
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import calls_role
-from deadline_lint.semantics.caught_errors import error_types, short
+from deadline_lint.semantics.caught_errors import covers, error_types
 from deadline_lint.semantics.retries.finding import decorating
-from deadline_lint.source.search import before, occurrences
-from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.flow import contexts_around, handlers_around
-from deadline_lint.syntax.nodes import Arg, Call, Node, last_word, operands
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import contexts_around, handlers_around, is_awaited
+from deadline_lint.syntax.nodes import Arg, Call, Handler, Node, last_word, operands
+from deadline_lint.syntax.scopes import Scope
 
 REFUSAL = "builtins.TimeoutError"
-_MOST_REGISTRY_FILES = 60
+
+
+def where(node: Node) -> str:
+    return f"{node.scope.module.path}:{node.line}"
+
+
+def callers_in(draft: Draft, function: Scope) -> Callers:
+    return callers_of(draft.project, function, draft.settings.most_callers)
+
+
+def clauses_seeing(project: Project, node: Node) -> list[Handler]:
+    """The `except` clauses around it and, for work that is handed off, those after it."""
+    taker = None if is_awaited(node) else taker_of(node)
+    is_deferred = taker is not None and taker.name in project.catalog.enqueues.words
+    later = (each for each in node.scope.nodes if is_deferred and each.start > node.end)
+    return [*dict.fromkeys([*handlers_around(node), *(c for c in later if isinstance(c, Handler))])]
 
 
 def raises_argument(draft: Draft, node: Node, error: str | None) -> list[str]:
@@ -47,7 +65,7 @@ def _fallbacks(draft: Draft, node: Node, error: str | None) -> list[tuple[Node, 
         return []
     listed = _listed_around(draft, node)
     found = [(each, name) for each, name in listed if is_timeout(project, name, error)]
-    return found or _registered(project, error)
+    return found or [pair for pair in _registered(project) if is_timeout(project, pair[1], error)]
 
 
 def is_timeout(project: Project, caught: str, error: str) -> bool:
@@ -65,7 +83,7 @@ def _check_order(
     for written, name in listed[: listed.index(first)] if first in listed else ():
         if (
             name in lineage(REFUSAL)
-            and name not in lineage(error)
+            and not covers(draft.project, [name], error)
             and written.parent is not first[0].parent
         ):
             draft.unsafe(f"the `except` at {where(written)} would run in place of the timeout's")
@@ -88,7 +106,7 @@ def _spelling(draft: Draft, place: Node, written: Node, name: str, error: str) -
 
 def _listed_around(draft: Draft, node: Node) -> list[tuple[Node, str]]:
     """Each class that code on the way to `node` catches or tests for, nearest first."""
-    links = draft.routes(node.scope).open_links
+    links = callers_in(draft, node.scope).open_links
     return [
         pair
         for place in (node, *(link.node for link in links))
@@ -96,10 +114,10 @@ def _listed_around(draft: Draft, node: Node) -> list[tuple[Node, str]]:
     ]
 
 
-@remembered()
+@cached
 def _at(project: Project, place: Node) -> list[tuple[Node, str]]:
     found: list[Node] = []
-    for clause in handlers_around(place):
+    for clause in clauses_seeing(project, place):
         found += filter(None, [clause.type])
         found += [
             each.positional[1]
@@ -127,18 +145,11 @@ def _classes(project: Project, node: Node, depth: int = 3) -> Iterator[tuple[Nod
         yield from ((node, name) for name in error_types(project, node))
 
 
-@remembered()
-def _registered(project: Project, error: str) -> list[tuple[Node, str]]:
-    """Where the app has a handler for the class, as in `@app.errorhandler(requests.Timeout)`."""
-    catalog = project.catalog
-    family = [name for name in (error, *catalog.error_bases) if is_timeout(project, name, error)]
-    found = []
-    for word in sorted({short(name) for name in family}):
-        paths = project.mentioning(word, error.partition(".")[0])
-        for module in project.modules(paths[:_MOST_REGISTRY_FILES]):
-            for offset in occurrences(module.code, word):
-                if "handler(" in before(module.code, offset) and (
-                    node := module.node_at(offset, word)
-                ):
-                    found += [pair for pair in _classes(project, node) if pair[1] in family]
-    return found
+@cached
+def _registered(project: Project) -> list[tuple[Node, str]]:
+    """The classes that the app has handlers for, as in `@app.errorhandler(requests.Timeout)`."""
+    words = library_facts(project).words("error-handler")
+    calls = (call for word in sorted(words) for call in calls_named(project, word))
+    return [
+        pair for call in calls for each in call.positional[:1] for pair in _classes(project, each)
+    ]

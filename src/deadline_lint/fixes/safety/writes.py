@@ -1,163 +1,179 @@
-"""Writes, and whether stopping at some place would leave one made and the next one not."""
+"""Which calls are known only to read. What is unknown counts as a write."""
 
-import itertools
-import math
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import partial
+import sys
+from collections.abc import Iterable
+from typing import Literal
 
-from deadline_lint.fixes.editing.library_facts import knowledge
-from deadline_lint.program.callees import Chain, functions, handed_over
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.program.callees import Descent, functions
+from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role
-from deadline_lint.semantics.effects.remote_writes import http_methods, is_known_read
+from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.roles import calls_role, entry_for, names_of
+from deadline_lint.program.values import Given, Library, Written
+from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.settings.catalog import snake_case
-from deadline_lint.storage.memo import cached, remembered
-from deadline_lint.syntax.flow import exclusive, loops_around
-from deadline_lint.syntax.nodes import Attr, Call, Handler, Node
-from deadline_lint.syntax.scopes import Scope
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.arguments import entries, own_parameter, passed, written
+from deadline_lint.syntax.flow import reaching
+from deadline_lint.syntax.nodes import Attr, Call, Const, Name, Node, is_none, last_word, operands
+
+# `fetch` is a read that shows as one on the wire; `read` has to be marked as one, as a search by
+# POST does; `either` is an HTTP request whose method is chosen at run time.
+Effect = Literal["fetch", "read", "write", "either"]
 
 _READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
-_MOST_DEPTH = 3
+_WRITING_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
+_METHOD = Argument(keyword="method")
+_PLAIN_METHODS = frozenset(name for kind in (str, bytes, list, dict, set) for name in dir(kind))
 
 
-class _Sifted:
-    """The calls that pass a test. It costs parses, so each is tested once, and only if wanted."""
-
-    def __init__(self, calls: list[Call], test: Callable[[Call], bool]) -> None:
-        self._untested, self._test = calls[::-1], test
-        self._passed: list[Call] = []
-
-    def __iter__(self) -> Iterator[Call]:
-        return self.ending_by(math.inf)
-
-    def ending_by(self, offset: float) -> Iterator[Call]:
-        for index in itertools.count():
-            self._sift(index + 1, offset)
-            if index == len(self._passed) or self._passed[index].end > offset:
-                return
-            yield self._passed[index]
-
-    def everything(self) -> list[Call]:
-        self._sift(math.inf, math.inf)
-        return self._passed
-
-    def _sift(self, wanted: float, offset: float) -> None:
-        while len(self._passed) < wanted and self._untested and self._untested[-1].end <= offset:
-            if self._test(self._untested[-1]):
-                self._passed.append(self._untested[-1])
-            self._untested.pop()
+def innermost(call: OutboundCall) -> OutboundCall:
+    """The library's own call, below any of the project's wrappers."""
+    return innermost(call.inner) if call.inner else call
 
 
-def sends_write(project: Project, call: OutboundCall, chain: Chain = ()) -> bool:
-    """Unlike for a retry, a PUT or a DELETE counts. So does a method that is not known."""
-    effect, verb = call.spec.effect, snake_case(call.node.name).partition("_")[0]
-    if effect == "by-name" and verb not in project.catalog.role("read-verb"):
-        return True
-    if effect != "by-method":
-        return effect in ("write", "idempotent") or verb in knowledge(project).write_verbs
-    methods = http_methods(project, call, chain)
+def effect_of(project: Project, call: OutboundCall) -> Effect:
+    """It is decided from the call alone, since a helper may gain a caller that writes."""
+    call, facts = innermost(call), library_facts(project)
+    if call.target.name in facts.lasting_timeouts:
+        return "write"  # whatever is sent later gets this timeout
+    if call.spec.effect == "by-name":
+        name = call.target.name.rpartition("()")[2].strip(".").partition(".")[0]
+        first, *rest = snake_case(name).split("_")
+        is_read = first in facts.words("read") and {"and", "or"}.isdisjoint(rest)
+        return "read" if is_read else "write"
+    if call.spec.effect != "by-method":
+        return "read" if call.spec.effect == "read" else "write"
+    methods = _methods(project, call)
     if methods and methods <= _READING_METHODS:
-        return False
-    return bool(methods - {"POST"}) or not is_known_read(project, call, chain)
+        return "fetch"
+    if methods == {"POST"} and _is_reading_post(project, call):
+        return "read"
+    return "write" if methods and methods <= _WRITING_METHODS else "either"
 
 
-@remembered(False)
-def may_write(project: Project, call: Call) -> bool:
-    """Whether the call, or something a few calls below it, writes."""
-    return _writes(project, call, ())
+def _methods(project: Project, call: OutboundCall) -> set[str]:
+    """The HTTP methods that the call can use; none unless all are known."""
+    node, spec = call.node, call.spec
+    if (own := call.target.name.rpartition(".")[2].upper()) in _READING_METHODS | _WRITING_METHODS:
+        return {each.rpartition(".")[2].upper() for each in names_of(project, node.func)} | {own}
+    senders, url = [node], _value_of(written(node, spec.url))
+    if spec.body and isinstance(url, Call) and url.name.endswith("Request"):
+        holders = (use.parent for use in node.scope.uses("data") + node.scope.uses("get_method"))
+        senders += [url]
+        if any(holders) or node.scope.bindings(".method"):  # it is changed after it is made
+            return set()
+    elif spec.body and not _is_text(project, url):
+        return set()
+    if any(arg.star == "*" for each in senders for arg in each.args):
+        return set()
+    named = [passed(each, spec.method or _METHOD) for each in senders]
+    if not spec.body or not all(each.absent for each in named):
+        texts = [_texts(project, value) for each in named for value in each.values]
+        return {text.upper() for each in texts for text in each} if all(texts) else set()
+    bodies = [body for each in senders if (body := written(each, spec.body)) and not is_none(body)]
+    return {"GET"} if not bodies else set() if own_parameter(bodies[0]) else {"POST"}
 
 
-def goes_out(project: Project, call: Call) -> bool:
-    """Whether the call, or something a few calls below it, goes over the network or writes."""
-    below = (each.scope for each in functions(project, call.func))
-    return bool(outbound(project, call)) or any(any(_leads(project, each, 1)) for each in below)
-
-
-def _writes(project: Project, call: Call, chain: Chain) -> bool:
-    if _stores(project, call):
-        return True
-    if (found := outbound(project, call)) and not found.inner:
-        return sends_write(project, found, chain)
-    if len(chain) >= _MOST_DEPTH:
-        return False
-    below = [each.scope for each in functions(project, call.func)]
-    below += handed_over(project, call) if handoff(project, call) else ()
-    entered = {function for _, function in chain}
-    return any(
-        _writes(project, inner, (*chain, (call, function)))
-        for function in below
-        if function not in entered
-        for inner in _leads(project, function, _MOST_DEPTH - len(chain) - 1)
+def _value_of(node: Node | None) -> Node | None:
+    """The expression that a variable was assigned, if it has only one."""
+    found = reaching(node) if isinstance(node, Name) else []
+    is_plain = len(found) == 1 and found[0].kind == "assign" and not found[0].unpacked
+    return (
+        _value_of(found[0].value) if is_plain and found[0].at <= getattr(node, "start", 0) else node
     )
 
 
+def _is_text(project: Project, node: Node | None) -> bool:
+    values = evaluate(project, node) if node else ()
+    return bool(values) and all(
+        isinstance(each, Written) or getattr(each, "name", "") == "builtins.str()"
+        for each in values
+    )
+
+
+def _texts(project: Project, node: Node) -> list[str]:
+    """The strings that `node` can be; none unless all are known."""
+    values = evaluate(project, node)
+    is_known = all(isinstance(v, Written) and isinstance(v.node, Const) for v in values)
+    return strings(project, node) if is_known else []
+
+
+def _is_reading_post(project: Project, call: OutboundCall) -> bool:
+    """By the last segment of its URL, or by a GraphQL query whose text is in sight."""
+    url = _value_of(written(call.node, call.spec.url))
+    while parts := operands(url, "+", "format"):
+        url = _value_of(parts[-1])
+    ends = {text.partition("?")[0].rstrip("/") for text in _texts(project, url)} if url else set()
+    paths = tuple(f"/{word}" for word in library_facts(project).words("read-path"))
+    bodies = [entries(arg.value, "query") for arg in call.node.args if arg.keyword == "json"]
+    texts = [_texts(project, value) for each in bodies for value in each.values]
+    queries = [text.lstrip() for each in texts for text in each] if all(texts) else []
+    return (bool(ends) and all(end.endswith(paths) for end in ends)) or (
+        bool(queries)
+        and all(q.startswith(("query", "{")) and "{" in q and "mutation" not in q for q in queries)
+    )
+
+
+def may_write(project: Project, nodes: Iterable[Node], *, or_unknown: bool = False) -> bool:
+    """Whether these nodes, or the functions that they call or name, may write.
+
+    With `or_unknown`, so may a call into code that neither the project nor a pack describes.
+    """
+    below = Descent(project, list(nodes))
+    found = (is_write(project, c) or (or_unknown and _is_unknown(project, c)) for c, _ in below)
+    return any(found) or not below.complete
+
+
+def work_may_write(project: Project, start: Call, work: Node | None) -> bool:
+    """For a function or coroutine that `start` hands to a pool, a thread or a task."""
+    if work is None or isinstance(work, Call) or functions(project, work):
+        return work is None or may_write(project, [start, *work.walk()], or_unknown=True)
+    # A library's own function, as in `pool.submit(requests.get, url)`.
+    spec = entry_for(project, work, project.catalog.calls)
+    is_fetch = spec and (spec.effect == "read" or last_word(work).upper() in _READING_METHODS)
+    return not (is_fetch or any(name.startswith("builtins.") for name in names_of(project, work)))
+
+
 @cached
-def _leads(project: Project, function: Scope, depth: int) -> _Sifted:
-    """The function's calls that write or go out, or that lead to one within `depth` more calls."""
-
-    def leads(call: Call) -> bool:
-        if _stores(project, call) or outbound(project, call):
-            return True
-        below = functions(project, call.func) if depth else ()
-        return any(any(_leads(project, each.scope, depth - 1)) for each in below)
-
-    return _Sifted(function.calls, leads)
-
-
-def _stores(project: Project, call: Call) -> bool:
-    func = call.func
-    if isinstance(func, Attr):
-        receiver = func.value.attr if isinstance(func.value, Attr) else "_"
-        if f"?.{receiver}.{func.attr}" in knowledge(project).stores:
-            return True
+def is_write(project: Project, call: Call) -> bool:
+    facts = library_facts(project)
+    if sent := outbound(project, call):
+        return not sent.inner and effect_of(project, sent) in ("write", "either")
+    if call.name == "open":
+        modes = [*call.positional[not isinstance(call.func, Attr) :][:1], call.keyword("mode")]
+        return any(not (isinstance(m, Const) and m.value in ("r", "rb", "rt")) for m in modes if m)
+    if call.name in facts.words("statement") and call.positional:
+        return not is_select(project, call.positional[0])
     queued = handoff(project, call)
-    return calls_role(project, call, "insert") or bool(queued and queued.spec.kind == "broker")
-
-
-def _turns(project: Project, node: Node) -> Iterator[Call]:
-    """The calls of other turns of the loops around `node`. A retry's turns are one write."""
-    for loop in loops_around(node):
-        if loop.body.statements and retry_at(project, loop):
-            continue
-        body = loop if loop.body.statements else loop.parent
-        yield from (each for each in (body.walk() if body else ()) if isinstance(each, Call))
-
-
-def _is_in_handler(call: Call, node: Node) -> bool:
-    """A handler's calls run when the stop has happened, so they are not lost to it."""
-    return any(
-        isinstance(outer, Handler) and not outer.contains(node) for outer in call.ancestors()
+    return bool(
+        (queued and queued.spec.kind == "broker")
+        or calls_role(project, call, "insert")
+        or entry_for(project, call.func, facts.stores)
     )
 
 
-@cached
-def _own_writes(project: Project, function: Scope) -> _Sifted:
-    return _Sifted(sorted(function.calls, key=lambda call: call.end), partial(may_write, project))
+def is_select(project: Project, statement: Node) -> bool:
+    """Whether it is SQL, as text or from a builder, that starts with `select`."""
+    start = next(filter(_is_leaf, (_value_of(statement) or statement).walk()), statement)
+    if start.text == "text" and isinstance(start.parent, Call) and start.parent.positional:
+        return is_select(project, start.parent.positional[0])
+    texts = _texts(project, start) or [start.text]
+    return all(text.lstrip().lower().startswith("select") for text in texts)
 
 
-@remembered(None)
-def write_before(project: Project, node: Node) -> Call | None:
-    """A write of the same function that may have been made by the time `node` is reached."""
-    ended = _own_writes(project, node.scope).ending_by(node.start)
-    earlier = (call for call in ended if not exclusive(call, node))
-    arguments = [each for each in node.walk() if isinstance(each, Call) and each is not node]
-    candidates = itertools.chain(
-        earlier, arguments if isinstance(node, Call) else (), _turns(project, node)
-    )
-    return next((call for call in candidates if may_write(project, call)), None)
+def _is_leaf(node: Node) -> bool:
+    return isinstance(node, Name | Const)
 
 
-@remembered(None)
-def write_after(project: Project, node: Node) -> Call | None:
-    """A write of the same function that an error at `node` would skip."""
-    writes = _own_writes(project, node.scope).everything()
-    following = writes[bisect_right(writes, node.end, key=lambda call: call.end) :]
-    later = (
-        call for call in following if not exclusive(node, call) and not _is_in_handler(call, node)
-    )
-    candidates = itertools.chain(later, _turns(project, node))
-    return next((call for call in candidates if may_write(project, call)), None)
+def _is_unknown(project: Project, call: Call) -> bool:
+    values, known = evaluate(project, call.func), project.catalog.libraries
+    tops = {each.name.partition(".")[0] for each in values if isinstance(each, Library)}
+    if tops - known - sys.stdlib_module_names:
+        return True
+    is_vague = not values or any(isinstance(each, Given) for each in values)
+    return is_vague and call.name not in _PLAIN_METHODS and not is_logging(call)

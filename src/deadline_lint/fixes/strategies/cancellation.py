@@ -10,29 +10,19 @@ from deadline_lint.fixes.editing.layout import (
     indent_at,
     insert_after,
     line_start,
+    remove_header,
     remove_item,
 )
+from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.callees import functions
 from deadline_lint.program.roles import calls_role, entry_for
-from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.caught_errors import EVERYTHING, error_types
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.syntax.arguments import passed
 from deadline_lint.syntax.flow import exits, results
 from deadline_lint.syntax.nodes import Call, Handler, Jump, Node, Try, With, is_op, operands
 
-
-def raise_again(draft: Draft, fault: Fault) -> None:
-    subject = fault.hit and fault.hit.subject
-    if isinstance(subject, Handler):
-        _in_clause(draft, subject)
-    elif isinstance(subject, With):
-        _in_suppress(draft, subject)
-    elif isinstance(subject, Jump):
-        _out_of_finally(draft, subject)
-    elif isinstance(subject, Retry):
-        _in_predicate(draft, subject)
-    draft.unsafe("code that now runs after a cancellation would no longer run")
+_RISK = "code that now runs after a cancellation would no longer run"
 
 
 def _is_cancellation(draft: Draft, node: Node | None) -> bool:
@@ -56,6 +46,7 @@ def _drop_from(draft: Draft, listed: list[Node]) -> None:
 
 
 def _in_clause(draft: Draft, clause: Handler) -> None:
+    draft.unsafe(_RISK)
     listed: list[Node] = [*operands(clause.type, "tuple")]
     others = [each for each in listed if not _is_cancellation(draft, each)]
     if clause.type is None:
@@ -83,6 +74,7 @@ def _end_with_raise(draft: Draft, clause: Handler) -> None:
 
 
 def _in_suppress(draft: Draft, block: With) -> None:
+    draft.unsafe(_RISK)
     calls = [
         item.value for item in block.items if calls_role(draft.project, item.value, "suppress")
     ]
@@ -91,16 +83,14 @@ def _in_suppress(draft: Draft, block: With) -> None:
     if listed[1:] or _is_everything(draft, listed[0]):
         _drop_from(draft, listed)
         return
-    module, first = block.scope.module, block.body.statements[0]
     if block.items[1:]:
         raise Declined("the block does more than suppress the cancellation")
-    draft.replace_span(block, line_start(module, block.start), line_start(module, first.start), "")
-    for statement in block.body.statements:
-        dedent(draft, statement, indent_at(module, block.start))
-    draft.retired.append((module.path, calls[0].func.text.partition(".")[0]))
+    remove_header(draft, block)
+    draft.retired.append((block.scope.module.path, calls[0].func.text.partition(".")[0]))
 
 
 def _out_of_finally(draft: Draft, jump: Jump) -> None:
+    draft.unsafe(_RISK)
     statement = jump.parent and jump.parent.parent
     if not isinstance(statement, Try) or statement.finalbody.statements[-1] is not jump:
         raise Declined("it is not the last statement of the `finally`")
@@ -115,6 +105,7 @@ def _out_of_finally(draft: Draft, jump: Jump) -> None:
 
 def _in_predicate(draft: Draft, retry: Retry) -> None:
     """A negative predicate has to require `Exception` as well."""
+    draft.unsafe(_RISK)
     use = getattr(retry.node, "source", retry.node)
     assert retry.policy is not None
     given = [
@@ -123,7 +114,7 @@ def _in_predicate(draft: Draft, retry: Retry) -> None:
     if len(given) != 1:
         raise Declined("its predicate is put together elsewhere")
     condition = given[0]
-    table = draft.known.counterparts
+    table = draft.facts.counterparts
     if isinstance(condition, Call) and (
         positive := entry_for(draft.project, condition.func, table)
     ):
@@ -142,3 +133,11 @@ def _in_predicate(draft: Draft, retry: Retry) -> None:
 
 def _listed_in(condition: Node) -> Node:
     return condition.args[0].value if isinstance(condition, Call) and condition.args else condition
+
+
+FIXES = [
+    Strategy(("DL401",), Handler, _in_clause),
+    Strategy(("DL401",), With, _in_suppress),
+    Strategy(("DL401",), Jump, _out_of_finally),
+    Strategy(("DL401",), Retry, _in_predicate),
+]

@@ -2,26 +2,24 @@
 
 from collections.abc import Iterable
 
-from deadline_lint.fixes.editing.draft import Draft, subject_of
+from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.layout import insert_before, statement_of
-from deadline_lint.fixes.editing.naming import RUNTIME
-from deadline_lint.fixes.safety.fallbacks import REFUSAL, is_timeout, raises_argument
-from deadline_lint.fixes.safety.stopping import protect, refuse_to_spin, where
-from deadline_lint.fixes.strategies.time_left import require_runtime
+from deadline_lint.fixes.prerequisites import RUNTIME
+from deadline_lint.fixes.safety.fallbacks import REFUSAL, is_timeout, raises_argument, where
+from deadline_lint.fixes.safety.protection import protect, refuse_to_spin
+from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import entry_for
-from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.caught_errors import error_types
 from deadline_lint.semantics.queues.hand_offs import Handoff
 from deadline_lint.semantics.queues.pools import pool_makers
 from deadline_lint.semantics.queues.waits import waiting
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.flow import exits, handlers_around, origins
-from deadline_lint.syntax.nodes import Call, Loop, Node, dotted, last_word
+from deadline_lint.syntax.nodes import Call, Loop, Node, dotted
 
 
-def check_before_enqueue(draft: Draft, fault: Fault) -> None:
-    found = subject_of(fault, Handoff)
+def check_before_enqueue(draft: Draft, found: Handoff) -> None:
     node = found.node
     later = [call for call in node.scope.calls if call.end >= node.end]
     waits = [
@@ -29,30 +27,26 @@ def check_before_enqueue(draft: Draft, fault: Fault) -> None:
     ]
     timed = [(node, found.spec.timeout_error), *waits]
     _insert_check(draft, statement_of(node), timed, *_queue_check(draft, found))
-    if f"?._.{last_word(found.work)}" in draft.known.stores:
-        draft.unsafe("the work saves what the request has already changed")
-    # Work that follows a write may be what completes it, whatever it looks like.
-    protect(draft, node, writes=True, most_guards=0)
+    protect(draft, node, next((error for _, error in timed if error), None))
 
 
 def _queue_check(draft: Draft, found: Handoff) -> tuple[str, ...]:
     """For a shared pool with a name, the check that also looks at its queue, and that name."""
     node = found.node
-    check = entry_for(draft.project, node.func, draft.known.counterparts)
+    check = entry_for(draft.project, node.func, draft.facts.counterparts)
     pool = dotted(node.func).rpartition(".")[0]
     is_own = any(each.scope is node.scope for each in pool_makers(draft.project, found))
-    bindings = node.scope.bindings(pool.partition(".")[0])
+    bindings = node.scope.bindings(pool.partition(".")[0]) if pool else []
     is_ready = all(each.at <= statement_of(node).start for each in bindings)
     return (check, pool) if check and pool and is_ready and not is_own else ()
 
 
-def check_each_turn(draft: Draft, fault: Fault) -> None:
-    loop = subject_of(fault, Loop)
+def check_each_turn(draft: Draft, loop: Loop) -> None:
     nodes = dict.fromkeys([*origins(loop.source), *loop.walk()])
     calls = (outbound(draft.project, each) for each in nodes if isinstance(each, Call))
     timed = [(call.node, call.spec.timeout_error) for call in calls if call]
     _insert_check(draft, loop.body.statements[0], timed)
-    protect(draft, loop.body.statements[0], writes=False, most_guards=0)
+    protect(draft, loop.body.statements[0], next((error for _, error in timed), None))
 
 
 def _insert_check(
@@ -63,7 +57,6 @@ def _insert_check(
     *given: str,
 ) -> None:
     """`timed` has the calls that the check comes before, each with its timeout's error."""
-    require_runtime(draft)
     errors = [error for _, error in timed if error]
     refuse_to_spin(draft, statement, next(iter(errors), REFUSAL))
     for call, error in timed:
@@ -91,3 +84,9 @@ def _keep_fallback(draft: Draft, statement: Node, call: Call, error: str) -> Non
         in_loop = isinstance(getattr(statement.parent, "parent", None), Loop)
         if is_fallback and (not in_loop or ways - {"next", "continue"}):
             draft.unsafe(f"the fallback at {where(clause)} would not run once time is spent")
+
+
+FIXES = [
+    Strategy(("DL301",), Handoff, check_before_enqueue),
+    Strategy(("DL406",), Loop, check_each_turn),
+]

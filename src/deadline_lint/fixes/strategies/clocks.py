@@ -2,21 +2,18 @@
 
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
+from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.roles import calls_role, entry_for
-from deadline_lint.run.analysis import Fault
 from deadline_lint.syntax.nodes import Assign, Call, Name, Node, dotted, is_op, operands
 
 _MEASURING = ("-", "<", "<=", ">", ">=")
 _LEAVES = "the instant is also used as a time of day, or outside the function"
 
 
-def use_monotonic(draft: Draft, fault: Fault) -> None:
-    assert fault.hit is not None
-    node = fault.hit.node
-    if not isinstance(node, Assign) or node.value is None or fault.hit.subject is None:
-        raise Declined("the receiver would have to read time left instead")
+def use_monotonic(draft: Draft, node: Assign) -> None:
+    assert node.value is not None
     for reading in _related_readings(draft, node.value):
-        clock = entry_for(draft.project, reading.func, draft.known.counterparts)
+        clock = entry_for(draft.project, reading.func, draft.facts.counterparts)
         if clock is None:
             raise Declined("this clock has no monotonic counterpart")
         draft.replace(reading.func, draft.name(reading, clock))
@@ -77,3 +74,6 @@ def _consumers(draft: Draft, instant: Node) -> list[Node]:
     if is_op(parent, "is", "is not", "and", "not"):  # only asks whether there is a limit
         return []
     raise Declined(_LEAVES)
+
+
+FIXES = [Strategy(("DL107",), Assign, use_monotonic)]

@@ -1,19 +1,17 @@
 """DL002: a directive, or the part of it, that suppresses nothing is removed."""
 
-import re
-
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined, Edit, Rank
 from deadline_lint.fixes.editing.layout import line_end, line_start
-from deadline_lint.run.analysis import Fault
+from deadline_lint.fixes.strategy import Strategy
+from deadline_lint.source.directives import Directive
 
 
-def remove_idle(draft: Draft, fault: Fault) -> None:
-    directive, module = fault.directive, draft.module
-    assert directive is not None
+def remove_idle(draft: Draft, directive: Directive) -> None:
+    module = draft.module
     # A directive that is malformed, or names no rule, may be a slip for one that is needed.
-    message = fault.finding.message
-    idle = re.findall(r"DL\d+", message) if "suppresses nothing" in message else []
+    listed = draft.message.partition("suppresses nothing")[2].replace(",", "").split()
+    idle = [code for code in directive.codes if code in listed]
     if not idle:
         raise Declined("what it was meant to say cannot be known")
     text, start, end = module.text, directive.start, directive.end
@@ -21,7 +19,7 @@ def remove_idle(draft: Draft, fault: Fault) -> None:
     replacement = ""
     if kept:
         start, end = text.index("[", start) + 1, text.index("]", start)
-        replacement = ("," + " " * bool(re.search(", ", text[start:end]))).join(kept)
+        replacement = ("," + " " * (", " in text[start:end])).join(kept)
     elif rest := text[end : line_end(module, end)].lstrip():  # another comment follows
         end = line_end(module, end) - len(rest)
     else:
@@ -29,3 +27,6 @@ def remove_idle(draft: Draft, fault: Fault) -> None:
         start = top + len(text[top:start].rstrip())
         end += start == top
     draft.edits.append(Edit(module.path, start, end, Rank.OPENING, replacement))
+
+
+FIXES = [Strategy(("DL002",), Directive, remove_idle)]

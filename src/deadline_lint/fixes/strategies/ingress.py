@@ -1,11 +1,11 @@
 """`--budget` and `--propagate-to`: a deadline starts at each app's door, and is passed on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
 from deadline_lint.fixes.editing.draft import Draft
-from deadline_lint.fixes.editing.edits import Declined, Rank
+from deadline_lint.fixes.editing.edits import Declined, Rank, Settings
 from deadline_lint.fixes.editing.import_lines import after_imports
 from deadline_lint.fixes.editing.layout import (
     add_argument,
@@ -18,24 +18,31 @@ from deadline_lint.fixes.editing.layout import (
     quoted,
     statement_of,
 )
-from deadline_lint.fixes.editing.library_facts import knowledge
 from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.editing.naming import imported_name
-from deadline_lint.program.constants import strings
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.fixes.safety.protection import detach_what_must_finish
+from deadline_lint.fixes.strategy import Step
+from deadline_lint.program.constants import number, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_spelled, spelled
-from deadline_lint.program.roles import entry_for
+from deadline_lint.program.roles import entry_for, has_role
 from deadline_lint.semantics.entry_points.applications import (
     application_at,
     has_own_middleware,
     ingress_of,
 )
+from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.offline_files import is_offline_file
-from deadline_lint.settings.pack_schema import IngressRecipe
+from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
+from deadline_lint.settings.pack_schema import Argument, IngressRecipe
+from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import passed
-from deadline_lint.syntax.flow import assigned_to
+from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Const, Def, Node, Op, dotted, is_none, is_op
+
+_TRUST = "trust_callers"
 
 
 class Door(Struct):
@@ -45,10 +52,17 @@ class Door(Struct):
     framework: str
     recipe: IngressRecipe | None
     has_deadline: bool
+    # The budget that its middleware has, where that can be read.
+    budget: float | None = None
 
 
-def doors_in(project: Project, module: Module) -> Iterator[Door]:
-    recipes = knowledge(project).ingress
+@cached
+def doors_in(project: Project, module: Module) -> list[Door]:
+    return [*_doors(project, module)]
+
+
+def _doors(project: Project, module: Module) -> Iterator[Door]:
+    recipes = library_facts(project).ingress
     for node in dict.fromkeys(_candidates(project, module)):
         if app := application_at(project, node):
             recipe = recipes.get(app.framework)
@@ -56,20 +70,29 @@ def doors_in(project: Project, module: Module) -> Iterator[Door]:
                 own = recipes.get(imported_name(project, node.func))
                 recipe = own or entry_for(project, node.func, recipes) or recipe
             if not (recipe and recipe.settings):
-                is_set = bool(ingress_of(project, app)) or has_own_middleware(project, app)
-                yield Door(node, app.framework, recipe, is_set)
+                own_ingress = ingress_of(project, app)
+                is_set = bool(own_ingress) or has_own_middleware(project, app)
+                yield Door(
+                    node, app.framework, recipe, is_set, getattr(own_ingress, "budget", None)
+                )
     for framework, recipe in recipes.names.items():
         if recipe.settings and (found := _middleware_list(project, module, framework, recipe)):
-            yield Door(found, framework, recipe, recipe.use in module.text)
+            budgets = [
+                number(project, each.value) for each in module.scope.bindings(recipe.settings[1])
+            ]
+            yield Door(
+                found, framework, recipe, recipe.use in module.text, next(reversed(budgets), None)
+            )
 
 
 def _candidates(project: Project, module: Module) -> Iterator[Node]:
-    yield from calls_spelled(project, module, project.catalog.applications.words)
-    for kind in project.catalog.handler_kinds:
-        for mention in spelled(project, module, kind.signature[:1]):
-            scope = mention.scope
-            if scope.kind == "function" and mention.start < scope.node.header_end:
-                yield scope.node
+    yield from calls_spelled(
+        project, module, project.catalog.spellings(project.catalog.applications)
+    )
+    firsts = {word for kind in project.catalog.handler_kinds for word in kind.signature[:1]}
+    for mention in spelled(project, module, firsts):
+        if (scope := mention.scope).kind == "function" and scope.parent is module.scope:
+            yield scope.node
 
 
 def _middleware_list(
@@ -91,14 +114,20 @@ def _middleware_list(
 
 
 def install(draft: Draft, door: Door) -> None:
-    node, recipe, budget = door.node, door.recipe, repr(draft.settings.budget)
+    node, recipe, settings = door.node, door.recipe, draft.settings
+    if door.has_deadline:
+        if door.budget not in (None, settings.budget):
+            raise Declined(f"it already has a budget of {door.budget:g} s; change that by hand")
+        return
     if recipe is None:
         raise Declined(f"wrap this {door.framework} app in the runtime's WSGI or ASGI middleware")
+    budget = repr(settings.budget) + f", {_TRUST}=True" * settings.trust_callers
     if recipe.settings:
         assert isinstance(node, Op)
+        draft.require_runtime(node)
         prepend_item(draft, node, quoted(node.scope.module, recipe.use))
-        if not node.scope.bindings(recipe.settings[1]):
-            insert_after(draft, statement_of(node), f"{recipe.settings[1]} = {budget}")
+        if door.budget is None and not node.scope.bindings(recipe.settings[1]):
+            insert_after(draft, statement_of(node), f"{recipe.settings[1]} = {settings.budget!r}")
         return
     use = draft.name(node, recipe.use)
     if isinstance(node, Def):
@@ -115,6 +144,32 @@ def install(draft: Draft, door: Door) -> None:
     else:
         assert isinstance(node, Call)
         _add_interceptor(draft, node, recipe, f"{use}(budget={budget})")
+
+
+def trust_callers(draft: Draft, door: Door) -> None:
+    """For a middleware that is there already, and for one that is configured by settings."""
+    node, recipe = door.node, door.recipe
+    if recipe and recipe.settings:
+        name = f"{recipe.settings[1].partition('_')[0]}_{_TRUST.upper()}"
+        if door.has_deadline and not node.scope.bindings(name):
+            budgets = [each.node for each in node.scope.bindings(recipe.settings[1])]
+            insert_after(draft, statement_of(next(reversed(budgets), node)), f"{name} = True")
+    elif door.has_deadline:
+        calls = _installations(draft.project, node.scope.module)
+        if not calls:
+            raise Declined(f"its middleware is set up elsewhere: pass `{_TRUST}=True` there")
+        for call in (each for each in calls if passed(each, Argument(keyword=_TRUST)).absent):
+            add_argument(draft, call, f"{_TRUST}=True")
+            fit(draft, call)
+
+
+def _installations(project: Project, module: Module) -> list[Call]:
+    """The calls that take the options of one of the runtime's ingresses."""
+    nodes = filter(
+        None, (each.parse() for each in spelled(project, module, project.catalog.words("ingress")))
+    )
+    uses = (node for node in nodes if has_role(project, node, "ingress"))
+    return [call for node in uses if (call := called_as(node) or passed_to(node))]
 
 
 def _add_interceptor(draft: Draft, server: Call, recipe: IngressRecipe, text: str) -> None:
@@ -143,7 +198,7 @@ def propagate(draft: Draft, door: Door) -> None:
     if not hosts:
         return
     listed = ", ".join(quoted(module, host) for host in hosts)
-    end = after_imports(project, module)
+    end = after_imports(module)
     top = door.node
     while top.scope.parent is not None:
         top = top.scope.node
@@ -162,3 +217,28 @@ def _outermost(node: Node) -> Node:
 def _named(project: Project, module: Module) -> set[str]:
     calls = calls_spelled(project, module, ["propagate"])
     return {text for call in calls for each in call.positional for text in strings(project, each)}
+
+
+def _doors_if(option: str, most: int | None = None) -> Callable[..., list[tuple[Node, Door]]]:
+    def find(project: Project, module: Module, settings: Settings) -> list[tuple[Node, Door]]:
+        doors = doors_in(project, module) if getattr(settings, option) else []
+        return [(door.node, door) for door in doors[:most]]
+
+    return find
+
+
+def _sent_on(project: Project, module: Module, settings: Settings) -> Iterator[tuple[Node, Call]]:
+    """The next hop may turn down cleanup that brings too little time."""
+    is_wanted = settings.propagate_to and not project.settings(module).time_left_function
+    for call in outbound_calls_in(project, module) if is_wanted else ():
+        if not call.spec.connected and request_path(project, call.node):
+            yield call.node, call.node
+
+
+BUDGET = Step("--budget", "deadline started at the door", _doors_if("budget"), install)
+FIXES = [
+    BUDGET,
+    Step("--trust-callers", "callers' budgets believed", _doors_if("trust_callers"), trust_callers),
+    Step("--propagate-to", "time left passed on", _doors_if("propagate_to", 1), propagate),
+    Step("guard", "", _sent_on, detach_what_must_finish),
+]

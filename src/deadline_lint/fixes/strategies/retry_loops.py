@@ -11,9 +11,8 @@ from deadline_lint.fixes.editing.layout import (
     statement_of,
 )
 from deadline_lint.fixes.editing.naming import free_variable
-from deadline_lint.fixes.safety.stopping import protect
-from deadline_lint.fixes.safety.writes import may_write
-from deadline_lint.program.roles import has_role
+from deadline_lint.fixes.safety.protection import protect
+from deadline_lint.program.roles import calls_role, has_role
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.syntax.flow import (
@@ -55,8 +54,9 @@ def bound_loop(draft: Draft, retry: Retry) -> None:
         _before_pause(draft, loop, pause)
     if not retry.pauses:
         _before_next_turn(draft, loop)
-    writes = any(may_write(draft.project, each) for each in retry.nodes if isinstance(each, Call))
-    protect(draft, loop, writes)
+    protect(draft, loop)
+    if any(calls_role(draft.project, each, "reraise") for each in loop.walk()):
+        draft.unsafe("if it gave up early, its fallback would outlive the request")
 
 
 def _before_pause(draft: Draft, loop: Loop, pause: Call) -> None:
@@ -142,7 +142,7 @@ def _stop(draft: Draft, loop: Loop, place: Node, pause: str) -> list[str]:
     if ending is None:
         draft.unsafe("the loop would end with `DeadlineExceeded`, not as it does now")
         return [f"{draft.runtime(place, 'check')}({pause and f'need={pause}'})"]
-    step = indent_step(loop.scope.module)
+    step = indent_step(loop)
     test = f"if not {draft.runtime(place, 'may_retry')}({pause}):"
     return [test, *(step + line for line in ending)]
 

@@ -4,21 +4,18 @@ from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.layout import add_argument, binds_loosely
 from deadline_lint.fixes.editing.line_length import fit
-from deadline_lint.fixes.safety.stopping import protect, shield
-from deadline_lint.fixes.safety.writes import may_write
+from deadline_lint.fixes.safety.protection import detach_what_must_finish, protect
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled, spelled
 from deadline_lint.program.resolver import evaluate, libraries, library_bases
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Class
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
-from deadline_lint.source.search import occurrences
 from deadline_lint.syntax.arguments import passed
 from deadline_lint.syntax.flow import assigned_to, called_as
-from deadline_lint.syntax.nodes import Call, Expr, Loop, Name, Node, dotted, last_word
-
-_MOST_USER_FILES = 40
+from deadline_lint.syntax.nodes import Call, Expr, Loop, Name, Node, dotted, last_word, receiver_of
 
 
 def bound_policy(draft: Draft, retry: Retry) -> None:
@@ -26,7 +23,7 @@ def bound_policy(draft: Draft, retry: Retry) -> None:
     assert policy is not None
     use = _policy_use(project, retry)
     func = use.func if isinstance(use, Call) else use
-    adapter = entry_for(project, func, draft.known.counterparts) or _inherited(draft, func)
+    adapter = entry_for(project, func, draft.facts.counterparts) or _inherited(draft, func)
     if adapter is None:
         raise Declined("the runtime has no adapter for this retry library")
     if adapter in project.catalog.role("stop-deadline"):
@@ -43,12 +40,10 @@ def bound_policy(draft: Draft, retry: Retry) -> None:
         fit(draft, use)
     if retry.kind == "transport":
         for call in _sent_through(project, use):
-            shield(draft, call)
+            detach_what_must_finish(draft, call)
         return
     for each in _sharing(project, retry, use):
-        attempted = [*each.nodes, *(call for function in each.functions for call in function.calls)]
-        writes = any(may_write(project, node) for node in attempted if isinstance(node, Call))
-        protect(draft, each.place, writes)
+        protect(draft, each.place)
 
 
 def _policy_use(project: Project, retry: Retry) -> Expr:
@@ -65,7 +60,7 @@ def _policy_use(project: Project, retry: Retry) -> Expr:
 def _inherited(draft: Draft, func: Node) -> str | None:
     classes = [value.scope for value in evaluate(draft.project, func) if isinstance(value, Class)]
     bases = (base for cls in classes for base in library_bases(draft.project, cls))
-    return next(filter(None, map(draft.known.counterparts.get, bases)), None)
+    return next(filter(None, map(draft.facts.counterparts.get, bases)), None)
 
 
 def _swap(draft: Draft, func: Node, adapter: str) -> None:
@@ -73,7 +68,7 @@ def _swap(draft: Draft, func: Node, adapter: str) -> None:
     for value in evaluate(draft.project, func):
         if isinstance(value, Class):
             bases = (base.value for base in value.scope.node.bases)
-            table = draft.known.counterparts
+            table = draft.facts.counterparts
             func = next((each for each in bases if entry_for(draft.project, each, table)), func)
             if value.scope.node is not getattr(func.parent, "parent", None):
                 raise Declined("its class inherits the policy through another class")
@@ -112,42 +107,28 @@ def _sharing(project: Project, retry: Retry, use: Node) -> list[Retry]:
     return found or [retry]
 
 
-def _holder_names(use: Node) -> list[str]:
-    """The variable that holds what `use` makes, or else the function that makes it."""
-    return [last_word(each) for each in assigned_to(use)] or [use.scope.name]
-
-
 def _mentions(project: Project, use: Node) -> list[Node]:
-    own = {*assigned_to(use)}
-    if use.scope.kind == "function" and own and all(isinstance(each, Name) for each in own):
-        return [n for word in _holder_names(use) for n in use.scope.uses(word) if n not in own]
-    return [
-        node
-        for word in _holder_names(use)
-        for module in project.modules(project.mentioning(word))
-        for offset in occurrences(module.code, word)
-        if (node := module.node_at(offset, word)) and node not in own
-    ]
+    """The reads of the variable that holds what `use` makes, or of the function that makes it."""
+    own, scope = assigned_to(use), use.scope
+    if scope.kind == "function" and own and all(isinstance(each, Name) for each in own):
+        return [node for each in own for node in scope.uses(last_word(each)) if node not in own]
+    words = [last_word(each) for each in own] or [scope.name]
+    modules = project.modules(sorted({path for word in words for path in project.mentioning(word)}))
+    nodes = (each.parse() for module in modules for each in spelled(project, module, words))
+    return [node for node in nodes if node and node not in own]
 
 
 def _sent_through(project: Project, policy: Node) -> list[Call]:
     """The calls whose client is set up beside the policy, or which are given it."""
     scope = policy.scope
     holder = scope.owner if scope.name == "__init__" and scope.owner else scope
-    names = [holder.name] if holder.name else _session_names(policy)
-    paths = [path for name in names for path in project.mentioning(name)[:_MOST_USER_FILES]]
-    found = []
-    for module in dict.fromkeys([scope.module, *project.modules(paths)]):
-        for call in outbound_calls_in(project, module):
-            makers = (*call.target.origins, *call.target.via)
-            if any(maker.scope is scope for maker in makers) or call.node.scope is scope:
-                found.append(call.node)
-    return list(dict.fromkeys(found))
-
-
-def _session_names(policy: Node) -> list[str]:
-    """At module level: the globals that have a method called on them, as a session has `mount`."""
-    code = policy.scope.module.code
-    starts = (code[block.start : block.end] for block in policy.scope.blocks)
-    heads = (text.partition("(")[0].strip().partition(".") for text in starts)
-    return sorted({name for name, dot, _ in heads if dot and name.isidentifier()})
+    mounts = calls_spelled(project, scope.module, project.catalog.words("mount"))
+    names = [holder.name] if holder.name else [last_word(receiver_of(each)) for each in mounts]
+    paths = sorted({path for name in filter(None, names) for path in project.mentioning(name)})
+    modules = dict.fromkeys([scope.module, *project.modules(paths)])
+    return [
+        call.node
+        for module in modules
+        for call in outbound_calls_in(project, module)
+        if any(each.scope is scope for each in (call.node, *call.target.origins, *call.target.via))
+    ]

@@ -1,13 +1,13 @@
 """DL103: a later wait gets what the earlier ones have left of the total."""
 
-from deadline_lint.fixes.editing.draft import Draft, subject_of
+from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.layout import insert_after, insert_before, statement_of
 from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.editing.naming import free_variable
 from deadline_lint.fixes.strategies.time_left import SHORTEST_WAIT
+from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.callers import given_for
-from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.timed_operations import Timing
 from deadline_lint.syntax.flow import reaching
 from deadline_lint.syntax.nodes import Const, Name, Node, Param, is_none
@@ -15,8 +15,7 @@ from deadline_lint.syntax.nodes import Const, Name, Node, Param, is_none
 _CLOCK = "time.monotonic"
 
 
-def share_total(draft: Draft, fault: Fault) -> None:
-    wait = subject_of(fault, Timing)
+def share_total(draft: Draft, wait: Timing) -> None:
     total = wait.value
     assert isinstance(total, Name)
     if total.id.endswith("_ms") or wait.limit.scaled:
@@ -53,3 +52,6 @@ def _is_number(param: Param) -> bool:
 
 def _is_preamble(statement: Node) -> bool:
     return isinstance(statement, Const) or hasattr(statement, "module")
+
+
+FIXES = [Strategy(("DL103",), Timing, share_total)]

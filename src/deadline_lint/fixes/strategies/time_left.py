@@ -2,12 +2,14 @@
 
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
+from deadline_lint.fixes.editing.layout import enclose, simple_statement_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, has_fallback, raises_argument
-from deadline_lint.fixes.safety.stopping import refuse_to_spin
+from deadline_lint.fixes.safety.protection import refuse_to_spin, spare_parallel_writes
 from deadline_lint.program.imports import import_module
 from deadline_lint.program.resolver import members
 from deadline_lint.settings.pack_schema import Timed
-from deadline_lint.syntax.nodes import Def, Node
+from deadline_lint.syntax.flow import is_awaited
+from deadline_lint.syntax.nodes import Call, Def, Node, is_op
 from deadline_lint.syntax.scopes import scope_of
 
 # Zero would mean no limit to some libraries, and an error to others.
@@ -20,9 +22,8 @@ class TimeLeft:
 
     def __init__(self, draft: Draft, place: Node, spec: Timed) -> None:
         self._draft = draft
-        self.is_own = draft.project.settings(place.scope.module).time_left_function is not None
         refuse_to_spin(draft, place, spec.timeout_error or REFUSAL)
-        if self.is_own:
+        if draft.own_time_left:
             self._function, self._needs_cap = _own_function(draft, place, spec)
             self._keyword, self._extras = "", []
         else:
@@ -41,15 +42,26 @@ class TimeLeft:
         self._draft.wrap(cap, f"{self._function}({self._keyword}", closing)
 
 
-def require_runtime(draft: Draft) -> None:
-    if own := draft.project.settings(draft.module).time_left_function:
-        raise Declined(f"it needs the `deadlines` runtime, and the budget is kept by `{own}`")
+def interrupt_at_deadline(draft: Draft, call: Call, spec: Timed) -> None:
+    """With no deadline the scope's limit is `None`, and the client's own timeout stays as it is."""
+    statement = simple_statement_of(call)
+    if (
+        not is_awaited(call)
+        or statement is None
+        or sum(is_op(each, "await") for each in statement.walk()) > 1
+    ):
+        raise Declined("this call takes no timeout, and is not an `await` of its own")
+    if has_fallback(draft, call, spec.timeout_error):
+        draft.unsafe("its fallback catches the library's timeout, and not the scope's")
+    spare_parallel_writes(draft, call)
+    left = TimeLeft(draft, call, Timed(names=(), timeout_error=REFUSAL)).call(None)
+    enclose(draft, statement, f"async with {draft.name(call, 'asyncio.timeout')}({left}):")
 
 
 def _own_function(draft: Draft, place: Node, spec: Timed) -> tuple[str, bool]:
     """How to call it, and whether its cap is required."""
     project, module = draft.project, place.scope.module
-    name = project.settings(module).time_left_function or ""
+    name = draft.own_time_left or ""
     if spec.unit != "s":
         raise Declined(f"`{name}` gives seconds, and this call takes another unit")
     if has_fallback(draft, place, spec.timeout_error):

@@ -1,14 +1,14 @@
 """DL104 and DL105: time left is neither lengthened nor forwarded whole."""
 
-from deadline_lint.fixes.editing.draft import Draft, subject_of
+from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.editing.naming import free_variable
 from deadline_lint.fixes.safety.fallbacks import raises_argument
 from deadline_lint.fixes.strategies.time_left import SHORTEST_WAIT
+from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role
-from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.timed_operations import Timing
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
@@ -16,8 +16,8 @@ from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Call, Expr, Name, Node, is_op, operands
 
 
-def stop_extending(draft: Draft, fault: Fault) -> None:
-    project, wait = draft.project, subject_of(fault, Timing)
+def stop_extending(draft: Draft, wait: Timing) -> None:
+    project = draft.project
     found = next(filter(None, (_extension(project, each) for each in origins(wait.value))), None)
     if found is None:
         raise Declined("the time left is lengthened in another function")
@@ -69,8 +69,7 @@ def _without_fallback(draft: Draft, node: Node, left: Expr, rest: list[Expr]) ->
     return f"{rest[0].text} if {left.text} is None else {floored}"
 
 
-def keep_margin(draft: Draft, fault: Fault) -> None:
-    wait = subject_of(fault, Timing)
+def keep_margin(draft: Draft, wait: Timing) -> None:
     call = outbound(draft.project, wait.node)
     is_in_seconds = not wait.limit.scaled and (
         "millis" not in "".join(each.text for each in origins(wait.value))
@@ -83,3 +82,6 @@ def keep_margin(draft: Draft, fault: Fault) -> None:
     draft.wrap(wait.value, f"{draft.runtime(wait.node, 'remaining_of')}(", closing)
     fit(draft, wait.node)
     draft.unsafe("the call gets a little less time, and raises at once when none is left")
+
+
+FIXES = [Strategy(("DL104",), Timing, stop_extending), Strategy(("DL105",), Timing, keep_margin)]
