@@ -33,7 +33,9 @@ class Site(NamedTuple):
 
 def here() -> Site | None:
     """The innermost line of the service's own code that is running."""
-    return site_in(sys._getframe(1)) or next(map(site_in, handed_over.get()), None)
+    if site := site_in(sys._getframe(1)):
+        return site
+    return site_in(next((each for each in handed_over.get() if not is_library(each)), None))
 
 
 def caller() -> Site | None:

@@ -34,18 +34,18 @@ def is_cleanup(
 
     This reads source files, so ask only when something is about to be cut.
     """
+    is_own = False
     for frame in (*frames, *handed_over.get()):
         code, module = frame.f_code, frame.f_globals.get("__name__")
         if module in _INGRESSES:
             break
-        if not is_library(frame):
-            if frame.f_lineno in _cleanup_lines(code.co_filename):
-                return True
-        elif code.co_name in _TEARDOWN or code.co_name in also:
+        # Only the service's own exits count: an ORM's flushes the request's work.
+        resumes_own, is_own = is_own and module == "contextlib", not is_library(frame)
+        if exits and code.co_name in _EXITS and (is_own or resumes_own):
             return True
-        elif module != "contextlib":
-            continue  # An ORM's own exit flushes the request's work.
-        if exits and code.co_name in _EXITS:
+        if is_own and frame.f_lineno in _cleanup_lines(code.co_filename):
+            return True
+        if not is_own and (code.co_name in _TEARDOWN or code.co_name in also):
             return True
     return False
 

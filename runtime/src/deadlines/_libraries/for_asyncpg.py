@@ -8,7 +8,7 @@ from typing import Any
 from . import around
 from .postgres import AsyncPostgres
 from .sql import WATCHED, Execute, Statement, run_async
-from .sql_text import Kind, classify
+from .sql_text import Kind
 from .waits import new_wait, until_deadline
 
 
@@ -51,10 +51,11 @@ def patch(asyncpg: Any) -> None:
         for name in names.split():
             around(owner, name, always=True)(hook)
 
-    def preparing(_: Any, sql: Any) -> Kind:
+    def preparing(connection: Any, sql: Any) -> Kind:
         # It can wait for a lock, but changes nothing.
-        is_query = classify(sql, driver.dialect) in (Kind.READ, Kind.CALL, Kind.WRITE)
-        return Kind.READ if is_query else Kind.SETTING
+        kind = driver.kind_of(sql)
+        may_be_undone = kind is Kind.WRITE and driver.in_transaction(connection)
+        return Kind.READ if may_be_undone or kind in (Kind.READ, Kind.CALL) else Kind.SETTING
 
     prepared = importlib.import_module("asyncpg.prepared_stmt").PreparedStatement
     watch(asyncpg.Connection, "execute _execute _executemany _copy_out", lambda _, sql: sql)

@@ -23,7 +23,8 @@ def patch(module: Any) -> None:
         connection, record = fairy.driver_connection, fairy._connection_record
         if connection is None or record is None:
             return execute()
-        driver = driver_for(connection, many=many, shared=isinstance(fairy._pool, pools.StaticPool))
+        shared = isinstance(getattr(fairy, "_pool", None), pools.StaticPool)
+        driver = driver_for(connection, many=many, shared=shared)
         return execute() if driver is None else run(driver, connection, sql, execute, record)
 
     def execute(

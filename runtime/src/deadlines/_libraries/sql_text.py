@@ -37,13 +37,19 @@ _OPENINGS = {
     Kind.READ: r"(?:select|with|values|table|show|explain|desc|describe|declare|fetch|move|lock)\b"
     r"|begin (?:immediate|exclusive)\b|copy .* to stdout\b",
     Kind.SETTING: r"(?:begin(?! not atomic)|start transaction|savepoint|release|set|reset|use"
-    r"|pragma|close|unlisten|unlock|discard|deallocate)\b"
-    r"|select (?:pg_catalog\.)?(?:pg_advisory_unlock\w*|release_lock) ?\([^()]*\)$|$",
+    r"|pragma|close|unlisten|unlock|discard|deallocate)\b|$",
 }
 _OPENING = re.compile("|".join(f"(?P<{kind.name}>{text})" for kind, text in _OPENINGS.items()))
 _CHANGES = re.compile(r"\b(?:into|delete|(?<!for )(?<!key )update)\b|:=|\bnext value\b")
 # A name before a bracket, unless it is an alias, a type or a WITH query that lists its columns.
-_CALLED = re.compile(r'(?<![\w.":])(?<!\bas )([\w."]++) ?\((?![\w", ]*\) as (?:not |mater|\())')
+_CALLED = re.compile(
+    r'(?<![\w.":])(?<!\bas )([\w."]++) ?\('
+    r'(?![\w", ]*\) as (?:not )?(?:materialized ?)?[( ]+(?:select|values|with)\b)'
+)
+# Some dialects need no semicolon between statements.
+_VERBS = re.compile(r"\b(?:alter|create|drop|exec|execute|insert|merge|truncate)\b")
+_LONE_CALL = re.compile(r"select [\w.]+ ?\((?:[^()]|\([^()]*\))*\)(?: as \S+)?")
+_UNLOCK = re.compile(r"(?:pg_catalog\.)?pg_advisory_unlock\w*|release_lock")
 _SESSION_LOCK = re.compile(r"(?:pg_catalog\.)?pg_(?:try_)?advisory_lock(?:_shared)?")
 # Keywords that a bracket may follow, types, and built-in functions that change nothing.
 _HARMLESS = re.compile(
@@ -120,15 +126,20 @@ def _blank(opaque: re.Match[str]) -> str:
 def _kind_of(statement: str, dialect: str) -> Kind:
     opening = _OPENING.match(statement.lstrip("( "))
     kind = Kind[opening.lastgroup or ""] if opening else Kind.WRITE
+    if dialect == "other" and (_VERBS.search(statement) or _CHANGES.search(statement)):
+        return Kind.WRITE
     if kind is Kind.READ and _CHANGES.search(statement):
         kind = Kind.WRITE
+    may_call = kind in (Kind.READ, Kind.WRITE) or statement.startswith("set ")
     # SQLite's functions are built in, or else Python's, whose writes are watched.
-    if kind not in (Kind.READ, Kind.WRITE) or dialect == "sqlite":
+    if not may_call or dialect == "sqlite":
         return kind
     if dialect != "postgresql" and statement.startswith("lock"):
         return Kind.LASTING
     unknown = [name for name in _CALLED.findall(statement) if not _HARMLESS.fullmatch(name)]
+    is_alone = len(unknown) == 1 and _LONE_CALL.fullmatch(statement)
+    if is_alone and _UNLOCK.fullmatch(unknown[0]):
+        return Kind.SETTING
     if any(_SESSION_LOCK.fullmatch(name) for name in unknown):
-        is_alone = re.fullmatch(r"select \S+ ?\((?:[^()]|\([^()]*\))*\)(?: as \S+)?", statement)
-        return Kind.HOLD if is_alone and len(unknown) == 1 else Kind.LASTING
-    return Kind.CALL if unknown and kind is Kind.READ else kind
+        return Kind.HOLD if is_alone else Kind.LASTING
+    return Kind.CALL if unknown and kind is not Kind.WRITE else kind

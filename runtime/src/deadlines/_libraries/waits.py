@@ -11,8 +11,7 @@ from .._budget import Raises
 from .._calls import Call, Errors
 from .._deadline import SHORTEST_WAIT, TIMER_SLACK, Deadline, active
 from .._errors import DeadlineExceeded
-from .._progress import Event
-from .._sites import handed_over, site_in, stack
+from .._sites import handed_over, stack
 from .cleanup import is_cleanup, is_handling_error
 
 _T = TypeVar("_T")
@@ -46,10 +45,6 @@ class Wait(Call):
     def check(self, raises: Raises = None, *, need: float = 0) -> None:
         self._spare_cleanup()
         super().check(raises, need=need)
-
-    def event(self) -> Event:
-        event = super().event()
-        return event._replace(site=site_in(self.frames[0]) or event.site) if self.frames else event
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._spare_cleanup()

@@ -1,0 +1,346 @@
+"""Connections that are long-lived, shared, made early or made by the service's own factory."""
+
+import asyncio
+import contextlib
+import contextvars
+import sqlite3
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import flask
+import httpx
+import psycopg
+import psycopg2.extras
+import psycopg2.sql
+import pytest
+import sqlalchemy
+from sqlalchemy import orm, text
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+
+import deadlines
+from sql_clients import client, django_database, url
+
+ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
+
+
+@pytest.fixture(params=["sqlite3", "psycopg", "psycopg2"])
+def kept(request, tmp_path):
+    """A module's own connection, in its default mode, which no code ever rolls back."""
+    if request.param == "sqlite3":
+        place = str(tmp_path / "db")
+        link = sqlite3.connect(place, check_same_thread=False)
+    else:
+        place = request.getfixturevalue("postgres")
+        link = sys.modules[request.param].connect(url(place))
+    with client(request.param, place) as other, contextlib.closing(link):
+        other.run("drop table if exists orders")
+        other.run("create table orders (n int)")
+        other.link, other.send = link, lambda sql: link.cursor().execute(sql)
+        other.stalled = ENDLESS if request.param == "sqlite3" else "select pg_sleep(30)"
+        yield other
+
+
+def store(kept, number):
+    kept.send(f"insert into orders values ({number})")
+    kept.link.commit()
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+@pytest.mark.parametrize("by_query", [False, True])
+def test_what_a_cut_request_left_open_does_not_reach_the_next(serve, kept, in_thread, by_query):
+    def work():
+        kept.send("insert into orders values (1)")
+        serve.spend(but=0.05 * by_query)
+        return kept.send(kept.stalled) if by_query else deadlines.check()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert serve(lambda: pool.submit(work).result() if in_thread else work()).status == 504
+    if not in_thread:
+        kept.run("drop table orders")  # It holds no lock.
+        kept.run("create table orders (n int)")
+    assert serve(lambda: store(kept, 2)).status == 200
+    assert kept.run("select sum(n) from orders") == 2
+
+
+def test_work_that_was_pending_before_the_request_is_not_rolled_back(serve, kept):
+    assert serve(lambda: (kept.send("select 1"), serve.spend(), deadlines.check())).status == 504
+    kept.send("insert into orders values (1)")
+    assert serve(lambda: (kept.send("select 1"), serve.spend(), deadlines.check())).status == 504
+    assert serve(lambda: kept.send("insert into orders values (2)")).is_lifted
+    kept.link.commit()
+    assert kept.run("select sum(n) from orders") == 3
+
+
+def test_a_request_whose_transaction_another_commits_runs_to_its_end(serve, kept):
+    def stranger():
+        with deadlines.within(60):
+            kept.link.commit()
+
+    def handler():
+        kept.send("insert into orders values (1)")
+        thread = threading.Thread(target=contextvars.Context().run, args=[stranger])
+        thread.start()
+        thread.join()
+        serve.spend()
+        store(kept, 2)
+
+    assert (serve(handler).status, kept.run("select sum(n) from orders")) == (200, 3)
+
+
+def test_threads_that_share_a_sqlite_connection_do_not_deadlock():
+    script = f"""
+import sqlite3, threading, deadlines
+link = deadlines.watched(sqlite3.connect)(":memory:", check_same_thread=False)
+def chatter():
+    while True:
+        list(link.execute("select ?, 'text'", ["bound"]))
+threading.Thread(target=chatter, daemon=True).start()
+try:
+    with deadlines.within(0.2):
+        link.execute({ENDLESS!r})
+except sqlite3.OperationalError as error:
+    print(error)
+"""
+    assert run(script) == "interrupted"
+
+
+def run(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).strip()
+
+
+def test_connections_made_before_the_ingress_are_watched_if_marked(postgres):
+    script = f"""
+from sqlite3 import connect
+from psycopg2.pool import SimpleConnectionPool
+import deadlines
+first = deadlines.watched(connect)(":memory:")
+second = deadlines.watched(SimpleConnectionPool)(1, 1, {url(postgres)!r}).getconn()
+for link in first, second:
+    with deadlines.within(60), link:
+        link.cursor().execute("create temp table t (n int)")
+        link.commit()
+        print(deadlines.remaining())
+"""
+    assert run(script).split() == ["None", "None"]
+
+
+def test_under_gevent_and_after_a_fork(postgres):
+    script = f"""
+from gevent import monkey; monkey.patch_all()
+import os, gevent, psycopg, psycopg2, deadlines
+def query(driver, seconds, budget):
+    link = deadlines.watched(driver.connect)({url(postgres)!r})
+    try:
+        with deadlines.within(budget):
+            link.cursor().execute(f"select pg_sleep({{seconds}})")
+    except driver.OperationalError:
+        return "cut"
+    return "whole"
+def both(driver):
+    jobs = [gevent.spawn(query, driver, 0.2, 30), gevent.spawn(query, driver, 30, 0.1)]
+    print(*(job.get() for job in jobs), flush=True)
+both(psycopg), both(psycopg2)
+os.wait() if os.fork() else both(psycopg2)
+"""
+    assert run(script).splitlines() == ["whole cut"] * 3
+
+
+def test_the_services_own_sqlite_classes_and_progress_handler_stay(serve):
+    class Rows(sqlite3.Cursor):
+        def execute(self, sql):
+            return super().execute(sql.replace("ADD", "insert into"))
+
+    class Link(sqlite3.Connection):
+        def cursor(self):
+            return super().cursor(Rows)
+
+    link = sqlite3.connect(":memory:", factory=Link, isolation_level=None)
+    link.row_factory = lambda cursor, row: {"row": row}
+    link.execute("create table t (n)")
+    assert isinstance(link, Link) and isinstance(link.cursor(), Rows)
+    assert serve(lambda: link.cursor().execute("ADD t values (1)")).is_lifted
+    link.set_progress_handler(lambda: True, 1000)
+    with pytest.raises(sqlite3.OperationalError, match="interrupted"):
+        serve(lambda: link.execute(ENDLESS))
+
+
+@pytest.mark.parametrize(
+    ("steps", "lifts"),
+    [
+        (["insert into t values (1)"], False),
+        (["create table u (n)"], True),
+        (["with a as (select 1) insert into t select * from a"], True),
+        (["savepoint a", "insert into t values (1)"], False),
+        (["savepoint a", "insert into t values (1)", "release a"], True),
+    ],
+)
+def test_sqlite_lifts_exactly_when_it_has_committed(serve, steps, lifts):
+    link = sqlite3.connect(":memory:")
+    link.execute("create table t (n)")
+    assert serve(lambda: [link.execute(sql) for sql in steps]).is_lifted == lifts
+    assert link.in_transaction != lifts
+
+
+def test_a_sqlite_script_lifts(serve):
+    assert serve(lambda: sqlite3.connect(":memory:").executescript("create table t (n)")).is_lifted
+
+
+def test_psycopg2s_own_factories_and_helpers_work(serve, postgres):
+    link = psycopg2.connect(url(postgres), connection_factory=psycopg2.extras.RealDictConnection)
+
+    def handler():
+        cursor = link.cursor()
+        cursor.execute(
+            psycopg2.sql.SQL("create temp table {} (n int)").format(psycopg2.sql.Identifier("t"))
+        )
+        psycopg2.extras.execute_values(cursor, "insert into t values %s", [(1,), (2,)])
+        cursor.execute("select sum(n) as total from t where n > %s", [0])
+        assert cursor.fetchall() == [{"total": 3}]
+        named = link.cursor("rows", cursor_factory=psycopg2.extras.NamedTupleCursor)
+        named.execute("select pg_sleep(30)")
+        serve.spend(but=0.05)
+        named.fetchone()
+
+    with contextlib.closing(link):
+        answer = serve(handler)
+    assert (answer.status, answer.is_lifted, answer.seconds < 10) == (504, False, True)
+
+
+def test_psycopgs_other_ways_to_write(serve, postgres):
+    def copy():
+        with link.cursor().copy("copy t from stdin") as rows:
+            rows.write_row([1])
+
+    def pipeline():
+        with link.pipeline():
+            link.execute("insert into t values (1)")
+
+    def many():
+        with link.transaction():
+            serve.spend(but=0.05)
+            link.cursor().executemany("insert into t select 1 from pg_sleep(%s)", [[0], [30], [30]])
+
+    with psycopg.connect(url(postgres), autocommit=True) as link:
+        link.execute("create temp table t (n int)")
+        assert serve(copy).is_lifted and serve(pipeline).is_lifted
+        assert serve(many).status == 504
+        assert link.execute("select count(*) from t").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "asyncpg"])
+def test_opening_a_connection_is_no_write(serve, postgres, driver):
+    def handler():
+        with client(f"sqlalchemy-{driver}", postgres), client("django-psycopg", postgres):
+            pass
+
+    assert not serve(handler).is_lifted
+
+
+def test_an_unsupported_driver_is_named_once_and_its_writes_lift(serve, caplog):
+    class Unknown:
+        __module__ = "exotic.dbapi"
+
+        def __getattr__(self, name, link=sqlite3.Connection(":memory:")):  # noqa: B008
+            return getattr(link, name)
+
+    engine = sqlalchemy.create_engine("sqlite://", creator=Unknown)
+    with engine.connect() as link:
+        answer = serve(lambda: (serve.spend(), [link.scalar(text("select 1")) for _ in "ab"]))
+        assert (answer.status, answer.is_lifted) == (200, False)
+        assert sum("through exotic" in each for each in caplog.messages) == 1
+        assert serve(lambda: link.execute(text("create table t (n)"))).is_lifted
+
+
+def test_a_raw_cursor_of_an_early_connection_counts_as_a_write(serve):
+    engine = sqlalchemy.create_engine("sqlite://", creator=lambda: sqlite3.Connection(":memory:"))
+    assert serve(lambda: engine.raw_connection().cursor()).is_lifted
+
+
+class Base(orm.DeclarativeBase):
+    pass
+
+
+class Order(Base):
+    __tablename__ = "taxed_orders"
+    tax: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+
+def test_flask_tears_down_in_full_and_stores_no_fallback(tmp_path):
+    engine, app, seen = (
+        sqlalchemy.create_engine(f"sqlite:///{tmp_path}/db"),
+        flask.Flask("shop"),
+        [],
+    )
+    Base.metadata.create_all(engine)
+    app.wsgi_app = deadlines.wsgi.DeadlineMiddleware(app.wsgi_app, 0.1)
+
+    @contextlib.contextmanager
+    def unit_of_work():
+        with orm.Session(engine) as session:
+            yield session
+            session.commit()
+
+    @app.post("/")
+    def order():
+        with unit_of_work() as session:
+            try:
+                tax = session.scalar(text(ENDLESS))
+            except sqlalchemy.exc.OperationalError:
+                tax = 0
+            session.add(Order(tax=tax))
+        return "stored"
+
+    @app.teardown_request
+    def count(error):
+        with engine.connect() as link:
+            seen.append(link.scalar(text("select count(*) from taxed_orders")))
+
+    assert (app.test_client().post("/").status_code, seen) == (504, [0])
+
+
+def test_djangos_lazy_load_of_a_related_row_is_not_taken_for_error_handling(serve, tmp_path):
+    with contextlib.ExitStack() as closing:
+        link = django_database(closing, ENGINE="django.db.backends.sqlite3", NAME=tmp_path / "db")
+        from django.db import models
+
+        class Part(models.Model):
+            whole = models.ForeignKey("self", models.CASCADE)
+
+            class Meta:
+                app_label = "shop"
+
+        with link.schema_editor() as schema:
+            schema.create_model(Part)
+        part = Part.objects.using(link.alias).create(id=1, whole_id=1)
+        assert serve(lambda: (serve.spend(), part.whole)).status == 504
+
+
+@pytest.mark.parametrize("driver", ["asyncpg", "psycopg", "aiosqlite"])
+def test_an_async_session_under_asgi(request, driver, tmp_path, caplog):
+    address, stalled = f"sqlite+aiosqlite:///{tmp_path}/db", ENDLESS
+    if driver != "aiosqlite":
+        address = url(request.getfixturevalue("postgres"), f"postgresql+{driver}")
+        stalled = "select pg_sleep(30)"
+    engine, seen = create_async_engine(address, pool_size=1, max_overflow=0), []
+
+    async def app(scope, receive, send):
+        try:
+            async with AsyncSession(engine) as session:
+                seen.append(sys._getframe().f_lineno + 1)
+                await session.execute(text(stalled))
+        finally:
+            async with AsyncSession(engine) as session:
+                seen.append(await session.scalar(text("select 7")))
+
+    async def main():
+        transport = httpx.ASGITransport(deadlines.asgi.DeadlineMiddleware(app, 0.3))
+        async with httpx.AsyncClient(transport=transport) as browser:
+            answer = await browser.get("http://shop/")
+        await engine.dispose()
+        return answer.status_code
+
+    assert asyncio.run(main()) == 504
+    (record,) = caplog.records
+    assert (record.deadline_file, [record.deadline_line, 7]) == (__file__, seen)
