@@ -10,7 +10,9 @@ import pytest
 
 import deadlines
 
-STALLED = "select count(*) from digits a, digits b, digits c, digits d, digits e where a.n + b.n + c.n + d.n + e.n < 0"
+STALLED = "select sum(a.n + b.n + c.n + d.n + e.n) from " + ", ".join(
+    f"digits {t}" for t in "abcde"
+)
 
 
 @pytest.fixture(params=["pymysql", "MySQLdb"])
