@@ -166,6 +166,25 @@ def test_a_read_that_waited_too_long_for_a_thread_is_refused_when_it_starts(upst
     assert not upstream.seen
 
 
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_a_shared_helper_can_tell_that_it_is_part_of_cleanup(upstream, in_thread):
+    def helper():
+        return reading(requests.get, unless_cleanup=True)(upstream.url, timeout=10).ok
+
+    def run():
+        return asyncio.run(in_executor()) if in_thread else helper()
+
+    async def in_executor():
+        return await asyncio.to_thread(helper)
+
+    with within(0):
+        try:
+            with pytest.raises(deadlines.DeadlineExceeded):
+                run()
+        finally:
+            assert run()
+
+
 def answer_http2_when_told(listener, told):
     with listener.accept()[0] as link:
         connection = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))

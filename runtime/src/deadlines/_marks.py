@@ -6,7 +6,8 @@ from typing import Any, overload
 
 from ._budget import Raises, has_time, turn_down
 from ._deadline import Deadline, active
-from ._sites import here
+from ._libraries.cleanup import is_cleanup, is_handling_error
+from ._sites import here, stack
 from ._wrapping import Function, continue_in, wrap
 from ._writes import Mark, Marked, admit_write, mark, note_write
 
@@ -15,16 +16,19 @@ _Decide = Callable[[Deadline, Raises], Mark]
 
 
 @overload
-def reading(*, raises: Raises = None) -> Block: ...
+def reading(*, raises: Raises = None, unless_cleanup: bool = False) -> Block: ...
 @overload
-def reading(callee: Function, /, *, raises: Raises = None) -> Function: ...
-def reading(*callee: Any, raises: Raises = None) -> Any:
+def reading(
+    callee: Function, /, *, raises: Raises = None, unless_cleanup: bool = False
+) -> Function: ...
+def reading(*callee: Any, raises: Raises = None, unless_cleanup: bool = False) -> Any:
     """Mark a call that only reads: `reading(client.search)(query)`, or `with reading():`.
 
     It starts only while time is left, and through a watched library it ends at the deadline,
-    retries and body included, with that library's own timeout error.
+    retries and body included, with that library's own timeout error. With `unless_cleanup` it is
+    left alone if any caller is in `finally`, `except`, an exit or a teardown hook.
     """
-    return _marking(callee, _read, raises)
+    return _marking(callee, _read_unless_cleanup if unless_cleanup else _read, raises)
 
 
 @overload
@@ -82,6 +86,12 @@ def _read(deadline: Deadline, raises: Raises) -> Mark:
     if not has_time(deadline):
         turn_down(deadline, raises=raises)
     return Mark(True, True, mark.get().bookkeeping, here())
+
+
+def _read_unless_cleanup(deadline: Deadline, raises: Raises) -> Mark:
+    if is_handling_error() or is_cleanup(stack()):
+        return mark.get()._replace(bounded=False, reads=True)
+    return _read(deadline, raises)
 
 
 def _send(deadline: Deadline, raises: Raises) -> Mark:

@@ -11,6 +11,7 @@ from . import _telemetry
 from ._attempts import current_attempt, numbered
 from ._deadline import SHORTEST_WAIT, Using, active, current
 from ._imports import watch_libraries
+from ._sites import handed_over, stack
 from ._wrapping import Function, wrap
 from ._writes import UNMARKED, Marked, mark
 
@@ -53,13 +54,19 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
 def as_job(work: Callable[[], _T], drop_expired: bool = False) -> Callable[[], _T]:
     deadline, queued_at = current(), monotonic()
 
+    waiting = (*stack(), *handed_over.get()) if deadline else ()
+
     def run() -> _T:
         if deadline is not None:
             _telemetry.queued(monotonic() - queued_at)
             if drop_expired and deadline.usable() < SHORTEST_WAIT:
                 _telemetry.dropped(deadline.cause())
                 raise deadline.refuse()
-        return work()
+        token = handed_over.set(waiting)  # So that the job can tell if it is part of cleanup.
+        try:
+            return work()
+        finally:
+            handed_over.reset(token)
 
     return bind(run)
 
