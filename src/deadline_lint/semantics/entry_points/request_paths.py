@@ -2,6 +2,9 @@
 
 The cheap question comes first: how near a handler seems to be, by the names that are written.
 Only the mentions that can lie on a chain of that length are parsed and confirmed.
+
+That first walk can cross thousands of files. So it goes by stored links between functions' names,
+and opens none of them: an edit that changes no link leaves every walk standing.
 """
 
 from typing import Literal
@@ -17,12 +20,15 @@ from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import Node
 from deadline_lint.syntax.scopes import Scope
 
 # There is no path, or none was found by a search that could not look everywhere.
 NoPath = Literal["none", "incomplete"]
+# A path and a qualified name, which outlast an edit. A few functions of a file may share one.
+_Name = tuple[str, str]
 
 
 class RequestPath(Struct, frozen=True):
@@ -53,16 +59,16 @@ def seek_request_path(project: Project, place: Place, cover: Cover | None) -> Re
 def seems_on_request_path(project: Project, function: Scope) -> Literal["yes"] | NoPath:
     """What the names suggest, with no call confirmed. Unless it says yes, there is no path."""
     for calls in range(LONGEST_REQUEST_PATH + 1):
-        if (found := _seems_near(project, function, calls)) == "yes":
+        if (found := _seems_near(project, _name_of(function), calls)) == "yes":
             break
     return found
 
 
 @cached
-def _seems_near(project: Project, function: Scope, calls: int) -> Literal["yes"] | NoPath:
-    if handler_of(project, function):
+def _seems_near(project: Project, function: _Name, calls: int) -> Literal["yes"] | NoPath:
+    if _names_a_handler(project, *function):
         return "yes"
-    callers, found = _possible_callers(project, function) if calls else ({}, "none")
+    callers, found = _callers_by_name(project, *function) if calls else ([], "none")
     for caller in callers:
         above = _seems_near(project, caller, _calls_left(function, caller, calls))
         if above == "yes":
@@ -76,16 +82,16 @@ def _path(
     project: Project, function: Scope, calls: int, cover: Cover | None, receiver: Scope | None
 ) -> RequestPath | NoPath:
     """`receiver` is the class that `self` must be of for the path below to be taken."""
-    if (seeming := _seems_near(project, function, calls)) != "yes":
+    if (seeming := _seems_near(project, _name_of(function), calls)) != "yes":
         return seeming
     if handler := handler_of(project, function):
         return RequestPath(handler)
-    if is_offline(project, function) or is_detached_function(project, function):
+    if not calls or is_offline(project, function) or is_detached_function(project, function):
         return "none"
     callers, found = _possible_callers(project, function)
     for caller, mentions in callers.items():
-        left = _calls_left(function, caller, calls)
-        above: RequestPath | Literal["yes"] | NoPath = _seems_near(project, caller, left)
+        left = _calls_left(_name_of(function), _name_of(caller), calls)
+        above: RequestPath | Literal["yes"] | NoPath = _seems_near(project, _name_of(caller), left)
         for mention in mentions if above == "yes" else ():
             edge = confirm(project, function, mention)
             if edge and _carries_request(project, edge, cover):
@@ -98,9 +104,32 @@ def _path(
     return found
 
 
-def _calls_left(function: Scope, caller: Scope, calls: int) -> int:
+def _calls_left(function: _Name, caller: _Name, calls: int) -> int:
     """A nested function counts as part of the one around it."""
-    return calls if caller is function.parent else calls - 1
+    return calls if caller == (function[0], function[1].rpartition(".")[0]) else calls - 1
+
+
+def _name_of(function: Scope) -> _Name:
+    return function.module.path, function.qualname
+
+
+@cached
+def _named(project: Project, path: str, name: str) -> list[Scope]:
+    mentions = project.open(path).mentions(name.rpartition(".")[2]) if name else []
+    found = (each.scope for each in mentions if each.form == "definition")
+    return [each for each in found if each.qualname == name]
+
+
+@concluded
+def _names_a_handler(project: Project, path: str, name: str) -> bool:
+    return any(handler_of(project, each) for each in _named(project, path, name))
+
+
+@concluded
+def _callers_by_name(project: Project, path: str, name: str) -> tuple[list[_Name], NoPath]:
+    found = [_possible_callers(project, each) for each in _named(project, path, name)]
+    callers = dict.fromkeys(_name_of(each) for callers, _ in found for each in callers)
+    return [*callers], "none" if all(rest == "none" for _, rest in found) else "incomplete"
 
 
 @cached
