@@ -144,7 +144,7 @@ def _report(
             report.handlers += result[1]
             report.incomplete += result[2]
     if options.brief and report.findings:
-        report.has_budget = with_deep_stack(lambda: _has_budget(project))
+        report.has_budget = with_deep_stack(lambda: has_budget(project))
     for path, error in sorted(failed.items()):
         report.unanalysed.append(str(project.root / path))
         if "DL001" in codes_for(project, options, path):
@@ -178,15 +178,10 @@ def _check_file(
 
 
 @concluded
-def _has_budget(project: Project) -> bool:
-    return has_budget(project)
-
-
-@concluded
 def _checked(project: Project, options: Options, path: str) -> tuple[list[Finding], int, int]:
     """The file's findings, the number of its handlers, and that of its incomplete answers."""
     module, codes = project.open(path), codes_for(project, options, path)
-    brief = () if options.brief and _has_budget(project) else options.brief
+    brief = () if options.brief and has_budget(project) else options.brief
     is_traced = options.with_traces or options.with_fixes
     undecided: set[Scope] = set()
     faults = faults_in(project, module, codes, brief if is_traced else codes, undecided)

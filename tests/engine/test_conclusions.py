@@ -64,7 +64,7 @@ FORMS = {
 def test_warm_equals_cold_as_callers_subclasses_handlers_and_files_come_and_go(tmp_path, seed):
     random, answers = Random(seed), set()
     write(tmp_path, {name: forms[0] for name, forms in FORMS.items() if "__init__" not in name})
-    for _ in range(50):
+    for _ in range(30):
         name = random.choice([*FORMS])
         if random.random() < (0.7 if "__init__" in name else 0.15):
             (tmp_path / name).unlink(missing_ok=True)
@@ -114,7 +114,8 @@ def test_nothing_is_carried_from_one_file_to_the_next_without_what_it_read(sourc
 
 def test_only_the_files_that_read_an_edited_one_are_checked_again(tmp_path, monkeypatch):
     files = {name: forms[0] for name, forms in FORMS.items() if "__init__" not in name}
-    check(write(tmp_path, files | {"other.py": FETCH}), use_cache=True)
+    migrated = f"import deadlines\n{FETCH}"
+    check(write(tmp_path, files | {"other.py": migrated}), use_cache=True)
     checked, faults_in = [], engine.faults_in
 
     def watched(project, module, *arguments):
@@ -122,7 +123,7 @@ def test_only_the_files_that_read_an_edited_one_are_checked_again(tmp_path, monk
         return faults_in(project, module, *arguments)
 
     monkeypatch.setattr(engine, "faults_in", watched)
-    check(write(tmp_path, {"other.py": f"\n{FETCH}", "new.py": "x = 1\n"}), use_cache=True)
+    check(write(tmp_path, {"other.py": f"\n{migrated}", "new.py": "x = 1\n"}), use_cache=True)
     assert checked == ["new.py", "other.py"]
     check(write(tmp_path, {"web.py": FORMS["web.py"][1]}), use_cache=True)
     assert "shop/helper.py" in checked

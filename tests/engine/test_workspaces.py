@@ -108,6 +108,14 @@ def test_what_one_service_sets_for_its_process_is_nothing_to_another(tmp_path):
     assert places(root, "services") == [("services/admin/app.py", 5, "DL101"), (APP, 3, "DL102")]
 
 
+def test_one_services_middleware_is_no_budget_for_another(tmp_path):
+    settings = 'MIDDLEWARE = ["deadlines.django.DeadlineMiddleware"]\nDEADLINE_BUDGET = 2\n'
+    root = repository(tmp_path, more=second_service(settings))
+    assert places(root) == TOGETHER
+    (root / "services/api/settings.py").write_text(settings)
+    assert (APP, 7, "DL106") in places(root)
+
+
 def test_the_budget_follows_calls_into_the_library(tmp_path):
     report = lint(repository(tmp_path), "budget", "--format=json", "services").stdout
     assert LIB in report

@@ -8,20 +8,20 @@ from deadline_lint.semantics.entry_points.applications import (
     Ingress,
     apps_of,
     ingress_of,
-    runtime_users,
+    member_uses_runtime,
+    uses_runtime,
 )
 from deadline_lint.semantics.entry_points.handlers import RequestHandler
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
+from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import operands
 
 
-def uses_runtime(project: Project) -> bool:
-    return bool(runtime_users(project))
-
-
+@cached
 def has_budget(project: Project) -> bool:
     """Whether a budget is set anywhere, or the move to one has begun."""
-    return uses_runtime(project) or any(each.config.budget for each in project.workspace.members)
+    members = project.workspace.members
+    return any(each.config.budget or member_uses_runtime(project, each.folder) for each in members)
 
 
 def may_have_budget(project: Project, handler: RequestHandler) -> bool:
@@ -35,7 +35,7 @@ def may_have_budget(project: Project, handler: RequestHandler) -> bool:
 
 def ingress_budget(project: Project, handler: RequestHandler) -> float | None:
     """Where several apps could serve the handler, the most generous budget among them."""
-    if not uses_runtime(project):
+    if not uses_runtime(project, handler.function.module):
         return None
     ingresses = (ingress_of(project, app) for app in apps_of(project, handler))
     budgets = [_budget_for(project, ingress, handler) for ingress in ingresses if ingress]

@@ -7,8 +7,8 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.applications import (
     application_at,
     application_places,
-    runtime_users,
     unguarded_reader,
+    uses_runtime,
 )
 from deadline_lint.semantics.wording import path_evidence
 from deadline_lint.syntax.module import Module
@@ -16,7 +16,7 @@ from deadline_lint.syntax.nodes import Node
 
 
 def _places(project: Project, module: Module) -> list[int]:
-    return application_places(project, module) if runtime_users(project) else []
+    return application_places(project, module) if uses_runtime(project, module) else []
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from math import inf
 
 from deadline_lint.budget.costs import Cost, descendants
-from deadline_lint.budget.declared import may_have_budget, uses_runtime
+from deadline_lint.budget.declared import may_have_budget
 from deadline_lint.budget.handlers import handler_budget
 from deadline_lint.budget.spans import duration, exceeds
 from deadline_lint.budget.summary import Share, leaf_shares
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.findings import Step
 from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.applications import uses_runtime
 from deadline_lint.semantics.entry_points.handlers import handler_of, handlers_in
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Def, Node
@@ -20,7 +21,7 @@ _WAITS_SHOWN = 5
 
 
 def _places(project: Project, module: Module) -> Iterator[int]:
-    if project.settings(module).budget or uses_runtime(project):
+    if project.settings(module).budget or uses_runtime(project, module):
         yield from (handler.function.node.start for handler in handlers_in(project, module))
 
 

@@ -17,7 +17,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from deadline_lint.storage.cache import Cache
-from deadline_lint.storage.memo import NO_BASIS, Basis, F, Memo, packed, unpacked
+from deadline_lint.storage.memo import Basis, F, Memo, packed, unpacked
 
 T = TypeVar("T")
 
@@ -42,6 +42,19 @@ class _Records(Struct, array_like=True):
         self.conclusions |= later.conclusions
         self.questions |= later.questions
         self.groups |= later.groups
+
+    def still_needed(self) -> "_Records":
+        """The conclusions that no other has read, such as files' findings, and all below them."""
+        read = {*self.questions.values()}
+        kept = _Records({key: each for key, each in self.conclusions.items() if key not in read})
+        pending = kept.conclusions
+        while pending:
+            step = _Records(pending)
+            step.gather(self.questions, self.groups, kept)
+            kept.take_in(step)
+            asked = {*step.questions.values()} - kept.conclusions.keys()
+            pending = {key: self.conclusions[key] for key in asked if key in self.conclusions}
+        return kept
 
     def gather(
         self, questions: dict[int, bytes], groups: dict[int, bytes], known: "_Records"
@@ -100,7 +113,7 @@ def _asking(function: F, kind: _Kind) -> F:
     def ask(project: _Project, *args: Hashable) -> Any:
         memo = project.memo
         known = memo.answers[kind].get(args) or project.conclusions.answer(project, kind, args)
-        memo.reads |= known[1]
+        memo.reads.update(known[1])
         return known[0]
 
     vars(ask)["kind"] = kind
@@ -137,10 +150,10 @@ class Conclusions:
                 self._unsaved.conclusions[question] = encoded, packed(reads)
         if kind.is_stored and encoded:  # also when new, or a dict's order could differ when warm
             answer = kind.decoders[1].decode(encoded)
-        basis = NO_BASIS
+        basis: Basis = ()
         if self._journal:
             self._questions[read := _number(question, encoded)] = question
-            basis = frozenset([read])
+            basis = (read,)
         memo.answers[kind][args] = answer, basis
         return answer, basis
 
@@ -197,8 +210,7 @@ class Conclusions:
     def _stored(self) -> _Records:
         written = self._catch_up(whole := _Records())
         if self._journal and written > len(whole.conclusions) * (1 + _MOST_REPLACED):
-            old, whole = whole, _Records(whole.conclusions)
-            whole.gather(old.questions, old.groups, _Records())
+            whole = whole.still_needed()
             self._journal.clear()
             self._journal.append(msgpack.encode(whole))
         return whole

@@ -17,8 +17,7 @@ from typing import Any, Protocol, TypeVar
 T = TypeVar("T")
 
 # What an answer rests on. Each number stands for one read and its result, or for a group of them.
-Basis = frozenset[int]
-NO_BASIS: Basis = frozenset()
+Basis = tuple[int, ...]
 
 # A basis is copied to every asker, so a larger one is passed on as one group.
 _LARGEST_BASIS = 12
@@ -47,19 +46,16 @@ class Memo:
         # What the current question has read so far.
         self.reads: set[int] = set()
         self.groups: dict[int, bytes] = {}
-        self._bases: dict[Basis, Basis] = {}
 
     def close(self, askers_reads: set[int]) -> Basis:
         """Ends the current question's reads, and hands them on to the question that asked it."""
         reads, self.reads = self.reads, askers_reads
-        if not reads:
-            return NO_BASIS
-        basis = frozenset(reads)
+        basis = tuple(reads)
         if len(basis) > _LARGEST_BASIS:
-            self.groups[number := hash(basis)] = packed(basis)
-            basis = frozenset([number])
-        askers_reads |= basis
-        return self._bases.setdefault(basis, basis)
+            self.groups[number := hash(frozenset(reads))] = packed(basis)
+            basis = (number,)
+        askers_reads.update(basis)
+        return basis
 
     def apart(self, function: Callable[..., T], *args: object) -> tuple[T, set[int]]:
         """Asks a question that takes no part in the open ones. Returns its reads too."""
@@ -89,11 +85,11 @@ def remembered(on_cycle: object = ()) -> Callable[[F], F]:
         def ask(project: _HasMemo, *args: Hashable) -> Any:
             memo = project.memo
             if known := memo.answers[function].get(args):
-                memo.reads |= known[1]
+                memo.reads.update(known[1])
                 return known[0]
             key = (function, args)
             if (cycle := memo.cycles.get(key)) and memo.open.keys().isdisjoint(cycle[2]):
-                memo.reads |= cycle[1]
+                memo.reads.update(cycle[1])
                 return cycle[0]
             if key in memo.open or key in memo.provisional:
                 answer, needed = memo.provisional.get(key) or (on_cycle, memo.open[key])
@@ -134,7 +130,7 @@ def cached(function: F) -> F:
     def ask(project: _HasMemo, *args: Hashable) -> Any:
         memo = project.memo
         if known := memo.answers[function].get(args):
-            memo.reads |= known[1]
+            memo.reads.update(known[1])
             return known[0]
         askers_reads, memo.reads = memo.reads, set()
         try:

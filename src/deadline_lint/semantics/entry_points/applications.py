@@ -15,6 +15,7 @@ from deadline_lint.semantics.entry_points.handlers import RequestHandler, handle
 from deadline_lint.semantics.entry_points.request_paths import RequestPath, request_path
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import starts_budget
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import called_as, passed_to
@@ -54,6 +55,18 @@ def runtime_users(project: Project) -> list[Module]:
     direct = {each for each in modules if any(map(_names_runtime, each.mentions(_RUNTIME)))}
     # Others may get it from one of those. With none, the word is the project's own.
     return [e for e in modules if e in direct or (direct and _RUNTIME in e.names.imported)]
+
+
+def uses_runtime(project: Project, module: Module) -> bool:
+    """Whether any file that can run in one process with this one does."""
+    return member_uses_runtime(project, project.member(module).folder)
+
+
+@concluded
+def member_uses_runtime(project: Project, folder: str) -> bool:
+    paths = project.beside(project.workspace.member_of(folder), project.mentioning(_RUNTIME))
+    modules = filter(None, map(project.module, paths))
+    return any(_names_runtime(each) for module in modules for each in module.mentions(_RUNTIME))
 
 
 def _names_runtime(mention: Mention) -> bool:
@@ -111,8 +124,12 @@ def apps_of(project: Project, handler: RequestHandler) -> list[App]:
     declared = handler.declaration
     makers = _makers(project, declared.func) if isinstance(declared, Call) else []
     own = (application_at(project, each) for each in (handler.function.node, *makers))
-    candidates = list(filter(None, own)) or applications(project, handler.framework)
     home = handler.function.module.path
+    candidates = list(filter(None, own)) or [
+        app
+        for app in applications(project, handler.framework)
+        if project.may_meet(home, app.node.scope.module.path)
+    ]
     nearness = {
         app: len(commonpath([f"/{home}", f"/{app.node.scope.module.path}"])) for app in candidates
     }
@@ -175,7 +192,8 @@ def _apps_beside(project: Project, node: Node) -> tuple[Call | Def, ...]:
 
 def ingress_of(project: Project, app: App) -> Ingress | None:
     """What starts a deadline for the app. One whose app cannot be told is taken to be for it."""
-    found = _ingresses(project)
+    home = app.node.scope.module.path
+    found = [each for each in _ingresses(project) if project.may_meet(home, each.module.path)]
     own = (each for each in found if app.node in each.apps)
     unplaced = (
         each
@@ -211,7 +229,8 @@ def has_own_middleware(project: Project, app: App) -> bool:
     """Whether some `within` encloses a call that passes the request on, as a middleware's does."""
     scopes = project.catalog.scopes.names.items()
     starters = {name.rpartition(".")[2] for name, spec in scopes if spec.budget and not spec.silent}
-    for module in runtime_users(project):
+    home = app.node.scope.module.path
+    for module in (each for each in runtime_users(project) if project.may_meet(home, each.path)):
         for call in (
             each for start in calls_spelled(project, module, starters) for each in start.scope.calls
         ):
