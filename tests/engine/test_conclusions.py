@@ -124,7 +124,7 @@ def test_only_the_files_that_read_an_edited_one_are_checked_again(tmp_path, monk
 
     monkeypatch.setattr(engine, "faults_in", watched)
     check(write(tmp_path, {"other.py": f"\n{migrated}", "new.py": "x = 1\n"}), use_cache=True)
-    assert checked == ["new.py", "other.py"]
+    assert checked == ["new.py", "other.py", "shop/app.py"]  # the app asks who reads the budget
     check(write(tmp_path, {"web.py": FORMS["web.py"][1]}), use_cache=True)
     assert "shop/helper.py" in checked
     assert "shop/base.py" not in checked
