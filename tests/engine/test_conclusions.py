@@ -131,7 +131,7 @@ def test_only_the_files_that_read_an_edited_one_are_checked_again(tmp_path, monk
 
 
 def test_a_part_that_cannot_be_parsed_is_reported_in_every_run(tmp_path):
-    write(tmp_path, {"a.py": FETCH + "    (x): int = 1\n"})
+    write(tmp_path, {"a.py": FETCH + "    (x): int = requests.get(url)\n"})
     for number in range(2):
         write(tmp_path, {"b.py": f"x = {number}\n"})
         assert [each.code for each in check(tmp_path, use_cache=True)] == ["DL001"]

@@ -41,8 +41,7 @@ RULE = Rule(
         " scripts and cleanup."
     ),
     fix=(
-        "Safe on a live read: it is bounded by the budget. Anything else needs"
-        " `--default-timeout`."
+        "Safe on a live read: it is bounded by the budget. Anything else needs `--default-timeout`."
     ),
     bad="""\
 import requests

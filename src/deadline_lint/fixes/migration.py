@@ -7,7 +7,6 @@ from functools import partial
 
 from msgspec import Struct
 
-from deadline_lint.budget.declared import uses_runtime
 from deadline_lint.errors import UnreadableSource
 from deadline_lint.fixes.editing import import_lines
 from deadline_lint.fixes.editing.edits import Declined, Edit, Fix, Proposal, Settings
@@ -19,6 +18,7 @@ from deadline_lint.fixes.strategies.write_marks import RESTORE
 from deadline_lint.program.project import Project
 from deadline_lint.run.selection import Options, Selection
 from deadline_lint.run.workers import run_all
+from deadline_lint.semantics.entry_points.applications import runtime_users
 from deadline_lint.source.text import decode, read_bytes
 from deadline_lint.storage.cache import digest
 from deadline_lint.syntax.module import Module
@@ -100,7 +100,7 @@ class Migration:
         )
         is_migrating = any(each.fix.uses_runtime for each in chosen)
         # A run for a few rules leaves a migrated project's other code alone.
-        is_migrated = self._options.select is None and uses_runtime(self.project)
+        is_migrated = self._options.select is None and runtime_users(self.project)
         return found if is_migrating or is_migrated else own
 
     def _plan(

@@ -63,6 +63,8 @@ class Project:
         self.memo, self.conclusions = Memo(), Conclusions(self.cache)
         self._vocabularies: dict[Module, set[str]] = {}
         self._modules: dict[str, Module | UnreadableSource] = {}
+        # Files that are not in the index, or have a part that cannot be parsed.
+        self._doubtful: set[str] = set()
 
     def edited(self, overlay: Mapping[str, bytes | str], unlisted: Sequence[str] = ()) -> "Project":
         """The same project with other contents for some files, or with further files."""
@@ -86,13 +88,8 @@ class Project:
         self._forget()
 
     def save_conclusions(self) -> None:
-        """Not those on a file with a part that cannot be parsed: only trying again shows that."""
-        doubtful = [
-            path
-            for path, module in self._modules.items()
-            if isinstance(module, Module) and (module.failures or path not in self.index.digests)
-        ]
-        _, reads = self.memo.apart(lambda: [*map(self._version, doubtful)])
+        """Those that rest on a doubtful file never stand: only reading it again tells."""
+        _, reads = self.memo.apart(lambda: [*map(self._version, self._doubtful)])
         self.conclusions.save(self.memo, distrusted=reads)
 
     def member(self, module: Module) -> Member:
@@ -194,4 +191,8 @@ class Project:
         content, digest = self.index.read(path)
         text = content if isinstance(content, str) else decode(content)
         kind = Module if self.sliced else ParsedModule
-        return kind(path, text, self.cache.journal(digest), sliced=self.sliced)
+        module = kind(path, text, self.cache.journal(digest), sliced=self.sliced)
+        module.on_failure = self._doubtful.add
+        if path not in self.index.digests:
+            self._doubtful.add(path)
+        return module

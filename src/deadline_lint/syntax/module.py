@@ -1,6 +1,6 @@
 """One source file, and the parts of it that have been parsed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Protocol
@@ -42,6 +42,7 @@ class Module:
         self._parts = parts
         # Why each part that was wanted could not be parsed.
         self.failures: list[UnreadableSource] = []
+        self.on_failure: Callable[[str], None] = lambda path: None
         self._sliced = sliced
         self.scope = Scope(self, None, Block(0, len(self.text)))
 
@@ -147,4 +148,5 @@ class Module:
             return self.read(start, end, header)
         except UnreadableSource as error:
             self.failures.append(error)
+            self.on_failure(self.path)
             return []
