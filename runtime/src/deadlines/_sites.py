@@ -1,6 +1,7 @@
 """Where in the service's own code something happened."""
 
 import sys
+import threading
 from collections.abc import Sequence
 from contextvars import ContextVar
 from types import FrameType
@@ -21,6 +22,12 @@ _LIBRARIES = sys.stdlib_module_names | frozenset(
 
 # The stack of the task that is waiting for this thread, which runs only a library's code.
 handed_over: ContextVar[Sequence[FrameType]] = ContextVar("deadlines.handed_over", default=())
+# The same for an executor's job, which may go on to enter a context that was copied before.
+job = threading.local()
+
+
+def waiting_frames() -> tuple[FrameType, ...]:
+    return (*handed_over.get(), *getattr(job, "frames", ()))
 
 
 class Site(NamedTuple):
@@ -35,7 +42,7 @@ def here() -> Site | None:
     """The innermost line of the service's own code that is running."""
     if site := site_in(sys._getframe(1)):
         return site
-    return site_in(next((each for each in handed_over.get() if not is_library(each)), None))
+    return site_in(next((each for each in waiting_frames() if not is_library(each)), None))
 
 
 def caller() -> Site | None:

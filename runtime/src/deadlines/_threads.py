@@ -11,7 +11,7 @@ from . import _telemetry
 from ._attempts import current_attempt, numbered
 from ._deadline import SHORTEST_WAIT, Using, active, current
 from ._imports import watch_libraries
-from ._sites import handed_over, stack
+from ._sites import job, stack, waiting_frames
 from ._wrapping import Function, wrap
 from ._writes import UNMARKED, Marked, mark
 
@@ -46,15 +46,15 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
     def submit(
         self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs
     ) -> concurrent.futures.Future[_T]:
-        job = as_job(functools.partial(fn, *args, **kwargs), self._drop_expired)
+        work = as_job(functools.partial(fn, *args, **kwargs), self._drop_expired)
         with Using(None):  # A worker that starts now goes on to serve other requests.
-            return super().submit(job)
+            return super().submit(work)
 
 
 def as_job(work: Callable[[], _T], drop_expired: bool = False) -> Callable[[], _T]:
     deadline, queued_at = current(), monotonic()
 
-    waiting = (*stack(), *handed_over.get()) if deadline else ()
+    waiting = (*stack(), *waiting_frames()) if deadline else ()
 
     def run() -> _T:
         if deadline is not None:
@@ -62,11 +62,11 @@ def as_job(work: Callable[[], _T], drop_expired: bool = False) -> Callable[[], _
             if drop_expired and deadline.usable() < SHORTEST_WAIT:
                 _telemetry.dropped(deadline.cause())
                 raise deadline.refuse()
-        token = handed_over.set(waiting)  # So that the job can tell if it is part of cleanup.
+        job.frames = waiting  # So that the job can tell if it is part of cleanup.
         try:
             return work()
         finally:
-            handed_over.reset(token)
+            job.frames = ()
 
     return bind(run)
 

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterable
 from types import FrameType
 
-from .._sites import handed_over, is_library
+from .._sites import is_library, waiting_frames
 
 _EXITS = frozenset({"__exit__", "__aexit__"})
 _TEARDOWN = frozenset({"do_teardown_appcontext", "do_teardown_request", "process_response"})
@@ -35,7 +35,7 @@ def is_cleanup(
     This reads source files, so ask only when something is about to be cut.
     """
     is_own = False
-    for frame in (*frames, *handed_over.get()):
+    for frame in (*frames, *waiting_frames()):
         code, module = frame.f_code, frame.f_globals.get("__name__")
         if module in _INGRESSES:
             break
