@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from deadline_lint.budget.declared import has_budget
@@ -16,6 +16,7 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.findings import Finding, Report
 from deadline_lint.program.project import Project
 from deadline_lint.run.analysis import faults_in, unanalysed
+from deadline_lint.run.reach import Listed, Reached, handlers_above, listed_in, name_endpoints
 from deadline_lint.run.selection import (
     Options,
     Selection,
@@ -23,7 +24,6 @@ from deadline_lint.run.selection import (
     select_files,
 )
 from deadline_lint.run.workers import Job, run_all
-from deadline_lint.semantics.entry_points.handlers import handlers_in
 from deadline_lint.source.limits import with_deep_stack
 from deadline_lint.storage.cache import digest
 from deadline_lint.storage.conclusions import concluded, recalled
@@ -36,6 +36,15 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]
 
 _DEFAULTS = Options()
+
+
+class _Checked(Struct, array_like=True):
+    findings: list[Finding]
+    # For each finding, the handlers that lead to it.
+    reached: list[list[Reached]]
+    endpoints: list[Listed]
+    # How many answers rest on an incomplete search.
+    incomplete: int
 
 
 def check(
@@ -135,14 +144,18 @@ def _report(
     root = str(project.root)
     report = Report([], [os.path.join(root, os.path.normpath(path)) for path in paths], 0, [])
     failed = {folder: UnreadableSource(cause) for folder, cause in selection.unreadable.items()}
-    for path, result in _results(project, options, paths):
+    results = {}
+    for path, result in _results(project, _checked, options, paths, options.jobs):
         advance(1)
         if isinstance(result, UnreadableSource):
             failed[path] = result
         else:
-            report.findings += result[0]
-            report.handlers += result[1]
-            report.incomplete += result[2]
+            results[path] = result
+            report.findings += result.findings
+            report.handlers += len(result.endpoints)
+            report.incomplete += result.incomplete
+    if options.with_traces and options.counts_handlers:
+        _name_endpoints(project, options, results)
     if options.brief and report.findings:
         report.has_budget = with_deep_stack(lambda: has_budget(project))
     for path, error in sorted(failed.items()):
@@ -157,29 +170,56 @@ def _report(
     return report
 
 
+def _name_endpoints(project: Project, options: Options, results: dict[str, _Checked]) -> None:
+    """The endpoints of files outside the selection are listed only if a finding needs them."""
+    reached = [
+        pair
+        for each in results.values()
+        for pair in zip(each.findings, each.reached, strict=True)
+        if pair[1]
+    ]
+    needed = {each.path for _, handlers in reached for each in handlers}
+    others = sorted((project.files() if "" in needed else needed) - results.keys())
+    listed = [each for result in results.values() for each in result.endpoints]
+    for _, found in _results(project, _listed, Options(), others, options.jobs):
+        listed += () if isinstance(found, UnreadableSource) else found
+    name_endpoints(reached, listed)
+
+
 def _results(
-    project: Project, options: Options, paths: list[str]
-) -> Iterator[tuple[str, tuple[list[Finding], int, int] | UnreadableSource]]:
+    project: Project,
+    question: Callable[[Project, Options, str], T],
+    options: Options,
+    paths: list[str],
+    jobs: int | None,
+) -> Iterator[tuple[str, T | UnreadableSource]]:
     """First the stored ones that still hold, so that workers start only if many do not."""
     asked = replace(options, jobs=None, cache_dir=None)
     known = with_deep_stack(
-        lambda: {path: recalled(_checked, project, asked, path) for path in paths}
+        lambda: {path: recalled(question, project, asked, path) for path in paths}
     )
-    yield from ((path, result) for path, result in known.items() if result)
-    rest = [path for path in paths if not known[path]]
-    yield from run_all(project, partial(_check_file, asked), rest, options.jobs)
+    yield from ((path, result) for path, result in known.items() if result is not None)
+    rest = [path for path in paths if known[path] is None]
+    yield from run_all(project, partial(_ask, question, asked), rest, jobs)
     project.save_conclusions()
 
 
-def _check_file(
-    options: Options, project: Project, module: Module
-) -> tuple[list[Finding], int, int]:
-    return _checked(project, options, module.path)
+def _ask(
+    question: Callable[[Project, Options, str], T],
+    options: Options,
+    project: Project,
+    module: Module,
+) -> T:
+    return question(project, options, module.path)
 
 
 @concluded
-def _checked(project: Project, options: Options, path: str) -> tuple[list[Finding], int, int]:
-    """The file's findings, the number of its handlers, and that of its incomplete answers."""
+def _listed(project: Project, options: Options, path: str) -> list[Listed]:
+    return listed_in(project, project.open(path))
+
+
+@concluded
+def _checked(project: Project, options: Options, path: str) -> _Checked:
     module, codes = project.open(path), codes_for(project, options, path)
     brief = () if options.brief and has_budget(project) else options.brief
     is_traced = options.with_traces or options.with_fixes
@@ -190,5 +230,14 @@ def _checked(project: Project, options: Options, path: str) -> tuple[list[Findin
         from deadline_lint.fixes.planning import describe_fixes  # a warm run has no use for it
 
         describe_fixes(project, module, detailed)
-    handlers = handlers_in(project, module) if options.counts_handlers else []
-    return [fault.finding for fault in faults], len(handlers), len(undecided)
+    return _Checked(
+        [fault.finding for fault in faults],
+        [
+            handlers_above(project, each, each.finding.code in options.with_reach)
+            if options.with_traces
+            else []
+            for each in faults
+        ],
+        listed_in(project, module) if options.counts_handlers else [],
+        len(undecided),
+    )

@@ -50,8 +50,9 @@ class Finding(Struct, array_like=True):
     replacements: list[Replacement] = []
     # A `noqa` comment covers it. Only flake8 is given these, as it applies `noqa` itself.
     noqa: bool = False
-    # The names of the endpoints that reach it, where they were asked for.
-    endpoints: list[str] = []
+    # The endpoints that reach it, where they were asked for; perhaps only once in a process.
+    endpoints: list[Step] = []
+    at_first_use: bool = False
 
 
 class Report(Struct):

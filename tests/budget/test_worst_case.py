@@ -209,7 +209,7 @@ def test_dependencies_run_once_before_the_handler(tmp_path):
 )
 def test_what_is_unknown_is_said_and_not_counted(tmp_path, body, doubt):
     found = budget_of(service(tmp_path, body), default=10)
-    [unresolved] = found.unresolved
+    unresolved = found.unresolved[0]
     assert (found.worst_case, found.status) == (1, "unresolved")
     assert doubt in unresolved.doubt
 

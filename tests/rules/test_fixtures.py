@@ -47,8 +47,8 @@ def test_a_file_gets_the_same_findings_alone(folder):
 
 def test_every_pack_has_a_fixture():
     packs = {pack.stem.replace("-", "_") for pack in BUILT_IN.glob("*.toml")}
-    # The fixer's own pack gives no findings, and is tested with the fixes.
-    assert packs - {file.stem for file in FILES} == {"deadline_fix"}
+    # These give no findings, and are tested with the fixes and the budget report.
+    assert packs - {file.stem for file in FILES} == {"deadline_fix", "never_waits", "routes"}
 
 
 HEAD = 'library = "ours"\nversion = "1"\n'

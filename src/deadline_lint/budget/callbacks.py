@@ -1,16 +1,17 @@
-"""Which of the functions and generators that a call is given run before it returns."""
+"""Functions that run with no call written to them: callbacks, decorators' wrappers, properties."""
 
 from collections.abc import Iterator
 
 from deadline_lint.program.callees import functions, handed_over
 from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import decorated_with, definitions
 from deadline_lint.program.roles import has_role
 from deadline_lint.semantics.queues.hand_offs import handoff, outcome
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import called_as, is_awaited, passed_to
-from deadline_lint.syntax.nodes import Call, Node, Param
-from deadline_lint.syntax.scopes import Scope, function_of
+from deadline_lint.syntax.nodes import Attr, Call, Def, Node, Param
+from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 _EAGER_BUILTINS = frozenset({"map", "filter", "sorted", "min", "max", "reduce"})
 
@@ -62,3 +63,30 @@ def _is_run(project: Project, param: Param) -> bool:
         if own_parameter(use) and (called_as(use) or (taker and _runs(project, taker, use))):
             return True
     return False
+
+
+@remembered()
+def wrappers_of(project: Project, function: Scope) -> list[tuple[Node, Scope]]:
+    """Each of its decorators that the project defines, with the function that it puts around it."""
+    return [
+        (decorator, inner)
+        for decorator in function.decorators
+        for outer in functions(
+            project, decorator.func if isinstance(decorator, Call) else decorator
+        )
+        for inner in outer.scope.family()[1:]
+        if any(_is_outer_parameter(call.func, inner) for call in inner.calls)
+    ]
+
+
+def _is_outer_parameter(node: Node, function: Scope) -> bool:
+    param = own_parameter(node)
+    return param is not None and function_of(param) is not function
+
+
+def properties_read(project: Project, node: Attr) -> list[Scope]:
+    """The project's functions that run when the attribute is read."""
+    if not project.mentioning(f"def {node.attr}"):
+        return []
+    found = (scope_of(e.node) for e in definitions(project, node) if isinstance(e.node, Def))
+    return [each for each in found if decorated_with(each, "property")]

@@ -11,7 +11,7 @@ from deadline_lint.semantics.entry_points.applications import (
     member_uses_runtime,
     uses_runtime,
 )
-from deadline_lint.semantics.entry_points.handlers import RequestHandler
+from deadline_lint.semantics.entry_points.endpoints import Endpoint
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import operands
@@ -24,34 +24,36 @@ def has_budget(project: Project) -> bool:
     return any(each.config.budget or member_uses_runtime(project, each.folder) for each in members)
 
 
-def may_have_budget(project: Project, handler: RequestHandler) -> bool:
+def may_have_budget(project: Project, endpoint: Endpoint) -> bool:
     """A test that follows no call, so that handlers with no budget cost a check nothing."""
-    if project.settings(handler.function.module).budget or ingress_budget(project, handler):
+    function = endpoint.handler.function
+    if project.settings(function.module).budget or ingress_budget(project, endpoint):
         return True
-    function = handler.function
-    nodes = [*function.node.decorators, *(function.calls if "with" in function.code else ())]
+    nodes = [*function.node.decorators, *(function.calls if function.holds("with") else ())]
     return any((scope := time_scope(project, node)) and scope.spec.budget for node in nodes)
 
 
-def ingress_budget(project: Project, handler: RequestHandler) -> float | None:
-    """Where several apps could serve the handler, the most generous budget among them."""
-    if not uses_runtime(project, handler.function.module):
+def ingress_budget(project: Project, endpoint: Endpoint) -> float | None:
+    """Where several apps could serve the endpoint, the most generous budget among them."""
+    if not uses_runtime(project, endpoint.handler.function.module):
         return None
-    ingresses = (ingress_of(project, app) for app in apps_of(project, handler))
-    budgets = [_budget_for(project, ingress, handler) for ingress in ingresses if ingress]
+    ingresses = (ingress_of(project, app) for app in apps_of(project, endpoint.handler))
+    budgets = [_budget_for(project, ingress, endpoint) for ingress in ingresses if ingress]
     return None if None in budgets else max(filter(None, budgets), default=None)
 
 
-def _budget_for(project: Project, ingress: Ingress, handler: RequestHandler) -> float | None:
+def _budget_for(project: Project, ingress: Ingress, endpoint: Endpoint) -> float | None:
     for table in literals(project, ingress.routes) if ingress.routes else ():
         for route, seconds in filter(None, (operands(i, "pair") for i in operands(table, "dict"))):
-            if any(_matches(text, handler) for text in strings(project, route)):
+            if any(_matches(text, endpoint) for text in strings(project, route)):
                 return number(project, seconds)
     return ingress.budget
 
 
-def _matches(route: str, handler: RequestHandler) -> bool:
+def _matches(route: str, endpoint: Endpoint) -> bool:
     """`route` is as the middleware takes it: `/reports/*` or `POST /files`."""
     method, _, pattern = route.rpartition(" ")
-    path = "/" + handler.route.removeprefix("/")
-    return fnmatchcase(path, pattern) and method.strip().upper() in ("", *handler.methods)
+    return any(
+        fnmatchcase(path, pattern) and (not methods or method.strip().upper() in ("", *methods))
+        for path, methods in endpoint.paths.items()
+    )

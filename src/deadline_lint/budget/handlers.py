@@ -8,29 +8,41 @@ from deadline_lint.budget.declared import ingress_budget
 from deadline_lint.budget.leaves import site_of
 from deadline_lint.budget.summary import HandlerBudget, Share, doubts, leaf_shares
 from deadline_lint.budget.tree import function_costs
-from deadline_lint.program.callees import handed_over
+from deadline_lint.budget.unknowns import unknowns_below
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import has_role, qualified_name
-from deadline_lint.semantics.entry_points.handlers import RequestHandler, handlers_in
+from deadline_lint.program.resolver import lineage
+from deadline_lint.program.values import Instance
+from deadline_lint.semantics.entry_points.endpoints import (
+    Endpoint,
+    endpoints_in,
+    full_name,
+    run_for,
+)
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call
 from deadline_lint.syntax.scopes import Scope
 
 
 def file_budgets(project: Project, module: Module, default: float | None) -> list[HandlerBudget]:
-    return [handler_budget(project, each, default) for each in handlers_in(project, module)]
+    found = []
+    for endpoint in endpoints_in(project, module):
+        run = run_for(project, endpoint)
+        budget = handler_budget(project, endpoint, run, default)
+        listed = {cost.site for cost in budget.unresolved}
+        budget.unresolved += (e for e in unknowns_below(project, run) if e.site not in listed)
+        found.append(budget)
+    return found
 
 
 def handler_budget(
-    project: Project, handler: RequestHandler, default: float | None = None
+    project: Project, endpoint: Endpoint, run: dict[Scope, str], default: float | None = None
 ) -> HandlerBudget:
-    """`default` stands in for the config's budget."""
-    function = handler.function
+    """`run` is what the request runs, and `default` stands in for the config's budget."""
+    function = endpoint.handler.function
     site = site_of(project, function.node)
-    costs = _request_costs(project, function, set())
-    tree = group("sequence", f"{function.qualname}()", site, costs)
+    costs = _request_costs(project, endpoint, run)
+    tree = group("sequence", f"{endpoint.qualname}()", site, costs)
     # A `within` can only shorten what the middleware allows.
-    in_code = [(_own_budget(tree), "within"), (ingress_budget(project, handler), "middleware")]
+    in_code = [(_own_budget(tree), "within"), (ingress_budget(project, endpoint), "middleware")]
     assumed = [(default, "--budget"), (project.settings(function.module).budget, "settings")]
     budget, source = min((each for each in in_code if each[0]), default=None) or next(
         (each for each in assumed if each[0]), (None, "")
@@ -39,9 +51,9 @@ def handler_budget(
     lazy = (cost for each in descendants(tree) if each.once for cost in each.children)
     first_use, blamed_at_first_use = _judged(group("sequence", "", site, [*lazy]), budget)
     return HandlerBudget(
-        name=handler.name,
-        routes=[handler.name] if handler.route else [],
-        function=qualified_name(project, function),
+        name=endpoint.name,
+        routes=endpoint.route_names,
+        function=full_name(project, endpoint),
         site=site,
         tree=tree,
         budget=budget,
@@ -62,22 +74,32 @@ def _judged(tree: Cost, budget: float | None) -> tuple[list[Share], list[Blame]]
     return sorted(shares, key=lambda each: culprit_of(each.cost) not in culprits), blamed
 
 
-def _request_costs(project: Project, function: Scope, seen: set[Scope]) -> list[Cost]:
-    """A handler's dependencies run first, each once a request."""
+def _request_costs(project: Project, endpoint: Endpoint, run: dict[Scope, str]) -> list[Cost]:
+    own = [each for each, kind in run.items() if kind in ("", "hook")]
     costs = []
-    for call in (each for part in function.node.children() for each in part.walk()):
-        if not (isinstance(call, Call) and has_role(project, call.func, "dependency")):
-            continue
-        for needed in [each for each in handed_over(project, call) if each not in seen]:
-            seen.add(needed)
-            if inner := _request_costs(project, needed, seen):
-                label, site = f"{needed.qualname}()", site_of(project, call)
-                costs.append(group("sequence", label, site, inner, "dependency"))
-    return costs + function_costs(project, function)
+    for function, kind in run.items():
+        call = f"self.{function.name}("
+        if kind == "hook" and any(
+            each.find(call) for each in own if each.owner and each is not function
+        ):
+            continue  # it is counted where it is called
+        view = endpoint.view
+        is_views = view and function.owner in lineage(project, view)
+        inner = function_costs(
+            project, function, None, Instance(view) if view and is_views else None
+        )
+        if kind and inner:
+            site = site_of(project, function.node)
+            inner = [group("sequence", f"{function.qualname}()", site, inner, kind)]
+        costs += inner
+    return costs
 
 
 def _own_budget(tree: Cost) -> float | None:
     """The budget of a `within` that holds all of the handler's waits."""
-    while tree.budget is None and len(tree.children) == 1 and tree.times == 1:
-        tree = tree.children[0]
+    while tree.budget is None and tree.times == 1:
+        inside = [each for each in tree.children if each.note != "middleware"]
+        if len(inside) != 1:
+            break
+        tree = inside[0]
     return tree.budget

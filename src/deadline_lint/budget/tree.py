@@ -1,12 +1,11 @@
 """Builds the tree of waits for a function, and for all that it calls."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from math import inf, prod
 
 from msgspec.structs import replace
 
-from deadline_lint.budget.callbacks import is_streamed, run_by
+from deadline_lint.budget.callbacks import is_streamed, properties_read, run_by, wrappers_of
 from deadline_lint.budget.costs import Cost, Recursion, group, only_recursion, recursion, unresolved
 from deadline_lint.budget.joins import joins_in
 from deadline_lint.budget.leaves import (
@@ -20,11 +19,13 @@ from deadline_lint.budget.leaves import (
     sleep_cost,
 )
 from deadline_lint.budget.repeats import in_doubt, loop_cost, retry_cost, turns_of
-from deadline_lint.budget.spans import capped, duration, single_wait, stopping_at_deadline
-from deadline_lint.program.callees import callees, functions
+from deadline_lint.budget.spans import Span, capped, duration, single_wait, stopping_at_deadline
+from deadline_lint.budget.unknowns import NOT_KNOWN, doubt_about
+from deadline_lint.program.callees import callees, functions, receiver_in
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import has_role
+from deadline_lint.program.values import Instance
+from deadline_lint.semantics.one_time import is_one_time
 from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
 from deadline_lint.semantics.queues.waits import is_finished, waiting
 from deadline_lint.semantics.retries.finding import (
@@ -40,6 +41,7 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for, written
 from deadline_lint.syntax.flow import exits, is_awaited, loops_around
 from deadline_lint.syntax.nodes import (
+    Attr,
     Call,
     Comp,
     Const,
@@ -60,9 +62,11 @@ from deadline_lint.syntax.scopes import Scope
 Costs = list[Cost]
 
 
-def function_costs(project: Project, function: Scope, given: Limit | None = None) -> Costs:
-    """`given` is the timeout that the caller passes, where the function only hands it on."""
-    found: Costs | None = _function_costs(project, function, given)
+def function_costs(
+    project: Project, function: Scope, given: Limit | None = None, own: Instance | None = None
+) -> Costs:
+    """`given` is the timeout that the caller passes on through it, and `own` is its `self`."""
+    found: Costs | None = _function_costs(project, function, given, own)
     if found is None:
         site = site_of(project, function.node)
         return [recursion(function.qualname, site, Recursion(frozenset([site])))]
@@ -70,29 +74,39 @@ def function_costs(project: Project, function: Scope, given: Limit | None = None
 
 
 @remembered(None)
-def _function_costs(project: Project, function: Scope, given: Limit | None) -> Costs:
-    walker = _Walker(project, function, given)
+def _function_costs(
+    project: Project, function: Scope, given: Limit | None, own: Instance | None
+) -> Costs:
+    walker = _Walker(project, function, given, own)
     costs = walker.suite(function.body, [])
     if found := only_recursion(costs):
         # Recursion matters only if one of the functions that take part waits for something.
-        own = site_of(project, function.node)
-        found = Recursion(found.into, found.idle | {own})
-        return [recursion(function.qualname, own, found)] if found.into - found.idle else []
-    retried = {retry.node: retry for retry in decorating(project, function)} if costs else {}
+        site = site_of(project, function.node)
+        found = Recursion(found.into, found.idle | {site})
+        return [recursion(function.qualname, site, found)] if found.into - found.idle else []
+    wrappers = wrappers_of(project, function)
+    retried = (
+        {each.node: each for each in decorating(project, function)} if costs or wrappers else {}
+    )
     for decorator in reversed(function.node.decorators):
         if decorator in retried:
-            costs = [retry_cost(project, retried[decorator], costs)]
+            costs = [retry_cost(project, retried[decorator], costs)] if costs else []
         elif isinstance(decorator, Call) and (scope := time_scope(project, decorator)):
             costs = walker.limited(scope, costs)
+        else:
+            costs = walker.entering(decorator, (w for d, w in wrappers if d is decorator)) + costs
     return costs
 
 
 class _Walker:
     """Walks one function. `after` is the cost of what runs next, unless the function is left."""
 
-    def __init__(self, project: Project, function: Scope, given: Limit | None) -> None:
+    def __init__(
+        self, project: Project, function: Scope, given: Limit | None, own: Instance | None
+    ) -> None:
         self.project = project
         self.given = given
+        self.own = own
         self.joins = joins_in(project, function)
 
     def suite(self, statements: Sequence[Stmt], after: Costs) -> Costs:
@@ -169,6 +183,9 @@ class _Walker:
             choices = map(self._expression, node.operands[::2])
             return self._expression(node.operands[1]) + self._either(node, choices)
         costs = self._each(node.children())
+        if isinstance(node, Attr):
+            read = self.entering(node, properties_read(self.project, node))
+            return costs + self._unless_one_time(node, read)
         return costs + self._joined(node) if is_op(node, "await") else costs
 
     def _each(self, nodes: Iterable[Node]) -> Costs:
@@ -185,7 +202,13 @@ class _Walker:
         if scope and (wrapped := written(call, scope.spec.wraps)):
             inner = self._expression(wrapped) or self._unless_known(wrapped)
             return self._arguments(call, wrapped) + self.limited(scope, inner)
-        return self._arguments(call) + self._running(call)
+        return self._arguments(call) + self._unless_one_time(call, self._running(call))
+
+    def _unless_one_time(self, node: Node, costs: Costs) -> Costs:
+        if not costs or only_recursion(costs) or not is_one_time(self.project, node):
+            return costs
+        cost = group("sequence", "at first use only", site_of(self.project, node), costs)
+        return [replace(cost, span=Span(), once=True)]
 
     def _running(self, call: Call) -> Costs:
         """The cost of the call itself, once its arguments are ready."""
@@ -196,7 +219,7 @@ class _Walker:
             if found.forwards and not self.given and found.forwards[1].kind == "fixed":
                 limit = found.forwards[1]
             if found.inner:
-                return self._entering(call, callees(project, call), limit)
+                return self.entering(call, callees(project, call, self.own), limit)
             return [] if found.spec.connected else [call_cost(project, found, limit)]
         if call in self.joins.work:
             wait = waiting(project, call)
@@ -217,15 +240,15 @@ class _Walker:
             turns = next((turns_of(project, loop) for loop in loops_around(call)), None)
             return [*filter(None, [sleep_cost(project, call, turns)])]
         if (retry := retry_at(project, call)) and retry.kind == "function":
-            attempt = self._entering(call, retry.functions)
+            attempt = self.entering(call, retry.functions)
             return [retry_cost(project, retry, attempt)] if attempt else []
-        targets = callees(project, call)
+        targets = callees(project, call, self.own)
         if any(is_streamed(project, call, target) for target in targets):
             return []
-        costs = self._entering(call, targets) + self._callbacks(call)
+        costs = self.entering(call, targets) + self._callbacks(call)
         return costs or ([] if targets else self._unless_known(call, only_if_it_waits=True))
 
-    def _entering(self, call: Node, targets: Iterable[Scope], given: Limit | None = None) -> Costs:
+    def entering(self, call: Node, targets: Iterable[Scope], given: Limit | None = None) -> Costs:
         entered = [
             [
                 group(
@@ -236,14 +259,19 @@ class _Walker:
                 )
             ]
             for target in targets
-            if (costs := function_costs(self.project, target, given))
+            if (costs := function_costs(self.project, target, given, self._self_in(call, target)))
         ]
         return self._either(call, entered)
+
+    def _self_in(self, call: Node, target: Scope) -> Instance | None:
+        if isinstance(call, Call) and target.owner:
+            return receiver_in(self.project, call, target, self.own)
+        return None
 
     def _callbacks(self, call: Call) -> Costs:
         """Functions passed as arguments run once, or once an attempt of a helper that retries."""
         project = self.project
-        costs = [cost for each in run_by(project, call) for cost in self._entering(call, [each])]
+        costs = [cost for each in run_by(project, call) for cost in self.entering(call, [each])]
         if not costs:
             return []
         for helper in functions(project, call.func):
@@ -254,21 +282,11 @@ class _Walker:
 
     def _unless_known(self, node: Node, only_if_it_waits: bool = False) -> Costs:
         """Marks an await, or a call with a timeout, whose target no code or rule pack describes."""
+        doubt = NOT_KNOWN
         if isinstance(node, Call):
-            if only_if_it_waits and not (is_awaited(node) or node.keyword("timeout")):
-                return []
-            # A callable parameter is counted where it is passed.
-            if own_parameter(node.func) or callees(self.project, node):
-                return []
-            packages = {each.name.partition(".")[0] for each in libraries(self.project, node.func)}
-            if packages & (self.project.catalog.libraries | sys.stdlib_module_names):
-                return []
-            if packages:
-                doubt = f"no rule pack describes {min(packages)}"
-                return [unresolved(label_of(node), site_of(self.project, node), doubt)]
-        return [
-            unresolved(label_of(node), site_of(self.project, node), "what it runs is not known")
-        ]
+            waits = not only_if_it_waits or is_awaited(node) or node.keyword("timeout")
+            doubt = doubt_about(self.project, node) if waits else ""
+        return [unresolved(label_of(node), site_of(self.project, node), doubt)] if doubt else []
 
     def _work(self, job: Handoff) -> Costs:
         work = job.work
@@ -277,7 +295,7 @@ class _Walker:
         if work is None:
             return []
         targets = [each.scope for each in functions(self.project, work)]
-        costs = self._entering(job.node, targets)
+        costs = self.entering(job.node, targets)
         if not targets and not own_parameter(work):
             costs = self._unless_known(work)
         # Cancelling the task that awaits a thread frees the task at once.

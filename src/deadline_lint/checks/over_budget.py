@@ -12,6 +12,7 @@ from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.findings import Step
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.applications import uses_runtime
+from deadline_lint.semantics.entry_points.endpoints import Endpoint, endpoints_in, run_for
 from deadline_lint.semantics.entry_points.handlers import handler_of, handlers_in
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Def, Node
@@ -28,15 +29,24 @@ def _places(project: Project, module: Module) -> Iterator[int]:
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for node in nodes:
         handler = handler_of(project, scope_of(node)) if isinstance(node, Def) else None
-        if handler is None or not may_have_budget(project, handler):
+        if handler is None:
             continue
-        found = handler_budget(project, handler)
+        # Middleware and hooks are judged at their own `def`, and not again at every endpoint.
+        function = handler.function
+        own = (e for e in endpoints_in(project, function.module) if e.handler.function is function)
+        endpoint = next(own, None) or Endpoint(handler, function.qualname, [], [function])
+        if not may_have_budget(project, endpoint):
+            continue
+        needed = (each for each, kind in run_for(project, endpoint).items() if kind == "dependency")
+        found = handler_budget(
+            project, endpoint, dict.fromkeys(needed, "dependency") | {function: ""}
+        )
         scopes = [(each, each.budget) for each in descendants(found.tree) if each.budget]
         for part, budget in [*scopes, (found.tree, found.budget)]:
             fixed = sum(child.span.fixed for child in part.children)
             if budget and exceeds(fixed, budget):
                 message = (
-                    f"{handler.name} can spend {duration(fixed)} on fixed waits,"
+                    f"{endpoint.name} can spend {duration(fixed)} on fixed waits,"
                     f" but its budget is {duration(budget)}"
                 )
                 yield Hit(node, message, place=handler.function, steps=_costliest(part))

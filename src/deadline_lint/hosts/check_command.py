@@ -57,6 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     shows_fixes = arguments.statistics or arguments.format in ("text", "json", "sarif")
     needs_paths = shows_fixes or arguments.request_paths_only or arguments.format != "concise"
     options = replace(engine_options(arguments), with_fixes=shows_fixes, with_traces=needs_paths)
+    if arguments.format == "text" and not arguments.statistics:
+        options = replace(options, with_reach=tuple(sorted(RULES.keys() - MIGRATED)))
     brief = MIGRATED if _may_fold(arguments) and not buffers else ()
     with progress_bar("Checking") as progress:
         report = engine.check(

@@ -59,6 +59,8 @@ def cost_note(cost: Cost) -> str:
 
 
 def cost_duration(cost: Cost) -> str:
+    if cost.once:
+        return "once"
     if cost.span.heedless < cost.span.seconds == inf:
         return "time left"
     return _at_least(cost.span.seconds, cost.complete)

@@ -55,9 +55,8 @@ def _by_rule(ranked: list[Problem], room: int, writer: Writer) -> Iterator[str]:
 
 def _row(problem: Problem, paint: Painter) -> tuple[str, str]:
     first, *others = problem.findings
-    reach = counted(len(problem.endpoints), "endpoint") if problem.endpoints else ""
     also = paint(f" (and {len(others):,} like it)", "dim") if others else ""
-    return f"  {reach}", f"{paint(location(first), 'bold')}: {paint(first.message)}{also}"
+    return f"  {problem.reach}", f"{paint(location(first), 'bold')}: {paint(first.message)}{also}"
 
 
 def _migration(findings: list[Finding], writer: Writer) -> Iterator[str]:

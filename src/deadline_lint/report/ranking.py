@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from deadline_lint.findings import Finding
+from deadline_lint.findings import Finding, Step
+from deadline_lint.report.terminal import counted
 
 # What can hang, duplicate or lose something with or without a budget, the most harmful first.
 HARMFUL = ("DL102", "DL303", "DL202", "DL201", "DL110", "DL109", "DL407", "DL401", "DL403")
@@ -19,7 +20,16 @@ class Problem(Struct):
     """Findings that one repair resolves. The first is the best example."""
 
     findings: list[Finding]
-    endpoints: list[str]
+    endpoints: list[Step]
+
+    @property
+    def at_first_use(self) -> bool:
+        return all(each.at_first_use for each in self.findings if each.endpoints)
+
+    @property
+    def reach(self) -> str:
+        once = " at first use" if self.at_first_use else ""
+        return counted(len(self.endpoints), "endpoint") + once if self.endpoints else ""
 
     @property
     def code(self) -> str:
@@ -35,7 +45,7 @@ def problems(findings: Iterable[Finding], by: str = "cause") -> list[Problem]:
     found = [
         Problem(
             sorted(group, key=lambda each: (-len(each.endpoints), not each.on_request_path)),
-            list(dict.fromkeys(name for each in group for name in each.endpoints)),
+            list(dict.fromkeys(step for each in group for step in each.endpoints)),
         )
         for group in groups.values()
     ]
@@ -52,6 +62,7 @@ def _urgency(problem: Problem) -> tuple[object, ...]:
         code in MIGRATED,
         not first.on_request_path,
         first.severity != "error" and not is_harmful,
+        problem.at_first_use,
         -len(problem.endpoints),
         HARMFUL.index(code) if is_harmful else 0,
         -len(problem.findings),

@@ -53,11 +53,8 @@ class Writer:
             ("Also", sites),
         ]:
             yield from self.labelled(label, _steps(steps, most, paint))
-        if len(problem.endpoints) > 1:
-            reach = f"{counted(len(problem.endpoints), 'endpoint')}: {some(problem.endpoints)}"
-            yield from self.labelled("Reach", [paint(reach)])
-        elif problem.endpoints:
-            yield from self.labelled("Reach", ["1 endpoint"])
+        if names := [each.note for each in problem.endpoints]:
+            yield from self.labelled("Reach", [paint(f"{problem.reach}: {some(names)}")])
         yield from self.explanation(first.code)
         yield from self.labelled("Fix", _fixes(problem.findings))
         yield ""

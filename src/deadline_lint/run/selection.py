@@ -31,6 +31,8 @@ class Options(Struct, frozen=True):
     counts_handlers: bool = True
     # Codes that get no trace or fix in a project with no budget, where the host may fold them.
     brief: tuple[str, ...] = ()
+    # Codes for whose findings every endpoint that reaches them is sought.
+    with_reach: tuple[str, ...] = ()
     # Off, nothing is passed over unparsed. It is slow, and exists to test the shortcuts.
     sliced: bool = True
 

@@ -23,6 +23,7 @@ from deadline_lint.settings.pack_schema import (
     Queueing,
     RetryPolicy,
     Role,
+    Routing,
     TimeoutObject,
     TimeoutScope,
     Wait,
@@ -115,13 +116,15 @@ def _entries(entries: Iterable[E]) -> Table[E]:
     return Table((entry.names, entry) for entry in entries)
 
 
+def _by_pattern(tables: Iterable[dict[str, T]]) -> Table[T]:
+    return Table(([name], value) for table in tables for name, value in table.items())
+
+
 class Catalog:
     def __init__(self, packs: list[Pack]) -> None:
         self.packs = packs
         self.libraries = frozenset(module for pack in packs for module in pack.modules)
-        self.aliases = Table(
-            ([name], target) for pack in packs for name, target in pack.aliases.items()
-        )
+        self.aliases = _by_pattern(pack.aliases for pack in packs)
         self.generated = names(name for pack in packs for name in pack.generated_modules)
         self.calls: Table[Outbound] = _entries(each for pack in packs for each in pack.call)
         self.timeouts: Table[TimeoutObject] = _entries(
@@ -134,6 +137,10 @@ class Catalog:
         self.applications: Table[Application] = _entries(
             each for pack in packs for each in pack.application
         )
+        self.routes: Table[Routing] = _entries(each for pack in packs for each in pack.route)
+        self.actions = _by_pattern(pack.views.actions for pack in packs)
+        self.inherited_actions = _by_pattern(pack.views.inherited for pack in packs)
+        self.hooks = _by_pattern(pack.views.hooks for pack in packs)
         kinds = [kind for pack in packs for kind in pack.handler]
         self.handler_decorators: Table[HandlerKind] = Table(
             (kind.decorators, kind) for kind in kinds

@@ -30,6 +30,9 @@ Role = Literal[
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response",
+    # Endpoints
+    "middleware", "app-wide", "view-set", "view-helper", "helper-method",
+    "runs-helper", "never-waits", "may-wait", "memoised",
 ]  # fmt: skip
 WordList = Literal[
     "read", "read-path", "statement", "body", "cleanup", "spawn", "collect",
@@ -264,6 +267,38 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
     signature: tuple[str, ...] = ()
 
 
+class Routing(Entry, frozen=True, kw_only=True):
+    """A call that gives something a path.
+
+    A `router` has a prefix for what is put on it; a `mount` puts routers, or lists of routes, under
+    one. A `view` or a `view-set` routes its target, and a `declaration` the handler that it
+    declares. An `action` adds a method to a view set.
+    """
+
+    kind: Literal["router", "mount", "view", "view-set", "declaration", "action"]
+    path: Argument | None = None
+    # What it routes. For a router, the one that it is built on.
+    target: Argument | None = None
+    # A mount's path takes the place of the router's own.
+    replaces: bool = False
+    # Whether an action is on one item of its view set.
+    detail: Argument | None = None
+    # The HTTP method, where the call names none.
+    method: str | None = None
+
+
+class Views(Schema, frozen=True, kw_only=True):
+    """How frameworks run the methods of a class-based view."""
+
+    # The methods that answer a request: the HTTP method, then what a view set adds to the path.
+    actions: dict[Pattern, str] = {}
+    # The actions that a base class brings.
+    inherited: dict[Pattern, tuple[str, ...]] = {}
+    # Methods, and attributes that name helper classes, with the HTTP methods whose inherited
+    # actions run them. With none, they run for every request.
+    hooks: dict[Pattern, tuple[str, ...]] = {}
+
+
 class Application(Entry, frozen=True, kw_only=True):
     """A call that builds an app or a server for the handlers of one framework."""
 
@@ -331,5 +366,7 @@ class Pack(Schema, frozen=True, kw_only=True):
     wait: tuple[Wait, ...] = ()
     retry: tuple[RetryPolicy, ...] = ()
     handler: tuple[HandlerKind, ...] = ()
+    route: tuple[Routing, ...] = ()
+    views: Views = Views()
     application: tuple[Application, ...] = ()
     fix: Rewrites = Rewrites()

@@ -109,6 +109,9 @@ class FileNames:
             if header >= 0 and self.code.find(":\n", header, at) < 0:
                 yield at
 
+    def classes(self) -> Iterator[tuple[str, int]]:
+        return ((found[1], found.start(1)) for found in _DEFINITIONS[1].finditer(self.code))
+
     def decorators(self, start: int, end: int) -> list[tuple[str, int]]:
         """The last word of each decorator's name, and where it stands."""
         if self.code.find("@", start, end) < 0:

@@ -122,7 +122,7 @@ def applications(project: Project, framework: str) -> list[App]:
 def apps_of(project: Project, handler: RequestHandler) -> list[App]:
     """The app that declares the handler; else those of its framework that are nearest to it."""
     declared = handler.declaration
-    makers = _makers(project, declared.func) if isinstance(declared, Call) else []
+    makers = makers_of(project, declared.func) if isinstance(declared, Call) else []
     own = (application_at(project, each) for each in (handler.function.node, *makers))
     home = handler.function.module.path
     candidates = list(filter(None, own)) or [
@@ -136,7 +136,7 @@ def apps_of(project: Project, handler: RequestHandler) -> list[App]:
     return [app for app in candidates if nearness[app] == max(nearness.values())]
 
 
-def _makers(project: Project, node: Node) -> list[Call]:
+def makers_of(project: Project, node: Node) -> list[Call]:
     found: list[Call] = []
     for value in evaluate(project, node):
         if isinstance(value, Library):
@@ -186,7 +186,7 @@ def _apps_beside(project: Project, node: Node) -> tuple[Call | Def, ...]:
     targets = statement.targets if isinstance(statement, Assign) else []
     takers = (passed_to(use) for target in targets for use in node.scope.uses(last_word(target)))
     parts = (each for root in (statement, *filter(None, takers)) for each in root.walk())
-    makers = (maker for each in parts for maker in _makers(project, each))
+    makers = (maker for each in parts for maker in makers_of(project, each))
     return tuple(dict.fromkeys(maker for maker in makers if application_at(project, maker)))
 
 

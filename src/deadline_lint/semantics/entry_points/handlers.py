@@ -67,7 +67,14 @@ def handler_of(project: Project, function: Scope) -> RequestHandler | None:
         or is_offline_file(project, function.module)
     ):
         return None
-    for way in (_decorated, _view_method, _middleware, _configured, _registered, _takes_request):
+    for way in (
+        _decorated,
+        view_method,
+        chained_middleware,
+        _configured,
+        _registered,
+        _takes_request,
+    ):
         if found := way(project, function):
             return found
     return None
@@ -166,19 +173,19 @@ def _routes_on_unknown_app(project: Project, decorator: Node) -> HandlerKind | N
     return None if known else HandlerKind(framework="")
 
 
-def _view_method(project: Project, function: Scope) -> RequestHandler | None:
+def view_method(project: Project, function: Scope) -> RequestHandler | None:
     owner, name = function.owner, function.name
     if owner is None or name.startswith("_"):
         return None
     # Any method of an RPC servicer is a handler, and bears the name of its RPC.
     if project.sliced and not (name in _view_methods(project) or name[0].isupper()):
         return None
-    kinds = _view_kinds(project, owner)
+    kinds = view_kinds(project, owner)
     if not kinds and name in _view_methods(project):  # a mixin, which views inherit from
         kinds = [
             kind
             for view in subclasses(project, owner, owner.name)
-            for kind in _view_kinds(project, view)
+            for kind in view_kinds(project, view)
         ]
     for kind in (*kinds, *_plain_class_kinds(project)):
         if name in _methods(project, kind) and len(function.params) > kind.method_parameters:
@@ -216,7 +223,7 @@ def _view_methods(project: Project) -> Table[bool]:
 
 
 @remembered()
-def _view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
+def view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
     return [
         kind
         for base in library_bases(project, cls)
@@ -224,7 +231,7 @@ def _view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
     ]
 
 
-def _middleware(project: Project, function: Scope) -> RequestHandler | None:
+def chained_middleware(project: Project, function: Scope) -> RequestHandler | None:
     """A class's `__call__`, or the function that a factory makes, which passes the request on."""
     factory = function.parent if function.parent and function.parent.kind == "function" else None
     for kind in project.catalog.handler_kinds:

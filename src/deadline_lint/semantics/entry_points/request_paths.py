@@ -88,13 +88,13 @@ def _path(
         return RequestPath(handler)
     if not calls or is_offline(project, function) or is_detached_function(project, function):
         return "none"
-    callers, found = _possible_callers(project, function)
+    callers, found = possible_callers(project, function)
     for caller, mentions in callers.items():
         left = _calls_left(_name_of(function), _name_of(caller), calls)
         above: RequestPath | Literal["yes"] | NoPath = _seems_near(project, _name_of(caller), left)
         for mention in mentions if above == "yes" else ():
             edge = confirm(project, function, mention)
-            if edge and _carries_request(project, edge, cover):
+            if edge and carries_request(project, edge, cover):
                 for needed in receiver_above(project, edge, receiver):
                     if isinstance(
                         above := _path(project, caller, left, cover, needed), RequestPath
@@ -127,13 +127,13 @@ def _names_a_handler(project: Project, path: str, name: str) -> bool:
 
 @concluded
 def _callers_by_name(project: Project, path: str, name: str) -> tuple[list[_Name], NoPath]:
-    found = [_possible_callers(project, each) for each in _named(project, path, name)]
+    found = [possible_callers(project, each) for each in _named(project, path, name)]
     callers = dict.fromkeys(_name_of(each) for callers, _ in found for each in callers)
     return [*callers], "none" if all(rest == "none" for _, rest in found) else "incomplete"
 
 
 @cached
-def _possible_callers(
+def possible_callers(
     project: Project, function: Scope
 ) -> tuple[dict[Scope, list[Candidate]], NoPath]:
     """By their place in the source, those in the function's own file first."""
@@ -148,7 +148,7 @@ def _possible_callers(
     return found, "none" if complete else "incomplete"
 
 
-def _carries_request(project: Project, edge: Edge, cover: Cover | None) -> bool:
+def carries_request(project: Project, edge: Edge, cover: Cover | None) -> bool:
     site = edge.site
     if not is_trusted(project, edge) or is_registered_offline(project, site):
         return False

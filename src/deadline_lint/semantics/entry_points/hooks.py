@@ -1,0 +1,189 @@
+"""What a framework runs for an endpoint besides its own function."""
+
+from collections.abc import Iterable, Iterator
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions, evaluate, library_bases, lineage
+from deadline_lint.program.roles import entry_for, has_role
+from deadline_lint.program.values import Class, Instance
+from deadline_lint.semantics.entry_points.applications import makers_of
+from deadline_lint.semantics.entry_points.handlers import (
+    RequestHandler,
+    chained_middleware,
+    handlers_in,
+    view_method,
+)
+from deadline_lint.settings.pack_schema import Role
+from deadline_lint.storage.conclusions import concluded
+from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.syntax.nodes import Attr, Call, Def, Node, last_word
+from deadline_lint.syntax.scopes import Scope, scope_of
+
+
+def inherits(project: Project, cls: Scope | None, role: Role) -> bool:
+    return any(map(project.catalog.role(role).get, library_bases(project, cls) if cls else ()))
+
+
+def is_hook(project: Project, handler: RequestHandler) -> bool:
+    """Middleware, a dependency, or a method of a form or the like: never an endpoint itself."""
+    function, catalog = handler.function, project.catalog
+    is_helpers_name = (
+        function.name in catalog.role("helper-method") and function.name not in catalog.actions
+    )
+    return (
+        _is_declared(project, handler, "dependency")
+        or _is_middleware(project, handler)
+        or inherits(project, function.owner, "view-helper")
+        or bool(is_helpers_name and view_method(project, function))
+    )
+
+
+def _is_declared(project: Project, handler: RequestHandler, role: Role) -> bool:
+    node = handler.declaration
+    return bool(node and has_role(project, node.func if isinstance(node, Call) else node, role))
+
+
+def _is_middleware(project: Project, handler: RequestHandler) -> bool:
+    return (
+        _is_declared(project, handler, "middleware")
+        or inherits(project, handler.function.owner, "middleware")
+        or bool(chained_middleware(project, handler.function))
+    )
+
+
+@cached
+def members(project: Project, cls: Scope) -> dict[str, Scope]:
+    """The class that defines each method, which is known without a parse."""
+    classes = reversed(lineage(project, cls))
+    return {block.name: each for each in classes for block in each.blocks if block.name}
+
+
+def method(project: Project, cls: Scope, name: str) -> Scope | None:
+    owner = members(project, cls).get(name)
+    nodes = [each.node for each in owner.bindings(name)] if owner else []
+    return next((scope_of(each) for each in reversed(nodes) if isinstance(each, Def)), None)
+
+
+def class_hooks(project: Project, cls: Scope, verb: str, is_inherited: bool) -> Iterator[Scope]:
+    """`is_inherited` if the framework's own action runs for a request of this HTTP method."""
+    for name, verbs in project.catalog.hooks.names.items():
+        if not verbs or (is_inherited and (verb in verbs or not verb)):
+            yield from _hook(project, cls, name)
+
+
+@cached
+def _hook(project: Project, cls: Scope, name: str) -> list[Scope]:
+    if found := method(project, cls, name):
+        return [found]
+    bindings = next(filter(None, (each.bindings(name) for each in lineage(project, cls))), [])
+    values = (each.value for each in bindings if each.value)
+    parts = (part for value in values for part in value.walk() if last_word(part))
+    return [hook for part in parts for hook in _helper_methods(project, part)]
+
+
+def _helper_methods(project: Project, node: Node) -> Iterator[Scope]:
+    for value in evaluate(project, node):
+        if isinstance(value, Class | Instance) and inherits(project, value.scope, "view-helper"):
+            names = filter(project.catalog.role("helper-method").get, members(project, value.scope))
+            yield from filter(None, (method(project, value.scope, name) for name in names))
+
+
+@cached
+def helpers_run_by(project: Project, function: Scope) -> list[Scope]:
+    """The methods of the forms and serializers that it validates."""
+    words, module = sorted(project.catalog.words("runs-helper")), function.module
+    mentions = (
+        each for word in words for each in module.mentions(word, function.start, function.end)
+    )
+    nodes = (node for each in mentions if isinstance(node := each.parse(), Attr))
+    return [hook for node in nodes for hook in _helper_methods(project, node.value)]
+
+
+def dependencies(project: Project, nodes: Iterable[Node]) -> Iterator[Scope]:
+    """Those that these headers and routers declare, each after its own."""
+    for node in nodes:
+        yield from _declared_in(project, node)
+
+
+@remembered()
+def _declared_in(project: Project, node: Node) -> list[Scope]:
+    words, aliases = _dependency_words(project)
+    found: list[Scope] = []
+    for part in node.walk() if words else ():
+        if (
+            isinstance(part, Call)
+            and part.name in words
+            and has_role(project, part.func, "dependency")
+        ):
+            given = (arg.value for arg in part.args[:1])
+            for needed in (each.scope for value in given for each in functions(project, value)):
+                found += [*_declared_in(project, needed.node), needed]
+        elif last_word(part) in aliases:
+            values = (each.value for each in definitions(project, part) if each.value)
+            found += dependencies(project, values)
+    return list(dict.fromkeys(found))
+
+
+@concluded
+def _dependency_words(project: Project) -> tuple[frozenset[str], frozenset[str]]:
+    """The words that declare one, and the globals that hold a declaration."""
+    words = frozenset(filter(project.mentioning, project.catalog.words("dependency")))
+    paths = sorted({path for word in words for path in project.mentioning(word)})
+    return words, frozenset(name for path in paths for name in _holding(project, path, words))
+
+
+@concluded
+def _holding(project: Project, path: str, words: frozenset[str]) -> list[str]:
+    if (module := project.module(path)) is None:
+        return []
+    starts = (each.start for word in sorted(words) for each in module.mentions(word))
+    blocks = (block for block in map(module.scope.block_at, starts) if block and not block.name)
+    return [name for block in blocks if (name := module.names.only_target(block))]
+
+
+def middleware_of(project: Project, handler: RequestHandler, calls: set[Call]) -> Iterator[Scope]:
+    """`calls` are those that make the endpoint's routes."""
+    in_known_app = any(entry_for(project, e.func, project.catalog.applications) for e in calls)
+    for each, holders in _middleware(project):
+        is_on_app = any(entry_for(project, e.func, project.catalog.applications) for e in holders)
+        applies = not holders or calls & holders or (is_on_app and not in_known_app)
+        meets = project.may_meet(each.function.module.path, handler.function.module.path)
+        if applies and meets and each.framework == handler.framework:
+            yield each.function
+
+
+@cached
+def _middleware(project: Project) -> list[tuple[RequestHandler, set[Call]]]:
+    """Each with the apps or routers that it is put on, where they are known."""
+    found = []
+    for module in project.modules(_middleware_files(project)):
+        for each in handlers_in(project, module):
+            if _is_middleware(project, each) and _is_installed(project, each):
+                node = None if _is_declared(project, each, "app-wide") else each.declaration
+                found.append(
+                    (each, {*makers_of(project, getattr(node, "func", node))} if node else set())
+                )
+    return found
+
+
+@concluded
+def _middleware_files(project: Project) -> list[str]:
+    catalog = project.catalog
+    words = {*catalog.words("middleware"), *(kind.next_handler for kind in catalog.handler_kinds)}
+    paths = sorted({path for word in filter(None, words) for path in project.mentioning(word)})
+    return [path for path in paths if _has_middleware(project, path)]
+
+
+@concluded
+def _has_middleware(project: Project, path: str) -> bool:
+    handlers = handlers_in(project, module) if (module := project.module(path)) else []
+    return any(_is_middleware(project, each) for each in handlers)
+
+
+def _is_installed(project: Project, handler: RequestHandler) -> bool:
+    """A class or a factory that nothing else names is not."""
+    maker = handler.function.parent
+    if maker is None or handler.declaration:
+        return True
+    return len(project.mentioning(maker.name)) > 1 or len(maker.module.mentions(maker.name)) > 1

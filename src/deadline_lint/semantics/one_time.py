@@ -1,0 +1,103 @@
+"""Work that a process does once, for the first request that needs it."""
+
+from collections.abc import Iterator
+
+from deadline_lint.program.name_search import mentions_of_definition
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate, lineage
+from deadline_lint.program.roles import has_role
+from deadline_lint.program.values import Class
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import guards
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Declare,
+    Name,
+    Node,
+    dotted,
+    is_none,
+    is_on_self,
+    operands,
+)
+from deadline_lint.syntax.scopes import Scope
+
+
+@remembered(False)
+def is_one_time(project: Project, node: Node) -> bool:
+    """In a function whose one result is kept, or behind `if _client is None: _client = ...`."""
+    function = node.scope.named
+    if function.kind != "function":
+        return False
+    if _is_memoised(project, function):
+        return True
+    return any(
+        _is_set_after(held) and _lasts(project, held, function)
+        for test, outcome in guards(node)
+        for held in _missing(test, outcome)
+    )
+
+
+def _is_memoised(project: Project, function: Scope) -> bool:
+    words = project.catalog.words("memoised")
+    if words.isdisjoint(map(function.module.unaliased, function.decorator_words)):
+        return False
+    if not any(has_role(project, getattr(e, "func", e), "memoised") for e in function.decorators):
+        return False
+    if function.owner and function.takes_self:
+        return len(function.params) == 1 and _is_long_lived(project, function.owner)
+    return len(function.params) <= bool(function.owner)
+
+
+def _missing(test: Node, outcome: bool) -> Iterator[Node]:
+    """What must be unset for the test to come out so."""
+    if parts := operands(test, "not"):
+        yield from _missing(parts[0], not outcome)
+    elif parts := operands(test, "and" if outcome else "or"):
+        yield from (each for part in parts for each in _missing(part, outcome))
+    elif (parts := operands(test, "is" if outcome else "is not")) and is_none(parts[-1]):
+        yield parts[0]
+    elif not outcome and dotted(test):
+        yield test
+
+
+def _is_set_after(held: Node) -> bool:
+    later = (
+        each for each in held.scope.nodes if isinstance(each, Assign) and each.start > held.start
+    )
+    targets = (target for each in later if not is_none(each.value) for target in each.targets)
+    return bool(dotted(held)) and dotted(held) in map(dotted, targets)
+
+
+def _lasts(project: Project, held: Node, function: Scope) -> bool:
+    """Whether the variable outlives the request."""
+    if isinstance(held, Name):
+        declared = (each for each in function.nodes if isinstance(each, Declare))
+        return any(each.kind == "global" and held.id in each.names for each in declared)
+    values = evaluate(project, held.value) if isinstance(held, Attr) else ()
+    if any(isinstance(each, Class) for each in values):
+        return True
+    owner = function.owner if is_on_self(held) else None
+    return bool(owner and _is_long_lived(project, owner))
+
+
+@remembered(False)
+def _is_long_lived(project: Project, cls: Scope) -> bool:
+    """A singleton, or a class that is only ever made outside requests."""
+    for each in lineage(project, cls):
+        given = (arg.value for arg in each.node.bases if arg.keyword == "metaclass")
+        metaclasses = (
+            v.scope for node in given for v in evaluate(project, node) if isinstance(v, Class)
+        )
+        if any(meta.bindings("__call__") for meta in metaclasses):
+            return True
+    mentions, complete = mentions_of_definition(project, cls)
+    makings = [each for each in mentions if each.is_called]
+    return (
+        bool(makings)
+        and complete
+        and all(
+            each.scope.kind != "function" or ((node := each.parse()) and is_one_time(project, node))
+            for each in makings
+        )
+    )
