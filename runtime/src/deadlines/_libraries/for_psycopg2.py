@@ -1,4 +1,4 @@
-"""psycopg2. It waits inside C, so each bounded statement has a thread to cancel it."""
+"""psycopg2. It waits inside C, so a thread cancels a statement at the deadline."""
 
 import _thread
 import contextlib
@@ -6,6 +6,7 @@ import ctypes
 import functools
 import importlib
 import sys
+from contextvars import ContextVar
 from math import inf
 from time import monotonic
 from typing import Any
@@ -35,16 +36,14 @@ class _Psycopg2(Postgres):
         return not (statement.connection.async_ or statement.connection.closed) and bool(_libpq())
 
     def execute(self, statement: Statement, execute: Execute) -> Any:
-        over, stopping = _native("allocate_lock")(), _native("allocate_lock")()
-        over.acquire()
         statement.remember_stack()
-        with contextlib.suppress(RuntimeError):  # Out of threads: the statement runs as it used to.
-            _native("start_new_thread")(_stop_at_deadline, (statement, over, stopping))
+        watch = _latest_watch.get()
+        if watch is None or not watch.takes(statement):
+            _latest_watch.set(watch := _Watch(statement))
         try:
             return execute()
         finally:
-            over.release()
-            stopping.acquire()
+            watch.let_go()
 
 
 DRIVER = _Psycopg2()
@@ -56,23 +55,53 @@ def _native(name: str) -> Any:
     return monkey.get_original("_thread", name) if monkey else getattr(_thread, name)
 
 
-def _stop_at_deadline(statement: Statement, over: Any, stopping: Any) -> None:
-    while SHORTEST_WAIT <= (left := statement.left()) < inf:
-        if over.acquire(timeout=left):
-            return
-    if left == inf or not stopping.acquire(blocking=False):
-        return
-    try:
+class _Watch:
+    """A thread for one request's statements in quick succession. It ends when it finds none."""
+
+    def __init__(self, statement: Statement) -> None:
+        self._deadline, self._is_awake, self._is_over = statement.deadline, True, False
+        self._statement: Statement | None = statement
+        self._lock, self._pause = _native("allocate_lock")(), _native("allocate_lock")()
+        self._pause.acquire()
+        with contextlib.suppress(RuntimeError):  # Out of threads: the statement runs as it used to.
+            _native("start_new_thread")(self._keep, ())
+
+    def takes(self, statement: Statement) -> bool:
+        if statement.deadline is not self._deadline or not self._lock.acquire(blocking=False):
+            return False
+        is_free = self._is_awake and self._statement is None
+        if is_free:
+            self._statement, self._is_over = statement, False
+        self._lock.release()
+        return is_free
+
+    def let_go(self) -> None:
+        self._is_over = True
+        if self._statement is not None and self._statement.was_cut:
+            self._pause.release()
+        with self._lock:  # Waits for a cancel request that is on its way.
+            self._statement = None
+
+    def _keep(self) -> None:
+        while self._is_awake:
+            self._pause.acquire(timeout=min(max(self._deadline.usable(), 0), AGAIN))
+            with self._lock:
+                left = inf if self._statement is None else self._statement.left()
+                self._is_awake = SHORTEST_WAIT <= left < inf
+                if self._statement is not None and left < SHORTEST_WAIT:
+                    self._stop(self._statement)
+
+    def _stop(self, statement: Statement) -> None:
         statement.was_cut, give_up_at = True, monotonic() + GRACE
-        is_over = over.acquire(blocking=False)
-        while not is_over:
+        while not (self._is_over or statement.transaction.is_shared):
             if monotonic() > give_up_at or not _cancel(statement.connection, give_up_at):
                 with contextlib.suppress(_psycopg2.Error):
                     shut_down(statement.connection.fileno())
                 return
-            is_over = over.acquire(timeout=AGAIN) or statement.transaction.is_shared
-    finally:
-        stopping.release()
+            self._pause.acquire(timeout=AGAIN)
+
+
+_latest_watch: ContextVar[_Watch | None] = ContextVar("deadlines.psycopg2", default=None)
 
 
 def _cancel(connection: Any, give_up_at: float) -> bool:
