@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import contextvars
+import gc
 import sqlite3
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import flask
@@ -16,6 +18,7 @@ import psycopg2.extras
 import psycopg2.sql
 import pytest
 import sqlalchemy
+from asgiref.sync import sync_to_async
 from sqlalchemy import orm, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
@@ -344,3 +347,48 @@ def test_an_async_session_under_asgi(request, driver, tmp_path, caplog):
     assert asyncio.run(main()) == 504
     (record,) = caplog.records
     assert (record.deadline_file, [record.deadline_line, 7]) == (__file__, seen)
+
+
+def test_work_in_asgirefs_thread_has_its_callers_place_and_cleanup(serve, postgres):
+    link, seen = psycopg2.connect(url(postgres)), []
+    link.autocommit = True
+    execute = sync_to_async(link.cursor().execute)
+
+    async def handler():
+        try:
+            serve.spend(but=0.05)
+        finally:
+            await execute("select pg_sleep(0.1)")
+        seen.append(sys._getframe().f_lineno + 1)
+        await execute("select 1")
+
+    with contextlib.closing(link):
+        answer = serve(lambda: asyncio.run(handler()))
+    assert (answer.status, [answer.log.deadline_line]) == (504, seen)
+
+
+def test_a_cut_request_does_not_keep_its_connection_alive(serve, postgres):
+    def app(environ, start_response):
+        link = psycopg2.connect(url(postgres))
+        link.cursor().execute("select 1")
+        made.append(weakref.ref(link))
+        with engine.connect(), deadlines.within(0.01):
+            engine.connect()
+
+    made = []
+    engine = sqlalchemy.create_engine(
+        url(postgres, "postgresql+psycopg"), pool_size=1, max_overflow=0
+    )
+    deadlines.wsgi.DeadlineMiddleware(app, 60)({"REQUEST_METHOD": "GET"}, lambda *answer: None)
+    engine.dispose()
+    gc.collect()
+    assert made[0]() is None
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has this mode from Python 3.12")
+def test_a_connection_that_is_always_in_a_transaction(serve):
+    link = sqlite3.connect(":memory:", autocommit=False)
+    serve(lambda: (link.execute("create table t (n)"), link.commit()))
+    insert = "insert into t values (1)"
+    assert not serve(lambda: (link.execute(insert), link.rollback(), link.commit())).is_lifted
+    assert serve(lambda: (link.execute(insert), link.commit())).is_lifted

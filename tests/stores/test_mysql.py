@@ -35,8 +35,9 @@ def db(request, mysql):
         yield run
 
 
-def test_a_stalled_query_is_stopped_and_nothing_stays_set(serve, db):
-    answer = serve(lambda: (serve.spend(but=0.1), db(STALLED)))
+@pytest.mark.parametrize("stalled", [STALLED, "select sleep(30)"])
+def test_a_stalled_query_is_stopped_and_nothing_stays_set(serve, db, stalled):
+    answer = serve(lambda: (serve.spend(but=0.1), db(stalled)))
     assert (answer.status, answer.seconds < 10) == (504, True)
     assert isinstance(answer.error, db.error)
     assert db("select sleep(0.15)") == ((0,),)

@@ -13,6 +13,10 @@ from sql_clients import POSTGRES, SQLITE, client
 SOON = 0.1
 COUNTING = "with recursive n(i) as (select 1 union all select i + 1 from n where i < {}) "
 on_postgres = pytest.mark.parametrize("db", POSTGRES, indirect=True)
+# What the shared state machine decides needs only one client of each kind.
+KINDS = ["psycopg", "psycopg2", "sqlalchemy-asyncpg", "django-sqlite-early", "sqlalchemy-aiosqlite"]
+on_each_kind = pytest.mark.parametrize("db", KINDS, indirect=True)
+on_drivers = pytest.mark.parametrize("db", POSTGRES[:4], indirect=True)
 on_sqlite = pytest.mark.parametrize("db", SQLITE, indirect=True)
 
 
@@ -110,6 +114,7 @@ def test_a_write_in_autocommit_is_the_point_of_no_return(serve, db):
     assert (answer.status, answer.is_lifted, db.rows()) == (200, True, 2)
 
 
+@on_each_kind
 def test_cleanup_runs_after_the_deadline(serve, db):
     seen = []
 
@@ -139,6 +144,7 @@ def test_cleanup_runs_after_the_deadline(serve, db):
     assert (serve(handler).status, seen) == (504, [1, 2, 3])
 
 
+@on_each_kind
 def test_cleanup_that_starts_in_time_is_not_cut(serve, db):
     def handler():
         try:
@@ -150,6 +156,7 @@ def test_cleanup_that_starts_in_time_is_not_cut(serve, db):
     assert serve(handler).status == 200
 
 
+@on_each_kind
 def test_a_fallback_is_not_stored_but_an_error_handler_may_write(serve, db):
     def handler():
         serve.spend()
@@ -178,6 +185,7 @@ def test_half_of_a_transaction_is_not_committed(serve, db):
     assert db.rows() == 1
 
 
+@on_each_kind
 def test_bookkeeping_keeps_the_deadline_and_detached_work_is_free_of_it(serve, db):
     def handler():
         with deadlines.bookkeeping():
@@ -192,6 +200,7 @@ def test_bookkeeping_keeps_the_deadline_and_detached_work_is_free_of_it(serve, d
     assert (serve(handler).status, db.rows()) == (504, 2)
 
 
+@on_each_kind
 def test_a_route_may_choose_to_stop_after_writes(serve, db):
     def handler():
         db.run("insert into orders values (1)")
@@ -201,6 +210,7 @@ def test_a_route_may_choose_to_stop_after_writes(serve, db):
     assert (serve(handler, stop_after_writes=["POST /"]).status, db.rows()) == (504, 1)
 
 
+@on_each_kind
 def test_observing_changes_nothing(serve, db):
     def handler():
         serve.spend(but=0.02)
@@ -213,7 +223,7 @@ def test_observing_changes_nothing(serve, db):
     assert (answer.log.deadline_outcome, answer.log.deadline_call) == ("would_cut", "SQL")
 
 
-@on_postgres
+@on_drivers
 def test_a_query_goes_on_if_another_branch_writes_meanwhile(serve, db):
     def write():
         with deadlines.writing(refuse=False):
@@ -244,14 +254,14 @@ def test_a_slow_commit_finishes(serve, db):
     assert (serve(handler, stop_after_writes=["POST /"]).status, db.rows()) == (200, 1)
 
 
-@on_postgres
+@on_drivers
 def test_a_stricter_limit_of_the_services_own_stays(serve, db):
     db.run("set statement_timeout = 100")
     with pytest.raises(db.error, match="statement timeout"):
         serve(lambda: db.run(db.stalled))
 
 
-@on_postgres
+@on_drivers
 def test_an_unknown_function_is_limited_and_then_counts_as_a_write(serve, db):
     db.other.run(
         "create or replace function place(pause float) returns void language sql"
@@ -261,7 +271,7 @@ def test_an_unknown_function_is_limited_and_then_counts_as_a_write(serve, db):
     assert (serve(lambda: db.run("select place(0)")).is_lifted, db.rows()) == (True, 1)
 
 
-@on_postgres
+@on_drivers
 def test_an_advisory_lock_is_waited_for_until_the_deadline_and_lifts_it_once_held(serve, db):
     def handler():
         with db.transaction():
@@ -275,7 +285,7 @@ def test_an_advisory_lock_is_waited_for_until_the_deadline_and_lifts_it_once_hel
     assert serve(handler).status == 200
 
 
-@on_postgres
+@on_drivers
 def test_a_cancel_never_hits_the_next_statement(db):
     for step in range(12):
         with contextlib.suppress(db.error), deadlines.within(0.006 + step / 2000):
@@ -283,7 +293,7 @@ def test_a_cancel_never_hits_the_next_statement(db):
         db.run("select pg_sleep(0.008)")
 
 
-@on_postgres
+@on_drivers
 def test_work_that_an_optional_step_aborted_is_not_lost_in_silence(serve, db):
     def handler():
         with db.transaction():

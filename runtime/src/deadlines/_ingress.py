@@ -150,8 +150,8 @@ class Exchange:
         if not self.settled:
             self._settle(None, None)
         progress = self.deadline.progress
-        if progress.undo and progress.ended:
-            steps, progress.undo = progress.undo, ()
+        if progress.ended:
+            steps, progress.undo, progress.cut_error = progress.undo, (), None
             for step in steps:
                 step()
 

@@ -8,6 +8,7 @@ import importlib
 import re
 from collections.abc import Callable
 from math import ceil, inf
+from time import monotonic
 from typing import Any
 
 from .._deadline import SHORTEST_WAIT, TIMER_SLACK, Using
@@ -15,8 +16,9 @@ from . import around
 from .sql import WATCHED, Driver, Statement, run, run_async, running, unsupported
 from .sql_text import Kind
 
-_TIMED_OUT = (1969, 3024)  # MariaDB's code, and MySQL's.
+_TIMED_OUT = (1969, 3024, 1028)  # MariaDB's code, MySQL's, and either's during a sort.
 _SELECT = re.compile(r"\s*(?:/\*[^+!].*?\*/\s*)?select\b(?!\s*/\*\+)", re.I | re.S)
+_QUERY = re.compile(r"(?:[\s(]|/\*.*?\*/|--[^\n]*)*+(?:select|with)\b", re.I | re.S)
 _SETS_LIMIT = re.compile(r"\s*set\b.*max_execution_time", re.I | re.S)
 _OWN_LIMIT = "_deadlines_own_limit"
 
@@ -63,14 +65,20 @@ def patch(module: Any) -> None:
 def _limited(statement: Statement, send: Any, sql: Any, error: type[Exception]) -> Any:
     connection = statement.connection
     limit: Callable[[Any, float], Any]
-    if "mariadb" in connection.get_server_info().lower():
+    is_mariadb = "mariadb" in connection.get_server_info().lower()
+    if is_mariadb and _QUERY.match(_as_text(sql)):
         limit = _for_mariadb
-    elif _SELECT.match(_as_text(sql)):
+    elif not is_mariadb and _SELECT.match(_as_text(sql)):
         limit = functools.partial(_for_mysql, _own_limit(connection))
     else:
         return send(sql)
+    seconds, started_at = max(statement.left(), SHORTEST_WAIT), monotonic()
     try:
-        return send(limit(sql, max(statement.left(), SHORTEST_WAIT)))
+        rows = send(limit(sql, seconds))
+        # MySQL's SLEEP swallows the interruption.
+        if monotonic() - started_at >= seconds and "sleep" in _as_text(sql).lower():
+            raise error(_TIMED_OUT[1], "Query execution was interrupted")
+        return rows
     except error as failure:
         if failure.args[0] not in _TIMED_OUT:
             raise

@@ -11,7 +11,7 @@ from .._deadline import SHORTEST_WAIT
 from .._writes import note_write
 from . import around
 from .postgres import AGAIN, GRACE, AsyncPostgres, Postgres, shut_down
-from .sql import WATCHED, Driver, Statement, run, run_async, running
+from .sql import WATCHED, Driver, Statement, run, run_async, running, unsupported
 from .sql_text import Kind, classify
 from .waits import new_wait, refusing
 
@@ -28,6 +28,9 @@ class _Psycopg(Postgres):
         return is_atomic and connection._pipeline is None
 
     def can_cut(self, statement: Statement) -> bool:
+        if not hasattr(statement.connection, "cancel_safe"):
+            unsupported("psycopg before 3.2")
+            return False
         # In a pipeline, what the server is running may be an earlier statement.
         return statement.connection._pipeline is None
 
@@ -135,12 +138,12 @@ def _watch(psycopg: Any, prefix: str, driver: Driver, send: Any) -> None:
 
     @around(block_class, leave)
     def leave_block(original: Any, block: Any, *failure: Any) -> Any:
-        kind = Kind.COMMIT if block._outer_transaction else Kind.SETTING
-        kind = Kind.ROLLBACK if failure[1] or block.force_rollback else kind
+        sql = "COMMIT" if block._outer_transaction else "RELEASE"
+        sql = "ROLLBACK" if failure[1] or block.force_rollback else sql
         # Only the block itself may end its transaction.
         inside = copy.copy(driver)
         vars(inside)["roll_back"] = lambda _: original(block, None, psycopg.Rollback(), None)
-        return send(inside, block.connection, kind, lambda: original(block, *failure))
+        return send(inside, block.connection, sql, lambda: original(block, *failure))
 
 
 def patch_pool(module: Any) -> None:

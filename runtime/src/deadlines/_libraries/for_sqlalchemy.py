@@ -17,6 +17,8 @@ from .waits import check_out, new_wait, until_deadline
 
 def patch(module: Any) -> None:
     pools = importlib.import_module("sqlalchemy.pool")
+    if not hasattr(pools._ConnectionFairy, "driver_connection"):
+        raise ImportError("it is older than 1.4.24")
     _bound_checkouts(importlib.import_module("sqlalchemy.util.queue"), module.exc.TimeoutError)
 
     def send(fairy: Any, sql: Any, execute: Any, *, many: bool = False) -> Any:

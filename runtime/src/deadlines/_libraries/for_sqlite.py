@@ -9,7 +9,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from .._deadline import SHORTEST_WAIT, active
+from .._deadline import SHORTEST_WAIT, active, free_of
 from . import around
 from .cleanup import is_handling_error
 from .sql import WATCHED, Driver, Execute, Statement, run, running
@@ -125,7 +125,7 @@ class _Cursor(sqlite3.Cursor):
     def executescript(self, script: str, /) -> Any:
         # It commits first.
         kind = Kind.COMMIT if classify(script, "sqlite") is Kind.SETTING else Kind.LASTING
-        return _run(self.connection, DRIVER, kind, super().executescript, script)
+        return _run(self.connection, MANY, kind, super().executescript, script)
 
     fetchone = _guarded(sqlite3.Cursor.fetchone)
     fetchmany = _guarded(sqlite3.Cursor.fetchmany)
@@ -178,7 +178,7 @@ class _Connection(sqlite3.Connection):
         return _run(self, DRIVER, kind, super().blobopen, *args, **kwargs)
 
     def backup(self, *args: Any, **kwargs: Any) -> None:
-        _run(self, DRIVER, Kind.LASTING, super().backup, *args, **kwargs)
+        _run(self, MANY, Kind.LASTING, super().backup, *args, **kwargs)
 
     def set_progress_handler(self, progress_handler: Any, n: int) -> None:
         with self._guard:
@@ -205,4 +205,7 @@ def patch_aiosqlite(module: Any) -> None:
     @around(module.Connection, "_execute")
     async def execute(original: Any, connection: Any, work: Any, *args: Any, **kwargs: Any) -> Any:
         with handing_over():  # Its thread serves each request in turn.
-            return await original(connection, contextvars.copy_context().run, work, *args, **kwargs)
+            context = contextvars.copy_context()
+            if is_handling_error():
+                context.run(active.set, free_of(active.get()))
+            return await original(connection, context.run, work, *args, **kwargs)

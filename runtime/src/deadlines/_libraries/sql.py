@@ -81,14 +81,22 @@ class Transaction:
     is_aborted = False  # The server will do nothing more in it.
     is_inherited = False  # It was open before its request began, so no failure will end it.
     is_shared = False  # Two requests have used its connection at once.
-    thread: int | None = None
+    is_over = False  # Its driver has begun the next already.
 
-    def __init__(self, owner: Deadline) -> None:
-        self.owner = owner
+    def __init__(self, deadline: Deadline) -> None:
         self.ending = threading.Lock()
+        self.belong_to(deadline)
+
+    def belong_to(self, deadline: Deadline) -> None:
+        # A scope's last error could keep the connection alive. A request's is dropped at its end.
+        self.progress = weakref.ref(deadline.progress)
+        self.request = deadline if any(each.is_ingress for each in deadline.outwards()) else None
+        self.thread: int | None = None
 
     def is_left_over(self) -> bool:
-        return self.is_aborted or (self.owner.progress.was_cut and not self.is_inherited)
+        if self.request is None:
+            return False
+        return self.is_aborted or (self.request.progress.was_cut and not self.is_inherited)
 
 
 _transactions: weakref.WeakKeyDictionary[Any, Transaction] = weakref.WeakKeyDictionary()
@@ -178,30 +186,29 @@ class Statement(Wait):
             _transactions.get(self._holder),
             self.driver.in_transaction(self.connection),
         )
-        if known and is_open:
+        if known and is_open and not known.is_over:
             self.transaction = known
             return
         if known:
             known.is_shared = True  # In case its statement is only just starting.
         self.transaction = _transactions[self._holder] = Transaction(self.deadline)
-        if is_open:
+        if is_open and not known:
             self._inherit()
 
     def _inherit(self) -> None:
         transaction = self.transaction
-        transaction.owner, transaction.thread = self.deadline, None
+        transaction.belong_to(self.deadline)
         transaction.wrote = True  # For all that is known.
-        transaction.holds_work, transaction.is_inherited = False, _is_request(self.deadline)
+        transaction.holds_work, transaction.is_inherited = False, transaction.request is not None
 
     def finds_leftover(self) -> bool:
         """Whether a request that was cut left its transaction open. If not, take it over."""
-        transaction = self.transaction
-        previous = transaction.owner
-        if previous.progress is self.deadline.progress:
+        transaction, previous = self.transaction, self.transaction.request
+        if transaction.progress() is self.deadline.progress:
             return False
-        if _is_request(previous) and transaction.is_left_over():
+        if transaction.is_left_over() and self._holder is self.connection:
             return True
-        if _is_request(previous) and not previous.progress.ended:
+        if previous and not previous.progress.ended:
             transaction.is_shared = True
             if transaction.holds_work:  # This request may commit it.
                 lift(previous, "SQL")
@@ -295,15 +302,13 @@ class Statement(Wait):
         if not is_open:
             if transaction.wrote and error is None and kind is not Kind.ROLLBACK:
                 lift(self.deadline, "SQL")  # SQLite commits at a RELEASE, too.
+        elif error is None and (kind is Kind.COMMIT or self._sql is Kind.ROLLBACK):
+            transaction.is_over = True
         elif transaction.thread is None and self._holder is self.connection:
             transaction.thread = threading.get_ident()
-            if not self.driver.is_async and _is_request(self.deadline):
+            if transaction.request and not self.driver.is_async:
                 link = weakref.ref(self.connection)
                 undo = functools.partial(_end_leftover, transaction, self.driver, link)
                 self.deadline.progress.undo += (undo,)
         # SQLite keeps this for its rows, and a connection may rely on being freed at once.
         self.frames = self.connection = self._holder = None
-
-
-def _is_request(deadline: Deadline) -> bool:
-    return any(each.is_ingress for each in deadline.outwards())

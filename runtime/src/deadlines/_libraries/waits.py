@@ -31,7 +31,7 @@ class Wait(Call):
 
     def remember_stack(self) -> None:
         """Call this if a timer, and not the waiting code, is to ask how long is left."""
-        self.frames = stack()
+        self.frames = [*stack(), *handed_over.get()]
 
     def _spare_cleanup(self) -> None:
         if self.bounded and not self._is_judged and self.deadline.usable() < TIMER_SLACK:
