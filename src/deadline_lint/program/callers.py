@@ -53,7 +53,7 @@ _RUN_BY_USING_THE_CLASS = frozenset(
     {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__"}
     | {"__enter__", "__aenter__", "__exit__", "__aexit__"}
 )
-_BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
+BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
 
 
 class Candidate(Struct, frozen=True):
@@ -117,7 +117,7 @@ def _most_files(project: Project, method: str) -> int:
 
 
 def _is_a_librarys(project: Project, method: str) -> bool:
-    return method in _BUILT_IN_METHODS or method in project.catalog.method_words
+    return method in BUILT_IN_METHODS or method in project.catalog.method_words
 
 
 def all_candidates(project: Project, function: Scope) -> list[Candidate]:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import COMMON_HOLDER_FILES
 from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import BUILT_IN_METHODS
 from deadline_lint.program.name_search import users_of_global, users_of_member
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
@@ -187,6 +188,10 @@ def is_handed_in(value: Value) -> bool:
     """Whether only the callers can tell what it is."""
     if not isinstance(value, Given):
         return False
+    # In `request.session.get(...)`, the attribute is far likelier to be a mapping than a client.
+    *attributes, method = value.suffix.split(".")
+    if method in BUILT_IN_METHODS and not all(each.endswith("()") for each in attributes[1:]):
+        return False
     return value.param.annotation is None or last_word(value.param.annotation) == "Any"
 
 
@@ -221,7 +226,8 @@ class _Follower:
         if any(isinstance(each, Written) and not isinstance(each.node, Const) for each in own):
             return True  # a collection, or the alias of a type
         values = (foresee(self.project, mention, name[0] + name[1]) or ()) if name[1] else own
-        return self._any(values) or any(map(is_handed_in, values))
+        is_handed = is_handed_in if name[1] else self._may_be_handed_one
+        return self._any(values) or any(map(is_handed, values))
 
     def _any(self, values: Iterable[Value]) -> bool:
         return any(_leads_on(self.project, self.purpose, each) for each in values)
