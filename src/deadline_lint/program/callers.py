@@ -110,22 +110,31 @@ def candidates(project: Project, function: Scope) -> Candidates:
 
 
 @cached
+def _is_shared(project: Project, method: str) -> bool:
+    is_frequent = len(project.mentioning(f"def {method}")) > bounds.FEW_DEFINITIONS
+    return is_frequent or _is_a_librarys(project, method)
+
+
 def _most_files(project: Project, method: str) -> int:
-    is_shared = len(project.mentioning(f"def {method}")) > bounds.FEW_DEFINITIONS
-    is_shared |= _is_a_librarys(project, method)
-    return bounds.SHARED_NAME_FILES if is_shared else bounds.COMMON_NAME_FILES
+    return bounds.SHARED_NAME_FILES if _is_shared(project, method) else bounds.COMMON_NAME_FILES
 
 
 def _is_a_librarys(project: Project, method: str) -> bool:
     return method in BUILT_IN_METHODS or method in project.catalog.method_words
 
 
-def all_candidates(project: Project, function: Scope) -> list[Candidate]:
-    """Those of a hub too, for a search that meets each function only once."""
-    if function.parent is not function.module.scope:
-        return candidates(project, function).found
-    found = mentions_of_global(project, function.module, function.name)
-    return [Candidate(each, each.scope) for each in found]
+def possible_calls(project: Project, function: Scope) -> list[Mention]:
+    """Every call that may be to the function, a hub's too. Only a shared name's are confirmed."""
+    name = function.name
+    if function.parent is function.module.scope:
+        found = mentions_of_global(project, function.module, name)
+    elif function.owner and not name.startswith("__") and not _is_shared(project, name):
+        modules = project.modules(project.mentioning(f".{name}"))
+        found = [each for module in modules for each in reads(project, module, name)]
+    else:
+        offered = (each for each in candidates(project, function).found if each.mention.is_called)
+        found = [each.mention for each in offered if confirm(project, function, each)]
+    return [each for each in found if each.is_called]
 
 
 def _declaring(project: Project, cls: Scope, name: str) -> Iterator[Scope]:

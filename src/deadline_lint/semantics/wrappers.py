@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from deadline_lint.program.callers import all_candidates, confirm
+from deadline_lint.program.callers import possible_calls
 from deadline_lint.program.project import Project
 from deadline_lint.syntax.scopes import Scope
 
@@ -17,10 +17,8 @@ def calls_to_wrappers(
     module, found = project.module(path), Calls()
     inner = [module.scope.scope_at(end - 1) for end in calls] if module else []
     for function in dict.fromkeys(each for scope in inner for each in scope.functions_outwards()):
-        for candidate in all_candidates(project, function) if is_wrapper(function) else ():
-            edge = confirm(project, function, candidate) if candidate.mention.is_called else None
-            if edge and edge.call and edge.certainty != "name":
-                found.setdefault(edge.caller.module.path, []).append(edge.node.end)
+        for mention in possible_calls(project, function) if is_wrapper(function) else ():
+            found.setdefault(mention.module.path, []).append(mention.end)
     return found
 
 

@@ -96,22 +96,16 @@ def hand_off_wrapper_calls(project: Project) -> Calls:
 @concluded
 def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
     """The calls to the wrappers around these calls, or else around the file's own hand-offs."""
-    module = project.module(path)
-    if module and not calls:
+    if (module := project.module(path)) is None:
+        return {}
+    if not calls:
         found = spelled(project, module, _work_takers(project))
         uses, telling = uses_in(project, "queueing", module), _telling_words(project)
         calls = tuple(e.end for e in found if e.end in uses or module.unaliased(e.word) in telling)
-        calls = tuple(end for end in calls if module.passes_a_parameter(end))
-    found_in = (
-        [
-            _resolved(project, each, MOST_HAND_ONS)
-            for each in module.calls_around(end - 1 for end in calls)
-            if each.func.end in calls
-        ]
-        if module
-        else []
-    )
-    wrappers = {each.node.scope for each in found_in if each and forwarded_work(each)}
+    calls = tuple(filter(module.passes_a_parameter, calls))
+    nodes = (e for e in module.calls_around(end - 1 for end in calls) if e.func.end in calls)
+    handed = filter(None, (_resolved(project, each, MOST_HAND_ONS) for each in nodes))
+    wrappers = {each.node.scope for each in handed if forwarded_work(each)}
     return calls_to_wrappers(project, path, calls, wrappers.__contains__)
 
 
