@@ -194,10 +194,8 @@ def _connects(project: Project, call: Call, spec: Outbound) -> bool:
     given = written(call, spec.needs)
     if given is None:
         return spec.needs is None
-    is_idle = any(
-        each in spec.idle for each in (*strings(project, given), *names_of(project, given))
-    )
-    return not is_idle and not is_false(project, given)
+    values = (*strings(project, given), *names_of(project, given)) if spec.idle else ()
+    return not any(each in spec.idle for each in values) and not is_false(project, given)
 
 
 def _partials(project: Project, call: Call) -> Iterator[OutboundCall]:
