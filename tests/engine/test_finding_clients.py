@@ -59,6 +59,11 @@ CASES = {
         "    return getattr(web, verb)('http://a', timeout=timeout)\n",
         "a.py": "from web import ask\n\n\ndef call():\n    ask('get')\n",
     },
+    "a part of a client that is handed in": {
+        "main.py": "import openai\nfrom a import call\ndef run():\n"
+        "    call(openai.OpenAI(timeout=None))\n",
+        "a.py": "\n\n\ndef call(link):\n    link.assistants.update('a')\n",
+    },
     "a submodule under another name": {
         "a.py": "import urllib.request as web\n\n\ndef call():\n    web.urlopen('http://a')\n"
     },

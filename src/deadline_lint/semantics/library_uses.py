@@ -188,10 +188,6 @@ def is_handed_in(value: Value) -> bool:
     """Whether only the callers can tell what it is."""
     if not isinstance(value, Given):
         return False
-    # In `request.session.get(...)`, the attribute is far likelier to be a mapping than a client.
-    *attributes, method = value.suffix.split(".")
-    if method in BUILT_IN_METHODS and not all(each.endswith("()") for each in attributes[1:]):
-        return False
     return value.param.annotation is None or last_word(value.param.annotation) == "Any"
 
 
@@ -226,8 +222,12 @@ class _Follower:
         if any(isinstance(each, Written) and not isinstance(each.node, Const) for each in own):
             return True  # a collection, or the alias of a type
         values = (foresee(self.project, mention, name[0] + name[1]) or ()) if name[1] else own
-        is_handed = is_handed_in if name[1] else self._may_be_handed_one
-        return self._any(values) or any(map(is_handed, values))
+        if self._any(values):
+            return True
+        # In `request.session.get(...)`, the attribute is far likelier a mapping than a client.
+        is_mapping = not name[1] or name[1][-1] in BUILT_IN_METHODS
+        given = (each for each in own if isinstance(each, Given) and is_handed_in(each))
+        return any(not (is_mapping and each.suffix) for each in given)
 
     def _any(self, values: Iterable[Value]) -> bool:
         return any(_leads_on(self.project, self.purpose, each) for each in values)
