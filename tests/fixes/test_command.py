@@ -1,11 +1,16 @@
 """The command line, the summary, and the ingress that `--budget` installs."""
 
+import json
+import re
 import shutil
+import subprocess
 import sys
+import types
 
 import pytest
 
 from commands import EXAMPLE, fetching, findings, run, write_project
+from deadline_lint.report import fix_install
 
 
 def test_the_example_is_migrated_in_one_command(tmp_path):
@@ -175,3 +180,59 @@ def test_code_that_passed_mypy_still_does(root, fix):
     fix("--budget", "2", "--trust-callers")
     result = run("mypy", "--strict", "service.py", cwd=root)
     assert result.returncode == 0, result.stdout
+
+
+SLOW = """
+import time
+
+import requests
+from flask import Flask
+
+app = Flask(__name__)
+
+
+@app.post("/reports/<int:year>/export")
+def export(year):
+    time.sleep(0.6)
+    return requests.get("{url}", timeout=60).text
+
+
+@app.get("/stock")
+def stock():
+    return requests.get("{url}", timeout=60).text
+"""
+
+
+def test_the_suggested_routes_let_a_slow_endpoint_finish(root, fix, upstream):
+    write_project(root, {"app.py": SLOW.format(url=upstream.url)})
+    suggested = re.search(r"routes=\{.*?\n  \}", fix("--budget", "0.5"), re.DOTALL)[0]
+    assert "/stock" not in suggested
+
+    request = "import app; print(app.app.test_client().post('/reports/2020/export').status_code)"
+    assert run(sys.executable, "-Bc", request, cwd=root).stdout == "504\n"
+    file = root / "app.py"
+    file.write_text(file.read_text().replace("budget=0.5", f"budget=0.5, {suggested}"))
+    assert run(sys.executable, "-Bc", request, cwd=root).stdout == "200\n"
+    assert "routes=" not in fix("--budget", "0.5")
+
+
+@pytest.mark.parametrize(
+    ("remote", "url"),
+    [
+        ("https://me:token@git.example.test/lint", "https://git.example.test/lint"),
+        ("git@git.example.test:team/lint.git", "ssh://git@git.example.test/team/lint.git"),
+        ("/srv/lint", "file:///srv/lint"),
+    ],
+)
+def test_under_pre_commit_the_runtime_comes_from_the_hooks_repository(
+    remote, url, tmp_path, monkeypatch
+):
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.test"
+    for step in ["init"], ["remote", "add", "origin", remote], ["commit", "--allow-empty", "-m."]:
+        subprocess.run(["git", *identity, *step], cwd=tmp_path, check=True, capture_output=True)
+    origin = types.SimpleNamespace(read_text=lambda _: json.dumps({"url": tmp_path.as_uri()}))
+    monkeypatch.setattr(fix_install, "distribution", lambda _: origin)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "py_env-python3"))
+
+    expected = rf"git\+{re.escape(url)}@[0-9a-f]{{40}}#subdirectory=runtime"
+    assert re.fullmatch(expected, fix_install.runtime_source())

@@ -11,6 +11,7 @@ from deadline_lint.errors import UnreadableSource
 from deadline_lint.fixes.editing import import_lines
 from deadline_lint.fixes.editing.edits import Declined, Edit, Fix, Proposal, Settings
 from deadline_lint.fixes.editing.splicing import overlap, splice
+from deadline_lint.fixes.exemptions import Exemption, exemptions_in
 from deadline_lint.fixes.permission import Permission
 from deadline_lint.fixes.planning import Plan, plan_file
 from deadline_lint.fixes.strategies import STEPS
@@ -50,10 +51,11 @@ class Migration:
     def __init__(
         self, selection: Selection, permission: Permission, options: Options, settings: Settings
     ) -> None:
-        self.project = selection.project
+        self.project = self._latest = selection.project
         self.originals: dict[str, bytes] = {}
         self.contents: dict[str, bytes] = {}
         self.applied: list[Choice] = []
+        self.exemptions: list[Exemption] = []
         self.unread: dict[str, str] = {**selection.unreadable}
         self.paths = {path for path in selection.files if not permission.is_second_name(path)}
         self._permission, self._options, self._settings = permission, options, settings
@@ -73,7 +75,12 @@ class Migration:
             while (chosen := self._choose()) and not self._apply(chosen):
                 pass
             if not chosen:
-                return
+                break
+        if self._settings.budget:
+            found = run_all(self._latest, exemptions_in, sorted(self._plans), self._options.jobs)
+            self.exemptions = [
+                each for _, of_file in found if isinstance(of_file, list) for each in of_file
+            ]
 
     def left(self) -> list[Left]:
         found = map(self._judge, self._proposals())
@@ -158,7 +165,7 @@ class Migration:
             self._verify(path, result, own, by_file.get(path, []))
         if len(self._dropped) > dropped:
             return False
-        self.contents = contents
+        self.contents, self._latest = contents, project
         self.applied += chosen
         self._plans |= {p: each for p, each in after.items() if isinstance(each, Plan)}
         return True

@@ -3,18 +3,14 @@
 import json
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, distribution
-from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from collections.abc import Iterable, Iterator
 
 from deadline_lint.checks import RULES
 from deadline_lint.fixes.editing.edits import Settings
 from deadline_lint.fixes.migration import Choice, Left, Migration
 from deadline_lint.fixes.strategies import STEPS
 from deadline_lint.fixes.strategies.ingress import BUDGET
+from deadline_lint.report.fix_install import runtime_source
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, counted, table
 
@@ -39,6 +35,7 @@ def summary_lines(
                 yield f"{paint(verb, 'error')} {paint(f'{_shown(migration, path)}: {reason}')}"
     files_changed = sum(len(each.contents) - len(failed) for each, failed in unwritten.items())
     yield from _fixed_lines(applied, files_changed, is_dry_run, paint)
+    yield from _exemption_lines(unwritten, paint)
     doors = [door for migration in unwritten for door in migration.doors]
     if steps := list(_next_steps(applied, left, doors, settings, is_dry_run)):
         yield from ["", paint("Next", "bold"), *(paint(f"  {step}") for step in steps)]
@@ -88,6 +85,28 @@ def _fixed_lines(
     yield from table(rows, right=[1])
 
 
+def _exemption_lines(migrations: Iterable[Migration], paint: Painter) -> Iterator[str]:
+    found = sorted(
+        (
+            (each, _shown(migration, each.path))
+            for migration in migrations
+            for each in migration.exemptions
+        ),
+        key=lambda pair: (
+            pair[0].route.count("*"),
+            -pair[0].seconds,
+            pair[0].route,
+        ),  # the first match wins
+    )
+    if found:
+        yield from ["", paint("Routes whose fixed waits cannot fit the budget", "bold")]
+        yield "  Shorten the waits, or give the middleware these (Django: DEADLINE_ROUTES):"
+        yield "  routes={"
+        for each, path in found:
+            yield paint(f"      {json.dumps(each.route)}: {each.seconds},  # {path}:{each.line}")
+        yield "  }"
+
+
 def _next_steps(
     applied: list[tuple[Migration, Choice]],
     left: list[tuple[Migration, Left]],
@@ -99,7 +118,7 @@ def _next_steps(
     if applied and is_dry_run:
         yield "Run it again without --diff and --check to write the changes."
     if any(choice.fix.uses_runtime for _, choice in applied):
-        yield f"Add the runtime to the service: pip install {shlex.quote(_runtime_source())}"
+        yield f"Add the runtime to the service: pip install {shlex.quote(runtime_source())}"
     if not doors and (settings.budget or settings.propagate_to or settings.trust_callers):
         yield "No app or server is built in these paths: add the runtime's middleware by hand."
     elif applied and not settings.budget and not all(doors or [False]):
@@ -113,15 +132,3 @@ def _next_steps(
         yield f"Review {fixes}: deadline-fix --unsafe --diff"
     if remaining := sum(each.proposal.code in RULES for _, each in left):
         yield f"See {counted(remaining, 'remaining finding')}: deadline-lint check"
-
-
-def _runtime_source() -> str:
-    """Beside wherever this tool was installed from. The bare name would be a stranger's package."""
-    with suppress(PackageNotFoundError, KeyError, ValueError):
-        origin = json.loads(distribution("deadline-lint").read_text("direct_url.json") or "{}")
-        if vcs := origin.get("vcs_info"):
-            return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}#subdirectory=runtime"
-        folder = Path(url2pathname(urlsplit(origin["url"]).path), "runtime")
-        if folder.is_dir():
-            return str(folder)
-    return "path/to/deadline-lint/runtime"

@@ -24,6 +24,8 @@ from deadline_lint.syntax.flow import contexts_around, is_awaited
 from deadline_lint.syntax.nodes import Call, Jump, Node
 from deadline_lint.syntax.scopes import Scope
 
+_MOST_AFTER_A_GAP = 20
+
 
 class Link(Struct, frozen=True):
     """One call to a function, or one place where it is handed to other code."""
@@ -63,9 +65,10 @@ def callers_of(project: Project, start: Scope, most: int) -> Callers:
             is_entry, into[function], missing = _links_into(project, function)
             entries |= {function} if is_entry or missing else set()
             pending += (link.caller for link in into[function])
-            gap = gap or missing
+            if missing and not gap:  # no read is safe now, and a write needs only those nearby
+                gap, most = missing, min(most, len(into) + _MOST_AFTER_A_GAP)
     if unvisited := {*pending} - {*into}:
-        gap = "it has too many callers"
+        gap = gap or "it has too many callers"
     links = [link for each in into.values() for link in each]
     timed = reachable(entries | unvisited, links)
     exposed = reachable(entries | unvisited, (link for link in links if link.duty == WORK))
