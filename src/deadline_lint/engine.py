@@ -3,12 +3,11 @@
 import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.budget.declared import has_budget
@@ -25,7 +24,6 @@ from deadline_lint.run.selection import (
 )
 from deadline_lint.run.workers import Job, run_all
 from deadline_lint.source.limits import with_deep_stack
-from deadline_lint.storage.cache import digest
 from deadline_lint.storage.conclusions import concluded, recalled
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.scopes import Scope
@@ -58,8 +56,8 @@ def check(
     advance = _counter(selections, progress)
     report = Report([], [], 0, [])
     for selection in selections:
-        part = _remembered_report(selection, options, advance)
-        report.findings += part.findings
+        part = _report(selection, options, advance)
+        report.findings += [finding for finding in part.findings if not finding.noqa]
         report.files += part.files
         report.handlers += part.handlers
         report.incomplete += part.incomplete
@@ -113,28 +111,6 @@ def _counter(selections: list[Selection], progress: Progress | None) -> Callable
             progress(done, total)
 
     return advance
-
-
-def _remembered_report(
-    selection: Selection, options: Options, advance: Callable[[int], None]
-) -> Report:
-    """The last answer to the same question stands for as long as no file has changed."""
-    project = selection.project
-    asked = repr((sorted(selection.files), replace(options, jobs=None, cache_dir=None))).encode()
-    state = digest(
-        asked, repr((str(project.root), project.index.digests, selection.unreadable)).encode()
-    ).encode()
-    name = f"report-{digest(asked)[0]}"  # a few slots, so that the cache does not grow
-    stored = project.cache.get(name)
-    if stored and stored.startswith(state):
-        advance(len(selection.files))
-        return msgpack.decode(stored[len(state) :], type=Report)
-    report = _report(selection, options, advance)
-    report.findings = [finding for finding in report.findings if not finding.noqa]
-    if not report.unanalysed and selection.files <= project.index.digests.keys():
-        with suppress(UnicodeError):  # a file name that is not text
-            project.cache.put(name, state + msgpack.encode(report))
-    return report
 
 
 def _report(

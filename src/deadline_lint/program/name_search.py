@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from deadline_lint.program.bounds import COMMON_NAME_FILES, exceeds
 from deadline_lint.program.project import Project
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
@@ -17,6 +18,13 @@ class Files(NamedTuple):
     paths: list[str]
     # False if the name is so common that only the files related to its definition are listed.
     complete: bool = True
+
+
+@concluded
+def imports_of(project: Project, path: str) -> dict[str, str]:
+    """As `FileNames.imported`. Whoever asks only this is spared the file, and most edits to it."""
+    module = project.module(path)
+    return module.names.imported if module else {}
 
 
 @cached
@@ -32,10 +40,8 @@ def users_of_global(project: Project, home: Module, name: str) -> list[str]:
         return sorted({home.path, *paths})
     found, pending = {home.path}, [home.path]
     while pending:
-        for module in project.modules(sorted({*_importers(project, pending.pop(), used)} - found)):
-            found.add(module.path)
-            if module.names.imported.get(name) == name:
-                pending.append(module.path)
+        found.update(fresh := sorted({*_importers(project, pending.pop(), used)} - found))
+        pending += (path for path in fresh if imports_of(project, path).get(name) == name)
     return sorted(found)
 
 
@@ -44,7 +50,7 @@ def _importers(project: Project, path: str, used: str) -> Iterator[str]:
     paths, (folder, _, file) = project.mentioning(used), path.removesuffix(".py").rpartition("/")
     word, init = folder.rpartition("/")[2], f"{folder}/__init__.py"
     below = _inside(paths, f"{folder}/".lstrip("/"))
-    package = project.module(init) if project.has(init) else None
+    package = project.has(init)
     yield from _siblings(paths, path)
     if file != "__init__":
         # From outside a package, its modules are reached through its name.
@@ -54,7 +60,7 @@ def _importers(project: Project, path: str, used: str) -> Iterator[str]:
     elif len(below) <= COMMON_NAME_FILES:
         yield from below  # `from .. import name` spells no module
     # A package may pass the name on with `import *`, which does not spell it.
-    if package and (file == "__init__" or "*" in package.names.imported):
+    if package and (file == "__init__" or "*" in imports_of(project, init)):
         yield from project.mentioning(used, word)
 
 
@@ -95,8 +101,10 @@ def mentions_of_global(
     project: Project, home: Module, name: str, paths: list[str] | None = None
 ) -> list[Mention]:
     """Also under the names that importers give it. By default in all the files that may use it."""
-    found = []
-    for module in project.modules(paths or users_of_global(project, home, name)):
+    found, dotted = [], {*project.mentioning(f".{name}")}
+    users = paths or users_of_global(project, home, name)
+    users = [e for e in users if e == home.path or e in dotted or may_import(project, e, name)]
+    for module in project.modules(users):
         imported = module.names.imported
         is_visible = module is home or name in imported or "*" in imported
         for each in reads(project, module, name):
@@ -104,6 +112,11 @@ def mentions_of_global(
         for alias in (alias for alias, word in module.names.aliases.items() if word == name):
             found += reads(project, module, alias)
     return found
+
+
+def may_import(project: Project, path: str, name: str) -> bool:
+    imported = imports_of(project, path)
+    return "*" in imported or name in imported or name in imported.values()
 
 
 def mentions_of_definition(project: Project, target: Scope) -> tuple[list[Mention], bool]:

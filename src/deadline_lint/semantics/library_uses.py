@@ -12,7 +12,7 @@ from msgspec import Struct
 from deadline_lint.program.bounds import COMMON_HOLDER_FILES
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import BUILT_IN_METHODS
-from deadline_lint.program.name_search import users_of_global, users_of_member
+from deadline_lint.program.name_search import may_import, users_of_global, users_of_member
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
 from deadline_lint.program.resolver import (
@@ -331,12 +331,12 @@ class _Follower:
         elif scope.kind == "class":
             self._member(scope, word)
         else:
-            for user in self.project.modules(users_of_global(self.project, self.module, word)):
-                imported = user.names.imported
-                if user is self.module or "*" in imported or word in imported.values():
-                    self.found.leads.add((user.path, word))
-                if f".{word}" in user.text:
-                    self.found.leads.add((user.path, f".{word}"))
+            dotted = {*self.project.mentioning(f".{word}")}
+            for user in users_of_global(self.project, self.module, word):
+                if user == self.module.path or may_import(self.project, user, word):
+                    self.found.leads.add((user, word))
+                if user in dotted or (user == self.module.path and f".{word}" in self.module.text):
+                    self.found.leads.add((user, f".{word}"))
 
     def _local(self, function: Scope, word: str) -> None:
         if (function, word) not in self._seen:

@@ -192,6 +192,12 @@ class Conclusions:
             return False
         return read in known[1]
 
+    @staticmethod
+    def keep_only_plain_answers(memo: Memo) -> None:
+        memo.cycles.clear()
+        for function in [each for each in memo.answers if not isinstance(each, _Kind)]:
+            del memo.answers[function]
+
     def save(self, memo: Memo, distrusted: Iterable[int]) -> None:
         """Also takes in what other processes have saved, so that workers share their work.
 
