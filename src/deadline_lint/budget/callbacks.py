@@ -86,7 +86,7 @@ def _is_outer_parameter(node: Node, function: Scope) -> bool:
 
 def properties_read(project: Project, node: Attr) -> list[Scope]:
     """The project's functions that run when the attribute is read."""
-    if not project.mentioning(f"def {node.attr}"):
+    if called_as(node) or not project.mentioning(f"def {node.attr}"):
         return []
     found = (scope_of(e.node) for e in definitions(project, node) if isinstance(e.node, Def))
     return [each for each in found if decorated_with(each, "property")]

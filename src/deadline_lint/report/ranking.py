@@ -8,8 +8,9 @@ from msgspec import Struct
 from deadline_lint.findings import Finding, Step
 from deadline_lint.report.terminal import counted
 
-# What can hang, duplicate or lose something with or without a budget, the most harmful first.
-HARMFUL = ("DL102", "DL303", "DL202", "DL201", "DL110", "DL109", "DL407", "DL401", "DL403")
+# What can hang, duplicate or lose something with or without a budget.
+_HANGS_OR_REPEATS = ("DL102", "DL303", "DL202", "DL201", "DL110", "DL109")
+_HARMFUL = (*_HANGS_OR_REPEATS, "DL407", "DL401", "DL403")
 # These say, place by place, that the service has no budget yet.
 MIGRATED = ("DL101", "DL203", "DL301", "DL302", "DL404", "DL406")
 # Until these are repaired, the rest of the report leaves something out.
@@ -55,15 +56,16 @@ def problems(findings: Iterable[Finding], by: str = "cause") -> list[Problem]:
 def _urgency(problem: Problem) -> tuple[object, ...]:
     first, code = problem.findings[0], problem.code
     # A rule lowers a finding's severity where it does little harm.
-    is_harmful = code in HARMFUL and (first.severity == "error" or code in ("DL110", "DL407"))
+    is_harmful = code in _HARMFUL and (first.severity == "error" or code in ("DL110", "DL407"))
     return (
         code not in _FIRST,
         not is_harmful,
         code in MIGRATED,
         not first.on_request_path,
         first.severity != "error" and not is_harmful,
+        code not in _HANGS_OR_REPEATS,
         problem.at_first_use,
         -len(problem.endpoints),
-        HARMFUL.index(code) if is_harmful else 0,
+        _HARMFUL.index(code) if is_harmful else 0,
         -len(problem.findings),
     )

@@ -31,7 +31,9 @@ def is_one_time(project: Project, node: Node) -> bool:
         return False
     if _is_memoised(project, function):
         return True
-    return any(
+    # Reading the guards takes a parse of the whole function.
+    can_keep = function.owner or function.holds("global")
+    return bool(can_keep) and any(
         _is_set_after(held) and _lasts(project, held, function)
         for test, outcome in guards(node)
         for held in _missing(test, outcome)
