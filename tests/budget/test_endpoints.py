@@ -150,6 +150,46 @@ DJANGO = {
     """,
 }
 
+OTHERS = {
+    "hub.py": """
+        import time
+        from tornado import web
+
+        class Base(web.RequestHandler):
+            def get_current_user(self):
+                time.sleep(1)
+
+        class User(Base):
+            def get(self, name):
+                time.sleep(2)
+
+        handlers = [(r"/users/(?P<name>[^/]+)", User)]
+    """,
+    "charts.py": """
+        from flask_appbuilder.api import BaseApi, expose
+
+        class Charts(BaseApi):
+            resource_name = "chart"
+
+            @expose("/data")
+            def data(self): ...
+    """,
+    "models.py": """
+        import time
+        from flask_restx import Api, Namespace, Resource
+
+        models = Namespace("models")
+
+        @models.route("/new")
+        class Model(Resource):
+            def post(self):
+                time.sleep(4)
+
+        api = Api(prefix="/api")
+        api.add_namespace(models)
+    """,
+}
+
 
 def report(root, *arguments):
     return json.loads(lint(root, "budget", "--no-cache", "--format=json", *arguments).stdout)
@@ -178,8 +218,9 @@ def report(root, *arguments):
                 "POST /shop/api/orders/{pk}/cancel/": 6,
             },
         ),
+        (OTHERS, {"GET /users/<name>": 3, "POST /api/models/new": 4, "GET /api/v1/chart/data": 0}),
     ],
-    ids=["fastapi", "flask", "django"],
+    ids=["fastapi", "flask", "django", "others"],
 )
 def test_each_endpoint_has_its_routes_and_its_hooks_time(tmp_path, files, seconds_by_routes):
     handlers = report(write_project(tmp_path, files))["handlers"]
@@ -222,6 +263,14 @@ def test_the_routes_are_those_that_the_framework_serves(tmp_path, files, listing
     script = f"{listing}\nfor path, verbs in found:\n for verb in verbs: print(verb.upper(), path)"
     served = run(sys.executable, "-c", script, cwd=tmp_path, check=True).stdout.splitlines()
     assert asked_for(ours) == asked_for(served)
+
+
+def test_a_hook_of_no_known_endpoint_is_a_cause_and_no_handler(tmp_path):
+    source = "import flask, requests\napp = flask.Flask('a')\n"
+    source += "@app.errorhandler(500)\ndef tell(error):\n    requests.post('pager')\n"
+    document = report(write_project(tmp_path, {"app.py": source}))
+    assert document["handlers"] == []
+    assert [(each["line"], each["hooks"]) for each in document["causes"]] == [(5, ["tell"])]
 
 
 def test_the_count_follows_an_edit_to_another_file(tmp_path):

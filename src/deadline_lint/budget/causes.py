@@ -19,6 +19,8 @@ class Cause(Struct):
     cured: list[HandlerBudget] = []
     # Those that it only hurts when they are the first to need something.
     at_first_use: list[HandlerBudget] = []
+    # The names of the hooks that it hurts, if no known endpoint runs them.
+    hooks: list[str] = []
 
     @property
     def is_endless(self) -> bool:
@@ -28,12 +30,17 @@ class Cause(Struct):
 def causes_of(handlers: Iterable[HandlerBudget]) -> list[Cause]:
     """Worst first."""
     found: dict[Culprit, Cause] = {}
-    for handler in handlers:
+    for handler in sorted(handlers, key=lambda each: each.is_hook):
         usual = {each.culprit for each in handler.blamed}
         at_first = [each for each in handler.blamed_at_first_use if each.culprit not in usual]
         for culprit, costs, cures in [*handler.blamed, *at_first]:
             cause = found.setdefault(culprit, Cause(culprit))
+            if handler.is_hook and (cause.handlers or cause.at_first_use):
+                continue
             cause.costs += costs
+            if handler.is_hook:
+                cause.hooks.append(handler.name)
+                continue
             (cause.handlers if culprit in usual else cause.at_first_use).append(handler)
             if cures and culprit in usual:
                 cause.cured.append(handler)

@@ -2,6 +2,8 @@
 
 from math import inf
 
+from msgspec.structs import replace
+
 from deadline_lint.budget.blame import Blame, blame, culprit_of
 from deadline_lint.budget.costs import Cost, descendants, group
 from deadline_lint.budget.declared import ingress_budget
@@ -18,6 +20,8 @@ from deadline_lint.semantics.entry_points.endpoints import (
     full_name,
     run_for,
 )
+from deadline_lint.semantics.entry_points.handlers import handlers_in
+from deadline_lint.semantics.entry_points.hooks import is_hook
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.scopes import Scope
 
@@ -30,6 +34,12 @@ def file_budgets(project: Project, module: Module, default: float | None) -> lis
         listed = {cost.site for cost in budget.unresolved}
         budget.unresolved += (e for e in unknowns_below(project, run) if e.site not in listed)
         found.append(budget)
+    for handler in handlers_in(project, module):
+        if is_hook(project, handler):
+            function = handler.function
+            alone = Endpoint(handler, function.qualname, [], [function])
+            budget = handler_budget(project, alone, {function: ""}, default)
+            found += [replace(budget, is_hook=True)] if budget.blamed else []
     return found
 
 

@@ -37,6 +37,8 @@ class HandlerBudget(Struct):
     # The same, of the work behind lazy initialisers.
     first_use: list[Share]
     blamed_at_first_use: list[Blame]
+    # It is no endpoint, and is only here for what it may be the one way to.
+    is_hook: bool = False
 
     @property
     def most_attempted(self) -> Share | None:

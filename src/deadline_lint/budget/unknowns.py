@@ -11,6 +11,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Class, Container, Library, Written
+from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
@@ -30,6 +31,8 @@ def doubt_about(project: Project, call: Call) -> str:
     # A callable parameter is counted where it is passed, and the next handler as an endpoint.
     if own_parameter(func) or any(kind.next_handler == call.name for kind in catalog.handler_kinds):
         return ""
+    if (job := handoff(project, call)) and job.spec.kind == "broker":
+        return "how long the broker takes to accept it is not known"
     if callees(project, call) or any(isinstance(each, Class) for each in values):
         return ""
     names = sorted(each.name for each in values if isinstance(each, Library))

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     # `check` should not pay for importing these.
+    from deadline_lint.budget.causes import causes_of
     from deadline_lint.budget.handlers import file_budgets
     from deadline_lint.budget.summary import worst_first
     from deadline_lint.report.budget_json import budget_document
@@ -49,19 +50,20 @@ def run(arguments: argparse.Namespace) -> int:
         results = engine.map_files(
             arguments.paths, engine_options(arguments), job, progress, unread
         )
-    handlers = worst_first(results)
+    ranked = worst_first(results)
+    causes, handlers = causes_of(ranked), [each for each in ranked if not each.is_hook]
     unanalysed = sorted(finding.path for finding in unread)
 
     output = arguments.output
     match arguments.format or (output and output.suffix[1:]):
         case "json":
-            lines = [dumps(budget_document(handlers, unanalysed))]
+            lines = [dumps(budget_document(causes, handlers, unanalysed))]
         case "html":
             project = find_root(arguments.paths[0].resolve()).name
-            lines = [budget_page(handlers, unanalysed, project)]
+            lines = [budget_page(causes, handlers, unanalysed, project)]
         case _:
             paint = Painter(io.StringIO() if output else sys.stdout)
-            lines = list(budget_lines(handlers, unanalysed, paint, arguments.top))
+            lines = list(budget_lines(causes, handlers, unanalysed, paint, arguments.top))
     if output:
         write_atomically(output, "".join(f"{line}\n" for line in lines).encode())
         notice(f"Wrote {output}: {counted(len(handlers), 'handler')}.")

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
-from deadline_lint.budget.causes import Cause, causes_of
+from deadline_lint.budget.causes import Cause
 from deadline_lint.budget.costs import Site
 from deadline_lint.budget.summary import HandlerBudget, Share
 from deadline_lint.report.budget_wording import cause_advice, cause_title, cost_note
 from deadline_lint.report.paths import shown_path
 
 
-def budget_document(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]) -> dict[str, Any]:
+def budget_document(
+    causes: Sequence[Cause], handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]
+) -> dict[str, Any]:
     return {
         "causes": [
             {
@@ -23,7 +25,7 @@ def budget_document(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str]
                 "at_first_use": [each.name for each in cause.at_first_use],
                 "calls": [{"name": cost.label, **site_fields(cost.site)} for cost in cause.costs],
             }
-            for cause in causes_of(handlers)
+            for cause in causes
         ],
         "handlers": [
             {
@@ -49,6 +51,7 @@ def cause_fields(cause: Cause) -> dict[str, Any]:
         **site_fields(cause.culprit.site),
         "status": "unbounded" if cause.is_endless else "over budget",
         "advice": cause_advice(cause),
+        "hooks": cause.hooks,
     }
 
 

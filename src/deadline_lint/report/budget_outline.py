@@ -24,7 +24,11 @@ class Outliner:
             unknown = [child for child in children if child.kind == "unresolved"]
             known = [child for child in children if child not in unknown]
             if children and not known and not cost.span.seconds:
-                self._outlines[cost] = replace(cost, kind="unresolved", children=tuple(children))
+                is_filler = cost.label in ("one of", "in turn")
+                label = f"{len(children)} with no known wait" if is_filler else cost.label
+                self._outlines[cost] = replace(
+                    cost, kind="unresolved", label=label, children=tuple(children)
+                )
             else:
                 children = known + (unknown if len(unknown) < 2 else [_together(unknown)])
                 self._outlines[cost] = replace(cost, children=tuple(children))

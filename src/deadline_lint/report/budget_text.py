@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from textwrap import shorten
 
-from deadline_lint.budget.causes import Cause, causes_of
+from deadline_lint.budget.causes import Cause
 from deadline_lint.budget.costs import Cost, descendants
 from deadline_lint.budget.summary import HandlerBudget
 from deadline_lint.report.budget_outline import Outliner, costliest_path
@@ -37,9 +37,12 @@ _LEADS = {"one of": ("either ", "or "), "in turn": ("", "then ")}
 
 
 def budget_lines(
-    handlers: Sequence[HandlerBudget], unanalysed: Sequence[str], paint: Painter, top: int
+    causes: Sequence[Cause],
+    handlers: Sequence[HandlerBudget],
+    unanalysed: Sequence[str],
+    paint: Painter,
+    top: int,
 ) -> Iterator[str]:
-    causes = causes_of(handlers)
     if causes:
         yield paint(f"{counted(len(causes), 'cause')}, worst first", "bold")
         yield from _causes(causes[:top], paint)
@@ -77,6 +80,8 @@ def _causes(causes: Sequence[Cause], paint: Painter) -> list[str]:
         for lead, hurt in ("", cause.handlers), ("at first use only: ", cause.at_first_use):
             if hurt:
                 rows.append(["", "", paint(f"  {lead}{some([each.name for each in hurt])}")])
+        if cause.hooks:
+            rows.append(["", "", paint(f"  for endpoints that are not known: {some(cause.hooks)}")])
         if (advice := cause_advice(cause)) not in advised:
             advised.add(advice)
             rows.append(["", "", f"  {paint('Do', 'accent')} {advice}"])
@@ -148,7 +153,7 @@ def _tree(handler: HandlerBudget, outliner: Outliner, paint: Painter) -> Iterato
 
 def _flattened(cost: Cost, lead: str = "") -> Iterator[tuple[str, Cost]]:
     """Alternatives, and the steps of one, get a word before them in place of a row above."""
-    if cost.label not in _LEADS or cost.kind == "unresolved":
+    if cost.label not in _LEADS:
         yield lead, cost
         return
     first, later = _LEADS[cost.label]

@@ -30,7 +30,10 @@ def limit_source(call: OutboundCall) -> tuple[list[Evidence], Evidence | None]:
     if origin is not None and not call.node.contains(origin):
         found.append((origin, "the timeout is set here"))
     if call.source != "call" and call.inner:
-        found.append((call.inner.node, "the wrapper's call"))
+        inner = call.inner
+        while inner.inner:
+            inner = inner.inner
+        found.append((inner.node, "the wrapper's call"))
     elif (
         call.source != "call"
         and call.target.origins

@@ -31,7 +31,7 @@ Role = Literal[
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response",
     # Endpoints
-    "middleware", "app-wide", "view-set", "view-helper", "helper-method",
+    "middleware", "app-wide", "hook", "view-class", "view-set", "paired-view",
     "runs-helper", "never-waits", "may-wait", "memoised",
 ]  # fmt: skip
 WordList = Literal[
@@ -279,6 +279,10 @@ class Routing(Entry, frozen=True, kw_only=True):
     path: Argument | None = None
     # What it routes. For a router, the one that it is built on.
     target: Argument | None = None
+    # A router with no path has its name for one.
+    named: Argument | None = None
+    # Attributes of the declaring method's class that give a prefix, each with where it goes.
+    class_prefixes: dict[str, str] = {}
     # A mount's path takes the place of the router's own.
     replaces: bool = False
     # Whether an action is on one item of its view set.
@@ -295,7 +299,7 @@ class Views(Schema, frozen=True, kw_only=True):
     # The actions that a base class brings.
     inherited: dict[Pattern, tuple[str, ...]] = {}
     # Methods, and attributes that name helper classes, with the HTTP methods whose inherited
-    # actions run them. With none, they run for every request.
+    # actions run them. With none, or if it is not listed, a method runs for every request.
     hooks: dict[Pattern, tuple[str, ...]] = {}
 
 

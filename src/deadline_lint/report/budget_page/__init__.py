@@ -11,7 +11,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from deadline_lint.budget.causes import causes_of
+from deadline_lint.budget.causes import Cause
 from deadline_lint.budget.costs import Cost, Site
 from deadline_lint.budget.summary import HandlerBudget, Share
 from deadline_lint.report.budget_json import cause_fields, figure, handler_fields, site_fields
@@ -25,10 +25,14 @@ LONGEST_LINE = 200
 _PARTS = ("page.html", "page.css", "elements.js", "waterfall.js", "details.js", "page.js")
 
 
-def budget_page(handlers: Sequence[HandlerBudget], unanalysed: Sequence[str], project: str) -> str:
+def budget_page(
+    causes: Sequence[Cause],
+    handlers: Sequence[HandlerBudget],
+    unanalysed: Sequence[str],
+    project: str,
+) -> str:
     table, outliner = _CostTable(), Outliner()
     numbers = {id(handler): number for number, handler in enumerate(handlers)}
-    causes = causes_of(handlers)
     for cause in causes:
         table.quote(cause.culprit.site)
     data = {

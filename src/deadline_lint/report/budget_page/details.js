@@ -65,6 +65,8 @@ function causeDetails(cause) {
     element("h3", {}, "What to do"),
     advice(cause),
     excerpt(cause),
+    cause.hooks.length > 0 &&
+      element("p", {}, `It hurts ${cause.hooks.join(", ")}, whose endpoints are not known.`),
     ...section("Endpoints", hurt, endpoint, 12),
     ...section("Hurt only at first use", cause.at_first_use, endpoint),
     ...section("Its calls", calls.map((index) => [index, costs[index].duration]), withSource),

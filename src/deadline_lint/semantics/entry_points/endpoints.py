@@ -23,6 +23,7 @@ from deadline_lint.semantics.entry_points.routes import (
     is_routed,
     methods_of,
     own_path,
+    paired_routes,
     routes_of,
     routing,
 )
@@ -42,7 +43,6 @@ class Endpoint(Struct, eq=False):
     # The functions that are written for it, and its class.
     actions: list[Scope]
     view: Scope | None = None
-    verb: str = ""
 
     @property
     def paths(self) -> dict[str, list[str]]:
@@ -89,11 +89,11 @@ def endpoints_in(project: Project, module: Module) -> list[Endpoint]:
 
 
 def _is_part_of_view(project: Project, handler: RequestHandler) -> bool:
-    name, catalog = handler.function.name, project.catalog
-    is_known = name in catalog.actions or name in catalog.hooks
-    return bool(
-        _added_action(project, handler) or (is_known and view_method(project, handler.function))
+    function = handler.function
+    is_known = function.name in project.catalog.actions or hooks.inherits(
+        project, function.owner, "view-class"
     )
+    return bool(_added_action(project, handler) or (is_known and view_method(project, function)))
 
 
 def _added_action(project: Project, handler: RequestHandler | None) -> Call | None:
@@ -104,51 +104,51 @@ def _added_action(project: Project, handler: RequestHandler | None) -> Call | No
 
 def _of_class(project: Project, cls: Scope) -> Iterator[Endpoint]:
     routes, members = routes_of(project, cls), hooks.members(project, cls)
-    if not routes and subclasses(project, cls, cls.name):
-        return
-    actions, bases = project.catalog.actions, library_bases(project, cls)
-    is_set = hooks.inherits(project, cls, "view-set")
+    if hooks.inherits(project, cls, "paired-view"):
+        routes += paired_routes(project, cls)
     own = {name: each for name in members if (each := _action(project, cls, name))}
-    inherited = (
-        name for base in bases for name in project.catalog.inherited_actions.get(base) or ()
-    )
     frameworks = [kind.framework for kind in view_kinds(project, cls)]
     frameworks += (each.framework for each in own.values())
-    # Outside a view set, the framework's `get` runs `list` or `retrieve`, and so on.
-    groups = defaultdict(list)
-    for name in dict.fromkeys([*own, *inherited]):
-        groups[
-            name if is_set or name not in actions else (actions.get(name) or "").split()[0]
-        ].append(name)
-    for names in [*groups.values()] or [
-        [name] for name in members if name in project.catalog.hooks
-    ][:1]:
+    if not frameworks or (not routes and subclasses(project, cls, cls.name)):
+        return
+    # A class with no known action, such as an admin's, is one endpoint.
+    for names in _grouped_actions(project, cls, [*own]) or [[""]]:
         name = min(names, key=lambda each: (each not in own, len(each)))
-        verb, _, suffix = (actions.get(name) or "").partition(" ")
-        verbs: tuple[str, ...] = (verb,) if verb else ()
-        if call := _added_action(project, own.get(name)):
-            spec = routing(project, call)
-            detail = written(call, spec.detail) if spec else None
-            item = "{pk}/" if detail and not is_false(project, detail) else ""
-            verbs, suffix = methods_of(project, call), f"{item}{own_path(project, call) or name}/"
+        verbs, suffix = _place_of(project, name, own.get(name))
         served = [
-            Route(
-                route.path + (f"/{suffix}" if _is_of_set(project, route) else ""),
-                verbs,
-                route.calls,
-            )
-            for route in routes
+            Route(each.path + (suffix if _is_of_set(project, each) else ""), verbs, each.calls)
+            for each in routes
         ]
         function = members.get(name) is cls and hooks.method(project, cls, name)
-        handler = RequestHandler(function or cls, next(iter(frameworks), ""), verbs)
+        handler = RequestHandler(function or cls, frameworks[0], verbs)
         functions = [own[each].function for each in names if each in own]
-        if frameworks:
-            yield Endpoint(handler, f"{cls.qualname}.{name}", served, functions, cls, verb)
+        yield Endpoint(handler, f"{cls.qualname}.{name}".rstrip("."), served, functions, cls)
+
+
+def _grouped_actions(project: Project, cls: Scope, own: list[str]) -> list[list[str]]:
+    """Outside a view set, the framework's `get` runs `list` or `retrieve`, and so on."""
+    catalog, is_set = project.catalog, hooks.inherits(project, cls, "view-set")
+    brought = filter(None, map(catalog.inherited_actions.get, library_bases(project, cls)))
+    groups = defaultdict(list)
+    for name in dict.fromkeys([*own, *(name for names in brought for name in names)]):
+        groups[name if is_set else (catalog.actions.get(name) or name).split()[0]].append(name)
+    return list(groups.values())
+
+
+def _place_of(
+    project: Project, name: str, own: RequestHandler | None
+) -> tuple[tuple[str, ...], str]:
+    """An action's HTTP methods, and what a view set adds to its path."""
+    if call := _added_action(project, own):
+        detail = written(call, spec.detail) if (spec := routing(project, call)) else None
+        item = "{pk}/" if detail and not is_false(project, detail) else ""
+        return methods_of(project, call), f"/{item}{own_path(project, call) or name}/"
+    verb, _, suffix = (project.catalog.actions.get(name) or "").partition(" ")
+    return (verb,) if verb else (), f"/{suffix}"
 
 
 def _is_of_set(project: Project, route: Route) -> bool:
-    spec = routing(project, route.calls[-1])
-    return bool(spec and spec.kind == "view-set")
+    return any((spec := routing(project, e)) and spec.kind == "view-set" for e in route.calls[-1:])
 
 
 def _action(project: Project, cls: Scope, name: str) -> RequestHandler | None:
@@ -177,6 +177,7 @@ def run_for(project: Project, endpoint: Endpoint) -> dict[Scope, str]:
     own = endpoint.actions
     if endpoint.view:
         is_inherited = all(each.holds("super") for each in own)
-        own = [*hooks.class_hooks(project, endpoint.view, endpoint.verb, is_inherited), *own]
+        verb = next(iter(endpoint.handler.methods), "")
+        own = [*hooks.class_hooks(project, endpoint.view, verb, is_inherited), *own]
     helpers = [hook for each in own for hook in hooks.helpers_run_by(project, each)]
     return found | dict.fromkeys([*helpers, *own], "hook") | dict.fromkeys(endpoint.actions, "")

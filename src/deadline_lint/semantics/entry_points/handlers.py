@@ -109,7 +109,7 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
 
 @cached
 def _is_handlers_name(project: Project, name: str) -> bool:
-    is_method = name in _view_methods(project) or name == "__call__" or name[0].isupper()
+    is_method = name in view_methods(project) or name == "__call__" or name[0].isupper()
     return is_method or bool(registering_files(project, name))
 
 
@@ -178,10 +178,10 @@ def view_method(project: Project, function: Scope) -> RequestHandler | None:
     if owner is None or name.startswith("_"):
         return None
     # Any method of an RPC servicer is a handler, and bears the name of its RPC.
-    if project.sliced and not (name in _view_methods(project) or name[0].isupper()):
+    if project.sliced and not (name in view_methods(project) or name[0].isupper()):
         return None
     kinds = view_kinds(project, owner)
-    if not kinds and name in _view_methods(project):  # a mixin, which views inherit from
+    if not kinds and name in view_methods(project):  # a mixin, which views inherit from
         kinds = [
             kind
             for view in subclasses(project, owner, owner.name)
@@ -218,7 +218,7 @@ def _methods(project: Project, kind: HandlerKind) -> Table[bool]:
 
 
 @cached
-def _view_methods(project: Project) -> Table[bool]:
+def view_methods(project: Project) -> Table[bool]:
     return names(name for kind in _kinds_in_use(project) for name in kind.methods if name != "*")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import definitions, evaluate, library_bases, lineage
+from deadline_lint.program.resolver import definitions, evaluate, library_bases, lineage, subclasses
 from deadline_lint.program.roles import entry_for, has_role
 from deadline_lint.program.values import Class, Instance
 from deadline_lint.semantics.entry_points.applications import makers_of
@@ -13,6 +13,7 @@ from deadline_lint.semantics.entry_points.handlers import (
     chained_middleware,
     handlers_in,
     view_method,
+    view_methods,
 )
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.conclusions import concluded
@@ -27,27 +28,31 @@ def inherits(project: Project, cls: Scope | None, role: Role) -> bool:
 
 def is_hook(project: Project, handler: RequestHandler) -> bool:
     """Middleware, a dependency, or a method of a form or the like: never an endpoint itself."""
-    function, catalog = handler.function, project.catalog
-    is_helpers_name = (
-        function.name in catalog.role("helper-method") and function.name not in catalog.actions
-    )
+    function = handler.function
+    is_action = function.name in project.catalog.actions
+    is_of_mixin = function.owner and not is_action and not library_bases(project, function.owner)
     return (
-        _is_declared(project, handler, "dependency")
+        _is_declared(project, handler, "dependency", "hook")
         or _is_middleware(project, handler)
-        or inherits(project, function.owner, "view-helper")
-        or bool(is_helpers_name and view_method(project, function))
+        or inherits(project, function.owner, "hook")
+        or bool(is_of_mixin and view_method(project, function) and _has_heirs(project, function))
     )
 
 
-def _is_declared(project: Project, handler: RequestHandler, role: Role) -> bool:
+def _has_heirs(project: Project, function: Scope) -> bool:
+    return bool(function.owner and subclasses(project, function.owner, function.owner.name))
+
+
+def _is_declared(project: Project, handler: RequestHandler, *roles: Role) -> bool:
     node = handler.declaration
-    return bool(node and has_role(project, node.func if isinstance(node, Call) else node, role))
+    return bool(node and has_role(project, node.func if isinstance(node, Call) else node, *roles))
 
 
 def _is_middleware(project: Project, handler: RequestHandler) -> bool:
     return (
         _is_declared(project, handler, "middleware")
         or inherits(project, handler.function.owner, "middleware")
+        or handler.function.name in project.catalog.role("middleware")
         or bool(chained_middleware(project, handler.function))
     )
 
@@ -67,26 +72,36 @@ def method(project: Project, cls: Scope, name: str) -> Scope | None:
 
 def class_hooks(project: Project, cls: Scope, verb: str, is_inherited: bool) -> Iterator[Scope]:
     """`is_inherited` if the framework's own action runs for a request of this HTTP method."""
-    for name, verbs in project.catalog.hooks.names.items():
-        if not verbs or (is_inherited and (verb in verbs or not verb)):
-            yield from _hook(project, cls, name)
+    for hook, names in _hooks_of(project, cls):
+        limits = filter(None, map(project.catalog.hooks.get, names))
+        if all(is_inherited and (verb in verbs or not verb) for verbs in limits):
+            yield hook
 
 
 @cached
-def _hook(project: Project, cls: Scope, name: str) -> list[Scope]:
-    if found := method(project, cls, name):
-        return [found]
-    bindings = next(filter(None, (each.bindings(name) for each in lineage(project, cls))), [])
-    values = (each.value for each in bindings if each.value)
-    parts = (part for value in values for part in value.walk() if last_word(part))
-    return [hook for part in parts for hook in _helper_methods(project, part)]
+def _hooks_of(project: Project, cls: Scope) -> list[tuple[Scope, tuple[str, ...]]]:
+    """Its own, then those of the classes that it names, each with the names that lead to it."""
+    own = (each for each in _handling(project, cls) if each.name not in project.catalog.actions)
+    found: list[tuple[Scope, tuple[str, ...]]] = [(each, (each.name,)) for each in own]
+    for name in sorted(project.catalog.hooks.words - members(project, cls).keys()):
+        bindings = next(filter(None, (each.bindings(name) for each in lineage(project, cls))), [])
+        parts = (part for each in bindings if each.value for part in each.value.walk())
+        for part in filter(last_word, parts):
+            found += ((each, (name, each.name)) for each in _helper_methods(project, part))
+    return found
+
+
+@cached
+def _handling(project: Project, cls: Scope) -> list[Scope]:
+    names = filter(view_methods(project).get, members(project, cls))
+    methods = filter(None, (method(project, cls, name) for name in names))
+    return [each for each in methods if view_method(project, each)]
 
 
 def _helper_methods(project: Project, node: Node) -> Iterator[Scope]:
     for value in evaluate(project, node):
-        if isinstance(value, Class | Instance) and inherits(project, value.scope, "view-helper"):
-            names = filter(project.catalog.role("helper-method").get, members(project, value.scope))
-            yield from filter(None, (method(project, value.scope, name) for name in names))
+        if isinstance(value, Class | Instance) and inherits(project, value.scope, "hook"):
+            yield from _handling(project, value.scope)
 
 
 @cached
@@ -149,7 +164,9 @@ def middleware_of(project: Project, handler: RequestHandler, calls: set[Call]) -
         is_on_app = any(entry_for(project, e.func, project.catalog.applications) for e in holders)
         applies = not holders or calls & holders or (is_on_app and not in_known_app)
         meets = project.may_meet(each.function.module.path, handler.function.module.path)
-        if applies and meets and each.framework == handler.framework:
+        # What is written for any framework is on HTTP routes.
+        is_alike = each.framework == handler.framework if each.framework else bool(calls)
+        if applies and meets and is_alike:
             yield each.function
 
 
@@ -170,8 +187,11 @@ def _middleware(project: Project) -> list[tuple[RequestHandler, set[Call]]]:
 @concluded
 def _middleware_files(project: Project) -> list[str]:
     catalog = project.catalog
-    words = {*catalog.words("middleware"), *(kind.next_handler for kind in catalog.handler_kinds)}
-    paths = sorted({path for word in filter(None, words) for path in project.mentioning(word)})
+    signs: list[tuple[str, ...]] = [(word,) for word in catalog.words("middleware")]
+    for kind in catalog.handler_kinds:
+        signs += [(kind.next_handler, "def __call__")] if kind.next_handler else []
+        signs += [(kind.next_parameter,)] if kind.next_parameter else []
+    paths = sorted({path for words in signs for path in project.mentioning(*words)})
     return [path for path in paths if _has_middleware(project, path)]
 
 

@@ -9,8 +9,8 @@ from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import setting_default, strings
 from deadline_lint.program.imports import import_module, module_of
 from deadline_lint.program.project import Project
-from deadline_lint.program.references import calls_spelled
-from deadline_lint.program.resolver import definitions, evaluate, library_bases
+from deadline_lint.program.references import calls_spelled, references_to
+from deadline_lint.program.resolver import definitions, evaluate, library_bases, lineage
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Class, Function, Given, Library, Package, Written
 from deadline_lint.semantics.entry_points.applications import makers_of
@@ -40,14 +40,37 @@ class Route(NamedTuple):
 def routes_of(project: Project, view: Scope, declaration: Node | None = None) -> list[Route]:
     known = project.catalog.handler_decorators
     calls = (each for each in view.decorators if isinstance(each, Call))
-    decorators = [each for each in calls if entry_for(project, each.func, known) is not None]
+    decorators = [
+        each
+        for each in calls
+        if view.kind == "class" or entry_for(project, each.func, known) is not None
+    ]
     placing = [each for each in _placing(project, view.name) if _routes(project, each, view)]
     return [
-        route._replace(methods=methods_of(project, call))
+        Route(
+            _class_prefix(project, view, spec) + route.path, methods_of(project, call), route.calls
+        )
         for call in dict.fromkeys([*decorators, declaration, *placing])
         if isinstance(call, Call) and (spec := routing(project, call)) and spec.kind != "action"
         for route in _through(project, call)
     ]
+
+
+def _class_prefix(project: Project, view: Scope, spec: Routing) -> str:
+    for name, template in spec.class_prefixes.items():
+        for each in lineage(project, view.owner) if view.owner else ():
+            if value := next((binding.value for binding in each.bindings(name)), None):
+                return template.replace("{}", _text(project, value))
+    return ""
+
+
+def paired_routes(project: Project, view: Scope) -> list[Route]:
+    """Each `("/path", View)`."""
+    pairs = (
+        operands(each.parent, "tuple") for each in references_to(project, view.module, view.name)
+    )
+    paths = (_plain(_text(project, pair[0])) for pair in pairs if pair[1:])
+    return [Route(path) for path in paths if path.startswith("/")]
 
 
 def is_routed(project: Project, name: str) -> bool:
@@ -74,9 +97,13 @@ def methods_of(project: Project, call: Call) -> tuple[str, ...]:
 def own_path(project: Project, call: Call) -> str | None:
     spec = routing(project, call)
     node = written(call, spec.path) if spec else None
-    if node is None:
-        return None
-    return _NAMED_GROUP.sub(r"\1", _text(project, node)).removeprefix("^").removesuffix("$")
+    if node is None and spec and (name := written(call, spec.named)):
+        return f"/{_text(project, name)}"
+    return _plain(_text(project, node)) if node else None
+
+
+def _plain(pattern: str) -> str:
+    return _NAMED_GROUP.sub(r"\1", pattern).removeprefix("^").removesuffix("$")
 
 
 @remembered(UNKNOWN)
