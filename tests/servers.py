@@ -89,10 +89,10 @@ def pgbouncer(postgres_port):
 
 
 @contextlib.contextmanager
-def redis():
+def redis(*more):
     with _folder() as folder:
         port = free_port()
-        options = "--bind", "127.0.0.1", "--port", str(port), "--save", ""
+        options = "--bind", "127.0.0.1", "--port", str(port), "--save", "", *more
         with _serving(folder, "Ready to accept", program("redis-server"), *options):
             yield port
 

@@ -68,6 +68,7 @@ class Requests:
                 raise
             finally:
                 answer.is_lifted = self._deadline.released
+                answer.write = self._deadline.progress.first_write
             start_response("200 OK", [])
             return [b""]
 

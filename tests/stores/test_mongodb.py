@@ -9,6 +9,8 @@ import pytest
 import servers
 
 STALLED = {"$where": "sleep(100) || false"}
+COPY = {"pipeline": [{"$out": "copy"}], "cursor": {}}
+UNCONFIRMED = pymongo.WriteConcern(0)
 
 
 @pytest.fixture
@@ -40,6 +42,7 @@ def send(request, mongodb, orders):
         (lambda orders: orders.database.command("ping"), False),
         (lambda orders: orders.aggregate([{"$out": "copy"}]), True),
         (lambda orders: orders.database.command("insert", "copy", documents=[{}]), True),
+        (lambda orders: orders.database.command("aggregate", "orders", **COPY), True),
         (lambda orders: orders.insert_one({}), True),
         (lambda orders: orders.find_one_and_delete({}), True),
         (lambda orders: orders.create_index("n"), True),
@@ -48,9 +51,6 @@ def send(request, mongodb, orders):
 )
 def test_which_calls_lift_the_deadline(serve, send, use, writes):
     assert serve(lambda: send(use)).is_lifted == writes
-
-
-UNCONFIRMED = pymongo.WriteConcern(0)
 
 
 def test_a_stalled_read_is_stopped_on_the_server(serve, send, orders):

@@ -36,10 +36,11 @@ def db(request, mysql):
 
 
 @pytest.mark.parametrize("stalled", [STALLED, "select sleep(30)"])
-def test_a_stalled_query_is_stopped_and_nothing_stays_set(serve, db, stalled):
+def test_a_stalled_query_is_stopped_and_nothing_stays_set(serve, db, stalled, mysql):
     answer = serve(lambda: (serve.spend(but=0.1), db(stalled)))
     assert (answer.status, answer.seconds < 10) == (504, True)
     assert isinstance(answer.error, db.error)
+    assert answer.log.deadline_host == f"127.0.0.1:{mysql}"
     assert db("select sleep(0.15)") == ((0,),)
     assert serve(lambda: db("select n from digits order by n limit 2")).value == ((0,), (1,))
 

@@ -1,7 +1,9 @@
 """Redis commands, and tasks sent through Celery."""
 
 import asyncio
+import functools
 import inspect
+import time
 
 import celery
 import pytest
@@ -20,7 +22,7 @@ def send(request):
     """Calls `use(client)` with a new client that has connected, and awaits it if need be."""
 
     def send(port, use, **options):
-        place = {"host": "127.0.0.1", "port": port, "socket_timeout": 30} | options
+        place = {"host": "127.0.0.1", "port": port, "socket_timeout": 30, "protocol": 3} | options
         if request.param != "asyncio":
             parser = _RESP3Parser if request.param == "python" else _HiredisParser
             client = redis.Redis.from_pool(redis.ConnectionPool(parser_class=parser, **place))
@@ -102,6 +104,29 @@ def test_sending_a_task_lifts_the_deadline_and_an_eager_one_does_not(serve):
     def task():
         pass
 
-    assert serve(task.delay).is_lifted
+    assert serve(task.delay).write[1:] == ("publish", "localhost")
     app.conf.task_always_eager = True
     assert not serve(task.delay).is_lifted
+
+
+def test_a_clusters_commands_and_pipelines(serve, redis_port):
+    bus = "--cluster-announce-ip", "127.0.0.1", "--cluster-port", str(servers.free_port())
+    with servers.redis("--cluster-enabled", "yes", *bus) as port:
+        node = redis.Redis("127.0.0.1", port)
+        node.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+        while "ok" not in node.cluster("INFO")["cluster_state"]:
+            time.sleep(0.05)
+
+        async def send_async(use):
+            async with redis.asyncio.RedisCluster("127.0.0.1", port) as client:
+                await use(client)
+
+        for use, writes in [
+            (lambda client: client.get("a"), False),
+            (lambda client: client.pipeline().get("a").execute(), False),
+            (lambda client: client.set("a", 1), True),
+            (lambda client: client.pipeline().get("a").set("a", 1).execute(), True),
+        ]:
+            client = redis.RedisCluster("127.0.0.1", port)
+            assert serve(functools.partial(use, client)).is_lifted == writes
+            assert serve(functools.partial(asyncio.run, send_async(use))).is_lifted == writes

@@ -29,6 +29,7 @@ def db(request, tmp_path):
         other.run("create table orders (n int)")
         with client(request.param, place) as db:
             db.other, db.is_sqlite = other, is_sqlite
+            db.host = None if is_sqlite else f"127.0.0.1:{place}"
             db.rows = lambda: other.run("select count(*) from orders")
             db.stalled, db.slow = "select pg_sleep(30)", "select pg_sleep(0.15)"
             if is_sqlite:
@@ -56,7 +57,8 @@ def test_a_stalled_query_is_stopped_and_the_next_request_is_unaffected(serve, db
     assert isinstance(answer.error, db.error)
     assert db.is_sqlite or busy_backends(db) == 0
     assert answer.log.deadline_file.endswith("sql_clients.py")
-    assert answer.log.deadline_call == "SQL" and "secret" not in str(vars(answer.log))
+    assert (answer.log.deadline_call, answer.log.deadline_host) == ("SQL", db.host)
+    assert "secret" not in str(vars(answer.log))
     assert serve(lambda: db.run(db.slow)).status == 200
 
 
@@ -112,6 +114,7 @@ def test_a_write_in_autocommit_is_the_point_of_no_return(serve, db):
 
     answer = serve(handler)
     assert (answer.status, answer.is_lifted, db.rows()) == (200, True, 2)
+    assert (answer.write.what, answer.write.host) == ("SQL", db.host)
 
 
 @on_each_kind

@@ -13,6 +13,10 @@ from .waits import new_wait, until_deadline
 
 
 class _Asyncpg(AsyncPostgres):
+    def address(self, connection: Any) -> str:
+        place = connection._addr
+        return place if isinstance(place, str) else f"{place[0]}:{place[1]}"
+
     def in_transaction(self, connection: Any) -> bool:
         return not connection.is_closed() and connection.is_in_transaction()
 

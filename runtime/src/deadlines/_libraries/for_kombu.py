@@ -8,6 +8,7 @@ from . import around
 
 def patch(module: Any) -> None:
     @around(module.Producer, "publish")
-    def publish(original: Any, *args: Any, **kwargs: Any) -> Any:
-        note_write("publish")
-        return original(*args, **kwargs)
+    def publish(original: Any, producer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        host = getattr(producer.__connection__, "hostname", None) or ""
+        note_write("publish", None if "/" in host else host or None)  # Some keep a whole URL there.
+        return original(producer, *args, **kwargs)

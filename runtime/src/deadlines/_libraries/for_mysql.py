@@ -26,6 +26,10 @@ _OWN_LIMIT = "_deadlines_own_limit"
 class _Mysql(Driver):
     dialect = "mysql"
 
+    def address(self, connection: Any) -> str:
+        host = getattr(connection, "host", None) or connection.get_host_info().split()[0]
+        return f"{host}:{connection.port}"
+
     def kind_of(self, sql: Any) -> Kind:
         kind = super().kind_of(sql)
         return Kind.LASTING if kind is Kind.CALL else kind

@@ -112,7 +112,7 @@ def _watch(psycopg: Any, prefix: str, driver: Driver, send: Any) -> None:
     def announce(original: Any, cursor: Any, /, *args: Any, **kwargs: Any) -> Any:
         # These do their work later, at their caller's pace.
         if classify(text(cursor, args, kwargs), driver.dialect) is not Kind.READ:
-            note_write("SQL", raises=psycopg.OperationalError)
+            note_write("SQL", driver.address(cursor.connection), psycopg.OperationalError)
         return original(cursor, *args, **kwargs)
 
     def as_kind(kind: Kind) -> Any:

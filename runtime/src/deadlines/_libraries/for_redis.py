@@ -40,14 +40,17 @@ _bounded: ContextVar[Call | None] = ContextVar("deadlines.redis", default=None)
 def _begin(client: Any, commands: Iterable[Any]) -> Call | None:
     names = (each.decode("latin-1") if isinstance(each, bytes) else str(each) for each in commands)
     writes = any(name.partition(" ")[0].upper() not in _READS for name in names)
-    options = getattr(getattr(client, "connection_pool", None), "connection_kwargs", {})
-    host = f"{options['host']}:{options.get('port', 6379)}" if "host" in options else None
-    call = begin("Redis", host, writes=writes, raises=_errors.TimeoutError)
+    call = begin("Redis", _address(client), writes=writes, raises=_errors.TimeoutError)
     return call if call and call.bounded and not call.writes else None
 
 
+def _address(client: Any) -> str | None:
+    options = getattr(getattr(client, "connection_pool", None), "connection_kwargs", {})
+    return f"{options['host']}:{options.get('port', 6379)}" if "host" in options else None
+
+
 def _queued(pipeline: Any) -> Iterator[Any]:
-    stack = getattr(pipeline, "command_stack", None)
+    stack = getattr(pipeline, "command_stack", getattr(pipeline, "_command_stack", None))
     if not stack and hasattr(pipeline, "_execution_strategy"):  # A cluster's.
         stack = getattr(pipeline._execution_strategy, "_command_queue", None)
     for command in ["unknown"] if stack is None else stack:
@@ -218,10 +221,11 @@ class _Turns:
             getattr(lock, name) if given.get(name) is None else given[name]
             for name in ("blocking", "blocking_timeout", "sleep")
         )
+        self._host = _address(lock.redis)
         self.attempt = functools.partial(acquire, lock, blocking=False, token=given.get("token"))
 
     def __iter__(self) -> Iterator[float]:
-        wait, started_at = new_wait("lock"), time.monotonic()
+        wait, started_at = new_wait("lock", self._host), time.monotonic()
         yield 0
         while not self.is_held and self._blocks:
             if self._own is not None and time.monotonic() + self._pause > started_at + self._own:

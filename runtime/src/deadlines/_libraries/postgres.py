@@ -22,6 +22,9 @@ AGAIN = 0.05
 class Postgres(Driver):
     dialect = "postgresql"
 
+    def address(self, connection: Any) -> str:
+        return f"{connection.info.host}:{connection.info.port}"
+
 
 class AsyncPostgres(Postgres):
     is_async = True

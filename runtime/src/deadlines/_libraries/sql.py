@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from .._deadline import SHORTEST_WAIT, Deadline, Using, active
 from .._errors import Cause, DeadlineExceeded
+from .._progress import Event
 from .._sites import stack
 from .._writes import is_watching, lift, note_write, refused_write
 from .cleanup import is_cleanup
@@ -47,6 +48,10 @@ class Driver:
 
     def kind_of(self, sql: Any) -> Kind:
         return sql if isinstance(sql, Kind) else classify(sql, self.dialect)
+
+    def address(self, connection: Any) -> str | None:
+        """The server's host and port, for the log."""
+        return None
 
     def in_transaction(self, connection: Any) -> bool:
         return False
@@ -211,7 +216,7 @@ class Statement(Wait):
         if previous and not previous.progress.ended:
             transaction.is_shared = True
             if transaction.holds_work:  # This request may commit it.
-                lift(previous, "SQL")
+                self._lift(previous)
         self._inherit()
         return False
 
@@ -248,6 +253,17 @@ class Statement(Wait):
             self.deadline.nearest().refused_write = reason.cause
         return reason
 
+    def _address(self) -> str | None:
+        with contextlib.suppress(Exception):  # A closed connection may no longer say.
+            return self.driver.address(self.connection)
+        return None
+
+    def event(self) -> Event:
+        return super().event()._replace(host=self._address())
+
+    def _lift(self, deadline: Deadline) -> None:
+        lift(deadline, "SQL", None if deadline.progress.first_write else self._address())
+
     def left(self) -> float:
         # Cutting it could abort another request's transaction, or hit its statement.
         return inf if self.transaction.is_shared else super().left()
@@ -263,16 +279,16 @@ class Statement(Wait):
         )
         if driver.error is None:
             if kind not in (Kind.READ, *_ALWAYS_RUN):
-                note_write("SQL")
+                note_write("SQL", self._address())
             self.bounded = False
         elif kind in _WRITES and self._follows_fallback():
             raise self.refused()
         elif kind in _WRITES and not self._can_undo:
-            lift(self.deadline, "SQL")
+            self._lift(self.deadline)
             self.bounded = False
         elif kind in _ALWAYS_RUN:
             if kind is Kind.COMMIT and transaction.wrote:
-                lift(self.deadline, "SQL")
+                self._lift(self.deadline)
             self.bounded = False
         elif self.deadline.hidden:
             self.check()
@@ -296,12 +312,12 @@ class Statement(Wait):
             transaction.wrote = True
             transaction.holds_work |= self._is_work
         elif kind in (Kind.CALL, Kind.HOLD):
-            lift(self.deadline, "SQL")
+            self._lift(self.deadline)
         elif kind is Kind.ROLLBACK:
             transaction.lacks_part = transaction.is_aborted = False
         if not is_open:
             if transaction.wrote and error is None and kind is not Kind.ROLLBACK:
-                lift(self.deadline, "SQL")  # SQLite commits at a RELEASE, too.
+                self._lift(self.deadline)  # SQLite commits at a RELEASE, too.
         elif error is None and (kind is Kind.COMMIT or self._sql is Kind.ROLLBACK):
             transaction.is_over = True
         elif transaction.thread is None and self._holder is self.connection:

@@ -11,7 +11,7 @@ from .._budget import Raises
 from .._calls import Call, Errors
 from .._deadline import SHORTEST_WAIT, TIMER_SLACK, Deadline, active
 from .._errors import DeadlineExceeded
-from .._sites import handed_over, stack
+from .._sites import handed_over, stack, waiting_frames
 from .cleanup import is_cleanup, is_handling_error
 
 _T = TypeVar("_T")
@@ -25,13 +25,13 @@ class Wait(Call):
     frames: list[FrameType] | None = None
     _is_judged = False
 
-    def __init__(self, deadline: Deadline, what: str) -> None:
-        super().__init__(deadline, what, None, None, bounded=True)
+    def __init__(self, deadline: Deadline, what: str, host: str | None = None) -> None:
+        super().__init__(deadline, what, host, None, bounded=True)
         self.bounded = not is_handling_error()
 
     def remember_stack(self) -> None:
         """Call this if a timer, and not the waiting code, is to ask how long is left."""
-        self.frames = [*stack(), *handed_over.get()]
+        self.frames = [*stack(), *waiting_frames()]
 
     def _spare_cleanup(self) -> None:
         if self.bounded and not self._is_judged and self.deadline.usable() < TIMER_SLACK:
@@ -51,10 +51,10 @@ class Wait(Call):
         super().__exit__(kind, error, traceback)
 
 
-def new_wait(what: str) -> Wait:
+def new_wait(what: str, host: str | None = None) -> Wait:
     deadline = active.get()
     assert deadline is not None, "hooks run only under a deadline"
-    return Wait(deadline, what)
+    return Wait(deadline, what, host)
 
 
 def refusal(call: Call, raises: Raises = None) -> DeadlineExceeded:
