@@ -205,4 +205,5 @@ def test_a_stream_has_started_even_if_compression_holds_it_back(serve_asgi, opti
 
     app.get("/")(lambda: StreamingResponse(rows()))
     with serve_asgi(app) as url:
-        assert requests.get(url, timeout=20).text == "5"
+        response = requests.get(url, timeout=20)
+    assert (outcome(response), response.text) == ((200, None), "5")

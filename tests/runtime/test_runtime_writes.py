@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import contextvars
 import importlib
+import multiprocessing
 import os
 import shutil
 import smtplib
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import pytest
 import requests
+import uvloop
 
 import deadlines
 from deadlines import DeadlineExceeded, reading, remaining, sending, within, writing
@@ -157,6 +159,21 @@ LOCAL_WORK = {
 def test_files_children_and_mail(home, name):
     writes, work = LOCAL_WORK[name]
     assert lifts(work) is writes
+
+
+def test_work_for_a_process_that_is_already_running_is_a_write():
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context) as executor, context.Pool(1) as pool:
+        assert executor.submit(abs, -1).result() == 1
+        assert lifts(lambda: executor.submit(abs, -1).result())
+        assert lifts(lambda: pool.map(abs, [-1]))
+
+
+def test_so_is_a_child_that_uvloop_starts():
+    async def run():
+        await (await asyncio.create_subprocess_exec(sys.executable, "-V")).wait()
+
+    assert lifts(lambda: uvloop.run(run()))
 
 
 def in_thread(work):

@@ -36,6 +36,7 @@ class Deadline:
     hidden = False
     outlasts_writes = False
     is_ingress = False
+    answered_at = inf
     # Frameworks hide exceptions from middleware. These say what the handler was told.
     refusal: Cause | None = None
     degraded = False

@@ -14,6 +14,9 @@ from ._wrapping import Function
 # The module to wait for, and the function in `_libraries` that is then given it.
 _waiting = {
     "sys": "system.patch",
+    "asyncio.subprocess": "children.patch",
+    "concurrent.futures.process": "children.patch",
+    "multiprocessing.pool": "children.patch",
     "threading": "threads.patch_threading",
     "concurrent.futures.thread": "threads.patch_executors",
     "gevent.greenlet": "threads.patch_gevent",

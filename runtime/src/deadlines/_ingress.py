@@ -111,7 +111,8 @@ class Exchange:
             cause = refused_write(deadline)  # A success would claim a write that was not made.
         if cause and status != 504 and not stands:
             return self.fail(cause)
-        is_late, degraded = monotonic() > self._ends_at, is_degraded(deadline)
+        is_late = min(monotonic(), deadline.answered_at) > self._ends_at
+        degraded = is_degraded(deadline)
         if status >= 500:
             self._settle("cut" if cause and status == 504 else None, cause)
         elif degraded:

@@ -1,5 +1,6 @@
 """What web frameworks do inside the ingress, where it cannot see."""
 
+from time import monotonic
 from typing import Any
 
 from .._blame import is_degraded
@@ -22,6 +23,7 @@ def patch_starlette(responses: Any) -> None:
         for deadline in _ingresses():
             if response.status_code < 500 and not deadline.refused_write:
                 deadline.degraded = is_degraded(deadline)
+                deadline.answered_at = monotonic()
                 deadline.release()
         return original(response, send)
 
