@@ -214,10 +214,10 @@ class _Walker:
         """The cost of the call itself, once its arguments are ready."""
         project = self.project
         if found := outbound(project, call):
-            is_passed_on = found.forwards or found.limit.kind == "parameter"
+            is_passed_on = found.limit.kind == "parameter"
             limit = self.given if self.given and is_passed_on else found.limit
-            if found.forwards and not self.given and found.forwards[1].kind == "fixed":
-                limit = found.forwards[1]
+            if not self.given and limit.absent and limit.absent.kind == "fixed":
+                limit = limit.absent
             if found.inner:
                 return self.entering(call, callees(project, call, self.own), limit)
             return [] if found.spec.connected else [call_cost(project, found, limit)]

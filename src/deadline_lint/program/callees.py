@@ -156,7 +156,7 @@ def from_callers(
     """What a parameter, and the attributes taken of it, turn out to be at the call sites."""
     found: Values = ()
     for argument in given_for(project, given.param):
-        for value in follow(project, evaluate(project, argument), given.suffix, call):
+        for value in follow(project, evaluate(project, argument), given):
             if not isinstance(value, Given):
                 found += (value,)
             elif hops > 1 and not found:

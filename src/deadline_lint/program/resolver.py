@@ -28,7 +28,7 @@ from deadline_lint.program.values import (
     Written,
 )
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.arguments import passed_for
+from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import final, lookup, reaching, results
 from deadline_lint.syntax.module import Module
@@ -39,6 +39,7 @@ from deadline_lint.syntax.nodes import (
     Comp,
     Const,
     Def,
+    Expr,
     Import,
     Name,
     Node,
@@ -49,7 +50,13 @@ from deadline_lint.syntax.nodes import (
     operands,
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
-from deadline_lint.syntax.stores import additions, own_members, stores_to
+from deadline_lint.syntax.stores import (
+    additions,
+    additions_below,
+    own_members,
+    stores_from_outside,
+    stores_to,
+)
 
 _TRANSPARENT_TYPES = frozenset(
     {"Optional", "Union", "Final", "ClassVar", "Awaitable", "ContextManager", "AsyncContextManager"}
@@ -60,6 +67,8 @@ _COLLECTION_TYPE = re.compile(
 )
 _COPIES = frozenset(f"builtins.{name}" for name in ("list", "set", "tuple", "sorted", "reversed"))
 _TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
+# The step from a module's name to the module, as if it were an attribute of the string.
+_IMPORTED = "__import__"
 
 
 @remembered()
@@ -81,7 +90,11 @@ def evaluate(project: Project, node: Node) -> Values:
     if options := operands(node, "await", "or", "and") or operands(node, "if")[::2]:
         return _merge(value for option in options for value in evaluate(project, option))
     if parts := operands(node, "[]"):
-        generic = [v for v in evaluate(project, parts[0]) if isinstance(v, Class | Library)]
+        holders = evaluate(project, parts[0])
+        generic = [v for v in holders if isinstance(v, Class | Library)]
+        tuples = [v for v in holders if isinstance(v, Container) and v.places]
+        if tuples and isinstance(index := getattr(parts[-1], "value", None), float | int):
+            return _merge(v for each in tuples for v in _unpacked(project, each, int(index)))
         return _merge([*generic, *elements(project, parts[0])])
     return (Written(node),)
 
@@ -177,7 +190,7 @@ def _unpacked(project: Project, value: Value, index: int) -> Values:
     if isinstance(value, Library):
         return (library(project, f"{value.name}.{index}", value),)
     if isinstance(value, Container):
-        return value.elements
+        return value.places[index] if index < len(value.places) else value.elements
     parts = operands(value.node, "tuple", "list") if isinstance(value, Written) else []
     return evaluate(project, parts[index]) if index < len(parts) else ()
 
@@ -186,6 +199,8 @@ def _imported(project: Project, node: Import) -> Values:
     name = node.module if node.name or node.alias else node.bound
     source = import_module(project, node.scope.module, name)
     if isinstance(source, Library):
+        if node.name in project.catalog.generated:
+            return (Library(node.name),)
         source = _spelled_out(project, source.name)
     return attribute(project, source, node.name) if node.name else (source,)
 
@@ -289,8 +304,9 @@ def instances(project: Project, annotation: Node) -> Values:
             chosen = (
                 arguments[-1:] if generic.lower().endswith(("dict", "mapping")) else arguments[:1]
             )
-            listed = arguments if generic.lower() == "tuple" else chosen
-            return (Container(_merge(v for each in listed for v in instances(project, each))),)
+            if generic.lower() == "tuple" and arguments[-1].text != "...":
+                return (_tuple(instances(project, each) for each in arguments),)
+            return (Container(_merge(v for each in chosen for v in instances(project, each))),)
         return instances(project, parts[0])
     aliases = [b.value for b in definitions(project, annotation) if isinstance(b.value, Op)]
     if aliases:
@@ -298,6 +314,11 @@ def instances(project: Project, annotation: Node) -> Values:
     if last_word(annotation) == "Self" and annotation.scope.kind == "class":
         return (Instance(annotation.scope),)
     return _instantiated(project, evaluate(project, annotation))
+
+
+def _tuple(places: Iterable[Values]) -> Container:
+    kept = tuple(places)
+    return Container(_merge(value for place in kept for value in place), kept)
 
 
 def _quoted(project: Project, annotation: Const) -> Values:
@@ -346,8 +367,11 @@ def elements(project: Project, node: Node) -> Values:
                 for item in operands(value.node, "list", "set", "tuple", "dict")
                 for part in operands(item, "pair")[1:] or [item]
             ]
-    if isinstance(node, Name | Attr) and node.scope.kind == "function":
-        parts += additions(node)
+    if isinstance(node, Name | Attr):
+        is_table = not parts and any(isinstance(v, Written) for v in evaluate(project, node))
+        parts += additions(node) if node.scope.kind == "function" else ()
+        for binding in definitions(project, node) if is_table else ():
+            parts += _filled_with(project, binding)
     return _merge(
         [
             *found,
@@ -361,6 +385,19 @@ def elements(project: Project, node: Node) -> Values:
     )
 
 
+@remembered()
+def _filled_with(project: Project, table: Binding) -> list[Expr]:
+    """What other functions put into a collection that a module or an object starts empty."""
+    node, scope = table.node, table.node.scope
+    home = scope.enclosing_class if isinstance(node, Attr) else scope
+    is_empty = isinstance(table.value, Op) and not table.value.operands
+    return (
+        [*additions_below(home, last_word(node))]
+        if is_empty and home and home.kind != "function"
+        else []
+    )
+
+
 def attribute(project: Project, value: Value, name: str) -> Values:
     if isinstance(value, Library):
         return (
@@ -370,19 +407,65 @@ def attribute(project: Project, value: Value, name: str) -> Values:
         )
     if isinstance(value, Given):
         return (
-            (Given(value.param, f"{value.suffix}.{name}"),)
+            (replace(value, suffix=f"{value.suffix}.{name}"),)
             if len(value.suffix) < LONGEST_NAME
             else ()
         )
+    if isinstance(value, Written):
+        is_named = name == _IMPORTED and isinstance(value.node, Const)
+        return _module_named(project, value.node) if is_named else ()
     found = _of_bindings(project, members(project, value, name))
     if isinstance(value, Package):
         inner = submodule(project, value, name)
         return found or ((inner,) if inner else ())
     if isinstance(value, Class | Instance):
         if found:
-            return _merge(each for member in found for each in _bound(project, member, value))
-        return _inherited(project, value, name)
+            bound = (each for member in found for each in _bound(project, member, value))
+            return _as_made(project, bound, value)
+        behind = (v for each in stands_for(project, value) for v in attribute(project, each, name))
+        return _inherited(project, value, name) or _merge(behind)
     return ()
+
+
+def _as_made(project: Project, values: Iterable[Value], holder: Class | Instance) -> Values:
+    """What an object keeps of its constructor's parameters is what it was made with."""
+    origin, found = holder.origin if isinstance(holder, Instance) else None, list[Value]()
+    for value in values:
+        given: Values = ()
+        if origin and isinstance(value, Given) and function_of(value.param).name == "__init__":
+            if (init := function_of(value.param)).node in (
+                each.node for each in members(project, holder, "__init__")
+            ):
+                given = _seen_from(project, value, Function(init, True), origin)
+        found += given or [value]
+    return _merge(found)
+
+
+@remembered()
+def stands_for(project: Project, proxy: Class | Instance) -> Values:
+    """What a proxy's `__getattr__` takes its attributes from, such as a module loaded late."""
+    ways = (b.node for each in lineage(project, proxy.scope) for b in each.bindings("__getattr__"))
+    found = (
+        value
+        for way in (ways if isinstance(proxy, Instance) else ())
+        if isinstance(way, Def)
+        for call in scope_of(way).calls
+        if call.name == "getattr" and call.positional[1:] and own_parameter(call.positional[1])
+        for value in evaluate(project, call.positional[0])
+    )
+    # One proxy behind another may lead back to it.
+    return tuple(
+        each
+        for each in _as_made(project, found, proxy)
+        if not isinstance(each, Instance) or not each.scope.holds("__getattr__")
+    )
+
+
+def _module_named(project: Project, name: Node) -> Values:
+    if not isinstance(name, Const) or not re.fullmatch(r"\w+(\.\w+)*", text := str(name.value)):
+        return ()
+    source = import_module(project, name.scope.module, text)
+    return (_spelled_out(project, text) if isinstance(source, Library) else source,)
 
 
 def _bound(project: Project, member: Value, receiver: Class | Instance) -> Values:
@@ -432,7 +515,33 @@ def _class_members(project: Project, cls: Scope, name: str) -> list[Binding]:
         if any(isinstance(b.node, Def) or (b.value and not is_none(b.value)) for b in found):
             return found
     # A mixin or an abstract base may leave the attribute to its subclasses.
-    return found + [b for each in subclasses(project, cls, name) for b in own_members(each, name)]
+    found += (b for each in subclasses(project, cls, name) for b in own_members(each, name))
+    if any(isinstance(b.node, Def) or (b.value and not is_none(b.value)) for b in found):
+        return found
+    is_inherited = not found and library_bases(project, cls)
+    return found if is_inherited or name.startswith("__") else found + _set_late(project, cls, name)
+
+
+def _set_late(project: Project, cls: Scope, name: str) -> list[Binding]:
+    """By a subclass further down, or from outside, as in `service.client = Client()`."""
+    family = [cls]
+    for each in family:
+        if not exceeds(project, len(family), MOST_SUBCLASSES):
+            family += (heir for heir in subclasses(project, each, each.name) if heir not in family)
+    below = [b for each in family[1:] for b in own_members(each, name) if b.value]
+    return below + [
+        binding
+        for binding, holder in _stores(project, cls.name, name)
+        if any(getattr(each, "scope", None) in family for each in evaluate(project, holder))
+    ]
+
+
+def _stores(project: Project, word: str, name: str) -> Iterator[tuple[Binding, Node]]:
+    """Each `holder.name = ...` outside tests, in the files that have the word too."""
+    paths = project.mentioning(word, f".{name}")
+    for module in () if exceeds(project, len(paths), MOST_SUBCLASSES) else project.modules(paths):
+        if not project.words_in(module, project.catalog.words("test-library")):
+            yield from stores_from_outside(module, name)
 
 
 @remembered()
@@ -523,7 +632,9 @@ def called(project: Project, callee: Value, call: Call) -> Values:
         return _function_result(project, callee, call)
     if isinstance(callee, Partial):
         return tuple(_partial_result(project, callee.call, call))
-    return (Given(callee.param, f"{callee.suffix}()"),) if isinstance(callee, Given) else ()
+    if isinstance(callee, Given) and call not in callee.calls:
+        return (Given(callee.param, f"{callee.suffix}()", (*callee.calls, call)),)
+    return ()
 
 
 @remembered()
@@ -539,23 +650,32 @@ def _partial_result(project: Project, partial: Call, call: Call) -> Values:
 
 
 def _seen_from(project: Project, value: Value, callee: Function, call: Call) -> Values:
-    if isinstance(value, Library):
-        return (replace(value, via=(*value.via, call)[:4]),)
+    if isinstance(value, Container) and value.places:
+        seen = (
+            _merge(v for each in place for v in _seen_from(project, each, callee, call))
+            for place in value.places
+        )
+        return (_tuple(seen),)
     if isinstance(value, Given) and function_of(value.param) is callee.scope:
         given = passed_for(call, value.param, callee.bound)
-        return follow(project, evaluate(project, given), value.suffix, call) if given else ()
-    return (value,)
+        found = follow(project, evaluate(project, given), value) if given else ()
+        return tuple(_via(each, call) for each in found) if value.calls else found
+    return (_via(value, call),)
 
 
-def follow(project: Project, values: Values, suffix: str, call: Call) -> Values:
-    """Apply the attributes and calls that were recorded on a `Given`."""
-    for step in re.findall(r"\w+|\(\)", suffix):
+def _via(value: Value, call: Call) -> Value:
+    return replace(value, via=(*value.via, call)[:4]) if isinstance(value, Library) else value
+
+
+def follow(project: Project, values: Values, given: Given) -> Values:
+    """Apply the attributes and calls that were recorded on a parameter."""
+    calls = iter(given.calls)
+    for step in re.findall(r"\w+|\(\)", given.suffix):
+        call = next(calls) if step == "()" else None
         values = _merge(
             each
             for value in values
-            for each in (
-                called(project, value, call) if step == "()" else attribute(project, value, step)
-            )
+            for each in (called(project, value, call) if call else attribute(project, value, step))
         )
     return values
 
@@ -578,6 +698,11 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
         return (Partial(call),)
     if given and name in project.catalog.role("passthrough"):
         return evaluate(project, given[0])
+    if given and name in project.catalog.role("importer"):
+        names = evaluate(project, given[0])
+        return _merge(v for each in names for v in attribute(project, each, _IMPORTED))
+    if name in project.catalog.role("task") and all(isinstance(each, Const) for each in given):
+        return (replace(callee, origins=(*callee.origins, call)[-4:]),)  # it awaits its function
     return (library(project, f"{name}()", replace(callee, origins=(*callee.origins, call)[-4:])),)
 
 
@@ -608,13 +733,25 @@ def returned(project: Project, function: Scope) -> Values:
         declared and not any(_says_little(project, value) for value in declared)
     ):
         return declared
-    found = _merge(value for result in results(function) for value in evaluate(project, result))
+    found = _merge(value for result in results(function) for value in _result(project, result))
     if not manages and any(operands(node, "yield") for node in function.nodes):
         return (Container(found), *found)  # a framework's dependency stands for what it yields
     return _merge((*found, *declared))
 
 
+def _result(project: Project, node: Node) -> Values:
+    """Several objects that are returned together are kept apart, for the caller to unpack."""
+    parts = operands(node, "tuple")
+    if all(isinstance(each, Const | Op) for each in parts):
+        return evaluate(project, node)
+    # One tuple inside another could grow without end in a recursion.
+    places = (evaluate(project, each) for each in parts)
+    return (_tuple(tuple(v for v in each if not getattr(v, "places", ())) for each in places),)
+
+
 def _says_little(project: Project, value: Value) -> bool:
+    if isinstance(value, Container):
+        return any(_says_little(project, each) for place in value.places for each in place)
     if isinstance(value, Instance):
         return any(
             _says_little(project, Library(base)) for base in library_bases(project, value.scope)

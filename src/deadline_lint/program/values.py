@@ -54,12 +54,16 @@ class Given(Struct, frozen=True):
 
     param: Param
     suffix: str = ""
+    # The calls that the suffix stands for.
+    calls: tuple[Call, ...] = ()
 
 
 class Container(Struct, frozen=True):
-    """A collection that is known only by the annotated type of its elements."""
+    """A collection that is known only by what its elements can be."""
 
     elements: "tuple[Value, ...]"
+    # For a tuple, those at each place.
+    places: "tuple[tuple[Value, ...], ...]" = ()
 
 
 Value = Library | Package | Function | Class | Instance | Written | Partial | Given | Container

@@ -21,6 +21,7 @@ from deadline_lint.program.resolver import (
     instances,
     library_bases,
     returned,
+    stands_for,
     values_of,
 )
 from deadline_lint.program.roles import calls_role
@@ -139,6 +140,8 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
     found = set[str]()
     for library in libraries:
         words, imported = importable[library], module.names.imported_from(library.strip("*"))
+        # A module may be loaded by its name, as in `import_module("requests")`.
+        found.update(library for quote in "\"'" if f"({quote}{library}" in module.code)
         found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
     return sorted(found - {"*"})
 
@@ -174,8 +177,10 @@ def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
     if isinstance(value, Library):
         return value.name.removesuffix(".?") in on_the_way
     if isinstance(value, Class | Instance):
-        return any(base in on_the_way for base in library_bases(project, value.scope))
-    if isinstance(value, Function):
+        if any(base in on_the_way for base in library_bases(project, value.scope)):
+            return True
+        inner = stands_for(project, value)
+    elif isinstance(value, Function):
         inner = returned(project, value.scope)
     elif isinstance(value, Partial):
         inner = evaluate(project, value.call.positional[0])
@@ -237,6 +242,7 @@ class _Follower:
         return (
             self._any(values)
             or any(map(self._may_be_handed_one, values))
+            or any(map(self._holds, operands(node, "tuple")))
             or (not isinstance(node, Call) and self._any(elements(self.project, node)))
         )
 
@@ -253,10 +259,12 @@ class _Follower:
         while node not in self._seen:
             self._seen.add(node)
             parent = node.parent
-            if self.purpose == "retry" or (called_as(node) and self._is_entry(node)):
+            is_run = called_as(node) or (self.purpose == "outbound" and isinstance(parent, Arg))
+            if self.purpose == "retry" or (is_run and self._is_entry(node)):
                 self.found.uses.add(node.end)
             if isinstance(parent, Arg) and isinstance(call := parent.parent, Call):
-                if not (self._holds(node) and self._pass(node, call)):
+                is_named = isinstance(node, Const) and self._holds(call)
+                if not (is_named or (self._holds(node) and self._pass(node, call))):
                     return
                 node = call
             elif isinstance(parent, Attr | Comp) or is_op(parent, *_CARRYING):
@@ -272,6 +280,7 @@ class _Follower:
             (isinstance(each, Library) and (each.name in entries or each.name.endswith(".?")))
             or (isinstance(each, Partial) and self._any([each]))
             or (is_handed_in(each) and isinstance(func, Attr) and entries.may_end_in(func.attr))
+            or (is_handed_in(each) and isinstance(func, Name) and called_as(func) is not None)
             for each in evaluate(self.project, func)
         )
 

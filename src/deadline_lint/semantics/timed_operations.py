@@ -30,7 +30,7 @@ def timings(project: Project, nodes: list[Node]) -> Iterator[Timing]:
         if isinstance(node, Call) and node.args:
             value, asynchronous = None, False
             if call := outbound(project, node):
-                value, asynchronous = written(node, call.argument), call.interruptible
+                value, asynchronous = written(call.node, call.argument), call.interruptible
             elif scope := time_scope(project, node):
                 value = None if scope.spec.absolute else written(node, scope.spec.timeout)
                 asynchronous = scope.spec.wraps is not None

@@ -17,7 +17,8 @@ Role = Literal[
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "local-work",
-    "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "streaming-response",
+    "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
+    "streaming-response",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry",

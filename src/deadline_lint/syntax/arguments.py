@@ -1,8 +1,9 @@
-"""Matches a call's arguments to parameters, also through `**`."""
+"""Matches a call's arguments to parameters, also through `*` and `**`."""
 
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.syntax.flow import called_as, reaching
@@ -25,14 +26,23 @@ class Passed(Struct):
     """What a call gives for one parameter."""
 
     values: list[Expr]
-    # The function's own `**kwargs`, which are passed on and may hold it.
+    # The function's own `*args`, `**kwargs` or dict of options, which may hold it.
     forwarded: list[Param]
     # Something else that is unpacked here and cannot be read.
     opaque: list[Expr]
+    # Where the function's callers put it, if it is forwarded. The position counts `self`.
+    onward: Argument | None = None
 
     @property
     def absent(self) -> bool:
         return not (self.values or self.forwarded or self.opaque)
+
+    def forward(self, use: Expr, param: Param, onward: Argument) -> None:
+        earlier = self.onward or onward
+        if earlier != onward and (earlier.keyword or onward.position is not None):
+            self.opaque.append(use)  # it can come in two ways that are not one argument
+        self.forwarded.append(param)
+        self.onward = replace(onward, position=earlier.position)
 
 
 def written(call: Call, argument: Argument | None) -> Expr | None:
@@ -52,15 +62,33 @@ def passed(call: Call, argument: Argument | None) -> Passed:
     found = Passed([], [], [])
     if direct := written(call, argument):
         found.values.append(direct)
-    elif argument is not None and argument.keyword:
-        for arg in call.args:
-            if arg.star == "**":
+    elif argument is not None:
+        for index, arg in enumerate(call.args):
+            if arg.star == "**" and argument.keyword:
                 _read_mapping(arg.value, argument.keyword, found, 4)
+            elif arg.star == "*" and argument.position is not None and index <= argument.position:
+                _read_sequence(arg.value, argument.position - index, found)
     for key in argument.inside if argument else ():
         holders, found.values = found.values, []
+        found.onward = found.onward and replace(found.onward, inside=(*found.onward.inside, key))
         for holder in holders:
             _read_options(holder, key, found)
     return found
+
+
+def forwarded_as(call: Call, argument: Argument | None, bound: bool) -> Argument | None:
+    """Where a call to the function around `call` passes what `call` only forwards."""
+    onward = passed(call, argument).onward
+    return onward and as_bound(onward, bound)
+
+
+def _read_sequence(node: Expr, place: int, found: Passed) -> None:
+    if (param := own_parameter(node)) and param.kind == "*":
+        found.forward(
+            node, param, Argument(position=function_of(param).params.index(param) + place)
+        )
+    else:
+        found.opaque.append(node)
 
 
 def _read_options(node: Expr, key: str, found: Passed) -> None:
@@ -99,8 +127,9 @@ def _read_mapping(node: Expr, key: str, found: Passed, depth: int) -> None:
     elif isinstance(node, Name) and (bindings := reaching(node)):
         inner = [*_updates(node, key, found)]
         for binding in bindings:
-            if isinstance(binding.node, Param) and binding.node.kind == "**":
-                found.forwarded.append(binding.node)
+            if isinstance(param := binding.node, Param):
+                inside = replace(argument_for(param, False), inside=(key,))
+                found.forward(node, param, Argument(keyword=key) if param.kind == "**" else inside)
             elif binding.value and binding.kind in ("assign", "update") and not binding.unpacked:
                 inner.append(binding.value)
             else:
@@ -143,11 +172,15 @@ def _is_key(node: Node, key: str) -> bool:
 
 def argument_for(param: Param, bound: bool) -> Argument:
     """Where a call to the parameter's function passes it."""
-    position = function_of(param).params.index(param) - bound
-    return Argument(
-        keyword=param.name,
-        position=position if param.kind == "positional" and position >= 0 else None,
-    )
+    position = function_of(param).params.index(param) if param.kind == "positional" else None
+    return as_bound(Argument(keyword=param.name, position=position), bound)
+
+
+def as_bound(argument: Argument, bound: bool) -> Argument:
+    """The same argument in a call that, if `bound`, leaves the first one out."""
+    if not bound or argument.position is None:
+        return argument
+    return replace(argument, position=argument.position - 1 if argument.position else None)
 
 
 def passed_for(call: Call, param: Param, bound: bool) -> Expr | None:

@@ -35,6 +35,8 @@ def follow_deadline(draft: Draft, call: OutboundCall) -> None:
     project, sent = draft.project, innermost(call)
     if not is_live(project, call.node):
         raise Declined(f"no deadline applies to it; {_ASK_FOR_ONE}")
+    if sent.pooled:
+        raise Declined("a pool makes the call; write it out in a function, and pass that")
     effect = effect_of(project, sent)
     if effect in ("fetch", "read"):
         _bound_read(draft, call, effect)
@@ -137,7 +139,12 @@ def give_default_timeout(draft: Draft, call: OutboundCall) -> None:
 
 def _add_default(draft: Draft, call: OutboundCall) -> bool:
     text, value = _default_text(draft, call), _written_timeout(call)
-    if text is None or call.argument is None or (value and _is_compound(draft, value)):
+    if (
+        text is None
+        or call.argument is None
+        or call.pooled
+        or (value and _is_compound(draft, value))
+    ):
         return False
     if call.spec.total:  # a limit on each read lets a long transfer finish
         spare_streams(draft, call.node)

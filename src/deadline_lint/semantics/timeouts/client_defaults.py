@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, number
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_spelled
-from deadline_lint.program.resolver import evaluate, library_bases, lineage
+from deadline_lint.program.resolver import evaluate, libraries, library_bases, lineage
 from deadline_lint.program.roles import calls_role, calls_with_role, entry_for
 from deadline_lint.program.values import Class, Instance, Library, Partial
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.library_settings import (
     assigned_at,
     later_set_up,
     library_setting,
 )
-from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
-from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of, settled
+from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, unless_passed
+from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_among, settled
 from deadline_lint.settings.pack_schema import Argument, Outbound, RetryPolicy
 from deadline_lint.source.workspace import Member
 from deadline_lint.storage.memo import remembered
@@ -28,26 +32,35 @@ from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 _TIMEOUT = Argument(keyword="timeout")
 
 
-def client_limit(project: Project, call: Call, target: Library, spec: Outbound) -> Limit | None:
-    """The limit that the client puts on every call, or `None` if it leaves that to the library."""
+def client_limit(
+    project: Project, call: Call, target: Library, spec: Outbound, usual: Limit
+) -> Limit:
+    """The limit that the client puts on every call, or `usual` if it leaves that to the library."""
     if installed := _installed(project, target, spec):
         return _as_seen(project, installed, call, target)
     if assigned := _assigned(target, spec.timeout_attribute):
-        return _as_seen(project, either(limit_of(project, each) for each in assigned), call, target)
-    for maker in (*later_set_up(project, target, spec.set_up_by), *_makers(project, target)):
-        for argument in spec.client_timeout:
-            given = passed(maker, argument)
-            limit = either(limit_of(project, each) for each in given.values)
-            if given.values:
-                limit = _as_seen(project, limit, call, target)
-                written_none = limit.kind == "unlimited" and not _holds_timeouts(
-                    project, given.values[0]
-                )
-                return None if written_none and "client" in spec.none_is_default else limit
-            if not given.absent:
-                return Limit("fixed", maker) if spec.default else UNKNOWN
+        return _as_seen(project, limit_among(project, assigned), call, target)
+    found = _left_unset(project, target, spec) or usual
+    makers = (*later_set_up(project, target, spec.set_up_by), *_makers(project, target))
+    for maker in reversed(makers):  # each overrides those that came before it
+        for given in (passed(maker, argument) for argument in reversed(spec.client_timeout)):
+            if given.opaque and not given.values:
+                found = Limit("fixed", maker) if spec.default else UNKNOWN
+            elif not given.absent:
+                own = limit_among(project, given.values)
+                if "client" in spec.none_is_default and own.kind == "parameter":
+                    own = replace(own, otherwise=own.otherwise or usual)
+                own = own if given.values else unless_passed(given, found)
+                found = _as_seen(project, own, call, target)
+                is_none = found.kind == "unlimited" and not _holds_timeouts(project, given.values)
+                found = usual if is_none and "client" in spec.none_is_default else found
+    return found
+
+
+def _left_unset(project: Project, target: Library, spec: Outbound) -> Limit | None:
+    """The limit of a client that is not seen to be given one."""
     if configured := library_setting(project, spec.timeout_setting):
-        return settled(project, either(limit_of(project, each) for each in configured))
+        return settled(project, limit_among(project, configured))
     if spec.limited_by and project.mentioning(spec.limited_by):
         return UNKNOWN
     if spec.client_timeout and not target.origins and "()" in target.name:
@@ -68,8 +81,8 @@ def _assigned(target: Library, attribute: str | None) -> list[Expr]:
     return [value for place in places for value in assigned_at(place)]
 
 
-def _holds_timeouts(project: Project, node: Node) -> bool:
-    return any(isinstance(value, Library) and value.origins for value in evaluate(project, node))
+def _holds_timeouts(project: Project, nodes: list[Expr]) -> bool:
+    return any(value.origins for node in nodes for value in libraries(project, node))
 
 
 def _makers(project: Project, target: Library) -> list[Call]:
@@ -120,7 +133,7 @@ def _installed(project: Project, target: Library, spec: Outbound) -> Limit | Non
             for value in assigned_at(node):
                 partials = [v.call for v in evaluate(project, value) if isinstance(v, Partial)]
                 given = [each for partial in partials for each in passed(partial, _TIMEOUT).values]
-                return either(limit_of(project, each) for each in given)
+                return limit_among(project, given)
     for method in (
         each
         for cls in classes
@@ -133,7 +146,7 @@ def _installed(project: Project, target: Library, spec: Outbound) -> Limit | Non
             if call.name == method.name
             for each in passed(call, _TIMEOUT).values
         ]
-        found = either(limit_of(project, each) for each in given)
+        found = limit_among(project, given)
         if given and (
             found.kind != "parameter" or found.otherwise or (found.param and found.param.default)
         ):
@@ -172,11 +185,30 @@ def process_limit(project: Project, module: Module, spec: Outbound) -> Limit:
 def _socket_default(project: Project, member: Member) -> Limit | None:
     for word in sorted(project.catalog.words("process-timeout")):
         for module in project.modules(project.beside(member, project.mentioning(word))):
-            for call in calls_spelled(project, module, [word]):
-                if call.scope.kind == "module" and calls_role(project, call, "process-timeout"):
-                    given = either(limit_of(project, each) for each in call.positional)
+            calls = (
+                [] if _is_never_served(project, module) else calls_spelled(project, module, [word])
+            )
+            for call in calls_with_role(project, calls, "process-timeout"):
+                if call.scope.kind == "module" or _runs_at_start(project, call.scope):
+                    given = limit_among(project, call.positional)
                     return given if given.kind == "fixed" else None
     return None
+
+
+def _is_never_served(project: Project, module: Module) -> bool:
+    """A test or a script, which the service's process does not load. It is started by these."""
+    is_entry = module.path.rpartition("/")[2] in ("__main__.py", "manage.py")
+    return is_offline_file(project, module) and not is_entry
+
+
+def _runs_at_start(project: Project, function: Scope) -> bool:
+    """Whether it sets the limit for good, and a module that the service loads calls it."""
+    return not function.holds("getdefaulttimeout", "finally") and any(
+        edge.call
+        and edge.caller.kind == "module"
+        and not _is_never_served(project, edge.caller.module)
+        for edge in edges_into(project, function).edges
+    )
 
 
 def built_in_attempts(

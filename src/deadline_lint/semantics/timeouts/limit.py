@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.syntax.arguments import Passed, argument_for, as_bound
 from deadline_lint.syntax.nodes import Node, Param
 
 # A floor or a padding this low only keeps a timeout from reaching zero.
@@ -32,9 +34,26 @@ class Limit(Struct, frozen=True):
     raw: bool = False
     # Derived time that has been multiplied into a smaller unit.
     scaled: bool = False
+    # For one that comes in `*args`, `**kwargs` or a dict: where callers put it, and the limit if
+    # they do not.
+    spread: Argument | None = None
+    absent: "Limit | None" = None
+
+    def argument(self, bound: bool) -> Argument:
+        """Where a call to the parameter's function passes it."""
+        assert self.param is not None
+        return as_bound(self.spread, bound) if self.spread else argument_for(self.param, bound)
 
 
 UNKNOWN = Limit("unknown")
+
+
+def unless_passed(given: Passed, absent: Limit) -> Limit:
+    """The limit at a call that spells no timeout, and may be handed one."""
+    if given.opaque or not given.forwarded:
+        return UNKNOWN if given.opaque else absent
+    param = given.forwarded[0]
+    return Limit("parameter", param, param=param, spread=given.onward, absent=absent)
 
 
 def either(limits: Iterable[Limit]) -> Limit:

@@ -1,5 +1,6 @@
 """Outbound calls, direct or through the project's own wrappers, and what limits each."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
 
@@ -9,23 +10,23 @@ from msgspec.structs import replace
 from deadline_lint.program.callees import from_callers, functions
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate
-from deadline_lint.program.roles import names_of
+from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.roles import entry_for, names_of
 from deadline_lint.program.values import Given, Library, Partial, Written
 from deadline_lint.semantics.library_uses import is_handed_in, is_use, leads_by_file, uses_in
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
-from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either
-from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of
+from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either, unless_passed
+from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_among, limit_of
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import Argument, Outbound, Role, Timed
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached, remembered
-from deadline_lint.syntax.arguments import argument_for, passed, written
+from deadline_lint.syntax.arguments import passed, written
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Node, Param, dotted
+from deadline_lint.syntax.nodes import Call, Node, dotted
 from deadline_lint.syntax.scopes import Scope, function_of
 
 T = TypeVar("T")
@@ -44,8 +45,9 @@ class OutboundCall(Struct, frozen=True):
     argument: Argument | None
     # For a call to a wrapper, the call inside it that gets the timeout.
     inner: "OutboundCall | None" = None
-    # The `**kwargs` of the enclosing function, if they may bring a timeout, and the limit without.
-    forwards: tuple[Param, Limit] | None = None
+    # A pool makes the call, as in `to_thread(client.get, url)`. `node` is then the call as the
+    # pool makes it, in the place of the hand-off, and is no node of the file.
+    pooled: bool = False
 
     @property
     def label(self) -> str:
@@ -55,8 +57,8 @@ class OutboundCall(Struct, frozen=True):
     @property
     def interruptible(self) -> bool:
         """Whether cancelling the task that waits for it stops it."""
-        if self.inner is not None:
-            return self.inner.interruptible
+        if self.inner is not None or self.pooled:
+            return self.inner is not None and self.inner.interruptible
         handed_on = passed_to(self.node) is not None and "Async" in self.target.name
         return self.spec.asynchronous or is_awaited(self.node) or handed_on
 
@@ -136,11 +138,7 @@ def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple
     if any(value.origins for value, _ in found):
         return found
     for given in values:
-        if (
-            isinstance(given, Given)
-            and given.suffix
-            and (found or _may_be_client(project, given, call, table))
-        ):
+        if isinstance(given, Given) and (found or _may_be_client(project, given, call, table)):
             outer = from_callers(project, given, call)
             if made := [
                 (v, entry)
@@ -152,7 +150,10 @@ def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple
 
 
 def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) -> bool:
-    if not is_handed_in(given) or not table.may_end_in(verb := given.suffix.rpartition(".")[2]):
+    verb = given.suffix.rpartition(".")[2]
+    if not is_handed_in(given) or not (
+        table.may_end_in(verb) if verb else table is project.catalog.calls
+    ):
         return False
     if table is project.catalog.calls:
         return is_use(project, "outbound", call)
@@ -166,8 +167,24 @@ def _entry(table: Table[T], name: str) -> T | None:
 
 def outbound(project: Project, call: Call) -> OutboundCall | None:
     """The outbound call that `call` is, if it is one."""
-    is_possible = not project.sliced or call.func.end in _ends(project, call.scope.module)
-    return _resolved(project, call) if is_possible else None
+    ends = _ends(project, call.scope.module) if project.sliced else None
+    if (ends is None or call.func.end in ends) and (found := _resolved(project, call)):
+        return found
+    taker = call.func if isinstance(call.func, Call) else call
+    is_given_one = any(ends is None or arg.end in ends for arg in taker.args[:2])
+    return _pooled(project, call, taker) if is_given_one else None
+
+
+@remembered(None)
+def _pooled(project: Project, call: Call, taker: Call) -> OutboundCall | None:
+    """As in `to_thread(client.get, url)`, or `sync_to_async(client.get)(url)`."""
+    spec = entry_for(project, taker.func, project.catalog.enqueues)
+    work = written(taker, spec.work) if spec and spec.kind == "pool" else None
+    if work is None or not any(isinstance(v, Library | Partial) for v in evaluate(project, work)):
+        return None
+    rest = [arg for arg in call.args if arg.start >= work.end]
+    found = _resolved(project, replace(call, func=work, args=rest))
+    return replace(found, pooled=True) if found and not found.inner else None
 
 
 @remembered(None)
@@ -218,7 +235,10 @@ def _partials(project: Project, call: Call) -> Iterator[OutboundCall]:
 
 def given_limit(project: Project, values: list[Node], spec: Timed) -> Limit:
     """The limit that these arguments set, in seconds and with the library's meaning of zero."""
-    limit = either(limit_of(project, value) for value in values)
+    return _in_seconds(limit_among(project, values), spec)
+
+
+def _in_seconds(limit: Limit, spec: Timed) -> Limit:
     if limit.kind == "fixed" and limit.seconds == 0 and spec.zero == "unlimited":
         return Limit("unlimited", limit.origin)
     return (
@@ -241,8 +261,11 @@ def _with_prepared(
     values = evaluate(project, request) if request else ()
     if values and all(isinstance(value, Written) for value in values):
         return target, spec
-    made = [each for v in values if isinstance(v, Library) for each in v.origins]
-    return replace(target, origins=(*target.origins, *made)), replace(spec, timeout=None)
+    for made in libraries(project, request) if request else ():
+        target = replace(
+            target, origins=(*target.origins, *made.origins), via=(*target.via, *made.via)
+        )
+    return target, replace(spec, timeout=None)
 
 
 def _with_timeout_in_use(call: Call, spec: Outbound) -> Outbound:
@@ -261,26 +284,23 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
     is_plain = not spec.timeout or not any(arg.keyword for arg in call.args)
     if spec.prepared and given.absent and is_plain:
         target, spec = _with_prepared(project, call, target, spec)
-    if given.values and not selects_default(project, [*given.values], spec):
-        limit = given_limit(project, [*given.values], spec)
-        return OutboundCall(call, spec, target, limit, "call", spec.timeout)
-    source: Literal["client", "default"] = "client"
-    if (fallback := client_limit(project, call, target, spec)) is None:
-        source = "default"
-        fallback = (
-            Limit("fixed", None, spec.default)
-            if spec.default
-            else process_limit(project, call.scope.module, spec)
-        )
-        fallback = UNKNOWN if spec.default_varies else fallback
-    elif fallback.kind == "fixed" and fallback.seconds == 0 and spec.zero == "unlimited":
-        fallback = Limit("unlimited", fallback.origin)
-    elif fallback.seconds:
-        fallback = replace(fallback, seconds=fallback.seconds * _UNIT_SECONDS[spec.unit])
-    if given.opaque or given.forwarded:
-        forwards = None if given.opaque else (given.forwarded[0], fallback)
-        return OutboundCall(call, spec, target, UNKNOWN, "call", spec.timeout, forwards=forwards)
-    return OutboundCall(call, spec, target, fallback, source, spec.timeout)
+    own = given_limit(project, [*given.values], spec) if given.values else None
+    may_defer = own and own.kind == "parameter" and "call" in spec.none_is_default
+    if own and not may_defer and not selects_default(project, [*given.values], spec):
+        return OutboundCall(call, spec, target, own, "call", spec.timeout)
+    usual = UNKNOWN if spec.default_varies else Limit("fixed", None, spec.default)
+    if not (spec.default or spec.default_varies):
+        usual = process_limit(project, call.scope.module, spec)
+    inherited = client_limit(project, call, target, spec, usual)
+    limit = inherited if inherited is usual else _in_seconds(inherited, spec)
+    if own and own.kind == "parameter":
+        limit = replace(own, otherwise=own.otherwise or limit)
+    elif given.absent or own:
+        source: Literal["client", "default"] = "default" if inherited is usual else "client"
+        return OutboundCall(call, spec, target, limit, source, spec.timeout)
+    else:
+        limit = unless_passed(given, limit)
+    return OutboundCall(call, spec, target, limit, "call", spec.timeout)
 
 
 @remembered(None)
@@ -288,7 +308,7 @@ def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
     """The first call in `function` whose timeout comes from the function's own parameters."""
     for call in _may_pass_a_timeout(project, function):
         found = _resolved(project, call)
-        param = found and (found.forwards[0] if found.forwards else found.limit.param)
+        param = found and found.limit.param
         if param and function_of(param) is function:
             return found
     return None
@@ -297,7 +317,9 @@ def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
 def _may_pass_a_timeout(project: Project, function: Scope) -> Iterator[Call]:
     if not project.sliced:
         yield from (call for scope in function.family() for call in scope.calls)
-    elif (signs := function.find("**", "imeout", "TIMEOUT")) and function.params:
+    elif (
+        signs := function.find("**", "imeout", "TIMEOUT", *_gathered(function))
+    ) and function.params:
         module = function.module
         ends = uses_in(project, "outbound", module)
         direct = (end - 1 for end in ends if function.start < end <= function.end)
@@ -306,48 +328,21 @@ def _may_pass_a_timeout(project: Project, function: Scope) -> Iterator[Call]:
                 yield call
 
 
+def _gathered(function: Scope) -> list[str]:
+    """The names of its `*args` and `**kwargs`."""
+    return re.findall(r"\*(\w+)", function.module.code[function.start : function.body_start])
+
+
 def _wrapped(project: Project, call: Call, function: Scope, bound: bool) -> OutboundCall | None:
     inner = _left_to_callers(project, function)
     if inner is None:
         return None
-    argument = (
-        argument_for(inner.limit.param, bound)
-        if inner.limit.param
-        else Argument(keyword=inner.argument.keyword if inner.argument else None)
-    )
-    given = passed(call, argument)
-    if inner.forwards:
-        limit = (
-            given_limit(project, [*given.values], inner.spec) if given.values else inner.forwards[1]
-        )
-    else:
-        limit = as_called(
-            project, inner.limit, _without_spread(call) if given.forwarded else call, bound
-        )
-    if (
-        limit.kind == "unlimited"
-        and inner.source == "client"
-        and "client" in inner.spec.none_is_default
-    ):
-        limit = Limit("fixed", None, inner.spec.default)
-    found = OutboundCall(
-        call,
-        inner.spec,
-        inner.target,
-        limit,
-        "call" if given.values else "default",
-        argument,
-        inner,
-    )
-    if given.values or given.absent:
-        return found
-    return replace(
-        found, limit=UNKNOWN, forwards=None if given.opaque else (given.forwarded[0], limit)
-    )
-
-
-def _without_spread(call: Call) -> Call:
-    return replace(call, args=[arg for arg in call.args if arg.star != "**"])
+    argument, limit = inner.limit.argument(bound), as_called(project, inner.limit, call, bound)
+    is_given = bool(passed(call, argument).values)
+    if is_given and not inner.limit.scaled:
+        limit = _in_seconds(limit, inner.spec)
+    source: Literal["call", "default"] = "call" if is_given else "default"
+    return OutboundCall(call, inner.spec, inner.target, limit, source, argument, inner)
 
 
 def outbound_calls(project: Project, nodes: list[Node]) -> Iterator[OutboundCall]:
@@ -357,9 +352,9 @@ def outbound_calls(project: Project, nodes: list[Node]) -> Iterator[OutboundCall
 
 
 def outbound_calls_in(project: Project, module: Module) -> Iterator[OutboundCall]:
-    """Those that the file makes inside functions."""
+    """Those that the file itself makes inside functions."""
     scopes = dict.fromkeys(
         module.scope.scope_at(at) for at in sorted(outbound_places(project, module))
     )
     for scope in (each for each in scopes if each.kind == "function"):
-        yield from outbound_calls(project, scope.nodes)
+        yield from (each for each in outbound_calls(project, scope.nodes) if not each.pooled)

@@ -1,12 +1,13 @@
 """What kind of limit an expression is when it is used as a timeout."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import given_for
-from deadline_lint.program.constants import converted, number, setting_default
+from deadline_lint.program.constants import converted, number, setting_default, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with, definitions
 from deadline_lint.program.roles import calls_role, entry_for, has_role, says
@@ -21,6 +22,7 @@ from deadline_lint.semantics.timeouts.limit import (
     greatest,
     least,
     longest_fixed,
+    unless_passed,
 )
 from deadline_lint.semantics.timeouts.setting_reads import (
     holder_of,
@@ -31,7 +33,7 @@ from deadline_lint.semantics.timeouts.setting_reads import (
 )
 from deadline_lint.settings.pack_schema import TimeoutObject
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.arguments import own_parameter, passed, passed_for
+from deadline_lint.syntax.arguments import entries, own_parameter, passed
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import guards, origins, results
 from deadline_lint.syntax.nodes import (
@@ -73,6 +75,10 @@ def limit_of(project: Project, node: Node) -> Limit:
     if isinstance(node, Call):
         return _called(project, node)
     return _operation(project, node) if isinstance(node, Op) else UNKNOWN
+
+
+def limit_among(project: Project, nodes: Iterable[Node]) -> Limit:
+    return either(limit_of(project, each) for each in nodes)
 
 
 def reads_clock(project: Project, node: Node) -> bool:
@@ -199,6 +205,9 @@ def settled(project: Project, limit: Limit) -> Limit:
     """A parameter that was kept on an object or a client is fixed for every later call."""
     if limit.param is None:
         return limit
+    if limit.absent:
+        usual = limit.otherwise or settled(project, limit.absent)
+        return replace(usual, origin=limit.param) if usual.kind == "fixed" else UNKNOWN
     given = [limit_of(project, each) for each in given_for(project, limit.param)]
     if derived := [each for each in given if each.kind == "derived"]:
         return replace(derived[0], raw=False, extended="")
@@ -231,10 +240,28 @@ def _called(project: Project, node: Call) -> Limit:
         )
     if callees := functions(project, node.func):
         found = either(_returned(project, node, each.scope, each.bound) for each in callees)
-        if found.kind not in ("unknown", "unlimited") or not reads_constant(node):
+        if found.kind not in ("unknown", "unlimited"):
             return found
-        return Limit("fixed", node)
+        is_timeless = not any(_may_keep_time(project, each.scope) for each in callees)
+        is_look_up = found.kind == "unknown" and is_timeless and _ignores_time(project, node)
+        return Limit("fixed", node) if is_look_up or reads_constant(node) else found
     return _setting(project, node)
+
+
+def _may_keep_time(project: Project, function: Scope) -> bool:
+    clocks = project.catalog.words("monotonic-clock", "wall-clock")
+    return function.holds(*clocks) or says(project, function.code, "time-left-word")
+
+
+def _ignores_time(project: Project, call: Call) -> bool:
+    """Whether nothing that goes into the call can be time left, or a timeout of the caller's."""
+    if says(project, call.text, "time-left-word") or reads_clock(project, call):
+        return False
+    given = (arg.value for arg in call.args if not isinstance(arg.value, Const))
+    return not _SENTINEL.search(call.name) and not any(
+        limit.kind == "derived" or (limit.param and "timeout" in limit.param.name)
+        for limit in (limit_of(project, each) for each in given)
+    )
 
 
 def _returned(project: Project, call: Call, function: Scope, bound: bool) -> Limit:
@@ -247,19 +274,17 @@ def _returned(project: Project, call: Call, function: Scope, bound: bool) -> Lim
 def as_called(project: Project, limit: Limit, call: Call, bound: bool) -> Limit:
     """What a limit that is a function's parameter becomes at one call to that function."""
     assert limit.param is not None
-    given = passed_for(call, limit.param, bound)
-    if given is None and any(arg.star for arg in call.args):
-        return UNKNOWN
-    value = given or limit.param.default
-    found = limit_of(project, value) if value else UNKNOWN
+    given, absent = passed(call, limit.argument(bound)), limit.absent
+    if absent and absent.param and function_of(absent.param) is function_of(limit.param):
+        absent = as_called(project, absent, call, bound)
+    elif absent is None:
+        absent = limit_of(project, limit.param.default) if limit.param.default else UNKNOWN
+    if limit.otherwise and absent.kind in ("unlimited", "unknown"):
+        absent = limit.otherwise
+    found = limit_among(project, given.values) if given.values else unless_passed(given, absent)
     if found.kind == "parameter" and not found.otherwise:
         return replace(found, otherwise=limit.otherwise)
-    return (
-        limit.otherwise
-        if limit.otherwise
-        and (found.kind == "unlimited" or (found.kind == "unknown" and not given))
-        else found
-    )
+    return limit.otherwise if limit.otherwise and found.kind == "unlimited" else found
 
 
 def _timeout_object(project: Project, node: Call, holder: TimeoutObject) -> Limit:
@@ -279,15 +304,19 @@ def _timeout_object(project: Project, node: Call, holder: TimeoutObject) -> Limi
 
 def _setting(project: Project, node: Call) -> Limit:
     """A read such as `getenv("X", 5)` or `config.get("x")`."""
-    param, default = own_parameter(holder_of(node)), setting_default(node)
-    if (param and param.kind == "**") or says(project, node.text, "time-left-word"):
-        return UNKNOWN
+    holder, default = holder_of(node), setting_default(node)
+    absent = limit_of(project, default) if default else Limit("unlimited", node)
+    if holder and (param := own_parameter(holder)) and param.kind == "**":
+        keys = strings(project, node.positional[0]) if node.positional else []
+        given = entries(holder, keys[0]) if keys else None
+        return unless_passed(given, absent) if given and not given.values else UNKNOWN
     if is_none(default) or (default is None and has_role(project, node.func, "setting")):
-        return Limit("unlimited", node, setting=True) if reads_config(project, node) else UNKNOWN
-    if default is not None:
-        found = limit_of(project, default)
-        return replace(found, origin=node) if found.kind == "fixed" else UNKNOWN
-    return Limit("fixed", node) if reads_config(project, node) or reads_constant(node) else UNKNOWN
+        if reads_config(project, node):
+            return Limit("unlimited", node, setting=True)
+    elif default is not None and not says(project, node.text, "time-left-word"):
+        if absent.kind != "unknown":
+            return replace(absent, origin=node) if absent.kind == "fixed" else UNKNOWN
+    return Limit("fixed", node) if _ignores_time(project, node) else UNKNOWN
 
 
 def _operation(project: Project, node: Op) -> Limit:
