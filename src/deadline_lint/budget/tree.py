@@ -28,12 +28,8 @@ from deadline_lint.program.values import Instance
 from deadline_lint.semantics.one_time import is_one_time
 from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
 from deadline_lint.semantics.queues.waits import is_finished, waiting
-from deadline_lint.semantics.retries.finding import (
-    decorating,
-    repeated_parameters,
-    retries,
-    retry_at,
-)
+from deadline_lint.semantics.retries.finding import retries, retry_at
+from deadline_lint.semantics.retries.helpers import decorating, repeated_parameters
 from deadline_lint.semantics.timeouts.deadline_contexts import TimeScope, time_scope
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.outbound_calls import outbound

@@ -9,10 +9,11 @@ from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.helpers import decorating
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
-from deadline_lint.semantics.wording import Evidence, chain_evidence
+from deadline_lint.semantics.wording import Evidence, chain_evidence, seconds
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.nodes import Call, Loop, Node, words
 
@@ -41,7 +42,7 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
     beside = [
         each
         for function in retry.functions
-        for each in retries.decorating(project, function)
+        for each in decorating(project, function)
         if not retry.decorated or each.node.start > retry.node.start
     ]
     inside = [
@@ -71,21 +72,16 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         return
     if (found := outbound(project, call)) and not found.inner:
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
-        if (
-            attempts
-            and attempts > 1
-            and not _is_for_another_library(project, retry, found.target.name)
-        ):
-            yield (
-                attempts,
-                [
-                    (call, f"the client sends this up to {attempts} times"),
-                    *([(setting, "set here")] if setting else []),
-                ],
-            )
+        length = None if setting else found.spec.retries_for
+        repeats = length or (attempts or 0) > 1
+        if repeats and not _is_for_another_library(project, retry, found.target.name):
+            often = f"again for up to {seconds(length)}" if length else f"up to {attempts} times"
+            evidence: list[Evidence] = [(call, f"the client sends this {often}")]
+            evidence += [(setting, "set here")] if setting else []
+            yield None if length else attempts, evidence
     for callee in callees(project, call):
         loops: list[Node] = [node for node in callee.nodes if isinstance(node, Loop)]
-        for inner in (*retries.decorating(project, callee), *retries.retries(project, loops)):
+        for inner in (*decorating(project, callee), *retries.retries(project, loops)):
             only_waits = inner.kind == "loop" and inner.timed and inner.attempts is None
             if (
                 inner.node is not retry.node

@@ -20,20 +20,29 @@ from deadline_lint.semantics.effects.remote_writes import (
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.places import own_decorator_places
-from deadline_lint.semantics.retries.resending import can_resend, only_rejections
+from deadline_lint.semantics.retries.helpers import (
+    helper_call,
+    helper_places,
+    repeated_parameters,
+    uses_of_helpers,
+)
+from deadline_lint.semantics.retries.resending import can_resend, minds_the_verb, only_rejections
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
+from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
+from deadline_lint.semantics.timeouts.outbound_calls import (
+    may_call_out,
+    outbound_calls,
+    outbound_places,
+)
 from deadline_lint.semantics.wording import Evidence, chain_evidence
 from deadline_lint.source.search import quoted_keys
 from deadline_lint.storage.word_index import vocabulary
 from deadline_lint.syntax.arguments import own_parameter, passed
-from deadline_lint.syntax.flow import exclusive, origins
+from deadline_lint.syntax.flow import exclusive, origins, passed_to
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
     Const,
-    Def,
     Loop,
     Node,
     dotted,
@@ -41,7 +50,7 @@ from deadline_lint.syntax.nodes import (
     operands,
     receiver_of,
 )
-from deadline_lint.syntax.scopes import Scope, scope_of
+from deadline_lint.syntax.scopes import Scope
 
 # What can be repeated, in words, and the evidence.
 Repeated = tuple[str, list[Evidence]]
@@ -51,14 +60,8 @@ _NO_KEY = "with no idempotency key"
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    own = [
-        each
-        for node in nodes
-        if isinstance(node, Def) and node.kind == "def"
-        for each in retries.decorating(project, scope_of(node))
-        if not each.policy
-    ]
-    for retry in (*retries.retries(project, nodes), *own):
+    yield from _resent_by_client(project, nodes)
+    for retry in (*retries.retries(project, nodes), *uses_of_helpers(project, nodes)):
         declared = is_declared(project, "idempotent", retry.node) or is_declared(
             project, "idempotent", retry.decorated or retry.node.scope
         )
@@ -66,9 +69,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             found = (
                 _transport(project, retry)
                 if retry.kind == "transport"
-                else _handler(project, retry) or _repeated(project, retry)
+                else _handler(project, retry)
+                or _next_handler(project, retry)
+                or _repeated(project, retry)
             )
-            if found:
+            if found and not minds_the_verb(project, retry.inner or retry):
                 what, evidence = found
                 yield Hit(
                     retry.node,
@@ -78,6 +83,30 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                     subject=retry,
                     is_settled=found is not _UNSETTLED,
                 )
+
+
+def _resent_by_client(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for call in outbound_calls(project, nodes):
+        if call.spec.resends_writes and (effect := effect_of(project, call.node)):
+            attempts, setting = built_in_attempts(project, call.node, call.target, call.spec)
+            if setting and attempts != 1 and not any(keys_of(project, effect)):
+                times = f"up to {attempts} times" if attempts else "several times"
+                message = f"the client can repeat this write {_NO_KEY}, {times}"
+                yield Hit(call.node, message, [(setting, "its retries are switched on here")])
+
+
+def _next_handler(project: Project, retry: Retry) -> Repeated | None:
+    """Middleware that passes the request on again."""
+    kinds = project.catalog.handler_kinds
+    onward = {each for kind in kinds for each in (kind.next_handler, kind.next_parameter)}
+    for call in (each for each in retry.nodes if isinstance(each, Call) and each.name in onward):
+        if (
+            call.args
+            and handler_of(project, call.scope)
+            and not _sets_a_key(project, call.scope.module)
+        ):
+            return "a whole handler of any method", [(call, "the request is passed on here")]
+    return None
 
 
 def _is_callers_choice(retry: Retry) -> bool:
@@ -139,9 +168,9 @@ def _handler(project: Project, retry: Retry) -> Repeated | None:
 
 
 def _repeated(project: Project, retry: Retry) -> Repeated | None:
-    given = [
-        each for param in retries.repeated_parameters(retry) for each in given_for(project, param)
-    ]
+    given = [each for param in repeated_parameters(retry) for each in given_for(project, param)]
+    takers = {each: passed_to(each) for each in given}
+    given = [each for each, taker in takers.items() if not (taker and helper_call(project, taker))]
     for argument in given:
         if general := _library_call_passed(project, argument):
             return general, [(argument, "this is passed in to be repeated")]
@@ -159,11 +188,11 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
             keys = list(keys_of(project, effect))
             unstable = [
                 key
-                for key, value in keys
-                if value
-                and any(
+                for key, value, helper in keys
+                if any(
                     _runs_each_attempt(retry, effect, repeated, each)
-                    for each in fresh_parts(project, value)
+                    for part in fresh_parts(project, value)
+                    for each in ([helper] if helper and part.scope is key.scope else [part])
                 )
             ]
             evidence = [*chain_evidence(chain), (call, f"{effect.what} is sent here")]
@@ -267,7 +296,8 @@ def charge(order, timeout):
 """,
     triggers=(
         RETRIES,
-        Trigger(places=own_decorator_places),
+        Trigger(places=helper_places),
+        Trigger(places=outbound_places, beside=(("retries",),)),
     ),
     find=find,
 )

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import RETRIES, Hit, Rule
+from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
 from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.helpers import helper_places, uses_of_helpers
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.syntax.flow import handlers_around
 from deadline_lint.syntax.nodes import Attr, Call, If, Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for retry in retries.retries(project, nodes):
+    told = (each for each in uses_of_helpers(project, nodes) if each.failures.chosen_by)
+    for retry in (*retries.retries(project, nodes), *told):
         failures = retry.failures
         if failures.filters or retry.kind == "transport":
             continue
@@ -86,6 +88,6 @@ import tenacity
 def stock(timeout):
     return requests.get("https://stock.internal/", timeout=timeout)
 """,
-    triggers=(RETRIES,),
+    triggers=(RETRIES, Trigger(places=helper_places)),
     find=find,
 )

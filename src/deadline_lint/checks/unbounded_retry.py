@@ -33,6 +33,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 def _is_daemon(project: Project, retry: Retry) -> bool:
     """A daemon is right to go on trying: no request waits for it."""
+    if retry.kind == "request":  # a job that keeps coming back crowds out the others
+        return False
     function = retry.decorated or retry.node.scope
     attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
     names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from deadline_lint.errors import UnreadableSource, UsageError
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.queues.hand_offs import hand_off_wrapper_calls
+from deadline_lint.semantics.retries.helpers import helper_calls
 from deadline_lint.semantics.timeouts.outbound_calls import wrapper_calls
 from deadline_lint.source.limits import CRASHED, with_deep_stack
 from deadline_lint.syntax.module import Module
@@ -73,7 +74,7 @@ def run_all(
             yield from _run_batch(project, job, batch)
         return
     with_deep_stack(
-        lambda: (wrapper_calls(project), hand_off_wrapper_calls(project))
+        lambda: (wrapper_calls(project), hand_off_wrapper_calls(project), helper_calls(project))
     )  # once, so that forked workers inherit it
     _rest(project)
     unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))

@@ -32,6 +32,13 @@ def is_pause(project: Project, call: Call) -> bool:
     return False
 
 
+def is_prompt(project: Project, call: Call) -> bool:
+    """It asks a person, itself or in the project's own helper."""
+    words = project.catalog.words("prompt")
+    helpers = (each.scope for each in functions(project, call.func) if each.scope.holds(*words))
+    return bool(calls_with_role(project, [call, *(e for h in helpers for e in h.calls)], "prompt"))
+
+
 def can_raise(project: Project, call: Call) -> bool:
     """Whether the call is to one of the project's functions that has a `raise`."""
     return any(jumps(each.scope.nodes, "raise") for each in functions(project, call.func))

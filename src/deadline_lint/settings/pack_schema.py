@@ -21,7 +21,8 @@ Role = Literal[
     "streaming-response",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
-    "retry-predicate", "retry-any", "endless", "deadline-retry",
+    "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
+    "stop-event", "redirect-word", "elapsed-word",
     "idempotency-key", "fresh-value", "read-url", "read-name", "read-verb", "insert", "mount",
     # Words in the project's own names
     "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",
@@ -124,6 +125,8 @@ class Outbound(Timed, frozen=True, kw_only=True):
     attempts: int = 1
     retries: tuple[Argument, ...] = ()
     retries_setting: str | None = None
+    # Once `retries` is given, it sends a write again too, with no key of its own.
+    resends_writes: bool = False
     # A call that times out is sent again only where the client is given this.
     retries_need: Argument | None = None
     # It is sent again for this many seconds, unless one of `retries` is given.

@@ -49,15 +49,20 @@ def _jumps_in_finally(code: str) -> Iterator[int]:
 
 
 def _loops_with_a_way_round(code: str) -> Iterator[int]:
-    """A `while`, or a counted or pausing `for`, that catches errors or jumps on a status."""
+    """A `while`, or a counted or pausing `for`, that catches errors or tests an outcome."""
+    for start, body, can_leave in loops_over_turns(code):
+        if "except" in body or (can_leave and ("sleep" in body or _TESTS_STATUS.search(body))):
+            yield start
+
+
+def loops_over_turns(code: str) -> Iterator[tuple[int, str, bool]]:
+    """Where each such loop starts, its code, and whether anything can end it early."""
     sleeps = "sleep" in code
     for loop in _LOOP.finditer(code):
         counts = loop["source"] is None or _COUNTED.search(loop["source"])
-        body = code[loop.end() : suite_end(code, loop.start(1))] if counts or sleeps else ""
-        if (counts or "sleep" in body) and (
-            "except" in body or (_TESTS_STATUS.search(body) and _JUMP.search(body))
-        ):
-            yield loop.start(1)
+        body = code[loop.start(1) : suite_end(code, loop.start(1))] if counts or sleeps else ""
+        if counts or "sleep" in body:
+            yield loop.start(1), body, loop["source"] is None or bool(_JUMP.search(body))
 
 
 def _timeouts_passed_again(code: str) -> Iterator[int]:
@@ -69,6 +74,12 @@ def _timeouts_passed_again(code: str) -> Iterator[int]:
             body = call_end(text, max(0, text.find("("))) if start else 0
             found = [start + each.start() for each in _TIMEOUT_PASSED.finditer(text, body)]
             yield from found if found[1:] or "for " in text or "while " in text else ()
+
+
+def is_in_clause(code: str, offset: int) -> bool:
+    """Whether this is inside an `except` clause."""
+    starts = occurrences(code, "except", max(0, offset - 3000), offset)
+    return any(offset < suite_end(code, start) for start in starts[-3:])
 
 
 def is_caught_to_go_on(code: str, offset: int) -> bool:

@@ -12,7 +12,7 @@ from deadline_lint.program.references import calls_named
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.caught_errors import covers, error_types
-from deadline_lint.semantics.retries.finding import decorating
+from deadline_lint.semantics.retries.helpers import decorating
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import contexts_around, handlers_around, is_awaited
 from deadline_lint.syntax.nodes import Arg, Call, Handler, Node, last_word, operands

@@ -23,7 +23,8 @@ from deadline_lint.semantics.caught_errors import covers, error_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Place, scope_at
 from deadline_lint.semantics.entry_points.request_paths import request_path
-from deadline_lint.semantics.retries.finding import decorating, retry_at
+from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.retries.helpers import decorating
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import exits, following, handlers_around, loops_around

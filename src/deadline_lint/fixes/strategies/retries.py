@@ -15,6 +15,8 @@ def stop_at_deadline(draft: Draft, retry: Retry) -> None:
         raise Declined("it retries by calling itself: call `deadlines.check()` before it does")
     if retry.kind not in ("loop", "function", "transport"):
         raise Declined("a broker's job has no deadline: limit its attempts")
+    if retry.ends_by_test:
+        raise Declined("add `deadlines.may_retry()` to the test of its `while`")
     if not retry.bounded:
         if retry.kind != "transport" and not callers_in(draft, scope_at(retry.place)).into:
             raise Declined("no deadline applies to it: limit its attempts")

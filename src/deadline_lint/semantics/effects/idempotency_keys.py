@@ -8,8 +8,9 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.effects.remote_writes import Effect
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out
 from deadline_lint.settings.catalog import snake_case
-from deadline_lint.syntax.flow import origins, results
+from deadline_lint.syntax.flow import origins, passed_to, results
 from deadline_lint.syntax.nodes import (
     Arg,
     Assign,
@@ -18,6 +19,7 @@ from deadline_lint.syntax.nodes import (
     Const,
     Name,
     Node,
+    Suite,
     dotted,
     is_op,
     last_word,
@@ -28,14 +30,24 @@ from deadline_lint.syntax.nodes import (
 _MERGES = frozenset({"update", "setdefault", "add_header"})
 
 
-def keys_of(project: Project, effect: Effect) -> Iterator[tuple[Node, Node]]:
-    """The name and the value of each key that may be sent with the effect."""
+def keys_of(project: Project, effect: Effect) -> Iterator[tuple[Node, Node, Call | None]]:
+    """The name and value of each key that may be sent, and the call to a helper that sets it."""
     calls = [effect.node, *(call for call, _ in effect.chain)]
     arguments: list[Node] = [arg for call in calls for arg in call.args]
-    added = [
-        each for arg in arguments for node in origins(arg) for each in _additions(project, node)
-    ]
-    for node in (each for root in dict.fromkeys([*arguments, *added]) for each in origins(root)):
+    sources = [node for arg in arguments for node in origins(arg)]
+    added = [each for node in sources for each in _additions(project, node)]
+    yield from ((*key, None) for key in _keys_in(project, [*arguments, *added]))
+    variables = {node.id: node.scope for node in sources if isinstance(node, Name)}
+    fillers = (passed_to(use) for name, scope in variables.items() for use in scope.uses(name))
+    statements = (each for each in fillers if each and isinstance(each.parent, Suite | None))
+    for call in dict.fromkeys([*sources, *statements]):
+        for helper in functions(project, call.func) if isinstance(call, Call) else ():
+            if isinstance(call, Call) and not may_call_out(project, helper.scope):
+                yield from ((*key, call) for key in _keys_in(project, [*helper.scope.body]))
+
+
+def _keys_in(project: Project, roots: list[Node]) -> Iterator[tuple[Node, Node]]:
+    for node in (each for root in dict.fromkeys(roots) for each in origins(root)):
         if isinstance(node, Arg) and node.keyword and is_key_name(project, node.keyword):
             yield node, node.value
         elif isinstance(node, Const | Name | Attr) and (value := _value_under(node)):
@@ -47,10 +59,6 @@ def keys_of(project: Project, effect: Effect) -> Iterator[tuple[Node, Node]]:
 
 def _additions(project: Project, node: Node) -> Iterator[Node]:
     """The code, away from the call, that fills a mapping such as its headers."""
-    if isinstance(node, Call) and "header" in node.name.lower():
-        yield from (
-            statement for each in functions(project, node.func) for statement in each.scope.body
-        )
     if not isinstance(node, Name | Attr):
         return
     yield from (

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from msgspec import Struct
 
+from deadline_lint.program.bounds import MOST_HAND_ONS
 from deadline_lint.program.callees import Chain, functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import strings
@@ -83,7 +84,7 @@ def _methods_in(project: Project, given: list[Expr], chain: Chain) -> set[str]:
     }
 
 
-def _texts(project: Project, node: Expr, chain: Chain) -> list[str]:
+def _texts(project: Project, node: Expr, chain: Chain, hops: int = MOST_HAND_ONS) -> list[str]:
     """The strings that `node` can be, with a parameter read from the call that led here."""
     if isinstance(node, Call) and node.name in ("upper", "lower") and isinstance(node.func, Attr):
         node = node.func.value
@@ -98,12 +99,8 @@ def _texts(project: Project, node: Expr, chain: Chain) -> list[str]:
             bound = any(each.bound for each in functions(project, call.func))
             given = passed_for(call, param, bound) or param.default
             return _texts(project, given, chain[:index]) if given else []
-    return [
-        text
-        for each in (*given_for(project, param), param.default)
-        if each
-        for text in strings(project, each)
-    ]
+    above = (*given_for(project, param), param.default) if hops else ()
+    return [text for each in above if each for text in _texts(project, each, (), hops - 1)]
 
 
 def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:

@@ -1,12 +1,14 @@
-"""What becomes of a task or a future, within the function that made it."""
+"""What becomes of a task or a future, in the function that made it and in its helpers."""
 
 from typing import Literal
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import entry_for, has_role
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import called_as, is_awaited
 from deadline_lint.syntax.nodes import (
     Arg,
@@ -24,6 +26,7 @@ from deadline_lint.syntax.nodes import (
     last_word,
     operands,
 )
+from deadline_lint.syntax.scopes import Scope
 from deadline_lint.syntax.stores import COPIES, FILLERS
 
 # `escaped`: stored on an object or handed to other code, which may do anything with it.
@@ -56,7 +59,7 @@ def fates(project: Project, node: Node) -> frozenset[Fate]:
     if isinstance(parent, Attr):
         return _of_method(project, parent)
     if isinstance(parent, Arg) and isinstance(parent.parent, Call):
-        return _of_argument(project, parent.parent)
+        return _of_argument(project, parent.parent, node)
     stored_in = operands(parent, "[]")
     if stored_in[1:] == [node] and isinstance(parent.parent, Assign):  # as in `jobs[future] = name`
         return _of_target(project, stored_in[0], collection=True)
@@ -76,7 +79,7 @@ def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
     return frozenset({"waited"} if method.attr in _WAITERS else ())
 
 
-def _of_argument(project: Project, call: Call) -> frozenset[Fate]:
+def _of_argument(project: Project, call: Call, value: Node) -> frozenset[Fate]:
     if call.name in _HARMLESS or is_logging(call):
         return frozenset()
     if call.name in _SAME_WORK or has_role(project, call.func, "shield", "passthrough"):
@@ -90,7 +93,24 @@ def _of_argument(project: Project, call: Call) -> frozenset[Fate]:
         or entry_for(project, call.func, catalog.scopes) is not None
     ):
         return frozenset({"waited"})
-    return frozenset({"escaped"})
+    return _in_helper(project, call, value)
+
+
+def _in_helper(project: Project, call: Call, value: Node) -> frozenset[Fate]:
+    """What the project's own function does with it. What that returns is the caller's again."""
+    found = functions(project, call.func)
+    params = found[0].scope.params[found[0].bound :] if len(found) == 1 else []
+    param = next((e for e in params if passed_for(call, e, found[0].bound) is value), None)
+    if param is None or found[0].scope.name == "__init__":
+        return frozenset({"escaped"})
+    inside = _of_variable(project, found[0].scope, param.name)
+    return (inside - {"returned"}) | fates(project, call) if "returned" in inside else inside
+
+
+def _of_variable(project: Project, scope: Scope, name: str) -> frozenset[Fate]:
+    sharing = (each for each in scope.family() if each is scope or not each.bindings(name))
+    uses = (use for each in sharing for use in each.uses(name) if isinstance(use, Name))
+    return frozenset(fate for use in uses for fate in fates(project, use))
 
 
 def _of_target(project: Project, target: Node, collection: bool = False) -> frozenset[Fate]:
@@ -104,24 +124,22 @@ def _of_target(project: Project, target: Node, collection: bool = False) -> froz
         and scope.bindings(target.id)
         and not (collection and _is_given(project, target))
     ):
-        uses = (
-            use
-            for inner in scope.family()
-            if inner is scope or not inner.bindings(target.id)
-            for use in inner.uses(target.id)
-            if isinstance(use, Name)
-        )
-        return frozenset(fate for use in uses if use is not target for fate in fates(project, use))
-    return frozenset() if collection and _only_keeps_alive(target) else frozenset({"escaped"})
+        return _of_variable(project, scope, target.id)
+    return (
+        frozenset() if collection and _only_keeps_alive(project, target) else frozenset({"escaped"})
+    )
 
 
 def _is_given(project: Project, name: Name) -> bool:
     return any(binding.kind == "declared" for binding in definitions(project, name))
 
 
-def _only_keeps_alive(collection: Node) -> bool:
-    """A set that tasks are added to and dropped from, so that they are not garbage collected."""
+def _only_keeps_alive(project: Project, collection: Node) -> bool:
+    """A collection that nothing reads, which holds tasks so that they are not garbage collected."""
     mentions = collection.scope.module.mentions(last_word(collection))
     names = (each.dotted_name() for each in mentions if each.is_read and not each.is_annotated)
     methods = {".".join(name[1]) if name else "" for name in names}
-    return "discard" in methods and methods <= {"add", "discard"}
+    if not methods <= {"add", "discard", "append", "remove"}:
+        return False
+    is_private = len(project.mentioning(last_word(collection))) == 1
+    return bool(methods & {"discard", "remove"}) or (isinstance(collection, Name) and is_private)

@@ -2,16 +2,18 @@
 
 import math
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions, evaluate
-from deadline_lint.program.roles import calls_role, has_role
+from deadline_lint.program.roles import calls_role, has_role, says
 from deadline_lint.program.values import Function
 from deadline_lint.semantics.caught_errors import EXCEPTION, UNKNOWN_ERROR, error_types
 from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.semantics.timeouts.deadline_contexts import minds_time
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.flow import results
-from deadline_lint.syntax.nodes import Call, Const, Expr, Node, is_op, last_word, operands
+from deadline_lint.syntax.nodes import Call, Const, Expr, Node, dotted, is_op, last_word, operands
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -23,8 +25,26 @@ def read_stop(project: Project, retry: Retry, stop: Expr) -> None:
             retry.attempts = int(limit) if limit and limit < math.inf else None
         elif calls_role(project, part, "stop-time"):
             retry.timed, retry.time_limit = True, limit
+        elif _is_blind_to_time(project, part):
+            retry.bounded = True
         elif not has_role(project, part, "stop-never"):
             retry.timed = True  # the deadline's own stop, or one that cannot be read
+
+
+def _is_blind_to_time(project: Project, stop: Expr) -> bool:
+    """A stop that can be read, and asks neither a clock nor the deadline, nor another stop."""
+    if calls_role(project, stop, "stop-event"):
+        return True
+    found = [each.scope for each in functions(project, stop)]
+    nodes = [node for each in found for node in each.nodes]
+    given = {param.name for each in found for param in each.params} - {"self"}
+    return bool(found) and not any(
+        minds_time(project, node)
+        or says(project, last_word(node), "time-check-word")
+        or says(project, last_word(node), "elapsed-word")
+        or (isinstance(node, Call) and any(dotted(each) in given for each in node.positional))
+        for node in nodes
+    )
 
 
 def read_condition(project: Project, failures: Failures, condition: Expr) -> None:

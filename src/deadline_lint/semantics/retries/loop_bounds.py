@@ -8,6 +8,7 @@ from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import calls_with_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_logging
 from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.deadline_contexts import (
     is_interrupted,
     minds_time,
@@ -47,7 +48,8 @@ _RAISES_WHEN_USED_UP = frozenset({"next", "increment", "pop"})
 _MOST_ATTEMPTS = 10**9
 
 
-def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
+def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]) -> None:
+    """`attempts` are the calls whose success the loop tests, which is no limit."""
     own = own_nodes(loop)
     checks = _time_checks(project, loop)
     retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
@@ -66,7 +68,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop) -> None:
         bool(limits)
         or bool(checks)
         or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
-        or _can_be_stopped(project, loop)
+        or _can_be_stopped(project, loop, attempts)
         or is_interrupted(project, loop)
     )
 
@@ -168,7 +170,7 @@ def _may_give_up(project: Project, call: Call, counters: set[str]) -> bool:
     return call.name in _RAISES_WHEN_USED_UP or (is_told_count and can_raise(project, call))
 
 
-def _can_be_stopped(project: Project, loop: Loop) -> bool:
+def _can_be_stopped(project: Project, loop: Loop, attempts: list[Call]) -> bool:
     """Whether a `while` test is of something that other code, or a failure, can change."""
     if loop.target is not None:
         return False
@@ -180,7 +182,10 @@ def _can_be_stopped(project: Project, loop: Loop) -> bool:
     setters = (
         each.node for node in tested for each in definitions(project, node) if each.kind == "update"
     )
-    is_shared = any(isinstance(node, Attr | Call) for node in tested) or any(
+    outcomes = {each for call in attempts for each in call.walk()}
+    parts = (e for e in operands(loop.source, "and") or [loop.source] if not mentions_status(e))
+    state = (node for part in parts for node in part.walk() if isinstance(node, Attr | Call))
+    is_shared = not outcomes.issuperset(state) or any(
         each.scope is not loop.scope for each in setters
     )
     return is_shared or bool(set_on_failure & words(loop.source))

@@ -1,20 +1,25 @@
 """Recognises hand-written retry loops, and tells them from paging, polling and serving."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role, says
-from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause
+from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause, is_prompt
 from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.effects.local_work import is_local_work
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
 from deadline_lint.semantics.retries.loop_bounds import read_bounds
 from deadline_lint.semantics.retries.retry import Failures, Retry
-from deadline_lint.semantics.retries.statuses import mentions_status, retried_statuses
+from deadline_lint.semantics.retries.statuses import (
+    mentions_status,
+    retried_statuses,
+    sets_what_is_awaited,
+)
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
-from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound, outbound_calls
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
     enclosing_clause,
@@ -25,12 +30,14 @@ from deadline_lint.syntax.flow import (
     origins,
     own_nodes,
     reaching,
+    suspends,
     turn_exits,
 )
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
     Const,
+    Expr,
     Handler,
     If,
     Loop,
@@ -38,12 +45,13 @@ from deadline_lint.syntax.nodes import (
     Node,
     Try,
     calls_in,
-    dotted,
     is_negated,
+    jumps,
     last_word,
     operands,
     words,
 )
+from deadline_lint.syntax.scopes import Scope
 
 _LOCAL_ERROR = re.compile(
     r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
@@ -60,6 +68,7 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     own = own_nodes(loop)
     pauses = [node for node in own if isinstance(node, Call) and is_pause(project, node)]
     attempt = [node for node in loop.body.walk() if not enclosing_clause(node, loop)]
+    attempt += () if loop.target else loop.source.walk()
     work = [
         node
         for node in attempt
@@ -71,15 +80,65 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     for statement in own:
         if isinstance(statement, Try) and _is_attempt(loop, statement, bool(failures.statuses)):
             _read_clauses(project, loop, statement, failures)
-    if not (failures.errors or failures.statuses) or not _is_remote(
-        project, work, failures, bool(pauses)
-    ):
+    tested = tested_attempts(loop, own) if pauses and not failures.seen else []
+    if tested:
+        helpers = (each.scope for call in tested for each in functions(project, call.func))
+        failures = absorbed_failures(project, helpers)
+    if not is_retrying(project, work, failures, bool(pauses), calls_in(loop)):
         return None
     retry = Retry(loop, "loop", failures, nodes=attempt, pauses=[*pauses])
-    read_bounds(project, retry, loop)
+    if not loop.target and not any(isinstance(node, Handler) for node in own):
+        retry.ends_by_test = mentions_status(loop.source) or any(map(_denied, loop.source.walk()))
+    read_bounds(project, retry, loop, tested)
     if retry.attempts is not None and retry.attempts <= 1:
         retry.attempts = None  # that is only a default: nobody writes the loop for one turn
     return retry
+
+
+def is_retrying(
+    project: Project, work: list[Call], failures: Failures, pauses: bool, calls: list[Call]
+) -> bool:
+    """Whether going round on these failures is the code's own choice, and repeats remote work."""
+    return (
+        failures.seen
+        and _is_remote(project, work, failures, pauses)
+        and not any(is_prompt(project, call) for call in calls)
+    )
+
+
+def tested_attempts(loop: Loop, own: list[Node]) -> list[Call]:
+    """The calls whose result, when it is true, ends the loop."""
+    tests = [] if loop.target else operands(loop.source, "and") or [loop.source]
+    wanted = [each for test in tests for each in _denied(test)]
+    for branch in (each for each in own if isinstance(each, If)):
+        denied = _denied(branch.test)
+        good, bad = (branch.orelse, branch.body) if denied else (branch.body, branch.orelse)
+        if not goes_round(turn_exits(loop, branch, good.statements)):
+            if goes_round(turn_exits(loop, branch, bad.statements)):
+                wanted += denied or operands(branch.test, "is not")[:1] or [branch.test]
+    plain = (each for each in wanted if isinstance(each, Name | Call | Assign) or suspends(each))
+    found = (each for test in plain for each in origins(test, 2) if isinstance(each, Call))
+    return [each for each in found if loop.contains(each)]
+
+
+def _denied(test: Node) -> list[Expr]:
+    return operands(test, "not") or operands(test, "is")[:1]
+
+
+def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
+    """The errors of their outbound calls that these functions answer with `False` or `None`."""
+    failures = Failures(absorbed=True)
+    for function in (e for e in attempts if e.holds("except") and may_call_out(project, e)):
+        calls = (each.node for each in outbound_calls(project, function.nodes))
+        for clause in dict.fromkeys(each for call in calls for each in handlers_around(call)):
+            returns = jumps(clause.walk(), "return")
+            if any(
+                not each.value or getattr(each.value, "value", 1) in (None, 0) for each in returns
+            ):
+                failures.errors += error_types(project, clause.type)
+                tests = [each.test for each in clause.walk() if isinstance(each, If)]
+                failures.filters += tests
+    return failures
 
 
 def _is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: list[Call]) -> bool:
@@ -128,17 +187,18 @@ def _success_leaves(loop: Loop, statement: Try) -> bool:
         return ways != {"raise"}
     if loop.target is not None:  # a counted loop may also go round on an unwanted result
         return bool(exits(success) & {"return", "break"}) and not _is_poll(statement)
-    awaited = (each for node in loop.source.walk() for each in operands(node, "not", "is")[:1])
-    stores = (node for each in success for node in each.walk() if isinstance(node, Assign))
-    stored = {dotted(target) for store in stores for target in store.targets} - {""}
-    return not stored.isdisjoint(map(dotted, awaited))
+    return sets_what_is_awaited(loop, success)
 
 
 def _is_poll(statement: Try) -> bool:
     """Whether the result is compared with a state."""
-    tested = [
-        each for node in statement.body.walk() if isinstance(node, If) for each in node.test.walk()
-    ]
+    tests = (node.test for node in statement.body.walk() if isinstance(node, If))
+    on_result = (
+        test
+        for test in tests
+        if any(isinstance(each, Call) and statement.contains(each) for each in origins(test, 3))
+    )
+    tested = [each for test in on_result for each in test.walk()]
     return any(
         isinstance(getattr(each, "value", None), str)
         or last_word(each) in ("state", "done", "ready")
@@ -151,10 +211,13 @@ def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failur
     for clause in statement.handlers:
         caught = error_types(project, clause.type)
         if not goes_round(turn_exits(loop, statement, clause.body.statements)):
-            if clause.type and not _INTERRUPTS.issuperset(map(short, caught)):
+            # To give up on a refused login alone is not to pick the errors that can pass.
+            picked = (e for e in map(short, caught) if not says(project, e, "refusal-word"))
+            if clause.type and not _INTERRUPTS.issuperset(picked):
                 given_up.append(clause.type)
         elif retried := [name for name in caught if not _LOCAL_ERROR.match(name)]:
             failures.errors += retried
+            failures.chosen_by += filter(None, [own_parameter(clause.type)])
             if not all(name in project.catalog.role("unsent-error") for name in retried):
                 classifiers = list(_classifiers(project, loop, statement, clause))
                 failures.filters += [*classifiers, *given_up]
@@ -195,7 +258,11 @@ def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) 
 
 def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: bool) -> bool:
     """Whether the attempts look like calls to another service, and not prompts or local waits."""
-    if failures.statuses or any(_leaves_process(project, call) for call in work):
+    if (
+        failures.statuses
+        or failures.absorbed
+        or any(_leaves_process(project, call) for call in work)
+    ):
         return True
     spelled = {word for call in work for word in words(call)}
     errors = [short(name) for name in failures.errors]

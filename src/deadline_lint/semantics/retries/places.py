@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import spelled
 from deadline_lint.semantics.library_uses import is_use, uses_in
+from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_places
-from deadline_lint.source.constructs import find_constructs
-from deadline_lint.storage.conclusions import concluded
+from deadline_lint.settings.catalog import names
+from deadline_lint.source.constructs import find_constructs, is_in_clause, loops_over_turns
 from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import enclosing_clause
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call
 
@@ -17,7 +20,35 @@ def retry_places(project: Project, module: Module) -> list[int]:
     found = [end - 1 for end in uses_in(project, "retry", module)]
     for word in project.words_in(module, _task_words(project)):
         found += (e.start for e in module.mentions(word) if e.is_called or e.form == "target")
-    return [*found, *_loops(project, module), *_recursive_calls(project, module)]
+    found += (end - 1 for end in _puts_in_clauses(project, module))
+    if calls := outbound_places(project, module):  # a helper may judge what they answer
+        loops = (
+            (at, at + len(body)) for at, body, leaves in loops_over_turns(module.code) if leaves
+        )
+        found += (start for start, end in loops if any(start < at < end for at in calls))
+    return [*found, *loop_places(project, module), *_recursive_calls(project, module)]
+
+
+def may_put_back(project: Project, call: Call) -> bool:
+    if not project.sliced:
+        return enclosing_clause(call) is not None
+    return call.func.end in _puts_in_clauses(project, call.scope.module)
+
+
+@cached
+def _puts_in_clauses(project: Project, module: Module) -> frozenset[int]:
+    """Where the name ends in each call, in an `except`, that queues a job or whose callee does."""
+    if "except" not in module.text:
+        return frozenset()
+    entries = project.catalog.enqueues.names.items()
+    words = names(name for name, spec in entries if spec.kind in ("queue", "broker")).words
+    words |= project.catalog.words("job-put")
+    places = {*queueing_places(project, module), *outbound_places(project, module)}
+    named = spelled(project, module, words) if places else ()
+    puts = [each for each in named if each.start in places or each.end - 1 in places]
+    helpers = {each.scope.name for each in puts if each.scope.kind == "function"}
+    found = (*puts, *(each for name in helpers for each in module.mentions(name)))
+    return frozenset(e.end for e in found if e.is_called and is_in_clause(module.code, e.start))
 
 
 def may_be_policy(project: Project, call: Call) -> bool:
@@ -39,27 +70,15 @@ def _task_words(project: Project) -> frozenset[str]:
 
 
 @cached
-def _loops(project: Project, module: Module) -> list[int]:
+def loop_places(project: Project, module: Module) -> list[int]:
     return find_constructs(module.text, lambda: module.code, "loop with a way round")
 
 
 def _recursive_calls(project: Project, module: Module) -> Iterator[int]:
-    """Only a function that calls out can retry by calling itself."""
-    for function in {module.scope.scope_at(at) for at in outbound_places(project, module)}:
+    """Only a function that calls out, or pauses, can retry by calling itself."""
+    sleeps = spelled(project, module, project.catalog.words("sleep"))
+    places = (*outbound_places(project, module), *(e.start for e in sleeps if e.is_called))
+    for function in {module.scope.scope_at(at) for at in places}:
         if function.kind == "function":
             found = module.mentions(function.name, function.body_start, function.end)
             yield from (each.start for each in found if each.is_called)
-
-
-def own_decorator_places(project: Project, module: Module) -> Iterator[int]:
-    """Where a decorator is applied that the project defines with a retry's loop inside."""
-    for word, at in module.names.decorators(0, len(module.text)) if "@" in module.text else ():
-        if _holds_a_loop(project, module.unaliased(word)):
-            yield at
-
-
-@concluded
-def _holds_a_loop(project: Project, name: str) -> bool:
-    modules = project.modules(project.mentioning(f"def {name}", "except"))
-    inner = (module.scope.scope_at(at) for module in modules for at in _loops(project, module))
-    return any(e.name == name for scope in inner for e in [*scope.functions_outwards()][1:])

@@ -1,6 +1,7 @@
 """Whether a retry can start again after an effect has taken place."""
 
 from deadline_lint.program.callees import functions
+from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import (
@@ -14,12 +15,16 @@ from deadline_lint.semantics.caught_errors import (
     short,
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
+from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.statuses import mentions_status
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exits,
     following,
     goes_round,
+    guards,
     handlers_around,
     loops_around,
     origins,
@@ -28,12 +33,14 @@ from deadline_lint.syntax.nodes import (
     Call,
     Const,
     Handler,
+    If,
     Loop,
     Node,
     Try,
     dotted,
     jumps,
     last_word,
+    operands,
 )
 
 # Refusals: the server says that it did nothing.
@@ -49,6 +56,33 @@ def only_rejections(project: Project, retry: Retry) -> bool:
         return True
     selectors = failures.selectors
     return bool(selectors) and all(_picks_refusals(project, each) for each in selectors)
+
+
+def minds_the_verb(project: Project, retry: Retry) -> bool:
+    """Whether a test that tells reads from writes has a say in another attempt."""
+    node, tests = retry.node, [*retry.failures.filters]
+    tests += (test for test, _ in guards(node))
+    if isinstance(node, Loop):
+        tests.append(node.source)
+        for jump in jumps(node.body.walk(), "raise", "continue", "break", "return"):
+            around = [test for test, _ in guards(jump, node.body)]
+            if enclosing_clause(jump, node) or any(map(mentions_status, around)):
+                tests += (each for each in around if not _picks_the_call(project, each))
+    parts = [each for test in tests for each in origins(test, 3)]
+    helpers = (e for part in parts if isinstance(part, Call) for e in functions(project, part.func))
+    judges = (each.scope for each in helpers if not may_call_out(project, each.scope))
+    return any(_tells_verbs(project, e) for e in (*parts, *(n for j in judges for n in j.nodes)))
+
+
+def _picks_the_call(project: Project, test: Node) -> bool:
+    branch = test.parent
+    return isinstance(branch, If) and any(outbound_calls(project, [*branch.body.walk()]))
+
+
+def _tells_verbs(project: Project, node: Node) -> bool:
+    sides = operands(node, "==", "!=", "in", "not in")
+    verbs = {text.upper() for side in sides[1:] for text in strings(project, side)}
+    return verbs <= {*HTTP_METHODS, "TRACE"} and ("GET" in verbs) != ("POST" in verbs)
 
 
 def _after_sending(project: Project, retry: Retry) -> list[str]:
@@ -84,6 +118,8 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     steps = [*(call for call, _ in effect.chain), effect.node]
     if retry.failures.statuses:
         return True
+    if retry.failures.absorbed:
+        return any(any(handlers_around(step)) for step in steps)
     if effect.is_insert and all(says(project, each, "rollback-word") for each in errors):
         return False
     if (
@@ -95,7 +131,7 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     if errors and all(is_own_error(project, name) for name in errors):
         return any(_is_raised_after(project, step, errors) for step in steps)
     return (
-        retry.kind == "recursion"
+        (retry.kind in ("recursion", "request") and retry.policy is None)
         or _fails_later(retry, steps[0])
         or _gets_out(project, retry, steps, errors)
     )

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from deadline_lint.settings.pack_schema import RetryPolicy
 from deadline_lint.syntax.flow import suspends
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.nodes import Node, Param
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -22,6 +22,14 @@ class Failures(Struct):
     selectors: list[Node] = []
     # It retries whatever is not listed, which takes in cancellation.
     negative: bool = False
+    # The parameters by which a helper is told the errors.
+    chosen_by: list[Param] = []
+    # The attempt catches these errors itself, and tells of them by its result.
+    absorbed: bool = False
+
+    @property
+    def seen(self) -> bool:
+        return bool(self.errors or self.statuses)
 
 
 class Retry(Struct, eq=False):
@@ -42,8 +50,12 @@ class Retry(Struct, eq=False):
     # Whether it stops when time runs out, and after how many seconds if that is fixed.
     timed: bool = False
     time_limit: float | None = None
+    # A good attempt runs on to the end of its turn, and only the `while` test ends the loop.
+    ends_by_test: bool = False
     # The sleeps of a loop, or a policy's wait arguments.
     pauses: list[Node] = []
+    # For a use of the project's own helper or decorator, the retry inside that.
+    inner: "Retry | None" = None
 
     @property
     def place(self) -> Node | Scope:

@@ -3,8 +3,11 @@
 import re
 from http import HTTPStatus
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import literals, number
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exits,
@@ -13,9 +16,11 @@ from deadline_lint.syntax.flow import (
     handlers_around,
     origins,
     reaching,
+    results,
     turn_exits,
 )
 from deadline_lint.syntax.nodes import (
+    Assign,
     Attr,
     Call,
     Expr,
@@ -25,6 +30,7 @@ from deadline_lint.syntax.nodes import (
     Node,
     Op,
     Stmt,
+    dotted,
     is_op,
     jumps,
     last_word,
@@ -41,7 +47,7 @@ _ORDERINGS = ("<", "<=", ">", ">=")
 
 def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]:
     """The statuses that send the loop round again, where a good response does not."""
-    found: list[int] = []
+    found = [] if loop.target else _statuses_in_test(project, loop)
     can_leave = bool(jumps(own, "return", "break"))
     for branch in own:
         if not isinstance(branch, If) or enclosing_clause(branch, loop):
@@ -49,19 +55,46 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
         statuses = http_statuses(project, branch.test)
         if not statuses:
             continue
-        tests_success = _tests_success(branch.test, statuses)
+        tests_success = _tests_success(project, branch.test, statuses)
         good, bad = (branch.body, branch.orelse) if tests_success else (branch.orelse, branch.body)
         rest = [*bad.statements, *following(branch, loop.body)]
         if not goes_round(exits(rest)) or _raises_by_helper(project, loop, rest):
             continue
         success_leaves = can_leave and not goes_round(turn_exits(loop, branch, good.statements))
+        success_leaves |= sets_what_is_awaited(loop, good.statements)
         # As in a paging loop that asks for the same page again.
         skips_progress = not tests_success and "continue" in exits(bad.statements)
         if success_leaves or (skips_progress and (can_leave or loop.target is None)):
-            found += statuses if min(statuses) >= HTTPStatus.BAD_REQUEST else [SOME_FAILURE]
+            found += _failing(statuses)
         elif loop.target and exits(good.statements) & {"return", "break"}:
             found.append(SOME_FAILURE)
     return found
+
+
+def sets_what_is_awaited(loop: Loop, statements: list[Stmt]) -> bool:
+    """Whether they set the flag or the result of a `while not done` or `while found is None`."""
+    awaited = (each for node in loop.source.walk() for each in operands(node, "not", "is")[:1])
+    stores = (node for each in statements for node in each.walk() if isinstance(node, Assign))
+    stored = {dotted(target) for store in stores for target in store.targets} - {""}
+    return loop.target is None and not stored.isdisjoint(map(dotted, awaited))
+
+
+def _statuses_in_test(project: Project, loop: Loop) -> list[int]:
+    """As in `while reply.status_code == 503`, where each turn gets a new reply."""
+    is_renewed = any(isinstance(e, Call) and loop.body.contains(e) for e in origins(loop.source))
+    return failures_behind(project, loop.source, True) if is_renewed else []
+
+
+def failures_behind(project: Project, test: Expr, holds: bool) -> list[int]:
+    """The statuses for which a test comes out as given, unless it does for a good response."""
+    statuses = http_statuses(project, test)
+    return (
+        _failing(statuses) if statuses and _tests_success(project, test, statuses) != holds else []
+    )
+
+
+def _failing(statuses: list[int]) -> list[int]:
+    return statuses if min(statuses) >= HTTPStatus.BAD_REQUEST else [SOME_FAILURE]
 
 
 def _raises_by_helper(project: Project, loop: Loop, rest: list[Stmt]) -> bool:
@@ -80,11 +113,28 @@ def mentions_status(test: Node) -> bool:
 
 def http_statuses(project: Project, test: Expr) -> list[int]:
     """The statuses that a test compares a response's with."""
-    found = [status for node in origins(test, 2) for status in _compared(project, node)]
+    tests = (test, *(e for part in _alternatives(test) for e in _verdicts(project, part)))
+    found = [s for each in tests for node in origins(each, 2) for s in _compared(project, node)]
+    if found and says(project, test.text, "redirect-word"):
+        return [status for status in found if status >= HTTPStatus.BAD_REQUEST]
     # Going round on "accepted" is polling, and on a redirect it is following one.
     if HTTPStatus.CREATED < max(found, default=0) < HTTPStatus.BAD_REQUEST:
         return []
     return [status for status in found if status != HTTPStatus.ACCEPTED]
+
+
+def _alternatives(test: Expr) -> list[Expr]:
+    return [e for part in operands(test, "and", "or", "not") for e in _alternatives(part)] or [test]
+
+
+def _verdicts(project: Project, test: Expr) -> list[Expr]:
+    """The comparisons by which a helper, as in `is_transient(reply)`, judges a status."""
+    found = functions(project, test.func) if isinstance(test, Call) and test.args else []
+    judges = (each.scope for each in found if each.scope.holds(*_STATUS_WORDS, *_SUCCESS_WORDS))
+    given = (judge for judge in judges if not may_call_out(project, judge))
+    return [
+        e for judge in given for e in results(judge) if isinstance(e, Op) and mentions_status(e)
+    ]
 
 
 def _compared(project: Project, node: Node) -> list[int]:
@@ -112,15 +162,17 @@ def _status(project: Project, node: Node) -> int | None:
     return int(value) if 100 <= value < 600 else None
 
 
-def _tests_success(test: Expr, statuses: list[int]) -> bool:
+def _tests_success(project: Project, test: Expr, statuses: list[int], depth: int = 3) -> bool:
     """Whether the test is true for a good response."""
     if inner := operands(test, "not"):
-        return not _tests_success(inner[0], statuses)
+        return not _tests_success(project, inner[0], statuses, depth)
     if parts := operands(test, "and", "or"):
-        return _tests_success(next(filter(mentions_status, parts), parts[0]), statuses)
-    for binding in reaching(test) if isinstance(test, Name) else ():
-        if isinstance(binding.value, Op) and binding.value.end < test.start:
-            return _tests_success(binding.value, statuses)
+        telling = next((each for each in parts if http_statuses(project, each)), parts[0])
+        return _tests_success(project, telling, statuses, depth)
+    values = [each.value for each in reaching(test)] if isinstance(test, Name) else []
+    for value in (*values, *_verdicts(project, test)) if depth else ():
+        if isinstance(value, Op):
+            return _tests_success(project, value, statuses, depth - 1)
     if is_op(test, *_ORDERINGS):
         return is_op(test, "<", "<=")
     return all(200 <= each < 300 for each in statuses) != is_op(test, "!=", "not in")

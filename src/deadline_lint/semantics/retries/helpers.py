@@ -1,0 +1,158 @@
+"""Uses of the project's own decorators and helpers, which retry the callable that they get."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR, error_types
+from deadline_lint.semantics.retries.finding import retries, retry_at
+from deadline_lint.semantics.retries.loops import absorbed_failures, tested_attempts
+from deadline_lint.semantics.retries.places import loop_places
+from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
+from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter, passed_for
+from deadline_lint.syntax.flow import own_nodes
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call, Def, Expr, Loop, Node, Param
+from deadline_lint.syntax.scopes import Scope, function_of, scope_of
+
+_PLAIN_CALL = re.compile(r"[ (]([a-z_]\w*)\([*)]")
+
+
+def uses_of_helpers(project: Project, nodes: list[Node]) -> Iterator[Retry]:
+    for node in nodes:
+        if isinstance(node, Def) and node.kind == "def":
+            yield from (each for each in decorating(project, scope_of(node)) if each.inner)
+        elif isinstance(node, Call) and (found := helper_call(project, node)):
+            yield found
+
+
+def decorating(project: Project, function: Scope) -> list[Retry]:
+    """The retries that decorators put on a function, the project's own decorators included."""
+    found = (
+        retry_at(project, each) or own_decorator(project, function, each)
+        for each in function.decorators
+    )
+    return [each for each in found if each]
+
+
+def repeated_parameters(retry: Retry) -> list[Param]:
+    """The callables that a helper or a decorator is given, and calls once an attempt."""
+    found = (own_parameter(node.func) for node in retry.nodes if isinstance(node, Call))
+    return [param for param in found if param]
+
+
+@remembered(None)
+def own_decorator(project: Project, function: Scope, decorator: Expr) -> Retry | None:
+    """The loop inside one of the project's decorators, as it applies to `function`."""
+    for maker in functions(project, decorator.func if isinstance(decorator, Call) else decorator):
+        for scope in maker.scope.family()[1:] if maker.scope.find("except", "status") else ():
+            for retry in retries(project, [node for node in scope.nodes if isinstance(node, Loop)]):
+                if any(function_of(param) is not scope for param in repeated_parameters(retry)):
+                    used = _as_used(project, retry, decorator, maker.scope, maker.bound)
+                    return replace(used, functions=[function], decorated=function)
+    return None
+
+
+def helper_call(project: Project, call: Call) -> Retry | None:
+    """A call to a helper that serves other files. Its own file's uses are judged at its loop."""
+    if call.func.end not in _helper_calls_in(project, call.scope.module.path):
+        return None
+    for helper in functions(project, call.func):
+        if (found := _repeater(project, helper.scope)) is None:
+            continue
+        retry, work = found[0], passed_for(call, found[1], helper.bound)
+        repeated = [each.scope for each in functions(project, work)] if work else []
+        used = replace(
+            _as_used(project, retry, call, helper.scope, helper.bound), functions=repeated
+        )
+        if not retry.failures.seen:
+            used.failures = absorbed_failures(project, repeated)
+        is_judged_here = used.failures.absorbed or retry.node.scope.module is not call.scope.module
+        return used if repeated and used.failures.seen and is_judged_here else None
+    return None
+
+
+def _as_used(project: Project, retry: Retry, use: Expr, helper: Scope, bound: bool) -> Retry:
+    """The use's arguments may name the errors, and override a count."""
+    call, failures = use if isinstance(use, Call) else None, retry.failures
+    if chosen := [param for param in failures.chosen_by if function_of(param) is helper]:
+        given = ((call and passed_for(call, each, bound)) or each.default for each in chosen)
+        named = [name for each in given if each for name in error_types(project, each)]
+        others = [name for name in failures.errors if name != UNKNOWN_ERROR]
+        failures = replace(failures, errors=[*others, *(named or [UNKNOWN_ERROR])])
+    is_overridden = call and call.args[0 if isinstance(use.parent, Def) else 1 :]
+    attempts = None if is_overridden else retry.attempts
+    return replace(retry, node=use, failures=failures, inner=retry, nodes=[], attempts=attempts)
+
+
+@remembered(None)
+def _repeater(project: Project, function: Scope) -> tuple[Retry, Param] | None:
+    """The retry in a function, or in one that it calls, and its parameter that is repeated."""
+    for loop in (node for node in function.nodes if isinstance(node, Loop)):
+        retry = retry_at(project, loop) or Retry(
+            loop, "loop", Failures(), nodes=[*tested_attempts(loop, own_nodes(loop))]
+        )
+        for param in repeated_parameters(retry):
+            if function_of(param) is function:
+                return retry, param
+    for call in (each for each in function.calls if any(own_parameter(e.value) for e in each.args)):
+        for helper in functions(project, call.func):
+            if helper.scope.holds("for", "while") and (found := _repeater(project, helper.scope)):
+                given = own_parameter(passed_for(call, found[1], helper.bound))
+                if given and function_of(given) is function:
+                    return found[0], given
+    return None
+
+
+def helper_places(project: Project, module: Module) -> Iterator[int]:
+    """Where a helper is called, or a decorator applied, that has a retry's loop inside."""
+    yield from (end - 1 for end in _helper_calls_in(project, module.path))
+    for word, at in module.names.decorators(0, len(module.text)) if "@" in module.text else ():
+        if _holds_a_loop(project, module.unaliased(word)):
+            yield at
+
+
+@concluded
+def _holds_a_loop(project: Project, name: str) -> bool:
+    modules = project.modules(project.mentioning(f"def {name}", "except"))
+    inner = (each.scope.scope_at(at) for each in modules for at in loop_places(project, each))
+    return any(e.name == name for scope in inner for e in [*scope.functions_outwards()][1:])
+
+
+@observed
+def _helper_calls_in(project: Project, path: str) -> list[int]:
+    return helper_calls(project).get(path, [])
+
+
+@concluded
+def helper_calls(project: Project) -> Calls:
+    first = (_above(project, path, ()) for path in project.mentioning("sleep"))
+    return through_wrappers(first, lambda path, calls: _above(project, path, calls))
+
+
+@concluded
+def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
+    """The calls to the helpers around these calls, or else around the file's pausing loops."""
+    if (module := project.module(path)) is None:
+        return {}
+    if calls:
+        calls = tuple(filter(module.passes_a_parameter, calls))
+    elif any(re.search(rf"[(,]\s*{e}\s*[:,)=]", module.text) for e in _called(module.text)):
+        calls = tuple(at + 1 for at in loop_places(project, module) if _may_call_given(module, at))
+    return calls_to_wrappers(project, path, calls, lambda each: _repeater(project, each))
+
+
+def _may_call_given(module: Module, loop: int) -> bool:
+    function = module.scope.scope_at(loop)
+    called = _called(module.code[loop : function.end])
+    return any(module.mentions(word, function.start, function.body_start) for word in called)
+
+
+def _called(code: str) -> set[str]:
+    return {*_PLAIN_CALL.findall(code)}
