@@ -8,7 +8,6 @@ import pytest
 
 from commands import EXAMPLE
 from deadline_lint import engine
-from deadline_lint.run import workers
 from deadline_lint.run.selection import open_project
 from deadline_lint.storage.cache import FOLDER
 from deadline_lint.storage.conclusions import _number
@@ -129,16 +128,6 @@ def test_only_the_files_that_read_an_edited_one_are_checked_again(tmp_path, monk
     check(write(tmp_path, {"web.py": FORMS["web.py"][1]}), use_cache=True)
     assert "shop/helper.py" in checked
     assert "shop/base.py" not in checked
-
-
-@pytest.mark.parametrize("use_cache", [True, False])
-def test_a_process_that_runs_short_of_memory_gives_the_same_findings(
-    tmp_path, monkeypatch, use_cache
-):
-    expected = check(root := copy_of(EXAMPLE, tmp_path))
-    monkeypatch.setattr(workers, "_most_blocks", 0)
-    monkeypatch.setattr(workers, "_LARGEST_BATCH", 2)
-    assert check(root, use_cache=use_cache) == expected != []
 
 
 def test_a_part_that_cannot_be_parsed_is_reported_in_every_run(tmp_path):

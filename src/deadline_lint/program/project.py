@@ -92,11 +92,6 @@ class Project:
         _, reads = self.memo.apart(lambda: [*map(self._version, self._doubtful)])
         self.conclusions.save(self.memo, distrusted=reads)
 
-    def close_modules(self) -> None:
-        """Forgets all that can hold a file's text or nodes. Conclusions stay."""
-        self._modules, self._vocabularies = {}, {}
-        self.conclusions.keep_only_plain_answers(self.memo)
-
     def member(self, module: Module) -> Member:
         return self.workspace.member_of(module.path)
 

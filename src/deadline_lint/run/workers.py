@@ -30,8 +30,6 @@ Job = Callable[[Project, Module], T]
 _FEW_FILES = 40
 _LARGEST_BATCH = 50
 _MOST_WORKERS = 61  # as many as Windows can wait for
-# Of Python's small objects. With the texts and indexes beside them, this many take under 500 MB.
-_most_blocks = 4_000_000
 
 _work: tuple[Project, Job[Any], list[list[str]], "Turns"]
 
@@ -76,7 +74,7 @@ def run_all(
     with_deep_stack(
         lambda: (wrapper_calls(project), hand_off_wrapper_calls(project), helper_calls(project))
     )  # once, so that forked workers inherit it
-    _rest(project)
+    project.save_conclusions()
     unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
     # A worker died. One file at a time shows which file killed it.
     remaining = [[path] for batch in unfinished for path in batch]
@@ -183,15 +181,5 @@ def _run_batch(
     project: Project, job: Job[T], batch: list[str]
 ) -> list[tuple[str, T | UnreadableSource]]:
     results = with_deep_stack(lambda: [(path, run_one(project, job, path)) for path in batch])
-    _rest(project)
-    return results
-
-
-def _rest(project: Project) -> None:
-    """Between batches, a process saves its conclusions, and makes room if it has grown large."""
-    global _most_blocks
     project.save_conclusions()
-    if sys.getallocatedblocks() > _most_blocks:
-        project.close_modules()
-        gc.collect()
-        _most_blocks = max(_most_blocks, 2 * sys.getallocatedblocks())  # or it would do little else
+    return results

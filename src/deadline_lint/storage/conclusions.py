@@ -11,6 +11,7 @@ Both kinds take the project and then plain data, and return plain data, as their
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, wraps
 from hashlib import sha1
+from importlib import import_module
 from typing import Any, Protocol, TypeVar, get_type_hints
 
 from msgspec import Struct, msgpack
@@ -82,7 +83,7 @@ class _Kind:
 
     def __init__(self, function: Callable[..., Any], is_stored: bool) -> None:
         self.function, self.is_stored = function, is_stored
-        self.prefix = f"{function.__module__.rpartition('.')[2]}.{function.__name__} ".encode()
+        self.prefix = f"{function.__module__.partition('.')[2]}.{function.__name__} ".encode()
         assert _KINDS.setdefault(self.prefix, self) is self
 
     @cached_property
@@ -181,8 +182,9 @@ class Conclusions:
                 project, self._stored.groups[read]
             )
         cut = question.index(b" ") + 1
-        if (kind := _KINDS.get(question[:cut])) is None:
-            return False
+        if question[:cut] not in _KINDS:  # its module is one of those that are imported late
+            import_module(f"deadline_lint.{question[:cut].decode().rpartition('.')[0]}")
+        kind = _KINDS[question[:cut]]
         if kind.is_stored and (stored := self.standing(project, question)):
             return _number(question, stored) == read
         args = kind.decoders[0].decode(question[cut:])
@@ -191,12 +193,6 @@ class Conclusions:
         except Exception:  # it may be about a file that is gone; if it still matters, it is asked
             return False
         return read in known[1]
-
-    @staticmethod
-    def keep_only_plain_answers(memo: Memo) -> None:
-        memo.cycles.clear()
-        for function in [each for each in memo.answers if not isinstance(each, _Kind)]:
-            del memo.answers[function]
 
     def save(self, memo: Memo, distrusted: Iterable[int]) -> None:
         """Also takes in what other processes have saved, so that workers share their work.
