@@ -9,7 +9,7 @@ from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.scopes import Scope
 
-_ENDINGS: dict[Role, str] = {"offline-path": "/", "offline-file": "$"}
+_ROUTE = re.compile(r"""^\s*@[\w.]+\(\s*["']/""", re.MULTILINE)
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_\w*|\w*_test)\.py$")
 
 
@@ -17,7 +17,9 @@ _TEST_FILE = re.compile(r"(?:^|/)(?:test_\w*|\w*_test)\.py$")
 def is_offline_file(project: Project, module: Module) -> bool:
     member = project.member(module)
     path = f"/{member.inner(module.path)}"
-    if _offline_names(project).search(path):
+    if _named(project, "offline-path", "offline-file").search(path):
+        return True
+    if is_command_file(project, module) and not _ROUTE.search(module.text):
         return True
     if _TEST_FILE.search(path) and (
         project.words_in(module, project.catalog.words("test-library"))
@@ -27,17 +29,23 @@ def is_offline_file(project: Project, module: Module) -> bool:
     return _patterns(project, member.config.offline_paths).match(path[1:])
 
 
+def is_command_file(project: Project, module: Module) -> bool:
+    """By its path alone. One that declares a route is a service's all the same."""
+    path = f"/{project.member(module).inner(module.path)}"
+    is_named = _named(project, "command-path").search(path)
+    return bool(is_named and not _named(project, "offline-path", "offline-file").search(path))
+
+
 def _is_test(scope: Scope) -> bool:
     return scope.header_holds("Test") if scope.kind == "class" else scope.name.startswith("test")
 
 
 @cached
-def _offline_names(project: Project) -> re.Pattern[str]:
+def _named(project: Project, *roles: Role) -> re.Pattern[str]:
     """A name that starts with a slash counts only at the project's root."""
     patterns = [
-        ("^" if name[0] == "/" else "/") + re.escape(name) + ending
-        for role, ending in _ENDINGS.items()
-        for name in project.catalog.role(role).names
+        ("^" if name[0] == "/" else "/") + re.escape(name) + ("$" if name.endswith(".py") else "/")
+        for name in project.catalog.role(*roles).names
     ]
     return re.compile("|".join(patterns))
 

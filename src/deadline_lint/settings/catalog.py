@@ -150,6 +150,7 @@ class Catalog:
             (kind.registrations, kind) for kind in kinds
         )
         self.handler_requests: Table[HandlerKind] = Table((kind.requests, kind) for kind in kinds)
+        self.handler_holders: Table[HandlerKind] = Table((kind.holders, kind) for kind in kinds)
         self.handler_kinds = kinds
         self.error_bases = {name: base for pack in packs for name, base in pack.errors.items()}
         self._roles: dict[Role, list[str]] = defaultdict(list)

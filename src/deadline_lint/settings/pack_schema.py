@@ -31,7 +31,7 @@ Role = Literal[
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
-    "after-response",
+    "after-response", "command-path",
     # Endpoints
     "middleware", "app-wide", "hook", "view-class", "view-set", "paired-view",
     "runs-helper", "never-waits", "may-wait", "memoised",
@@ -261,6 +261,12 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
     registrations: Names = ()
     # The only arguments in which they do, where they take other functions too.
     keywords: tuple[str, ...] = ()
+    # What the first argument of those calls or decorators has to name, such as a signal.
+    given: Names = ()
+    # The methods that are run of a plain class or object that they take.
+    registered_methods: Names = ()
+    # Variables, attributes, keywords and keys whose value holds hooks or their dotted names.
+    holders: Names = ()
     # Types of a handler's request parameter, and request globals.
     requests: Names = ()
     # The attribute through which a middleware class's `__call__` passes the request on.

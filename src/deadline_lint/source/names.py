@@ -118,11 +118,11 @@ class FileNames:
             return []
         return [(each[1], each.start(1)) for each in _DECORATOR.finditer(self.code, start, end)]
 
-    def passed(self, opening: int, directly: bool) -> list[str]:
-        """The words that stand uncalled in `(a)(b)`: those of `b`, and perhaps those of `a`."""
+    def passed(self, opening: int) -> list[str]:
+        """The words that stand uncalled in `(a)(b)`."""
         second = call_end(self.code, opening)
         end = call_end(self.code, second) if self.code.startswith("(", second) else second
-        return _UNCALLED.findall(self.code, opening if directly else second, end)
+        return _UNCALLED.findall(self.code, opening, end)
 
     def may_define(self, start: int, end: int) -> bool:
         return any(each.search(self.code, start, end) for each in _DEFINITIONS)

@@ -97,7 +97,7 @@ class Module:
     def passes_a_parameter(self, opening: int) -> bool:
         """Whether the arguments that open here spell a word of their function's header."""
         function = self.scope.scope_at(opening)
-        words = {*self.names.passed(opening, directly=True)} - {"self", "cls", "None"}
+        words = {*self.names.passed(opening)} - {"self", "cls", "None"}
         return any(occurrences(self.code, e, function.start, function.body_start) for e in words)
 
     def listings_of(self, word: str) -> Iterator[str]:

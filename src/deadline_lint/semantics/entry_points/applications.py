@@ -13,7 +13,7 @@ from deadline_lint.program.roles import calls_with_role, entry_for, names_of
 from deadline_lint.program.values import Instance, Library
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.request_paths import RequestPath, request_path
-from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.semantics.offline_files import is_command_file, is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import starts_budget
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import remembered
@@ -101,8 +101,7 @@ def application_at(project: Project, node: Node) -> App | None:
 
 def _may_serve(project: Project, module: Module) -> bool:
     """A server may be built by a command, but a test's or a script's is not the service's."""
-    is_command = module.path.endswith(("__main__.py", "cli.py")) or "/cli/" in f"/{module.path}"
-    return is_command or not is_offline_file(project, module)
+    return is_command_file(project, module) or not is_offline_file(project, module)
 
 
 @remembered()

@@ -18,6 +18,7 @@ from deadline_lint.semantics.entry_points.handlers import (
     view_kinds,
     view_method,
 )
+from deadline_lint.semantics.entry_points.registrations import routing
 from deadline_lint.semantics.entry_points.routes import (
     Route,
     is_routed,
@@ -25,7 +26,6 @@ from deadline_lint.semantics.entry_points.routes import (
     own_path,
     paired_routes,
     routes_of,
-    routing,
 )
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.storage.memo import cached
@@ -93,7 +93,11 @@ def _is_part_of_view(project: Project, handler: RequestHandler) -> bool:
     is_known = function.name in project.catalog.actions or hooks.inherits(
         project, function.owner, "view-class"
     )
-    return bool(_added_action(project, handler) or (is_known and view_method(project, function)))
+    return bool(
+        handler.is_of_own_view
+        or _added_action(project, handler)
+        or (is_known and view_method(project, function))
+    )
 
 
 def _added_action(project: Project, handler: RequestHandler | None) -> Call | None:
@@ -109,6 +113,8 @@ def _of_class(project: Project, cls: Scope) -> Iterator[Endpoint]:
     own = {name: each for name in members if (each := _action(project, cls, name))}
     frameworks = [kind.framework for kind in view_kinds(project, cls)]
     frameworks += (each.framework for each in own.values())
+    if not frameworks and routes:
+        yield from _of_own_view(project, cls, routes)
     if not frameworks or (not routes and subclasses(project, cls, cls.name)):
         return
     # A class with no known action, such as an admin's, is one endpoint.
@@ -123,6 +129,15 @@ def _of_class(project: Project, cls: Scope) -> Iterator[Endpoint]:
         handler = RequestHandler(function or cls, frameworks[0], verbs)
         functions = [own[each].function for each in names if each in own]
         yield Endpoint(handler, f"{cls.qualname}.{name}".rstrip("."), served, functions, cls)
+
+
+def _of_own_view(project: Project, cls: Scope, routes: list[Route]) -> Iterator[Endpoint]:
+    """Nothing says which of its methods answers which verb, so it is one endpoint."""
+    methods = (hooks.method(project, cls, name) for name in hooks.members(project, cls))
+    found = (handler_of(project, each) for each in methods if each)
+    if own := [each for each in found if each and each.is_of_own_view]:
+        handler = RequestHandler(cls, own[0].framework)
+        yield Endpoint(handler, cls.qualname, routes, [each.function for each in own], cls)
 
 
 def _grouped_actions(project: Project, cls: Scope, own: list[str]) -> list[list[str]]:

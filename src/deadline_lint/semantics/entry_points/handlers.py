@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from deadline_lint.program.callers import Candidate, candidates, confirm
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import Candidate, candidates
 from deadline_lint.program.constants import strings
-from deadline_lint.program.name_search import reads
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
+    decorated_with,
     evaluate,
     instances,
     library_bases,
@@ -17,16 +19,25 @@ from deadline_lint.program.resolver import (
     subclasses,
     values_of,
 )
-from deadline_lint.program.roles import decorators_that_may_be, entry_for, names_of, qualified_name
-from deadline_lint.program.values import Function, Library
-from deadline_lint.semantics.entry_points.registrations import registering_files
+from deadline_lint.program.roles import decorators_that_may_be, names_of, qualified_name
+from deadline_lint.program.values import Function, Instance, Library
+from deadline_lint.semantics.entry_points.registered_names import (
+    registered_heirs,
+    registering_files,
+)
+from deadline_lint.semantics.entry_points.registrations import (
+    kind_of,
+    may_be_registered,
+    of_family,
+    registrations,
+    routes_a_view,
+)
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind
 from deadline_lint.source.names import FileNames
 from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import cached, remembered
-from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Attr, Call, Const, Node, Op, last_word
 from deadline_lint.syntax.scopes import Scope
@@ -48,6 +59,10 @@ class RequestHandler(Struct, frozen=True):
     route: str = ""
     # The decorator or call that declares it.
     declaration: Node | None = None
+    # It runs beside an endpoint's own function, whatever its declaration says.
+    is_hook: bool = False
+    # A method of a view class that the project's own machinery runs.
+    is_of_own_view: bool = False
 
     @property
     def name(self) -> str:
@@ -73,6 +88,8 @@ def handler_of(project: Project, function: Scope) -> RequestHandler | None:
         chained_middleware,
         _configured,
         _registered,
+        _made_by_factory,
+        _of_registered_class,
         _takes_request,
     ):
         if found := way(project, function):
@@ -83,8 +100,28 @@ def handler_of(project: Project, function: Scope) -> RequestHandler | None:
 def handlers_in(project: Project, module: Module) -> list[RequestHandler]:
     """A file's handlers, in order."""
     offsets = [] if is_offline_file(project, module) else sorted(_signs(project, module))
-    functions = dict.fromkeys(map(module.scope.scope_at, offsets))
-    return [found for function in functions if (found := handler_of(project, function))]
+    signed = dict.fromkeys(map(module.scope.scope_at, offsets))
+    inner = (
+        each for scope in signed if _may_hold_handlers(project, scope) for each in scope.nested
+    )
+    scopes = sorted({*signed, *inner}, key=lambda each: each.start)
+    return [found for each in scopes if (found := handler_of(project, each))]
+
+
+def _may_hold_handlers(project: Project, scope: Scope) -> bool:
+    if scope.kind == "class":
+        return may_be_registered(project, scope) or _seems_a_servicer(project, scope)
+    return bool(scope.name and registering_files(project, scope.name) and scope.find("def "))
+
+
+def _seems_a_servicer(project: Project, cls: Scope) -> bool:
+    return cls.header_holds(*_servicer_endings(project))
+
+
+@cached
+def _servicer_endings(project: Project) -> list[str]:
+    kinds = (kind for kind in _kinds_in_use(project) if "*" in kind.methods)
+    return [base.rpartition("*")[2] for kind in kinds for base in kind.bases]
 
 
 def _signs(project: Project, module: Module) -> Iterator[int]:
@@ -94,6 +131,12 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
     is_any = bool(project.settings(module).handlers) or not project.sliced
     for name, at in index.functions():
         if is_any or _is_handlers_name(project, name):
+            yield at
+    for name, at in index.classes():
+        is_servicer = any(
+            module.text.find(e, at, at + 200) >= 0 for e in _servicer_endings(project)
+        )
+        if is_servicer or registering_files(project, name) or registered_heirs(project, name):
             yield at
     for word, at in index.decorators(0, len(module.text)):
         if index.aliases.get(word, word) in catalog.spellings(catalog.handler_decorators):
@@ -123,7 +166,7 @@ def _request_words(project: Project) -> frozenset[str]:
 
 
 def _declared_by(
-    project: Project, function: Scope, kind: HandlerKind, node: Node
+    project: Project, function: Scope, kind: HandlerKind, node: Node | None
 ) -> RequestHandler:
     call = node if isinstance(node, Call) else None
     word = last_word(call.func if call else node).upper().rpartition("_")[2]
@@ -140,14 +183,14 @@ def _declared_by(
         else [text.upper() for text in texts if text.upper() in HTTP_METHODS]
     )
     route = next((text for text in texts if text.upper() not in HTTP_METHODS), "")
-    return RequestHandler(function, kind.framework, tuple(methods), route, node)
+    return RequestHandler(function, kind.framework, tuple(methods), route, node, node is None)
 
 
 def _decorated(project: Project, function: Scope) -> RequestHandler | None:
     found = []
     for decorator in decorators_that_may_be(project, function, project.catalog.handler_decorators):
         func = decorator.func if isinstance(decorator, Call) else decorator
-        kind = entry_for(project, func, project.catalog.handler_decorators)
+        kind = kind_of(project, func, project.catalog.handler_decorators)
         if kind or (kind := _routes_on_unknown_app(project, decorator)):
             found.append(_declared_by(project, function, kind, decorator))
     return max(found, key=lambda each: len(each.methods), default=None)
@@ -178,7 +221,8 @@ def view_method(project: Project, function: Scope) -> RequestHandler | None:
     if owner is None or name.startswith("_"):
         return None
     # Any method of an RPC servicer is a handler, and bears the name of its RPC.
-    if project.sliced and not (name in view_methods(project) or name[0].isupper()):
+    may_be_rpc = name[0].isupper() or _seems_a_servicer(project, owner)
+    if not (may_be_rpc or name in view_methods(project)):
         return None
     kinds = view_kinds(project, owner)
     if not kinds and name in view_methods(project):  # a mixin, which views inherit from
@@ -188,7 +232,10 @@ def view_method(project: Project, function: Scope) -> RequestHandler | None:
             for kind in view_kinds(project, view)
         ]
     for kind in (*kinds, *_plain_class_kinds(project)):
-        if name in _methods(project, kind) and len(function.params) > kind.method_parameters:
+        takes_enough = (
+            name in _methods(project, kind) and len(function.params) > kind.method_parameters
+        )
+        if takes_enough and ("*" not in kind.methods or _is_rpc(function, kind)):
             verb = _IMPLIED_METHODS.get(name) or name.upper().rpartition("_")[2]
             is_http = verb in HTTP_METHODS and (
                 name.upper() in (verb, f"DO_{verb}", f"ON_{verb}") or name in _IMPLIED_METHODS
@@ -258,38 +305,62 @@ def _configured(project: Project, function: Scope) -> RequestHandler | None:
 
 
 def _registered(project: Project, function: Scope) -> RequestHandler | None:
-    for each in _may_register(project, function):
-        edge = confirm(project, function, each)
-        taker = passed_to(edge.node) if edge else None
-        if edge is None or taker is None:
-            continue
-        catalog = project.catalog
-        for call in filter(None, (taker, passed_to(taker))):  # it may be wrapped on the way
-            kind = entry_for(project, call.func, catalog.handler_registrations)
-            if kind and _is_in_a_handlers_place(kind, call, edge.node):
-                return _declared_by(project, function, kind, call)
-        decorator = taker.func  # as in `app.get("/")(function)`
-        if isinstance(decorator, Call) and (
-            kind := entry_for(project, decorator.func, catalog.handler_decorators)
-        ):
-            return _declared_by(project, function, kind, decorator)
+    for each in registrations(project, function, False):
+        return _declared_by(project, function, each.kind, each.call)
     return None
 
 
-def _may_register(project: Project, function: Scope) -> Iterator[Candidate]:
-    if not project.sliced:
-        yield from candidates(project, function).found
-        return
-    for module in project.modules(registering_files(project, function.name)):
-        aliases = (alias for alias, name in module.names.aliases.items() if name == function.name)
-        for each in (e for word in (function.name, *aliases) for e in reads(project, module, word)):
-            if not each.is_called and (each.form == "attribute" or not function.owner):
-                yield Candidate(each, each.scope)
+def _made_by_factory(project: Project, function: Scope) -> RequestHandler | None:
+    """What a factory returns, as in `Depends(require("admin"))`. Around a view it is a hook."""
+    factory = function.parent
+    if not factory or factory.kind != "function" or not factory.find(f"return {function.name}"):
+        return None
+    for each in registrations(project, factory, True):
+        given = each.node.positional if isinstance(each.node, Call) else []
+        wraps = any(isinstance(arg, Call) or functions(project, arg) for arg in given)
+        return replace(_declared_by(project, function, each.kind, each.call), is_hook=wraps)
+    return None
 
 
-def _is_in_a_handlers_place(kind: HandlerKind, call: Call, node: Node) -> bool:
-    given = (call.keyword(keyword) for keyword in kind.keywords)
-    return not kind.keywords or any(each and each.contains(node) for each in given)
+def _of_registered_class(project: Project, function: Scope) -> RequestHandler | None:
+    """A method of a class that has no framework's base, and that is given to one."""
+    owner, name = function.owner, function.name
+    if not owner or (project.sliced and not may_be_registered(project, owner)):
+        return None
+    for each in () if view_kinds(project, owner) else of_family(project, owner):
+        kind, call = each.kind, each.call
+        if kind.registered_methods:
+            chosen = call.keyword("attr") if isinstance(call, Call) else None
+            is_object = any(isinstance(v, Instance) for v in evaluate(project, each.node))
+            if name in names(strings(project, chosen) if chosen else kind.registered_methods) and (
+                _is_rpc(function, kind)
+                if "*" in kind.registered_methods
+                else not (is_object and name == "__init__")
+            ):
+                return _declared_by(project, function, kind, call)
+        elif routes_a_view(project, each) and _is_way_in(project, function, owner):
+            return replace(_declared_by(project, function, kind, call), is_of_own_view=True)
+    return None
+
+
+def _is_rpc(function: Scope, kind: HandlerKind) -> bool:
+    """Unless it is a helper that the servicer's other methods call."""
+    name, owner = function.name, function.owner
+    is_helper = not name[0].isupper() and owner and owner.find(f"self.{name}(")
+    return not (name[0] == "_" or is_helper) and len(function.params) > kind.method_parameters
+
+
+def _is_way_in(project: Project, method: Scope, view: Scope) -> bool:
+    """An override, or a method that only the project's own machinery can be calling."""
+    name = method.name
+    if name.startswith("__") or decorated_with(
+        method, "property", "setter", "staticmethod", "classmethod"
+    ):
+        return name == "__call__"
+    if any(each.bindings(name) for each in lineage(project, view)[1:]):
+        return True
+    users = project.modules(project.mentioning(f".{name}", view.name))
+    return not any(occurrences(each.code, f"self.{name}") for each in users)
 
 
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
@@ -297,7 +368,11 @@ def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
     kind = _request_kind(project, function)
     if kind is None or function.name.startswith("__"):
         return None
-    if function.owner and function.name.upper() in HTTP_METHODS:
+    if (
+        function.owner
+        and function.name.upper() in HTTP_METHODS
+        and function.header_holds("Request")
+    ):
         return RequestHandler(function, kind.framework, (function.name.upper(),))
     for each in candidates(project, function).found:
         if not is_offline_file(project, each.caller.module) and _is_run(each):
@@ -324,9 +399,9 @@ def _request_kind(project: Project, function: Scope) -> HandlerKind | None:
     params = function.params[bool(function.owner) :] if is_hinted else []
     if params and params[0].annotation and "equest" in params[0].annotation.text:
         for value in instances(project, params[0].annotation):
-            if isinstance(value, Library) and (
-                kind := catalog.handler_requests.get(value.name.removesuffix("()"))
-            ):
+            types = [value.name.removesuffix("()")] if isinstance(value, Library) else []
+            types += library_bases(project, value.scope) if isinstance(value, Instance) else []
+            if kind := next(filter(None, map(catalog.handler_requests.get, types)), None):
                 return kind
     if function.parent and function.parent.kind == "module":
         spelled = tuple(param.name.lstrip("_") for param in params)

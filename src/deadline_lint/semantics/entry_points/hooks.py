@@ -32,7 +32,8 @@ def is_hook(project: Project, handler: RequestHandler) -> bool:
     is_action = function.name in project.catalog.actions
     is_of_mixin = function.owner and not is_action and not library_bases(project, function.owner)
     return (
-        _is_declared(project, handler, "dependency", "hook")
+        handler.is_hook
+        or _is_declared(project, handler, "dependency", "hook")
         or _is_middleware(project, handler)
         or inherits(project, function.owner, "hook")
         or bool(is_of_mixin and view_method(project, function) and _has_heirs(project, function))

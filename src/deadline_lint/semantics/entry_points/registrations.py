@@ -1,48 +1,195 @@
-"""The names that are passed to what looks like a call that registers a handler."""
+"""Functions and classes that are given to a framework: in a call, a list or a dotted string."""
 
-from http import HTTPMethod
+from collections.abc import Iterator
+from typing import TypeVar
 
+from msgspec import Struct
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
-from deadline_lint.settings.catalog import names
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.program.references import foresee
+from deadline_lint.program.resolver import evaluate, library_bases, lineage
+from deadline_lint.program.roles import decorators_that_may_be, entry_for, names_of, qualified_name
+from deadline_lint.program.values import Class, Function, Instance, Values
+from deadline_lint.semantics.entry_points.registered_names import (
+    registered_heirs,
+    registering_files,
+)
+from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.settings.catalog import Table, names
+from deadline_lint.settings.pack_schema import HandlerKind, Routing
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import written
+from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
+from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.nodes import Arg, Call, Const, Node, Op, is_op, last_word, operands
+from deadline_lint.syntax.scopes import Scope
+
+T = TypeVar("T")
 
 
-@observed
-def registering_files(project: Project, name: str) -> list[str]:
-    """The files that may register a function of this name."""
-    return _registered(project).get(name, [])
+class Registration(Struct, frozen=True):
+    kind: HandlerKind
+    # The call or decorator that takes it; none where it is only listed.
+    call: Node | None
+    # What stands for it there.
+    node: Node
 
 
-@concluded
-def _registered(project: Project) -> dict[str, list[str]]:
-    words: dict[str, set[str]] = {}
-    for kind in project.catalog.handler_kinds:
-        patterns = names((*kind.registrations, *kind.decorators)).names
-        roots = {name.partition(".")[0] for name in patterns} - {"?"}
-        for root in filter(project.mentioning, sorted(roots)):
-            for word in names(kind.registrations).words | names(kind.decorators).words:
-                for path in project.mentioning(root, word):
-                    words.setdefault(path, set()).add(word)
-    found: dict[str, list[str]] = {}
-    for path in sorted(words):
-        for name in _passed_in(project, path, tuple(sorted(words[path]))):
-            found.setdefault(name, []).append(path)
-    return found
+def _known_as(project: Project, func: Node, table: Table[T]) -> T | None:
+    """A router's method is the framework's even where the project's subclass overrides it."""
+    if (found := entry_for(project, func, table)) or (word := last_word(func)) not in table.words:
+        return found
+    owners = (each.scope.owner for each in evaluate(project, func) if isinstance(each, Function))
+    bases = (base for owner in owners if owner for base in library_bases(project, owner))
+    spellings = (f"{base}().{word}" for base in bases)
+    return next(filter(None, (table.get(e) or table.get(f"?.{word}") for e in spellings)), None)
 
 
-@concluded
-def _passed_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
-    if (module := project.module(path)) is None:
-        return []
-    catalog, found = project.catalog, set[str]()
-    aliases = [alias for alias, word in module.names.aliases.items() if word in words]
-    for mention in (each for word in (*words, *aliases) for each in module.mentions(word)):
-        if mention.is_called and mention.is_read:
-            word, name = module.unaliased(mention.word), mention.dotted_name()
-            is_plain = word in catalog.handler_registrations.words
-            # A word as usual as `get` counts only in `web.get(...)`, or in `app.get(...)(view)`.
-            if is_plain and word.upper() in HTTPMethod.__members__:
-                ending = "." + ".".join([*map(module.unaliased, name[0][-2:])] if name else "?")
-                is_plain = any(e.endswith(ending) for e in catalog.handler_registrations.names)
-            found.update(module.names.passed(mention.end, is_plain))
-    return sorted(found | {module.unaliased(word) for word in found})
+def kind_of(project: Project, func: Node, table: Table[HandlerKind]) -> HandlerKind | None:
+    kind, call = _known_as(project, func, table), called_as(func)
+    if kind and kind.given:
+        parts = (part for each in call.positional[:1] for part in each.walk()) if call else ()
+        given = (e for part in parts for e in (*names_of(project, part), *strings(project, part)))
+        return kind if any(map(names(kind.given).get, given)) else None
+    return kind
+
+
+@remembered()
+def registrations(project: Project, target: Scope, called: bool) -> list[Registration]:
+    """Of a function or a class; or if `called`, of what calling it gives."""
+    found: list[Registration] = []
+    for mention in _mentions(project, target, called):
+        if (node := _reference(project, mention, target)) is None:
+            continue
+        call = called_as(node)
+        is_made = call or any(isinstance(each, Instance) for each in evaluate(project, node))
+        if bool(is_made) == called or (isinstance(node, Const) and target.kind == "function"):
+            held = (use for e in assigned_to(call or node) for use in e.scope.uses(last_word(e)))
+            places = [call, *held] if call else [node]
+            found += filter(None, (_taken(project, each) for each in places))
+    # A list's name is too little to go by for a method of an unknown object.
+    return [
+        each for each in found if each.call or not target.owner or functions(project, each.node)
+    ]
+
+
+def _mentions(project: Project, target: Scope, called: bool) -> Iterator[Mention]:
+    words = [target.name]
+    if called and target.kind == "class":  # an object that is kept beside its class
+        module = target.module
+        blocks = (module.scope.block_at(e.start) for e in module.mentions(target.name))
+        words += filter(None, (module.names.only_target(each) for each in blocks if each))
+    for word in dict.fromkeys(words):
+        paths = registering_files(project, word) if project.sliced else project.mentioning(word)
+        for module in (
+            each for each in project.modules(paths) if not is_offline_file(project, each)
+        ):
+            aliases = (alias for alias, name in module.names.aliases.items() if name == word)
+            for each in (e for spelling in (word, *aliases) for e in module.mentions(spelling)):
+                if (each.is_read or each.form == "quoted") and (called or not each.is_called):
+                    yield each
+
+
+def _reference(project: Project, mention: Mention, target: Scope) -> Node | None:
+    def is_meant(values: Values) -> bool:
+        objects = [each for each in values if isinstance(each, Function | Class | Instance)]
+        is_on_unknown = bool(target.owner and mention.form == "attribute" and not objects)
+        return is_on_unknown or any(each.scope is target for each in objects)
+
+    words = mention.dotted_name()
+    if mention.form == "quoted":
+        path = "." + ".".join(words[0] if words else ())
+        is_named = path.count(".") > 1 and f".{qualified_name(project, target)}".endswith(path)
+        return mention.parse() if is_named else None
+    seen = foresee(project, mention, words[0]) if words else None
+    node = mention.parse() if seen is None or is_meant(seen) else None
+    return node if node and is_meant(evaluate(project, node)) else None
+
+
+def _taken(project: Project, node: Node) -> Registration | None:
+    catalog, whole = project.catalog, node
+    while isinstance(whole.parent, Op) and (
+        is_op(whole.parent, "list", "tuple", "set", "dict", "pair", "+")
+    ):
+        whole = whole.parent
+        if kind := _holder(project, *operands(whole, "pair")[:1]):
+            return Registration(kind, None, node)
+    targets = assigned_to(whole) if node.scope.kind != "function" else []
+    if kind := _holder(project, whole.parent, *targets):
+        return Registration(kind, None, node)
+    if (taker := passed_to(whole)) is None:
+        return None
+    for call in filter(None, (taker, passed_to(taker))):  # it may be wrapped on the way
+        if kind := kind_of(project, call.func, catalog.handler_registrations):
+            given = (call.keyword(keyword) for keyword in kind.keywords)
+            if not kind.keywords or any(each and each.contains(node) for each in given):
+                return Registration(kind, call, node)
+    decorator = taker.func  # as in `app.get("/")(function)`
+    if isinstance(decorator, Call) and (
+        kind := kind_of(project, decorator.func, catalog.handler_decorators)
+    ):
+        return Registration(kind, decorator, node)
+    return None
+
+
+def _holder(project: Project, *nodes: Node | None) -> HandlerKind | None:
+    """By a variable's name, an argument's keyword or a key."""
+    for node in nodes:
+        word = node.keyword if isinstance(node, Arg) else last_word(node)
+        kind = project.catalog.handler_holders.get(
+            str(node.value) if isinstance(node, Const) else word or ""
+        )
+        if kind and node and node.scope.module.path in project.mentioning(kind.framework):
+            return kind
+    return None
+
+
+def may_be_registered(project: Project, cls: Scope) -> bool:
+    """Whether it seems to be, itself or through a subclass. It costs no parse."""
+    spellings = project.catalog.spellings(project.catalog.handler_decorators)
+    return bool(
+        registering_files(project, cls.name)
+        or registered_heirs(project, cls.name)
+        or not spellings.isdisjoint(map(cls.module.unaliased, cls.decorator_words))
+    )
+
+
+@remembered()
+def of_class(project: Project, cls: Scope) -> list[Registration]:
+    """Those of the class and its objects, its own decorators included."""
+    table, found = project.catalog.handler_decorators, []
+    for each in decorators_that_may_be(project, cls, table):
+        if kind := kind_of(project, getattr(each, "func", each), table):
+            found.append(Registration(kind, each, each))
+    return [*found, *registrations(project, cls, False), *registrations(project, cls, True)]
+
+
+@remembered()
+def of_family(project: Project, cls: Scope) -> list[Registration]:
+    """The class's own, or else those of the first subclass that has any."""
+    if found := of_class(project, cls):
+        return found
+    for name in registered_heirs(project, cls.name):
+        for module in project.modules(project.mentioning(f"def {name}")):
+            heirs = (each.scope for each in module.mentions(name) if each.form == "definition")
+            for heir in (each for each in heirs if each.kind == "class"):
+                if cls in lineage(project, heir) and (found := of_class(project, heir)):
+                    return found
+    return []
+
+
+def routes_a_view(project: Project, registration: Registration) -> bool:
+    """Whether it stands where a route takes its view, and not, say, its schema."""
+    call = registration.call
+    spec = routing(project, call) if isinstance(call, Call) else None
+    target = written(call, spec.target) if isinstance(call, Call) and spec else None
+    return bool(target and target.contains(registration.node))
+
+
+def routing(project: Project, call: Call) -> Routing | None:
+    table = project.catalog.routes
+    classes = (each.scope for each in evaluate(project, call.func) if isinstance(each, Class))
+    inherited = (table.get(base) for cls in classes for base in library_bases(project, cls))
+    return _known_as(project, call.func, table) or next(filter(None, inherited), None)

@@ -18,6 +18,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
+from deadline_lint.semantics.entry_points.registrations import of_family
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
 from deadline_lint.storage.conclusions import concluded
@@ -84,7 +85,7 @@ def _path(
     """`receiver` is the class that `self` must be of for the path below to be taken."""
     if (seeming := _seems_near(project, _name_of(function), calls)) != "yes":
         return seeming
-    if handler := handler_of(project, function):
+    if (handler := handler_of(project, function)) and _is_served(project, handler, receiver):
         return RequestPath(handler)
     if not calls or is_offline(project, function) or is_detached_function(project, function):
         return "none"
@@ -102,6 +103,11 @@ def _path(
                         return RequestPath(above.handler, (*above.edges, edge))
         found = "incomplete" if above == "incomplete" else found
     return found
+
+
+def _is_served(project: Project, handler: RequestHandler, receiver: Scope | None) -> bool:
+    """The base of the project's own views leads only to the subclasses that are routed."""
+    return not (handler.is_of_own_view and receiver) or bool(of_family(project, receiver))
 
 
 def _calls_left(function: _Name, caller: _Name, calls: int) -> int:

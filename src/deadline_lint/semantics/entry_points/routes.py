@@ -10,11 +10,12 @@ from deadline_lint.program.constants import setting_default, strings
 from deadline_lint.program.imports import import_module, module_of
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_spelled, references_to
-from deadline_lint.program.resolver import definitions, evaluate, library_bases, lineage
+from deadline_lint.program.resolver import definitions, evaluate, lineage
 from deadline_lint.program.roles import entry_for
-from deadline_lint.program.values import Class, Function, Given, Library, Package, Written
+from deadline_lint.program.values import Class, Function, Given, Instance, Library, Package, Written
 from deadline_lint.semantics.entry_points.applications import makers_of
 from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
+from deadline_lint.semantics.entry_points.registrations import routing
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.pack_schema import Routing
 from deadline_lint.storage.conclusions import concluded, observed
@@ -76,13 +77,6 @@ def paired_routes(project: Project, view: Scope) -> list[Route]:
 def is_routed(project: Project, name: str) -> bool:
     """Whether something of this name seems to be. It costs no parse."""
     return bool(_placements(project, name))
-
-
-def routing(project: Project, call: Call) -> Routing | None:
-    table = project.catalog.routes
-    classes = (each.scope for each in evaluate(project, call.func) if isinstance(each, Class))
-    inherited = (table.get(base) for cls in classes for base in library_bases(project, cls))
-    return entry_for(project, call.func, table) or next(filter(None, inherited), None)
 
 
 def methods_of(project: Project, call: Call) -> tuple[str, ...]:
@@ -154,7 +148,9 @@ def _holders(project: Project, node: Node, call: Call) -> list[Call]:
 
 def _routes(project: Project, call: Call, view: Scope) -> bool:
     values = (value for node in _named(project, call) for value in evaluate(project, node))
-    return any(isinstance(each, Function | Class) and each.scope is view for each in values)
+    return any(
+        isinstance(each, Function | Class | Instance) and each.scope is view for each in values
+    )
 
 
 def _target(project: Project, call: Call) -> Node | None:

@@ -1,0 +1,109 @@
+"""The names that seem to be given to a framework as handlers. Nothing is parsed for this."""
+
+import re
+from http import HTTPMethod
+
+from deadline_lint.program.project import Project
+from deadline_lint.settings.catalog import names
+from deadline_lint.source.outline import logical_line_end
+from deadline_lint.source.search import WORD, call_end
+from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.syntax.mentions import Mention
+
+# A name that is passed, called or listed, or that ends a dotted one in a string.
+_GIVEN = re.compile(r"\b(\w+)(?=\s*[,()\]}]|\s*\Z)|\.(\w+)['\"]")
+_HOLDS = re.compile(r"""['"]?\s*[:=]""")
+_MADE = re.compile(r"\b(\w+) = (?:\w+\.)*([A-Z]\w*)\(")
+_CLASS = re.compile(r"class (\w+)\(([^)]*)")
+# A call whose name is made for each service, as `add_ShopServicer_to_server` is.
+_GENERATED = re.compile(r"add_\w+")
+
+
+@observed
+def registering_files(project: Project, name: str) -> list[str]:
+    """The files that may register a function, a class or an object of this name."""
+    return _registered(project).get(name, [])
+
+
+@observed
+def registered_heirs(project: Project, name: str) -> list[str]:
+    """The classes that may be registered, and that seem to inherit from one of this name."""
+    return _heirs(project).get(name, [])
+
+
+@concluded
+def _registered(project: Project) -> dict[str, list[str]]:
+    words: dict[str, set[str]] = {}
+    for kind in project.catalog.handler_kinds:
+        calls = names((*kind.registrations, *kind.decorators))
+        roots = {name.partition(".")[0] for name in calls.names} | {kind.framework}
+        # A receiver of unknown type may stand in a file that imports no framework.
+        anywhere = names(each for each in kind.registrations if each[0] == "?").words
+        for root in filter(project.mentioning, sorted(filter(str.isidentifier, roots))):
+            for word in calls.words | names(kind.holders).words:
+                for path in project.mentioning(*[root][: word not in anywhere], word):
+                    words.setdefault(path, set()).add(word)
+            for path in project.mentioning(root) if "*" in kind.registered_methods else ():
+                words.setdefault(path, set())
+    found: dict[str, list[str]] = {}
+    for path in sorted(words):
+        for name in _given_in(project, path, tuple(sorted(words[path]))):
+            found.setdefault(name, []).append(path)
+    return found
+
+
+@concluded
+def _given_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
+    if (module := project.module(path)) is None:
+        return []
+    catalog, code, found = project.catalog, module.code, set[str]()
+    aliases = [alias for alias, word in module.names.aliases.items() if word in words]
+    generated = {
+        each for each in _GENERATED.findall(code) if catalog.handler_registrations.may_end_in(each)
+    }
+    for mention in (
+        each for word in (*words, *aliases, *generated) for each in module.mentions(word)
+    ):
+        start = end = mention.end
+        if mention.is_called and mention.is_read:
+            # `app.get("/")(view)` takes it in the second parentheses.
+            second = call_end(code, start)
+            end = call_end(code, second) if code.startswith("(", second) else second
+            start = start if _takes_a_handler(project, mention) else second
+        elif mention.word in catalog.handler_holders and _HOLDS.match(code, start):
+            end = logical_line_end(code, start, len(code))
+        found.update(map("".join, _GIVEN.findall(code, start, end)))
+    made = {cls for variable, cls in _MADE.findall(code) if variable in found}
+    return sorted(found | made | {module.unaliased(word) for word in found | made})
+
+
+def _takes_a_handler(project: Project, mention: Mention) -> bool:
+    """A word as usual as `get` does only in `web.get(...)`."""
+    module, registrations = mention.module, project.catalog.handler_registrations
+    word, name = module.unaliased(mention.word), mention.dotted_name()
+    if word.upper() not in HTTPMethod.__members__:
+        return registrations.may_end_in(word)
+    ending = "." + ".".join([*map(module.unaliased, name[0][-2:])] if name else "?")
+    return any(each.endswith(ending) for each in registrations.names)
+
+
+@concluded
+def _heirs(project: Project) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for heir in sorted(name for name in _registered(project) if name[0].isupper()):
+        family = [heir]
+        for name in family:
+            bases = (
+                _bases_in(project, path).get(name, ()) for path in project.mentioning(f"def {name}")
+            )
+            family += sorted({base for each in bases for base in each} - {*family})
+        for base in family[1:]:
+            found.setdefault(base, []).append(heir)
+    return found
+
+
+@concluded
+def _bases_in(project: Project, path: str) -> dict[str, list[str]]:
+    module = project.module(path)
+    headers = _CLASS.findall(module.text) if module else []
+    return {name: WORD.findall(bases) for name, bases in headers}
