@@ -16,6 +16,7 @@ from deadline_lint.semantics.effects.remote_writes import (
     WRITING_METHODS,
     Effect,
     effect_of,
+    is_for_another_verb,
 )
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import queueing_places
@@ -31,6 +32,7 @@ from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import (
     may_call_out,
+    outbound,
     outbound_calls,
     outbound_places,
 )
@@ -86,13 +88,14 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 
 def _resent_by_client(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for call in outbound_calls(project, nodes):
-        if call.spec.resends_writes and (effect := effect_of(project, call.node)):
+    for node in (each for each in nodes if isinstance(each, Call)):
+        call = outbound(project, node)
+        if call and call.spec.resends_writes and (effect := effect_of(project, node)):
             attempts, setting = built_in_attempts(project, call.node, call.target, call.spec)
             if setting and attempts != 1 and not any(keys_of(project, effect)):
                 times = f"up to {attempts} times" if attempts else "several times"
                 message = f"the client can repeat this write {_NO_KEY}, {times}"
-                yield Hit(call.node, message, [(setting, "its retries are switched on here")])
+                yield Hit(node, message, [(setting, "its retries are switched on here")])
 
 
 def _next_handler(project: Project, retry: Retry) -> Repeated | None:
@@ -183,6 +186,7 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
         if (
             effect
             and not is_declared(project, "idempotent", call.scope)
+            and not is_for_another_verb(project, effect)
             and can_resend(project, retry, effect)
         ):
             keys = list(keys_of(project, effect))

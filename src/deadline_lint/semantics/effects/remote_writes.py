@@ -15,9 +15,10 @@ from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.settings.catalog import snake_case
-from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
-from deadline_lint.syntax.flow import origins
-from deadline_lint.syntax.nodes import Attr, Call, Const, Expr, Name, is_none, last_word
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.syntax.arguments import argument_for, as_bound, own_parameter, passed, written
+from deadline_lint.syntax.flow import guards, origins
+from deadline_lint.syntax.nodes import Attr, Call, Const, Expr, Name, is_none, last_word, operands
 from deadline_lint.syntax.scopes import function_of
 
 ANY_REQUEST = "a request of any method"
@@ -46,8 +47,8 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
         call is None
         or call.inner
         or call.spec.effect in ("read", "idempotent")
-        or not (call.spec.keyed_by is None or passed(node, call.spec.keyed_by).absent)
-        or matches_any(node.name, project.settings(node.scope.module).idempotent_operations)
+        or not passed(call.node, call.spec.keyed_by).absent
+        or matches_any(call.node.name, project.settings(node.scope.module).idempotent_operations)
     ):
         return None
     if call.spec.effect == "by-method":
@@ -59,7 +60,7 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
     verbs = (*spelled, *(word.partition("_")[0] for word in spelled))
     if call.spec.effect == "by-name" and any(v in project.catalog.role("read-verb") for v in verbs):
         return None
-    return Effect(node, chain, f"`{node.name}`", call)
+    return Effect(node, chain, f"`{call.node.name}`", call)
 
 
 def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set[str]:
@@ -67,21 +68,46 @@ def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set
     node, spec = call.node, call.spec
     if node.name.upper() in HTTP_METHODS:
         return {node.name.upper()}
-    if not spec.body:
-        return _methods_in(project, passed(node, spec.method).values, chain)
+    named = _texts_given(project, node, spec.method, chain)
+    if named or not spec.body:
+        return _methods_among(named)
     url, unaliased = written(node, spec.url), node.scope.module.unaliased
     calls = (each for each in (origins(url, 2) if url else ()) if isinstance(each, Call))
     requests = [each for each in calls if unaliased(each.name).endswith("Request")]
-    named = [method for each in requests if (method := each.keyword("method"))]
+    named = [
+        t for e in requests for t in _texts_given(project, e, Argument(keyword="method"), chain)
+    ]
     bodies = (written(each, spec.body) for each in (node, *requests))
     has_body = any(body and not is_none(body) and not own_parameter(body) for body in bodies)
-    return _methods_in(project, named, chain) or {"POST" if has_body else "GET"}
+    return _methods_among(named) or {"POST" if has_body else "GET"}
 
 
-def _methods_in(project: Project, given: list[Expr], chain: Chain) -> set[str]:
-    return {text.upper() for each in given for text in _texts(project, each, chain)} & {
-        *HTTP_METHODS
-    }
+def is_for_another_verb(project: Project, effect: Effect) -> bool:
+    """Whether it stands in a branch such as `if verb == "POST"`, which no caller asks for."""
+    for test, holds in guards(effect.node):
+        sides = operands(test, "==", "in")
+        wanted = _methods_among(strings(project, sides[1])) if len(sides) == 2 else set()
+        given = _methods_among(_texts(project, sides[0], effect.chain)) if wanted else set()
+        if given and (given.isdisjoint(wanted) if holds else given <= wanted):
+            return bool(effect.chain)  # at the retry itself, only some callers were read
+    return False
+
+
+def _methods_among(texts: list[str]) -> set[str]:
+    return {text.upper() for text in texts} & {*HTTP_METHODS}
+
+
+def _texts_given(
+    project: Project, call: Call, argument: Argument | None, chain: Chain
+) -> list[str]:
+    """The strings in an argument, which may only pass through `*args` or `**kwargs` here."""
+    given = passed(call, argument)
+    found = [text for each in given.values for text in _texts(project, each, chain)]
+    if given.onward and chain and chain[-1][1] is call.scope:
+        outer = chain[-1][0]
+        bound = any(each.bound for each in functions(project, outer.func))
+        found += _texts_given(project, outer, as_bound(given.onward, bound), chain[:-1])
+    return found
 
 
 def _texts(project: Project, node: Expr, chain: Chain, hops: int = MOST_HAND_ONS) -> list[str]:
@@ -97,8 +123,11 @@ def _texts(project: Project, node: Expr, chain: Chain, hops: int = MOST_HAND_ONS
     for index, (call, function) in enumerate(chain):
         if function is function_of(param):
             bound = any(each.bound for each in functions(project, call.func))
-            given = passed_for(call, param, bound) or param.default
-            return _texts(project, given, chain[:index]) if given else []
+            argument = argument_for(param, bound)
+            if param.default and not passed(call, argument).values:
+                usual = strings(project, param.default)
+                return _texts_given(project, call, argument, chain[:index]) or usual
+            return _texts_given(project, call, argument, chain[:index])
     above = (*given_for(project, param), param.default) if hops else ()
     return [text for each in above if each for text in _texts(project, each, (), hops - 1)]
 
