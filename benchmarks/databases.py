@@ -137,12 +137,12 @@ _open = contextlib.ExitStack()
 def seconds_a_query(name: str, place: Any, budget: float | None) -> float:
     if name not in _clients:
         _clients[name] = _open.enter_context(client(name, place))
-    started_at = time.perf_counter()
+    started_at = time.process_time()
     for _ in range(20):  # Requests of ten queries.
         with deadlines.within(budget) if budget else contextlib.nullcontext():
             for _ in range(10):
                 _clients[name].run("select 1")
-    return (time.perf_counter() - started_at) / 200
+    return (time.process_time() - started_at) / 200
 
 
 def close_clients() -> None:
@@ -150,7 +150,9 @@ def close_clients() -> None:
 
 
 def cost(port: int) -> bool:
-    print("Microseconds for `select 1` with no runtime, and the ratio under a deadline")
+    print(
+        "CPU microseconds for `select 1` with no runtime; under a deadline, the ratio and the rise"
+    )
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as bare:
         for name in POSTGRES + SQLITE:

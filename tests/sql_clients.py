@@ -126,7 +126,7 @@ def _asyncpg(driver, port, wait, closing):
 
 def django_database(closing, **given):
     if not settings.configured:
-        settings.configure()
+        settings.configure(ALLOWED_HOSTS=["127.0.0.1"], LOGGING_CONFIG=None)
     django.setup()
     alias = f"store{next(_aliases)}"
     complete = django.db.connections.configure_settings({"default": given})["default"]
