@@ -252,3 +252,13 @@ def test_an_excluded_test_is_no_caller(root, fix):
     files = {"helper.py": ASKING, "user.py": ASKER.format(""), "tests/old.py": ASKER.format("")}
     write_project(root, files, 'exclude = ["tests"]')
     assert "Fixed 1 finding" in fix()
+
+
+@pytest.mark.parametrize("is_cleanup", [False, True])
+def test_cleanup_is_found_however_common_the_methods_name(is_cleanup, root, fix):
+    method = "class Lease:\n    def drop(self, url):\n        requests.get(url, timeout=5)\n"
+    others = {f"other{n}/user.py": "def use(thing):\n    thing.drop()\n" for n in range(90)}
+    ending = "finally" if is_cleanup else "except OSError:\n        raise\n    else"
+    user = f"def work(held):\n    try:\n        pass\n    {ending}:\n        held.drop('url')\n"
+    write_project(root, {"a/net.py": f"import requests\n{method}", "b/work.py": user, **others})
+    assert ("b/work.py:5 may call `drop`" if is_cleanup else "Fixed 1 finding") in fix()

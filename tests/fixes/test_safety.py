@@ -118,6 +118,24 @@ CLEANUPS = {
             pending = releases()
             next(pending)
     """,
+    "alias": """
+        release = functools.partial(call, url)
+        try:
+            call(url, "spend")
+            call(url, "more")
+        finally:
+            release("cleanup")
+    """,
+    "callback": """
+        def guarded(release):
+            try:
+                call(url, "spend")
+                call(url, "more")
+            finally:
+                release(url, "cleanup")
+
+        guarded(call)
+    """,
     "two-calls-down": """
         def release():
             return call(url, "cleanup")
@@ -133,7 +151,7 @@ CLEANUPS = {
 
 @pytest.mark.parametrize("body", CLEANUPS.values(), ids=CLEANUPS)
 def test_cleanup_that_shares_a_helper_in_another_file_still_runs(body, migrate, upstream):
-    head = "import contextlib\n\nfrom helper import call\n\n\ndef work(url):"
+    head = "import contextlib\nimport functools\n\nfrom helper import call\n\n\ndef work(url):"
     before, after = migrate(head + body, helper=HELPER)
 
     with upstream.budget(), contextlib.suppress(ValueError):

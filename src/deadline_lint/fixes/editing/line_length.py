@@ -2,7 +2,13 @@
 
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Edit, Rank
-from deadline_lint.fixes.editing.layout import indent_at, indent_step, line_end, line_start
+from deadline_lint.fixes.editing.layout import (
+    indent_at,
+    indent_step,
+    inner_line_starts,
+    line_end,
+    line_start,
+)
 from deadline_lint.fixes.prerequisites import pyproject
 from deadline_lint.program.project import Project
 from deadline_lint.source.workspace import Member
@@ -33,6 +39,7 @@ def fit(draft: Draft, call: Call) -> None:
     own = [each for each in edits if opening < each.start]
     if not edits or any(is_op(outer, "format") for outer in call.ancestors()):
         return
+    _keep_aligned(draft, call, opening, edits)
     start, end = line_start(module, min(own or edits).start), line_end(module, max(edits).end)
     old = module.text[start:end]
     # A comment at the end of the line may be a directive for it.
@@ -47,6 +54,16 @@ def fit(draft: Draft, call: Call) -> None:
             _break_argument(draft, call, own, limit)
     elif pieces and not any("(" in gap or ")" in gap for gap in _gaps(module, call)):
         _break_call(draft, call, own, pieces, limit)
+
+
+def _keep_aligned(draft: Draft, call: Call, opening: int, edits: list[Edit]) -> None:
+    """Arguments that line up with the parenthesis move with it."""
+    module, shift = call.scope.module, sum(len(e.text) for e in edits if e.start <= opening)
+    column = opening + 1 - line_start(module, opening)
+    starts = [at for at in inner_line_starts(call) if at > opening]
+    if shift and starts and call.args[:1] and call.args[0].start == opening + 1:
+        for at in starts if min(len(indent_at(module, each)) for each in starts) == column else ():
+            draft.insert(call, at, " " * shift, Rank.LAYOUT)
 
 
 def _edited(module: Module, edits: list[Edit], start: int, end: int) -> str:

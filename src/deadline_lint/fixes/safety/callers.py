@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from deadline_lint.fixes.safety.duties import WORK, duty_at, duty_when_handed_to, taker_of
+from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_by_alias
 from deadline_lint.fixes.safety.unseen_callers import unseen_caller
 from deadline_lint.program.callers import edges_into
-from deadline_lint.program.edges import Edge
+from deadline_lint.program.edges import Edge, edge_at
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.entry_points.handlers import handler_of
@@ -105,6 +106,10 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], st
         for edge in found.edges
         if edge.node.scope is not function and not is_offline_file(project, edge.caller.module)
     ]
+    aliased = (
+        call for each in edges if not each.call for call in calls_by_alias(project, each.node)
+    )
+    edges += [edge_at(project, call.func, function) for call in aliased]
     # Once it is returned, or listed in a table at module level, anything may call it.
     released = [
         edge
@@ -130,7 +135,10 @@ def _link(project: Project, edge: Edge) -> Link:
     runs_here = is_property or (edge.call is not None and not callee.node.is_async)
     taker = None if runs_here or is_awaited(node) else taker_of(node)
     duty = duty_when_handed_to(project, taker, edge.call is not None) if taker else WORK
-    duty = duty_at(project, node) if duty == WORK else duty
+    places = [node, *(() if edge.call else calls_as_argument(project, node))]
+    duty = next(
+        (each for each in (duty, *(duty_at(project, at) for at in places)) if each != WORK), WORK
+    )
     return Link(node, callee, duty, edge.call is not None or is_property)
 
 

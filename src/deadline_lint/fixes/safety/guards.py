@@ -6,6 +6,7 @@ from deadline_lint.fixes.editing.layout import enclose, simple_statement_of
 from deadline_lint.fixes.editing.naming import imported_name
 from deadline_lint.fixes.safety.callers import Link
 from deadline_lint.fixes.safety.duties import BACKGROUND, taker_of
+from deadline_lint.fixes.safety.other_names import calls_as_argument
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
@@ -70,7 +71,9 @@ def _detach_callback(draft: Draft, link: Link) -> None:
         detach_work(draft, queued)
         return
     is_function = isinstance(node, Def) or _functions_named(draft, node)
-    if not (taker and is_function and link.duty == BACKGROUND):
+    if not (
+        taker and is_function and (link.duty == BACKGROUND or calls_as_argument(project, node))
+    ):
         raise Declined("it is not known to be a function that is only called")
     remover = draft.facts.counterparts.get(f"?._.{taker.name}")
     if remover and not isinstance(node, Def) and project.mentioning(remover):

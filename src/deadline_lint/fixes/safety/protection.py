@@ -29,7 +29,6 @@ from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import exits, following, handlers_around, loops_around
 from deadline_lint.syntax.nodes import Call, Handler, If, Jump, Loop, Node, Try, words
-from deadline_lint.syntax.scopes import Scope
 
 _MOST_GUARDS = 6
 _STORING = "call whose fallback would be stored"
@@ -44,7 +43,7 @@ def protect(draft: Draft, place: Place, error: str | None = None) -> None:
     callers = callers_in(draft, function)
     if isinstance(place, Node):
         _require_work(project, place)
-    if gap := callers.gap or _hidden_cleanup(draft, callers, function):
+    if gap := callers.gap or _hidden_cleanup(draft, callers):
         draft.unsafe(f"cleanup may share it: {gap}")
         return
     if draft.own_time_left and may_write(project, (c for f in callers.into for c in f.calls)):
@@ -122,13 +121,14 @@ def _require_work(project: Project, node: Node) -> None:
         raise Declined(f"it is {duty}, which must run after the deadline too")
 
 
-def _hidden_cleanup(draft: Draft, callers: Callers, function: Scope) -> str:
+def _hidden_cleanup(draft: Draft, callers: Callers) -> str:
     """A function that is named for cleanup and has no caller is a framework's to call."""
-    cleans_up = not draft.facts.words("cleanup").isdisjoint(
-        snake_case(function.name).split("_")[:2]
-    )
-    if cleans_up and function in callers.entries and not handler_of(draft.project, function):
-        return f"the callers of `{function.name}` cannot be found"
+    for function in (each for each in callers.into if each in callers.entries):
+        cleans_up = draft.facts.words("cleanup").intersection(
+            snake_case(function.name).split("_")[:1]
+        )
+        if cleans_up and not handler_of(draft.project, function):
+            return f"the callers of `{function.name}` cannot be found"
     return ""
 
 
@@ -176,7 +176,9 @@ def _loops_on(project: Project, place: Node, error: str) -> bool:
             loop = next(iter(loops_around(clause)), None)
             if loop is None or loop.target or retry_at(project, loop) or clause.parent is None:
                 return False
-            steps = (each for each in loop.body.statements if getattr(each, "op", "") == "+=")
+            steps = (
+                target for each in loop.body.statements for target in getattr(each, "targets", ())
+            )
             if any(words(each) & words(loop.source) for each in steps):
                 return False
             rest = [*clause.body.statements, *following(clause.parent, loop.body)]

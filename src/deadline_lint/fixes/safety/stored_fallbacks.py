@@ -7,13 +7,15 @@ from msgspec import Struct
 from deadline_lint.fixes.editing.layout import statement_of
 from deadline_lint.fixes.library_facts import library_facts
 from deadline_lint.fixes.safety.callers import Callers
-from deadline_lint.fixes.safety.duties import is_decorated, taker_of
+from deadline_lint.fixes.safety.duties import taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, clauses_seeing, is_timeout
+from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_in_decorators
 from deadline_lint.fixes.safety.writes import is_write
 from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
-from deadline_lint.program.roles import calls_role
+from deadline_lint.program.roles import calls_role, entry_for
 from deadline_lint.program.values import Written
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.caught_errors import (
@@ -74,6 +76,13 @@ class _Trail:
                     return node
         return None
 
+    def follow(self, nodes: list[Node]) -> tuple[Node | None, bool]:
+        """The first of the nodes that stores the value, and whether one returns it."""
+        store = self.store_among(nodes)
+        leaving = (*jumps(nodes, "return"), *(each for each in nodes if is_op(each, "yield")))
+        is_lambda = bool(nodes) and not nodes[0].scope.name
+        return store, is_lambda or any(map(self.holds, leaving))
+
     def _is_store(self, call: Call) -> bool:
         """A write, or a function of the project that keeps what it is given."""
         for callee in functions(self._project, call.func):
@@ -112,11 +121,29 @@ def stored_fallbacks(
         results += [_after_result(project, node)] if is_degraded else []
         found += (stored for stored, _ in results if stored)
         is_returned = any(returns and not stored for stored, returns in results)
+        if is_returned and _is_memoised(project, node.scope):
+            is_returned = False
+            found += (Stored(each, node.scope.node) for each in catchers)
+            found += [Stored(node, node.scope.node, is_returned=True)] if is_degraded else []
         if (node.scope, is_returned, errors) not in seen:
             seen.add((node.scope, is_returned, errors))
             links = callers.into.get(node.scope, ())
             pending += ((link.node, is_returned, errors) for link in links if link in open_links)
     return found
+
+
+@cached
+def _is_memoised(project: Project, function: Scope) -> bool:
+    """By a library's cache, or by a decorator or helper of the project that stores its result."""
+    memoisers = library_facts(project).memoisers
+    references = [each.node for each in edges_into(project, function).edges if not each.call]
+    takers = [taker.func for each in references if (taker := passed_to(each))]
+    wrappers = (getattr(each, "func", each) for each in (*function.node.decorators, *takers))
+    inside = (call for each in references for call in calls_as_argument(project, each))
+    return any(entry_for(project, each, memoisers) for each in wrappers) or any(
+        _after_result(project, call)[0]
+        for call in (*calls_in_decorators(project, function), *inside)
+    )
 
 
 @cached
@@ -139,7 +166,7 @@ def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Stored 
         )
     ]
     after += (node for node in call.scope.nodes if goes_on and node.start >= attempt.end)
-    store, is_returned = _follow(project, trail, call.scope, after)
+    store, is_returned = trail.follow(after)
     return Stored(catcher, store) if store else None, is_returned or bool(
         jumps(attempt.walk(), "return")
     )
@@ -154,17 +181,8 @@ def _after_result(project: Project, call: Node) -> tuple[Stored | None, bool]:
     if not isinstance(source, Call | Attr) or _is_followed_by_reraise(project, statement):
         return None, False
     after = [node for node in call.scope.nodes if node.end >= source.end]
-    store, is_returned = _follow(project, _Trail(project, set(), [source], []), call.scope, after)
+    store, is_returned = _Trail(project, set(), [source], []).follow(after)
     return Stored(call, store, is_returned=True) if store else None, is_returned
-
-
-def _follow(
-    project: Project, trail: _Trail, function: Scope, nodes: list[Node]
-) -> tuple[Node | None, bool]:
-    store = trail.store_among(nodes)
-    leaving = (*jumps(nodes, "return"), *(each for each in nodes if is_op(each, "yield")))
-    is_memoised = is_decorated(project, function, library_facts(project).memoisers)
-    return store or (function.node if is_memoised else None), any(map(trail.holds, leaving))
 
 
 @cached

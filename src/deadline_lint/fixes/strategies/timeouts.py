@@ -187,10 +187,9 @@ def _takes_new_timeout(draft: Draft, call: OutboundCall) -> bool:
         return False
     # A client that is handed in may be a subclass with a default of its own.
     values = evaluate(project, innermost(call).node.func)
-    return not (spec.funnel or spec.client_timeout) or all(
-        isinstance(each, Library)
-        and each.name == call.target.name
-        and (each.origins or "()" not in each.name)
+    may_be_other = "()" in call.target.name and bool(spec.funnel or spec.client_timeout)
+    return not may_be_other or all(
+        isinstance(each, Library) and each.name == call.target.name and each.origins
         for each in values
     )
 
