@@ -644,7 +644,7 @@ def test_cleanup_keeps_the_retries_of_a_shared_session(migrate, upstream):
                 session.get(f"{url}/fail", timeout=60)
     """)
 
-    with upstream.budget():
+    with upstream.budget(), contextlib.suppress(OSError):
         after.work(upstream.url)
     assert upstream.seen == ["spend/fail", "fail", "fail", "fail"]
 

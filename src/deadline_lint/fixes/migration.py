@@ -60,6 +60,7 @@ class Migration:
         self.paths = {path for path in selection.files if not permission.is_second_name(path)}
         self._permission, self._options, self._settings = permission, options, settings
         self._plans: dict[str, Plan] = {}
+        self._failed_try: tuple[dict[str, bytes], dict[str, Plan | UnreadableSource]] | None = None
         self._dropped: dict[tuple[str, str, str], str] = {}
 
     def run(self, progress: Callable[[int, int], None] | None = None) -> None:
@@ -156,19 +157,38 @@ class Migration:
         if len(self._dropped) > dropped:
             return False
         contents = self.contents | drafts
+        # What was worked out for the old text is of no more use, and is most of the memory.
+        self.project = self._latest = self.project.afresh()
         project = self.project.edited(contents)
-        # A proposal that waits may hold offsets into a file that has now changed.
-        waiting = {p for p, each in self._plans.items() if any(x.fixes for x in each.proposals)}
-        after = dict(self._plan(project, waiting | {*drafts}))
+        after = self._plans_after(project, contents, chosen)
         for path, result in after.items():
             own = [choice for choice in chosen if choice.proposal.path == path]
             self._verify(path, result, own, by_file.get(path, []))
         if len(self._dropped) > dropped:
             return False
-        self.contents, self._latest = contents, project
+        self.contents, self._latest, self._failed_try = contents, project, None
         self.applied += chosen
         self._plans |= {p: each for p, each in after.items() if isinstance(each, Plan)}
         return True
+
+    def _plans_after(self, project: Project, contents: dict[str, bytes], chosen: list[Choice]) -> dict[str, Plan | UnreadableSource]:
+        """A try that follows a failed one plans again only what differs from it."""
+        old, kept = self._failed_try or (self.contents, {})
+        changed = {path for path in {*old, *contents} if old.get(path) != contents.get(path)}
+        # A guard can make another fix safe, and a waiting fix holds offsets into the old text.
+        frees_others = not self._failed_try and any(each.fix.guards for each in chosen)
+        stale = {
+            path
+            for path, plan in (self._plans | kept).items()
+            for each in getattr(plan, "proposals", ())
+            if (frees_others and (each.fixes or each.reason))
+            or any(not fix.paths.isdisjoint(changed) for fix in each.fixes)
+        }
+        stale |= {each.proposal.path for each in chosen} - {*kept}
+        stale |= {path for path, _, _ in self._dropped} & {*kept}
+        after = kept | dict(self._plan(project, stale | changed))
+        self._failed_try = contents, after
+        return after
 
     def _drop(self, choices: Iterable[Choice], reason: str) -> None:
         for choice in choices:

@@ -20,6 +20,7 @@ class Draft:
         # The file and the message of the finding.
         self.module, self.message = module, message
         self.settings = settings
+        self.most_callers = settings.most_callers
         self.facts = library_facts(project)
         # The team's own function for the time left, which takes the runtime's place.
         self.own_time_left = project.settings(module).time_left_function

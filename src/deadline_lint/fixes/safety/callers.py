@@ -25,7 +25,8 @@ from deadline_lint.syntax.flow import contexts_around, is_awaited
 from deadline_lint.syntax.nodes import Call, Jump, Node
 from deadline_lint.syntax.scopes import Scope
 
-_MOST_AFTER_A_GAP = 20
+# A write is safe without a full search, and is guarded at only this many functions above it.
+NEARBY_CALLERS = 30
 
 
 class Link(Struct, frozen=True):
@@ -67,7 +68,7 @@ def callers_of(project: Project, start: Scope, most: int) -> Callers:
             entries |= {function} if is_entry or missing else set()
             pending += (link.caller for link in into[function])
             if missing and not gap:  # no read is safe now, and a write needs only those nearby
-                gap, most = missing, min(most, len(into) + _MOST_AFTER_A_GAP)
+                gap, most = missing, min(most, len(into) + NEARBY_CALLERS)
     if unvisited := {*pending} - {*into}:
         gap = gap or "it has too many callers"
     links = [link for each in into.values() for link in each]

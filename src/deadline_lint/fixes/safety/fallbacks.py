@@ -26,7 +26,7 @@ def where(node: Node) -> str:
 
 
 def callers_in(draft: Draft, function: Scope) -> Callers:
-    return callers_of(draft.project, function, draft.settings.most_callers)
+    return callers_of(draft.project, function, draft.most_callers)
 
 
 def clauses_seeing(project: Project, node: Node) -> list[Handler]:

@@ -1,5 +1,6 @@
 """DL101 and DL102: a read ends at the deadline, and a write starts only before it."""
 
+from deadline_lint.fixes.safety.callers import NEARBY_CALLERS
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.layout import add_argument, binds_loosely, number_text
@@ -53,6 +54,8 @@ def follow_deadline(draft: Draft, call: OutboundCall) -> None:
 
 def mark_call(draft: Draft, sent: OutboundCall, effect: Effect) -> None:
     node, error = sent.node, sent.spec.timeout_error
+    if effect == "write":  # it is safe whoever calls it
+        draft.most_callers = min(draft.most_callers, NEARBY_CALLERS)
     refuse_to_spin(draft, node, error or REFUSAL)
     draft.mark(node, _MARKS[effect], *raises_argument(draft, node, error))
     if effect == "write":
