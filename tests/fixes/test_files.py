@@ -235,6 +235,11 @@ ASKING = "import requests\n\n\ndef ask(url):\n    return requests.get(url, timeo
 ASKER = "from helper import ask\n\n\ndef work(url):\n    ask(url{})\n"
 
 
+def as_rpc(text):
+    rpc = text.replace("requests.get", "stock_pb2_grpc.StockStub(url).GetItem")
+    return rpc.replace("import requests", "import stock_pb2_grpc")
+
+
 @pytest.mark.parametrize(
     ("files", "config", "cause"),
     [
@@ -242,8 +247,12 @@ ASKER = "from helper import ask\n\n\ndef work(url):\n    ask(url{})\n"
         ({"new.py": ASKER.format(" $")}, "", "new.py could not be parsed"),
     ],
 )
-def test_a_read_is_left_where_a_caller_may_be_missing(files, config, cause, root, fix):
+def test_a_missing_caller_may_be_cleanup(files, config, cause, root, fix):
+    """The runtime can tell that for a read that it reaches, but not for an RPC."""
     write_project(root, {"helper.py": ASKING, **files}, config)
+    fix()
+    assert "unless_cleanup=True" in (root / "helper.py").read_text()
+    write_project(root, {"helper.py": as_rpc(ASKING)}, config)
     assert cause in fix()
     assert "deadlines" not in (root / "helper.py").read_text()
 
@@ -251,7 +260,8 @@ def test_a_read_is_left_where_a_caller_may_be_missing(files, config, cause, root
 def test_an_excluded_test_is_no_caller(root, fix):
     files = {"helper.py": ASKING, "user.py": ASKER.format(""), "tests/old.py": ASKER.format("")}
     write_project(root, files, 'exclude = ["tests"]')
-    assert "Fixed 1 finding" in fix()
+    fix()
+    assert "remaining(cap=5)" in (root / "helper.py").read_text()
 
 
 @pytest.mark.parametrize("is_cleanup", [False, True])
@@ -260,5 +270,7 @@ def test_cleanup_is_found_however_common_the_methods_name(is_cleanup, root, fix)
     others = {f"other{n}/user.py": "def use(thing):\n    thing.drop()\n" for n in range(90)}
     ending = "finally" if is_cleanup else "except OSError:\n        raise\n    else"
     user = f"def work(held):\n    try:\n        pass\n    {ending}:\n        held.drop('url')\n"
-    write_project(root, {"a/net.py": f"import requests\n{method}", "b/work.py": user, **others})
+    write_project(
+        root, {"a/net.py": as_rpc(f"import requests\n{method}"), "b/work.py": user, **others}
+    )
     assert ("b/work.py:5 may call `drop`" if is_cleanup else "Fixed 1 finding") in fix()

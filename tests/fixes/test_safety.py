@@ -162,6 +162,15 @@ def test_cleanup_that_shares_a_helper_in_another_file_still_runs(body, migrate, 
     assert upstream.seen == ["spend", "cleanup"]
 
 
+def test_cleanup_in_an_excluded_file_still_runs(migrate, upstream):
+    source = "from helper import call\n\n\ndef work(url):" + CLEANUPS["finally"]
+    _, after = migrate(source, helper=HELPER, config='exclude = ["service.py"]')
+
+    with upstream.budget(), pytest.raises(OSError, match=r"timed out|deadline"):
+        after.work(upstream.url)
+    assert upstream.seen == ["spend", "cleanup"]
+
+
 def test_a_background_task_that_shares_a_helper_still_runs(migrate, upstream):
     _, after = migrate("""
         import asyncio

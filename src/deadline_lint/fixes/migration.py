@@ -171,7 +171,9 @@ class Migration:
         self._plans |= {p: each for p, each in after.items() if isinstance(each, Plan)}
         return True
 
-    def _plans_after(self, project: Project, contents: dict[str, bytes], chosen: list[Choice]) -> dict[str, Plan | UnreadableSource]:
+    def _plans_after(
+        self, project: Project, contents: dict[str, bytes], chosen: list[Choice]
+    ) -> dict[str, Plan | UnreadableSource]:
         """A try that follows a failed one plans again only what differs from it."""
         old, kept = self._failed_try or (self.contents, {})
         changed = {path for path in {*old, *contents} if old.get(path) != contents.get(path)}

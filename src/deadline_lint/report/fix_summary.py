@@ -127,6 +127,8 @@ def _next_steps(
         yield "Pass the time left to your own services: deadline-fix --propagate-to HOST"
     elif applied and settings.propagate_to and not settings.trust_callers:
         yield "In services that only your own call, believe it: deadline-fix --trust-callers"
+    if BUDGET.label in codes:
+        yield "Deploy with DEADLINES_MODE=observe first, to log what would be cut: docs/rollout.md"
     if unsafe := sum(each.needs_unsafe for _, each in left):
         fixes = counted(unsafe, "unsafe fix", "unsafe fixes")
         yield f"Review {fixes}: deadline-fix --unsafe --diff"

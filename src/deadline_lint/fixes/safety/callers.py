@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from deadline_lint.fixes.safety.duties import WORK, duty_at, duty_when_handed_to, taker_of
 from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_by_alias
-from deadline_lint.fixes.safety.unseen_callers import unseen_caller
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.edges import Edge, edge_at
 from deadline_lint.program.project import Project
@@ -24,9 +23,6 @@ from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import contexts_around, is_awaited
 from deadline_lint.syntax.nodes import Call, Jump, Node
 from deadline_lint.syntax.scopes import Scope
-
-# A write is safe without a full search, and is guarded at only this many functions above it.
-NEARBY_CALLERS = 30
 
 
 class Link(Struct, frozen=True):
@@ -48,8 +44,9 @@ class Callers(Struct, frozen=True):
     into: dict[Scope, list[Link]]
     # Those that can start under a deadline: handlers, and functions with no known caller.
     entries: set[Scope]
-    # Why some may be missing. Nothing if all are known.
-    gap: str
+    # Whether the call graph knows every caller of each, and whether the search met its limit.
+    is_complete: bool
+    is_cut: bool
     # The links that still carry a deadline once all but the request's own work is detached.
     open_links: list[Link]
 
@@ -61,23 +58,22 @@ class Callers(Struct, frozen=True):
 @cached
 def callers_of(project: Project, start: Scope, most: int) -> Callers:
     into: dict[Scope, list[Link]] = {}
-    entries, pending, gap = set(), deque([start]), ""
+    entries, pending, is_complete = set(), deque([start]), True
     while pending and len(into) < most:
         if (function := pending.popleft()) not in into:
-            is_entry, into[function], missing = _links_into(project, function)
-            entries |= {function} if is_entry or missing else set()
+            is_entry, into[function], is_known = _links_into(project, function)
+            entries |= {function} if is_entry or not is_known else set()
             pending += (link.caller for link in into[function])
-            if missing and not gap:  # no read is safe now, and a write needs only those nearby
-                gap, most = missing, min(most, len(into) + NEARBY_CALLERS)
-    if unvisited := {*pending} - {*into}:
-        gap = gap or "it has too many callers"
+            is_complete &= is_known
+    unvisited = {*pending} - {*into}
     links = [link for each in into.values() for link in each]
     timed = reachable(entries | unvisited, links)
     exposed = reachable(entries | unvisited, (link for link in links if link.duty == WORK))
     return Callers(
         {f: [link for link in into[f] if link.caller in timed] for f in into if f in timed},
         entries | unvisited,
-        gap,
+        is_complete and not unvisited,
+        bool(unvisited),
         [link for link in links if link.duty == WORK and link.caller in exposed],
     )
 
@@ -95,12 +91,12 @@ def reachable(entries: set[Scope], links: Iterable[Link]) -> set[Scope]:
 
 
 @cached
-def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], str]:
-    """Whether the function is an entry, its links, and why some may be missing."""
+def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], bool]:
+    """Whether the function is an entry, its links, and whether those are all."""
     if function.kind != "function" or is_offline_file(project, function.module):
-        return False, [], ""
+        return False, [], True
     if is_cleanup_function(function):
-        return True, [], ""
+        return True, [], True
     found, offline = edges_into(project, function), is_offline(project, function)
     edges = [
         edge
@@ -127,7 +123,7 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], st
         and not is_free_of_deadline(project, edge.site)
         and not is_registered_offline(project, edge.node)
     ]
-    return is_entry and not offline, links, "" if offline else unseen_caller(project, function)
+    return is_entry and not offline, links, offline or found.complete
 
 
 def _link(project: Project, edge: Edge) -> Link:

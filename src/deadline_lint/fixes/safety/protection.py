@@ -17,15 +17,14 @@ from deadline_lint.fixes.safety.duties import WORK, duty_at, runs_beside_write
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, callers_in, where
 from deadline_lint.fixes.safety.guards import detach
 from deadline_lint.fixes.safety.stored_fallbacks import Stored, stored_fallbacks
+from deadline_lint.fixes.safety.unseen_callers import unseen_cleanup
 from deadline_lint.fixes.safety.writes import may_write
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import covers, error_types
-from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Place, scope_at
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.helpers import decorating
-from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import exits, following, handlers_around, loops_around
 from deadline_lint.syntax.nodes import Call, Handler, If, Jump, Loop, Node, Try, words
@@ -34,16 +33,19 @@ _MOST_GUARDS = 6
 _STORING = "call whose fallback would be stored"
 
 
-def protect(draft: Draft, place: Place, error: str | None = None) -> None:
+def protect(
+    draft: Draft, place: Place, error: str | None = None, *, spares_cleanup: bool = False
+) -> None:
     """For a read, a wait or a check: detaches what must finish above it, or marks the fix unsafe.
 
-    `error` is what the library raises there when its timeout passes.
+    `error` is what the library raises there when its timeout passes. With `spares_cleanup`, the
+    runtime looks for cleanup among the callers, so none has to be known here.
     """
     project, function = draft.project, scope_at(place)
     callers = callers_in(draft, function)
     if isinstance(place, Node):
         _require_work(project, place)
-    if gap := callers.gap or _hidden_cleanup(draft, callers):
+    if not spares_cleanup and (gap := unseen_cleanup(project, callers)):
         draft.unsafe(f"cleanup may share it: {gap}")
         return
     if draft.own_time_left and may_write(project, (c for f in callers.into for c in f.calls)):
@@ -119,17 +121,6 @@ def detach_what_must_finish(draft: Draft, call: Call) -> None:
 def _require_work(project: Project, node: Node) -> None:
     if (duty := duty_at(project, node)) != WORK:
         raise Declined(f"it is {duty}, which must run after the deadline too")
-
-
-def _hidden_cleanup(draft: Draft, callers: Callers) -> str:
-    """A function that is named for cleanup and has no caller is a framework's to call."""
-    for function in (each for each in callers.into if each in callers.entries):
-        cleans_up = draft.facts.words("cleanup").intersection(
-            snake_case(function.name).split("_")[:1]
-        )
-        if cleans_up and not handler_of(draft.project, function):
-            return f"the callers of `{function.name}` cannot be found"
-    return ""
 
 
 def _to_detach(callers: Callers, links: list[Link]) -> list[Link]:

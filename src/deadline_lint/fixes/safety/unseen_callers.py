@@ -1,12 +1,16 @@
-"""Says why the call graph may lack a caller of a function. Safe fixes need them all."""
+"""Says why cleanup may reach a function by a call that the call graph lacks."""
 
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.fixes.safety.callers import Callers
 from deadline_lint.fixes.safety.duties import CLEANUP, duty_at
 from deadline_lint.program.bounds import COMMON_NAME_FILES
 from deadline_lint.program.callers import Candidate, candidates, confirm, edges_into
 from deadline_lint.program.imports import module_name
 from deadline_lint.program.name_search import reads
 from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.settings.catalog import snake_case
 from deadline_lint.source.discovery import Listing, PathPatterns
 from deadline_lint.source.headers import enclosing_headers
 from deadline_lint.storage.conclusions import observed
@@ -23,8 +27,19 @@ _CALLED_BY_SYNTAX = ("__setitem__", "__delitem__", "__setattr__", "__delattr__")
 _CLEANUP_WORDS = frozenset({"finally", "except", "__exit__", "__aexit__"})
 
 
-def unseen_caller(project: Project, function: Scope) -> str:
-    """Nothing if there can be none that matters."""
+def unseen_cleanup(project: Project, callers: Callers) -> str:
+    """Why some may reach the function unseen. Nothing if none can."""
+    if callers.is_cut:
+        return "it has too many callers"
+    for function in (each for each in callers.into if each in callers.entries):
+        verb = snake_case(function.name).partition("_")[0]
+        if verb in library_facts(project).words("cleanup") and not handler_of(project, function):
+            return f"the callers of `{function.name}` cannot be found"
+    return next(filter(None, (_unseen_caller(project, each) for each in callers.into)), "")
+
+
+@cached
+def _unseen_caller(project: Project, function: Scope) -> str:
     is_special = function.owner is not None and function.name.startswith("__")
     name = function.owner.name if function.owner and is_special else function.name
     if function.name in _CALLED_BY_SYNTAX:

@@ -1,11 +1,10 @@
 """DL101 and DL102: a read ends at the deadline, and a write starts only before it."""
 
-from deadline_lint.fixes.safety.callers import NEARBY_CALLERS
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.layout import add_argument, binds_loosely, number_text
 from deadline_lint.fixes.editing.line_length import fit
-from deadline_lint.fixes.safety.fallbacks import REFUSAL, raises_argument
+from deadline_lint.fixes.safety.fallbacks import REFUSAL, callers_in, raises_argument
 from deadline_lint.fixes.safety.protection import (
     protect,
     protect_write,
@@ -13,6 +12,7 @@ from deadline_lint.fixes.safety.protection import (
     spare_parallel_writes,
 )
 from deadline_lint.fixes.safety.streams import is_kept, spare_streams, spare_uploads
+from deadline_lint.fixes.safety.unseen_callers import unseen_cleanup
 from deadline_lint.fixes.safety.writes import Effect, effect_of, innermost
 from deadline_lint.fixes.strategies.time_left import TimeLeft, interrupt_at_deadline
 from deadline_lint.fixes.strategy import Strategy
@@ -28,6 +28,8 @@ from deadline_lint.syntax.nodes import Const, Node, is_none, is_op, operands
 
 _MARKS = {"fetch": "reading", "read": "reading", "write": "writing", "either": "sending"}
 _UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}
+# These are safe whoever calls them, so only this many functions above them are searched.
+_CALLERS_OF_WRITE, _CALLERS_OF_MARKED_READ = 30, 100
 _ASK_FOR_ONE = "give it a fixed one with --default-timeout"
 
 
@@ -52,16 +54,17 @@ def follow_deadline(draft: Draft, call: OutboundCall) -> None:
         fit(draft, each)
 
 
-def mark_call(draft: Draft, sent: OutboundCall, effect: Effect) -> None:
+def mark_call(draft: Draft, sent: OutboundCall, effect: Effect, is_doubtful: bool = False) -> None:
     node, error = sent.node, sent.spec.timeout_error
-    if effect == "write":  # it is safe whoever calls it
-        draft.most_callers = min(draft.most_callers, NEARBY_CALLERS)
+    if effect == "write":
+        draft.most_callers = min(draft.most_callers, _CALLERS_OF_WRITE)
     refuse_to_spin(draft, node, error or REFUSAL)
-    draft.mark(node, _MARKS[effect], *raises_argument(draft, node, error))
+    options = raises_argument(draft, node, error) + ["unless_cleanup=True"] * is_doubtful
+    draft.mark(node, _MARKS[effect], *options)
     if effect == "write":
         protect_write(draft, node)
     else:
-        protect(draft, node, error)
+        protect(draft, node, error, spares_cleanup=is_doubtful)
 
 
 def _bound_read(draft: Draft, call: OutboundCall, effect: Effect) -> None:
@@ -74,14 +77,14 @@ def _bound_read(draft: Draft, call: OutboundCall, effect: Effect) -> None:
     is_plain = (
         value is not None and sent.source == "call" and sent.limit.kind == "fixed"
     ) or default
-    if (
-        can_be_cut(project, sent)
-        and not draft.own_time_left
-        and not (effect == "fetch" and is_plain)
-    ):
-        mark_call(draft, sent, effect)
-        _add_default(draft, call)
-        return
+    if can_be_cut(project, sent) and not draft.own_time_left:
+        draft.most_callers = min(draft.most_callers, _CALLERS_OF_MARKED_READ)
+        callers = callers_in(draft, node.scope)
+        is_doubtful = not callers.is_complete or bool(unseen_cleanup(project, callers))
+        if is_doubtful or effect != "fetch" or not is_plain:
+            mark_call(draft, sent, effect, is_doubtful)
+            _add_default(draft, call)
+            return
     if value is not None and sent.source == "call":
         _cap(draft, sent, value, TimeLeft(draft, node, sent.spec), default)
     elif sent.limit.kind == "unlimited" and _takes_new_timeout(draft, sent):
