@@ -8,6 +8,7 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.nodes import Call, Const, Expr, Node, Op, is_op, operands
 
 _CONVERSIONS = frozenset({"int", "float", "round", "abs", "str", "ceil", "floor"})
+_DEFAULT_PLACES = {"get": 1, "getenv": 1, "pop": 1, "getattr": 2, "Field": 0}
 _SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
 
 
@@ -25,8 +26,8 @@ def setting_default(node: Node) -> Expr | None:
     """The fallback in `getenv(name, x)`, `config.get(name, x)` or `getattr(settings, name, x)`."""
     if not isinstance(node, Call):
         return None
-    place = 2 if node.name == "getattr" else 1
-    if node.keyword("default") or node.name not in ("get", "getenv", "getattr", "pop"):
+    place = _DEFAULT_PLACES.get(node.name)
+    if node.keyword("default") or place is None:
         return node.keyword("default")
     return node.positional[place] if len(node.positional) > place else None
 

@@ -69,6 +69,8 @@ _COPIES = frozenset(f"builtins.{name}" for name in ("list", "set", "tuple", "sor
 _TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
 # The step from a module's name to the module, as if it were an attribute of the string.
 _IMPORTED = "__import__"
+# It ends a list of values that was cut short, so that nobody takes the list for all that can be.
+_OTHERS = Container(())
 
 
 @remembered()
@@ -96,6 +98,12 @@ def evaluate(project: Project, node: Node) -> Values:
         if tuples and isinstance(index := getattr(parts[-1], "value", None), float | int):
             return _merge(v for each in tuples for v in _unpacked(project, each, int(index)))
         return _merge([*generic, *elements(project, parts[0])])
+    if parts := operands(node, "|"):
+        piped = (
+            v for each in parts if not isinstance(each, Const) for v in libraries(project, each)
+        )
+        if clients := [each for each in piped if each.name in project.catalog.role("piped")]:
+            return _merge(clients)
     return (Written(node),)
 
 
@@ -130,9 +138,8 @@ def _merge(values: Iterable[Value]) -> Values:
     found = dict.fromkeys(values)
     if len(found) > 1:  # a declared type adds nothing to an object whose making is known
         made = {value.name for value in found if isinstance(value, Library) and value.origins}
-        return tuple(
-            v for v in found if not isinstance(v, Library) or v.origins or v.name not in made
-        )[:MOST_VALUES]
+        kept = [v for v in found if not isinstance(v, Library) or v.origins or v.name not in made]
+        return tuple(kept) if len(kept) <= MOST_VALUES else (*kept[: MOST_VALUES - 1], _OTHERS)
     return tuple(found)
 
 
@@ -398,8 +405,19 @@ def _filled_with(project: Project, table: Binding) -> list[Expr]:
     )
 
 
+@remembered()
+def _kept_in(project: Project, space: Library, name: str) -> Values:
+    """What the project stores on an object that is there to take any attribute."""
+    word = space.name.removesuffix("()").rpartition(".")[2]
+    stores = _stores(project, word, name)
+    return _of_bindings(project, (b for b, holder in stores if space in evaluate(project, holder)))
+
+
 def attribute(project: Project, value: Value, name: str) -> Values:
     if isinstance(value, Library):
+        if value.name in project.catalog.role("namespace").names:
+            if kept := _kept_in(project, replace(value, via=()), name):
+                return kept
         return (
             (library(project, f"{value.name}.{name}", value),)
             if len(value.name) < LONGEST_NAME
@@ -437,7 +455,8 @@ def _as_made(project: Project, values: Iterable[Value], holder: Class | Instance
                 each.node for each in members(project, holder, "__init__")
             ):
                 given = _seen_from(project, value, Function(init, True), origin)
-        found += given or [value]
+        # A literal may be replaced from anywhere, so it proves nothing.
+        found += [each for each in given if not isinstance(each, Written)] or [value]
     return _merge(found)
 
 

@@ -18,6 +18,7 @@ Role = Literal[
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
+    "namespace", "piped",
     "streaming-response",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",

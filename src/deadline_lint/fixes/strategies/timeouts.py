@@ -19,7 +19,7 @@ from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.constants import number
 from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import entry_for
-from deadline_lint.program.values import Library
+from deadline_lint.program.values import Given, Library
 from deadline_lint.semantics.entry_points.liveness import is_live
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, can_be_cut, is_admitted
 from deadline_lint.syntax.arguments import passed, written
@@ -40,6 +40,8 @@ def follow_deadline(draft: Draft, call: OutboundCall) -> None:
         raise Declined(f"no deadline applies to it; {_ASK_FOR_ONE}")
     if sent.pooled:
         raise Declined("a pool makes the call; write it out in a function, and pass that")
+    if any(isinstance(v, Given) and not v.suffix for v in evaluate(project, sent.node.func)):
+        raise Declined("its callers choose what it calls, which may read or write")
     effect = effect_of(project, sent)
     if effect in ("fetch", "read"):
         _bound_read(draft, call, effect)

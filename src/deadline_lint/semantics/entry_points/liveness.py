@@ -16,7 +16,11 @@ from deadline_lint.semantics.entry_points.offline import (
     under_main_guard,
 )
 from deadline_lint.semantics.offline_files import is_offline_file
-from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
+from deadline_lint.semantics.timeouts.deadline_contexts import (
+    covers_callback,
+    is_detached,
+    is_detached_function,
+)
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import Node
 from deadline_lint.syntax.scopes import Scope
@@ -103,6 +107,8 @@ def _ways_up(
         caller = edge.caller.named
         if caller.kind != "function" and edge.call is None and not under_main_guard(edge.node):
             yield None  # put in a table or a registry, from which anything may call it
+        if edge.call is None and covers_callback(project, cover, edge.node):
+            continue
         onward = cover if (edge.call or edge.table) and edge.kind != "spawn" else None
         if not (onward and onward(project, edge.site)):
             yield (caller, onward) if onward or live_only else None

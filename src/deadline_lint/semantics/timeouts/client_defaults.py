@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, number
+from deadline_lint.program.options import given_to
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_spelled
 from deadline_lint.program.resolver import evaluate, libraries, library_bases, lineage
@@ -29,8 +30,6 @@ from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Attr, Call, Def, Expr, Node, dotted, last_word, operands
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
-_TIMEOUT = Argument(keyword="timeout")
-
 
 def client_limit(
     project: Project, call: Call, target: Library, spec: Outbound, usual: Limit
@@ -43,7 +42,7 @@ def client_limit(
     found = _left_unset(project, target, spec) or usual
     makers = (*later_set_up(project, target, spec.set_up_by), *_makers(project, target))
     for maker in reversed(makers):  # each overrides those that came before it
-        for given in (passed(maker, argument) for argument in reversed(spec.client_timeout)):
+        for given in (given_to(project, maker, each) for each in reversed(spec.client_timeout)):
             if given.opaque and not given.values:
                 found = Limit("fixed", maker) if spec.default else UNKNOWN
             elif not given.absent:
@@ -124,6 +123,11 @@ def _installed(project: Project, target: Library, spec: Outbound) -> Limit | Non
     if not spec.funnel:
         return None
     classes = [target.owner] if target.owner and target.owner.kind == "class" else []
+    parts = (
+        v for maker in target.origins for arg in maker.args for v in evaluate(project, arg.value)
+    )
+    classes += (each.scope for each in parts if isinstance(each, Instance))
+    timeout = Argument(keyword=spec.timeout.keyword if spec.timeout else "timeout")
     for node in set_up(target):
         if isinstance(node, Call) and calls_role(project, node, "mount") and node.args:
             classes += [
@@ -132,7 +136,7 @@ def _installed(project: Project, target: Library, spec: Outbound) -> Limit | Non
         elif isinstance(node, Attr) and node.attr in spec.funnel:
             for value in assigned_at(node):
                 partials = [v.call for v in evaluate(project, value) if isinstance(v, Partial)]
-                given = [each for partial in partials for each in passed(partial, _TIMEOUT).values]
+                given = [each for partial in partials for each in passed(partial, timeout).values]
                 return limit_among(project, given)
     for method in (
         each
@@ -144,7 +148,7 @@ def _installed(project: Project, target: Library, spec: Outbound) -> Limit | Non
             each
             for call in method.calls
             if call.name == method.name
-            for each in passed(call, _TIMEOUT).values
+            for each in passed(call, timeout).values
         ]
         found = limit_among(project, given)
         if given and (

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
@@ -18,11 +19,19 @@ from deadline_lint.program.roles import (
     says,
 )
 from deadline_lint.semantics.timeouts.limit import Limit
-from deadline_lint.semantics.timeouts.timeout_values import limit_of, reads_clock
+from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_of, reads_clock
 from deadline_lint.settings.pack_schema import Argument, Role, TimeoutScope
 from deadline_lint.storage.memo import cached, remembered
-from deadline_lint.syntax.arguments import written
-from deadline_lint.syntax.flow import assigned_to, contexts_around, dominates, origins, passed_to
+from deadline_lint.syntax.arguments import passed_for, written
+from deadline_lint.syntax.flow import (
+    assigned_to,
+    called_as,
+    contexts_around,
+    dominates,
+    is_awaited,
+    origins,
+    passed_to,
+)
 from deadline_lint.syntax.nodes import (
     Call,
     Const,
@@ -31,12 +40,13 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
+    Param,
     With,
     is_op,
     last_word,
     operands,
 )
-from deadline_lint.syntax.scopes import Scope
+from deadline_lint.syntax.scopes import Scope, function_of
 
 _MOST_USES = 20  # of a variable, after one assignment to it
 
@@ -102,12 +112,67 @@ def scopes_around(project: Project, node: Node) -> Iterator[TimeScope]:
             yield found
         elif has_role(project, taker.func, "shield"):
             return
+    if found := scope_given_to(project, node):
+        yield found
     for item in contexts_around(node):
         if found := time_scope(project, item.value):
             yield found
     for decorator in decorators_that_may_be(project, node.scope, project.catalog.scopes):
         if found := time_scope(project, decorator):
             yield found
+    if _helpers_may_be(project, node.scope.decorator_words) and node.scope.node.is_async:
+        yield from filter(None, (_decorated(project, each) for each in node.scope.decorators))
+
+
+def scope_given_to(project: Project, node: Node) -> TimeScope | None:
+    """The scope in which the project's own helper runs the coroutine or function given to it."""
+    for taker in _takers(node):
+        for helper in (
+            functions(project, taker.func) if _helpers_may_be(project, [taker.name]) else ()
+        ):
+            for param in helper.scope.params:
+                given = passed_for(taker, param, helper.bound)
+                is_meant = given and (given.contains(node) or isinstance(given, Name))
+                if is_meant and (found := _run_within(project, param)):
+                    limit = found.limit
+                    if limit.param and function_of(limit.param) is helper.scope:
+                        limit = as_called(project, limit, taker, helper.bound)
+                    return replace(found, limit=limit) if limit.kind != "unlimited" else None
+    return None
+
+
+def _decorated(project: Project, decorator: Node) -> TimeScope | None:
+    makers = functions(project, getattr(decorator, "func", decorator))
+    params = (p for each in makers for s in (each.scope, *each.scope.nested) for p in s.params[:2])
+    return next(filter(None, (_run_within(project, each) for each in params)), None)
+
+
+def _helpers_may_be(project: Project, words: list[str]) -> bool:
+    """Whether a function of one of these names is defined in a file that can open a scope."""
+    return any(_is_defined_near_a_scope(project, word) for word in words)
+
+
+@cached
+def _is_defined_near_a_scope(project: Project, word: str) -> bool:
+    scopes = project.catalog.spellings(project.catalog.scopes)
+    return bool(word and project.mentioning(f"def {word}")) and any(
+        project.mentioning(f"def {word}", each) for each in sorted(scopes)
+    )
+
+
+@remembered(None)
+def _run_within(project: Project, param: Param) -> TimeScope | None:
+    """The scope within which a function awaits the work that it is given."""
+    function = function_of(param)
+    if not function.holds(*project.catalog.spellings(project.catalog.scopes)):
+        return None
+    uses = (each for scope in function.family() for each in scope.uses(param.name))
+    for work in (called_as(use) or use for use in uses if isinstance(use, Name)):
+        if is_awaited(work) or any(map(is_awaited, _takers(work))):
+            for scope in scopes_around(project, work):
+                if scope.interrupts and written(scope.node, scope.spec.timeout) is not work:
+                    return scope
+    return None
 
 
 def _takers(node: Node, followed: set[Node] | None = None) -> Iterator[Call]:
@@ -130,6 +195,11 @@ def _takers(node: Node, followed: set[Node] | None = None) -> Iterator[Call]:
 def is_interrupted(project: Project, node: Node) -> bool:
     """Whether a scope in the same function cancels an await at `node` when time runs out."""
     return any(scope.interrupts for scope in scopes_around(project, node))
+
+
+def covers_callback(project: Project, cover: object, node: Node) -> bool:
+    """Whether a function that is only named at `node` still runs under that cover."""
+    return cover is is_interrupted and scope_given_to(project, node) is not None
 
 
 def is_capped(project: Project, node: Node) -> bool:

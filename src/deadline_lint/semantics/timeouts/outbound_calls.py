@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from deadline_lint.program.callees import from_callers, functions
 from deadline_lint.program.constants import is_false, strings
+from deadline_lint.program.options import given_to
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import entry_for, names_of
-from deadline_lint.program.values import Given, Library, Partial, Written
+from deadline_lint.program.values import Function, Given, Library, Partial, Written
 from deadline_lint.semantics.library_uses import is_handed_in, is_use, leads_by_file, uses_in
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
@@ -59,7 +60,8 @@ class OutboundCall(Struct, frozen=True):
         """Whether cancelling the task that waits for it stops it."""
         if self.inner is not None or self.pooled:
             return self.inner is not None and self.inner.interruptible
-        handed_on = passed_to(self.node) is not None and "Async" in self.target.name
+        is_lambda = self.node.scope.kind == "function" and not self.node.scope.name
+        handed_on = bool(passed_to(self.node) or is_lambda) and "Async" in self.target.name
         return self.spec.asynchronous or is_awaited(self.node) or handed_on
 
 
@@ -198,13 +200,24 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
     if not found:
         found = [
             each
-            for callee in functions(project, call.func)
+            for callee in functions(project, call.func) or _of_a_part(project, call)
             if (each := _wrapped(project, call, callee.scope, callee.bound))
         ]
     if not found:
         return None
     verdict = either(each.limit for each in found)
     return next((each for each in found if each.limit == verdict), replace(found[0], limit=verdict))
+
+
+def _of_a_part(project: Project, call: Call) -> list[Function]:
+    """The methods that `self.api.send` can be, where `api` was handed to the constructor."""
+    return [
+        value
+        for given in evaluate(project, call.func)
+        if isinstance(given, Given) and given.suffix and function_of(given.param).name == "__init__"
+        for value in from_callers(project, given, call)
+        if isinstance(value, Function)
+    ]
 
 
 def _connects(project: Project, call: Call, spec: Outbound) -> bool:
@@ -280,7 +293,7 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
     if spec.connected:
         return OutboundCall(call, spec, target, UNKNOWN, "client", None)
     spec = _with_timeout_in_use(call, spec)
-    given = passed(call, spec.timeout)
+    given = given_to(project, call, spec.timeout)
     is_plain = not spec.timeout or not any(arg.keyword for arg in call.args)
     if spec.prepared and given.absent and is_plain:
         target, spec = _with_prepared(project, call, target, spec)

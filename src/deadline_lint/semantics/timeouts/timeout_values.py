@@ -1,7 +1,7 @@
 """What kind of limit an expression is when it is used as a timeout."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -9,8 +9,10 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import converted, number, setting_default, strings
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_named
 from deadline_lint.program.resolver import decorated_with, definitions
 from deadline_lint.program.roles import calls_role, entry_for, has_role, says
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.limit import (
     NEAR_ZERO,
     UNKNOWN,
@@ -195,10 +197,22 @@ def _bound(project: Project, binding: Binding, stored: bool) -> Limit:
             if is_property
             else UNKNOWN
         )
-    if binding.value is None or binding.kind != "assign" or binding.unpacked:
+    if binding.value is None:
         return UNKNOWN
     limit = limit_of(project, binding.value)
+    if binding.kind != "assign" or binding.unpacked:  # one of several
+        return Limit("fixed", node) if limit.kind == "fixed" else UNKNOWN
+    if limit.kind == "unlimited" and binding.annotation and node.scope.kind == "class":
+        return either([limit, *_given_as_field(project, node)])
     return settled(project, limit) if stored else limit
+
+
+def _given_as_field(project: Project, field: Node) -> Iterator[Limit]:
+    """What the service passes for a field of a dataclass or a model, where it builds one."""
+    word = last_word(field)
+    for call in calls_named(project, field.scope.name, word):
+        if (value := call.keyword(word)) and not is_offline_file(project, call.scope.module):
+            yield settled(project, limit_of(project, value))
 
 
 def settled(project: Project, limit: Limit) -> Limit:
@@ -311,7 +325,7 @@ def _setting(project: Project, node: Call) -> Limit:
         given = entries(holder, keys[0]) if keys else None
         return unless_passed(given, absent) if given and not given.values else UNKNOWN
     if is_none(default) or (default is None and has_role(project, node.func, "setting")):
-        if reads_config(project, node):
+        if reads_config(project, node) or node.scope.kind == "class":
             return Limit("unlimited", node, setting=True)
     elif default is not None and not says(project, node.text, "time-left-word"):
         if absent.kind != "unknown":

@@ -1,0 +1,49 @@
+"""Keyword arguments that come from a dict which is kept on an object, or made by a function."""
+
+import re
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.syntax.arguments import Passed, entries, passed
+from deadline_lint.syntax.flow import results
+from deadline_lint.syntax.nodes import Attr, Call, Def, Expr
+from deadline_lint.syntax.scopes import scope_of
+
+_CHANGED = r"\.{}(?:\[.*\]\s*=(?!=)|\.(?:update|setdefault)\()"
+
+
+def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:
+    """As `passed`, and also through `**self.options` and `**self.options()`."""
+    found = passed(call, argument)
+    if argument is None or argument.keyword is None or argument.inside or found.values:
+        return found
+    unread, found.opaque = found.opaque, []
+    for node in unread:
+        inner = [entries(each, argument.keyword) for each in _made_by(project, node)]
+        if not inner or any(each.opaque or each.forwarded for each in inner):
+            found.opaque.append(node)
+        else:
+            found.values += (value for each in inner for value in each.values)
+    return found
+
+
+def _made_by(project: Project, node: Expr) -> list[Expr]:
+    """Every expression that the dict can come from; none unless all are known."""
+    if isinstance(node, Call):
+        return [each for callee in functions(project, node.func) for each in results(callee.scope)]
+    if not isinstance(node, Attr):
+        return []
+    found: list[Expr] = []
+    for binding in definitions(project, node):
+        modules = (node.scope.module, binding.node.scope.module)
+        if any(re.search(_CHANGED.format(node.attr), each.code) for each in modules):
+            return []
+        if isinstance(binding.node, Def):
+            found += results(scope_of(binding.node))
+        elif binding.value and binding.kind == "assign" and binding.node.scope.kind == "function":
+            found.append(binding.value)
+        else:  # a subclass, or the settings, may replace a class's or a module's own
+            return []
+    return found
