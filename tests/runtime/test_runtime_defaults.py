@@ -86,6 +86,17 @@ def test_a_fallback_is_marked_and_a_swallowed_write_is_no_success(kind, serve_as
         assert outcome(requests.post(url + "/a", "mail", timeout=20)) == (504, "too_little_time")
 
 
+@each_ingress
+def test_nor_is_one_that_was_swallowed_because_time_ran_out(kind, serve_asgi):
+    def handler(body):
+        time.sleep(0.1)
+        with contextlib.suppress(Exception):
+            writing(print)("mail")
+
+    with serving(kind, serve_asgi, handler, budget=0.05) as url:
+        assert outcome(requests.get(url + "/a", timeout=20)) == (504, "expired")
+
+
 def test_django_does_not_cache_a_degraded_page():
     needs = [600, 0, 600]
 

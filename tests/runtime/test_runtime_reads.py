@@ -167,9 +167,10 @@ def test_a_read_that_waited_too_long_for_a_thread_is_refused_when_it_starts(upst
 
 
 @pytest.mark.parametrize("in_thread", [False, True])
-def test_a_shared_helper_can_tell_that_it_is_part_of_cleanup(upstream, in_thread):
+@pytest.mark.parametrize("mark", [reading, deadlines.sending])
+def test_a_shared_helper_can_tell_that_it_is_part_of_cleanup(upstream, mark, in_thread):
     def helper():
-        return reading(requests.get, unless_cleanup=True)(upstream.url, timeout=10).ok
+        return mark(requests.get, unless_cleanup=True)(upstream.url, timeout=10).ok
 
     def run():
         return asyncio.run(in_executor()) if in_thread else helper()

@@ -95,6 +95,18 @@ def refused():
     deadlines.check(need=600)
 
 
+def test_observing_is_heard_where_only_errors_are_logged():
+    script = """
+import deadlines, logging
+logging.basicConfig(level="ERROR")
+deadlines.aws_lambda.with_deadline(1, mode="observe")(lambda *args: deadlines.check(9))({}, None)
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, timeout=60, check=True
+    )
+    assert b"would have been cut" in run.stderr
+
+
 def test_a_path_cannot_forge_a_line(records):
     invoke(refused, "/a\r\nERROR %s \x1b[2J\u2028" + "x" * 10_000, budget=1)
     message = records()[0].getMessage()

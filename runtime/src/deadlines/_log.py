@@ -59,7 +59,8 @@ def _as_text(text: str, longest: int = _LONGEST_TEXT) -> str:
 class Log:
     """Samples a storm by kind, so that one stalled call does not hide another."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, insists: bool) -> None:
+        self._insists = insists
         renew_now_and_after_forks(self)
 
     def _renew(self) -> None:
@@ -68,6 +69,9 @@ class Log:
         self._held: dict[object, tuple[dict[str, Any], int]] = {}
 
     def write(self, fields: dict[str, Any]) -> None:
+        # Observing does nothing but log, so a root logger set to ERROR must not silence it.
+        if self._insists and (logger := logging.getLogger("deadlines")).level == logging.NOTSET:
+            logger.setLevel(logging.WARNING)
         kind, now = (fields["outcome"], fields["file"], fields["line"]), monotonic()
         with self._lock:
             allowed, counted_at = self._allowance.get(kind, (_BURST, now))

@@ -28,7 +28,7 @@ def reading(*callee: Any, raises: Raises = None, unless_cleanup: bool = False) -
     retries and body included, with that library's own timeout error. With `unless_cleanup` it is
     left alone if any caller is in `finally`, `except`, an exit or a teardown hook.
     """
-    return _marking(callee, _read_unless_cleanup if unless_cleanup else _read, raises)
+    return _marking(callee, _sparing_cleanup(_read) if unless_cleanup else _read, raises)
 
 
 @overload
@@ -46,12 +46,14 @@ def writing(*callee: Any, raises: Raises = None, refuse: bool = True) -> Any:
 
 
 @overload
-def sending(*, raises: Raises = None) -> Block: ...
+def sending(*, raises: Raises = None, unless_cleanup: bool = False) -> Block: ...
 @overload
-def sending(callee: Function, /, *, raises: Raises = None) -> Function: ...
-def sending(*callee: Any, raises: Raises = None) -> Any:
+def sending(
+    callee: Function, /, *, raises: Raises = None, unless_cleanup: bool = False
+) -> Function: ...
+def sending(*callee: Any, raises: Raises = None, unless_cleanup: bool = False) -> Any:
     """Mark a call that is `reading` or `writing`, according to what its library then sends."""
-    return _marking(callee, _send, raises)
+    return _marking(callee, _sparing_cleanup(_send) if unless_cleanup else _send, raises)
 
 
 def capped() -> Block:
@@ -88,10 +90,13 @@ def _read(deadline: Deadline, raises: Raises) -> Mark:
     return Mark(True, True, mark.get().bookkeeping, here())
 
 
-def _read_unless_cleanup(deadline: Deadline, raises: Raises) -> Mark:
-    if is_handling_error() or is_cleanup(stack()):
-        return mark.get()._replace(bounded=False, reads=True)
-    return _read(deadline, raises)
+def _sparing_cleanup(decide: _Decide) -> _Decide:
+    def unless_cleanup(deadline: Deadline, raises: Raises) -> Mark:
+        if is_handling_error() or is_cleanup(stack()):
+            return mark.get()._replace(bounded=False, reads=decide is _read)
+        return decide(deadline, raises)
+
+    return unless_cleanup
 
 
 def _send(deadline: Deadline, raises: Raises) -> Mark:

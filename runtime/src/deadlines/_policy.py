@@ -59,7 +59,7 @@ class Policy:
         self._timeout_body = options.get("timeout_body", _json_body)
         if not callable(self._timeout_body):
             raise ValueError("timeout_body must be a function from a cause to (content type, body)")
-        self.log = Log()
+        self.log = Log(insists=self.mode == "observe")
         self.otel = _telemetry.instruments()
         if self.mode != "off":
             watch_libraries()
