@@ -23,7 +23,7 @@ Role = Literal[
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
-    "stop-event", "redirect-word", "elapsed-word",
+    "stop-event", "repeatable-url", "redirect-word", "elapsed-word",
     "idempotency-key", "fresh-value", "read-url", "read-name", "read-verb", "insert", "mount",
     # Words in the project's own names
     "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",

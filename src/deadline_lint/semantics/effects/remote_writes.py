@@ -142,7 +142,7 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
         return (
             ANY_REQUEST if is_general and not chain and not _url_texts(project, call, chain) else ""
         )
-    if not methods & WRITING_METHODS or is_known_read(project, call, chain):
+    if not methods & WRITING_METHODS or _is_harmless(project, call, chain):
         return ""
     return f"a {max(methods & WRITING_METHODS)}"
 
@@ -159,7 +159,7 @@ def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
     return found
 
 
-def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
+def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     texts = _url_texts(project, call, chain)
     declared = project.settings(call.node.scope.module).idempotent_operations
     if any(matches_any(text, declared) for text in (*texts, "".join(texts))):
@@ -171,6 +171,8 @@ def is_known_read(project: Project, call: OutboundCall, chain: Chain) -> bool:
         if "://" not in text or text.rstrip("/").count("/") > 2
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
+    if ends and snake_case(ends[-1]).split("_")[-1] in project.catalog.role("repeatable-url"):
+        return True
     senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
     if any(_is_named_as_a_read(project, name) for name in senders):
         return True
