@@ -49,8 +49,10 @@ from deadline_lint.syntax.nodes import (
     Node,
     dotted,
     is_op,
+    last_word,
     operands,
     receiver_of,
+    words,
 )
 from deadline_lint.syntax.scopes import Scope
 
@@ -174,8 +176,13 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
     given = [each for param in repeated_parameters(retry) for each in given_for(project, param)]
     takers = {each: passed_to(each) for each in given}
     given = [each for each, taker in takers.items() if not (taker and helper_call(project, taker))]
-    for argument in given:
-        if general := _library_call_passed(project, argument):
+    for argument in (*given, *retry.given):
+        general = _library_call_passed(project, argument)
+        if (
+            general
+            and (taker := passed_to(argument))
+            and not any(keys_of(project, Effect(taker, (), general)))
+        ):
             return general, [(argument, "this is passed in to be repeated")]
     repeated = [
         *retry.functions,
@@ -193,7 +200,8 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
             unstable = [
                 key
                 for key, value, helper in keys
-                if any(
+                if _has_attempts_number(retry, value)
+                or any(
                     _runs_each_attempt(retry, effect, repeated, each)
                     for part in fresh_parts(project, value)
                     for each in ([helper] if helper and part.scope is key.scope else [part])
@@ -225,6 +233,8 @@ def _library_call_passed(project: Project, argument: Node) -> str | None:
         if spec and spec.effect == "by-method" and (verb in WRITING_METHODS or not spec.url):
             what = f"a {verb}" if spec.url else ANY_REQUEST
             return f"{what} {_NO_KEY}"
+        if spec and spec.effect == "write" and spec.keyed_by is None:
+            return f"`{last_word(argument)}` {_NO_KEY}"
     return None
 
 
@@ -247,6 +257,12 @@ def _committed_insert(project: Project, call: Call, chain: Chain) -> Effect | No
         if any(outbound_calls(project, later))
         else None
     )
+
+
+def _has_attempts_number(retry: Retry, key: Node) -> bool:
+    loop = retry.node
+    counter = words(loop.target) if isinstance(loop, Loop) and loop.target else set()
+    return any(loop.contains(each) and dotted(each) in counter for each in origins(key, 2))
 
 
 def _runs_each_attempt(retry: Retry, effect: Effect, repeated: list[Scope], node: Node) -> bool:

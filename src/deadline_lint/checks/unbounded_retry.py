@@ -15,7 +15,7 @@ from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import passed_to
-from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.nodes import Call, Node, words
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -39,6 +39,7 @@ def _is_daemon(project: Project, retry: Retry) -> bool:
     attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
     names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]
     connects = any(says(project, each, "connect-word") for each in (function.name, *names))
+    connects |= says(project, " ".join(words(retry.node)), "reconnect-word")
     return _has_own_thread(project, function) or (
         connects and request_path(project, retry.place) is None
     )

@@ -23,7 +23,7 @@ Role = Literal[
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
-    "stop-event", "repeatable-url", "redirect-word", "elapsed-word",
+    "stop-event", "reconnect-word", "repeatable-url", "redirect-word", "elapsed-word",
     "idempotency-key", "fresh-value", "read-url", "read-name", "read-verb", "insert", "mount",
     # Words in the project's own names
     "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",
@@ -223,6 +223,9 @@ class RetryPolicy(Entry, frozen=True, kw_only=True):
     work: Argument | None = None
     # A base class, whose attributes stand for the arguments that are left out.
     base: Argument | None = None
+    # A task may be a subclass of this instead, with its work in this method.
+    task_class: str | None = None
+    task_method: str | None = None
     # The argument counts the retries after the first attempt.
     counts_retries: bool = False
     # A dict argument that may hold `attempts`.

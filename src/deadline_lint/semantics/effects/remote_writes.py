@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import MOST_HAND_ONS
 from deadline_lint.program.callees import Chain, functions
-from deadline_lint.program.callers import given_for
+from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
 from deadline_lint.semantics.declarations import is_declared, matches_any
 from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.queues.hand_offs import handoff
@@ -18,7 +19,17 @@ from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.syntax.arguments import argument_for, as_bound, own_parameter, passed, written
 from deadline_lint.syntax.flow import guards, origins
-from deadline_lint.syntax.nodes import Attr, Call, Const, Expr, Name, is_none, last_word, operands
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Const,
+    Expr,
+    Name,
+    dotted,
+    is_none,
+    last_word,
+    operands,
+)
 from deadline_lint.syntax.scopes import function_of
 
 ANY_REQUEST = "a request of any method"
@@ -56,11 +67,26 @@ def effect_of(project: Project, node: Call, chain: Chain = ()) -> Effect | None:
         return Effect(node, chain, what, call) if what else None
     # The operation may be followed by a way to call it, as in `stub.GetUser.with_call`.
     operation = call.target.name.rpartition("()")[2].split(".")[-2:]
-    spelled = [snake_case(word) for word in operation]
-    verbs = (*spelled, *(word.partition("_")[0] for word in spelled))
-    if call.spec.effect == "by-name" and any(v in project.catalog.role("read-verb") for v in verbs):
-        return None
-    return Effect(node, chain, f"`{call.node.name}`", call)
+    chosen = _chosen_at_run_time(project, call, chain)
+    if call.spec.effect == "by-name":
+        spelled = [snake_case(word) for word in chosen or operation]
+        verbs = (*spelled, *(word.partition("_")[0] for word in spelled))
+        if "?" in (chosen or operation) or any(
+            v in project.catalog.role("read-verb") for v in verbs
+        ):
+            return None
+    return Effect(node, chain, f"`{next(iter(chosen), call.node.name)}`", call)
+
+
+def _chosen_at_run_time(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
+    """The names that `getattr(client, name)(...)` is given."""
+    makers = (each for each in origins(call.node.func, 2) if isinstance(each, Call))
+    choosers = (
+        each for each in makers if dotted(each.func) == "getattr" and call.target.name[-1] == "?"
+    )
+    return [
+        t for each in choosers for t in _texts_given(project, each, Argument(position=1), chain)
+    ]
 
 
 def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set[str]:
@@ -69,17 +95,18 @@ def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set
     if node.name.upper() in HTTP_METHODS:
         return {node.name.upper()}
     named = _texts_given(project, node, spec.method, chain)
-    if named or not spec.body:
+    named += _chosen_at_run_time(project, call, chain)
+    first = written(node, spec.url) or next(iter(node.positional), None)
+    calls = (each for each in (origins(first, 2) if first else ()) if isinstance(each, Call))
+    unaliased = node.scope.module.unaliased
+    requests = [each for each in calls if unaliased(each.name).lower().endswith("request")]
+    verb = Argument(keyword="method", position=0)
+    named += (text for each in requests for text in _texts_given(project, each, verb, chain))
+    if _methods_among(named) or not spec.body:
         return _methods_among(named)
-    url, unaliased = written(node, spec.url), node.scope.module.unaliased
-    calls = (each for each in (origins(url, 2) if url else ()) if isinstance(each, Call))
-    requests = [each for each in calls if unaliased(each.name).endswith("Request")]
-    named = [
-        t for e in requests for t in _texts_given(project, e, Argument(keyword="method"), chain)
-    ]
     bodies = (written(each, spec.body) for each in (node, *requests))
     has_body = any(body and not is_none(body) and not own_parameter(body) for body in bodies)
-    return _methods_among(named) or {"POST" if has_body else "GET"}
+    return {"POST" if has_body else "GET"}
 
 
 def is_for_another_verb(project: Project, effect: Effect) -> bool:
@@ -144,7 +171,26 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
         )
     if not methods & WRITING_METHODS or _is_harmless(project, call, chain):
         return ""
-    return f"a {max(methods & WRITING_METHODS)}"
+    return "" if _no_caller_writes(project, call, chain) else f"a {max(methods & WRITING_METHODS)}"
+
+
+def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> bool:
+    """A shared sender is told its URL, so each caller's method is judged with that caller's URL."""
+    url = None if chain else written(call.node, call.spec.url)
+    if url is None or not any(map(own_parameter, origins(url, 2))):
+        return False
+    edges, complete = edges_into(project, call.node.scope)
+    return (
+        complete
+        and bool(edges)
+        and all(
+            each.call
+            and http_methods(project, call, link)
+            and not _writing_request(project, call, link)
+            for each in edges
+            for link in [((each.call or call.node, each.callee),)]
+        )
+    )
 
 
 def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
@@ -171,7 +217,7 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
         if "://" not in text or text.rstrip("/").count("/") > 2
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
-    if ends and snake_case(ends[-1]).split("_")[-1] in project.catalog.role("repeatable-url"):
+    if any(snake_case(e).split("_")[-1] in project.catalog.role("repeatable-url") for e in ends):
         return True
     senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
     if any(_is_named_as_a_read(project, name) for name in senders):
@@ -192,4 +238,4 @@ def _is_named_as_a_read(project: Project, name: str) -> bool:
     """`search_orders` is, and `charge_for_download` is not."""
     role = project.catalog.role
     doing = takewhile(lambda word: word not in role("preposition"), snake_case(name).split("_"))
-    return any(word in role("read-name") for word in doing)
+    return says(project, "_".join(doing), "read-name")

@@ -6,12 +6,12 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.retries.loops import retry_loop
 from deadline_lint.semantics.retries.places import may_be_policy, may_put_back
-from deadline_lint.semantics.retries.policies import applied_to, used_at
+from deadline_lint.semantics.retries.policies import applied_to, set_on_class, used_at
 from deadline_lint.semantics.retries.recursion import retry_by_putting_back, retry_by_recursion
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, scopes_around
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.nodes import Call, Def, Loop, Node
+from deadline_lint.syntax.nodes import Assign, Call, Def, Loop, Node
 
 
 @remembered(None)
@@ -23,6 +23,8 @@ def retry_at(project: Project, node: Node) -> Retry | None:
         return used_at(project, node) or retry_loop(project, node)
     if isinstance(node, Call) and node.name == node.scope.name:
         return retry_by_recursion(project, node) or used_at(project, node)
+    if isinstance(node, Assign) and node.scope.kind == "class":
+        return set_on_class(project, node)
     if not isinstance(node, Call):
         return None
     found = used_at(project, node) if may_be_policy(project, node) else None
@@ -31,7 +33,11 @@ def retry_at(project: Project, node: Node) -> Retry | None:
 
 def retries(project: Project, nodes: list[Node]) -> Iterator[Retry]:
     for node in nodes:
-        if isinstance(node, Loop | Call) or isinstance(node.parent, Def):
+        if (
+            isinstance(node, Loop | Call)
+            or isinstance(node.parent, Def)
+            or node.scope.kind == "class"
+        ):
             if found := retry_at(project, node):
                 yield found
 

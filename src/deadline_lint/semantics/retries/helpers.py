@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR, error_types
 from deadline_lint.semantics.retries.finding import retries, retry_at
 from deadline_lint.semantics.retries.loops import absorbed_failures, tested_attempts
@@ -50,7 +51,8 @@ def repeated_parameters(retry: Retry) -> list[Param]:
 @remembered(None)
 def own_decorator(project: Project, function: Scope, decorator: Expr) -> Retry | None:
     """The loop inside one of the project's decorators, as it applies to `function`."""
-    for maker in functions(project, decorator.func if isinstance(decorator, Call) else decorator):
+    factories = functions(project, decorator.func) if isinstance(decorator, Call) else []
+    for maker in (*factories, *functions(project, decorator)):
         for scope in maker.scope.family()[1:] if maker.scope.find("except", "status") else ():
             for retry in retries(project, [node for node in scope.nodes if isinstance(node, Loop)]):
                 if any(function_of(param) is not scope for param in repeated_parameters(retry)):
@@ -69,12 +71,15 @@ def helper_call(project: Project, call: Call) -> Retry | None:
         retry, work = found[0], passed_for(call, found[1], helper.bound)
         repeated = [each.scope for each in functions(project, work)] if work else []
         used = replace(
-            _as_used(project, retry, call, helper.scope, helper.bound), functions=repeated
+            _as_used(project, retry, call, helper.scope, helper.bound),
+            functions=repeated,
+            given=[*filter(None, [work])],
         )
         if not retry.failures.seen:
             used.failures = absorbed_failures(project, repeated)
         is_judged_here = used.failures.absorbed or retry.node.scope.module is not call.scope.module
-        return used if repeated and used.failures.seen and is_judged_here else None
+        is_known = repeated or (work and libraries(project, work))
+        return used if is_known and used.failures.seen and is_judged_here else None
     return None
 
 
@@ -120,9 +125,17 @@ def helper_places(project: Project, module: Module) -> Iterator[int]:
 
 @concluded
 def _holds_a_loop(project: Project, name: str) -> bool:
-    modules = project.modules(project.mentioning(f"def {name}", "except"))
-    inner = (each.scope.scope_at(at) for each in modules for at in loop_places(project, each))
-    return any(e.name == name for scope in inner for e in [*scope.functions_outwards()][1:])
+    paths = (
+        each for kind in ("def", "class") for each in project.mentioning(f"{kind} {name}", "except")
+    )
+    inner = (
+        e.scope.scope_at(at) for e in project.modules([*paths]) for at in loop_places(project, e)
+    )
+    outer = (each for scope in inner for each in [*scope.functions_outwards()][1:])
+    return any(
+        (each.owner if each.owner and each.name == "__call__" else each).name == name
+        for each in outer
+    )
 
 
 @observed

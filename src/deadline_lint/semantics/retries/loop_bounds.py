@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import literals, number
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import definitions
+from deadline_lint.program.resolver import definitions, evaluate
 from deadline_lint.program.roles import calls_with_role, says
+from deadline_lint.program.values import Given
 from deadline_lint.semantics.call_kinds import can_raise, is_logging
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
@@ -14,7 +16,7 @@ from deadline_lint.semantics.timeouts.deadline_contexts import (
     minds_time,
     time_scope,
 )
-from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exits,
@@ -37,10 +39,12 @@ from deadline_lint.syntax.nodes import (
     Try,
     calls_in,
     dotted,
+    is_on_self,
     is_op,
     jumps,
     last_word,
     operands,
+    receiver_of,
     words,
 )
 
@@ -161,13 +165,37 @@ def _stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
 
 def _counts(project: Project, node: Node, counters: set[str]) -> bool:
     if isinstance(node, Call):
-        return node.name in ("len", "next") or says(project, node.name, "count-word")
+        is_named = node.name in ("len", "next") or says(project, node.name, "count-word")
+        return is_named or _keeps_count(project, node) or _is_unknown_policy(project, node)
     return dotted(node) in counters
+
+
+def _keeps_count(project: Project, call: Call) -> bool:
+    """A method of a policy object, which counts the attempts or watches the time by itself."""
+    methods = (each.scope for each in functions(project, call.func) if each.scope.owner)
+    return any(
+        (isinstance(node, Assign) and _is_step(node) and is_on_self(node.targets[0]))
+        or (isinstance(node, Call | Op) and minds_time(project, node))
+        for method in methods
+        if not may_call_out(project, method)
+        for node in method.nodes
+    )
+
+
+def _is_unknown_policy(project: Project, call: Call) -> bool:
+    """An object that is asked after a failure, and whose class is not known."""
+    clause, asked = enclosing_clause(call), receiver_of(call)
+    if clause is None or not dotted(asked) or functions(project, call.func):
+        return False
+    is_failure = clause.name and last_word(clause.name) in words(call.func)
+    return not is_failure and all(isinstance(e, Given) for e in evaluate(project, call.func))
 
 
 def _may_give_up(project: Project, call: Call, counters: set[str]) -> bool:
     is_told_count = any(dotted(arg.value) in counters for arg in call.args)
-    return call.name in _RAISES_WHEN_USED_UP or (is_told_count and can_raise(project, call))
+    return call.name in _RAISES_WHEN_USED_UP or (
+        can_raise(project, call) and (is_told_count or _keeps_count(project, call))
+    )
 
 
 def _can_be_stopped(project: Project, loop: Loop, attempts: list[Call]) -> bool:

@@ -45,6 +45,7 @@ from deadline_lint.syntax.nodes import (
     Node,
     Try,
     calls_in,
+    dotted,
     is_negated,
     jumps,
     last_word,
@@ -152,7 +153,8 @@ def _is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: li
     counts = any(
         each.name == "range" or has_role(project, each.func, "endless") for each in sources
     )
-    if not counts and not any(map(depends, pauses)):
+    is_unused = dotted(loop.target) == "_"
+    if not counts and not is_unused and not any(map(depends, pauses)):
         return False
     for call in work:
         inputs = [

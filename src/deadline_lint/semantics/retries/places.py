@@ -20,7 +20,7 @@ def retry_places(project: Project, module: Module) -> list[int]:
     found = [end - 1 for end in uses_in(project, "retry", module)]
     for word in project.words_in(module, _task_words(project)):
         found += (e.start for e in module.mentions(word) if e.is_called or e.form == "target")
-    found += (end - 1 for end in _puts_in_clauses(project, module))
+    found += (end - 1 for end in _puts_after_failure(project, module))
     if calls := outbound_places(project, module):  # a helper may judge what they answer
         loops = (
             (at, at + len(body)) for at, body, leaves in loops_over_turns(module.code) if leaves
@@ -31,24 +31,29 @@ def retry_places(project: Project, module: Module) -> list[int]:
 
 def may_put_back(project: Project, call: Call) -> bool:
     if not project.sliced:
-        return enclosing_clause(call) is not None
-    return call.func.end in _puts_in_clauses(project, call.scope.module)
+        return enclosing_clause(call) is not None or call.scope.holds("status_code")
+    return call.func.end in _puts_after_failure(project, call.scope.module)
 
 
 @cached
-def _puts_in_clauses(project: Project, module: Module) -> frozenset[int]:
-    """Where the name ends in each call, in an `except`, that queues a job or whose callee does."""
-    if "except" not in module.text:
+def _puts_after_failure(project: Project, module: Module) -> frozenset[int]:
+    """Where the name ends in each call, after a failure, that queues a job or whose callee does."""
+    if "except" not in module.text and "status_code" not in module.text:
         return frozenset()
     entries = project.catalog.enqueues.names.items()
     words = names(name for name, spec in entries if spec.kind in ("queue", "broker")).words
-    words |= project.catalog.words("job-put")
-    places = {*queueing_places(project, module), *outbound_places(project, module)}
-    named = spelled(project, module, words) if places else ()
-    puts = [each for each in named if each.start in places or each.end - 1 in places]
+    plain = project.catalog.words("job-put")
+    named = [each for each in spelled(project, module, words | plain) if each.is_called]
+    places = {*queueing_places(project, module)} if named else set()
+    puts = [e for e in named if e.word in plain or places & {e.start, e.end - 1}]
     helpers = {each.scope.name for each in puts if each.scope.kind == "function"}
     found = (*puts, *(each for name in helpers for each in module.mentions(name)))
-    return frozenset(e.end for e in found if e.is_called and is_in_clause(module.code, e.start))
+    return frozenset(
+        each.end
+        for each in found
+        if each.is_called
+        and (is_in_clause(module.code, each.start) or each.scope.holds("status_code"))
+    )
 
 
 def may_be_policy(project: Project, call: Call) -> bool:

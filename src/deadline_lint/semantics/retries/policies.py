@@ -19,6 +19,7 @@ from deadline_lint.settings.pack_schema import Argument, RetryPolicy
 from deadline_lint.syntax.arguments import entries, passed
 from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, passed_to, results
 from deadline_lint.syntax.nodes import (
+    Assign,
     Call,
     Def,
     Expr,
@@ -75,14 +76,28 @@ def used_at(project: Project, node: Node) -> Retry | None:
         jobs = _jobs_given(project, node)
         return _read(project, Retry(node, "task", Failures(), policy, functions=jobs), node)
     if policy and policy.work:
-        repeated = [each.scope for w in _given(node, policy.work) for each in functions(project, w)]
-        return _read(project, Retry(node, "function", Failures(), policy, functions=repeated), node)
+        return _read(project, _calling(project, node, policy, _given(node, policy.work)), node)
     if policy and policy.kind == "request":
         return _requested(project, node, policy)
     call = _policy_call(project, node.func) if node.positional else None
     if call and (policy := policy_of(project, call.func)) and policy.kind == "function":
-        repeated = [each.scope for each in functions(project, node.positional[0])]
-        return _read(project, Retry(node, "function", Failures(), policy, functions=repeated), call)
+        return _read(project, _calling(project, node, policy, node.positional[:1]), call)
+    return None
+
+
+def _calling(project: Project, node: Call, policy: RetryPolicy, work: list[Expr]) -> Retry:
+    repeated = [each.scope for given in work for each in functions(project, given)]
+    return Retry(node, "function", Failures(), policy, functions=repeated, given=work)
+
+
+def set_on_class(project: Project, setting: Assign) -> Retry | None:
+    """A task that is a class has its options as attributes, and its work in `run`."""
+    cls = setting.scope
+    for policy in project.catalog.retries.names.values():
+        if policy.needs and policy.needs.keyword == last_word(setting.targets[0]):
+            work = [each for each in cls.nested if each.name == policy.task_method]
+            if work and policy.task_class in library_bases(project, cls):
+                return _read(project, Retry(setting, "task", Failures(), policy, [], work), None)
     return None
 
 
@@ -106,13 +121,14 @@ def _given(call: Call | None, *arguments: Argument | None) -> list[Expr]:
 
 
 def _setting(
-    project: Project, policy: RetryPolicy, call: Call | None, argument: Argument | None
+    project: Project, retry: Retry, call: Call | None, argument: Argument | None
 ) -> list[Expr]:
-    """An argument, or else the attribute of that name on the base class that the call names."""
+    """An argument, or else the attribute of that name on the task's class."""
+    assert retry.policy is not None
+    bases = [v for base in _given(call, retry.policy.base) for v in evaluate(project, base)]
     inherited = (
         binding.value
-        for base in _given(call, policy.base)
-        for value in evaluate(project, base)
+        for value in ([Class(retry.node.scope)] if isinstance(retry.node, Assign) else bases)
         if isinstance(value, Class) and argument and argument.keyword
         for binding in members(project, value, argument.keyword)
     )
@@ -130,7 +146,7 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
     """Fills `retry` from the arguments of `call`, and from the policy's defaults."""
     policy = retry.policy
     assert policy is not None
-    setting = partial(_setting, project, policy, call)
+    setting = partial(_setting, project, retry, call)
     if policy.needs and not setting(policy.needs):
         return None
     key = policy.attempts.keyword if policy.attempts else None

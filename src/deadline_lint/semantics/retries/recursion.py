@@ -54,16 +54,17 @@ def retry_by_recursion(project: Project, call: Call) -> Retry | None:
 
 
 def retry_by_putting_back(project: Project, call: Call) -> Retry | None:
-    """A clause hands the failed job on to where it came from, or to be run later."""
+    """A failed job is handed on to where it came from, or to be run later."""
     clause = enclosing_clause(call)
     near = (e.scope for e in functions(project, call.func) if e.scope.module is call.scope.module)
     helpers = [] if _is_put(project, call) else [e for e in near if e is not call.scope]
     candidates = [each for helper in helpers for each in helper.calls] if helpers else [call]
     puts = [each for each in candidates if _is_put(project, each)]
-    if clause is None or not puts:
+    retry = puts and _after_failure(project, Retry(call, "request", Failures()))
+    if not retry or not retry.failures.seen:
         return None
-    retry = _after_failure(project, Retry(call, "request", Failures()))
-    tried = [each for each in _work(retry) if clause.parent and clause.parent.contains(each)]
+    attempt = clause.parent if clause else None
+    tried = [each for each in _work(retry) if attempt is None or attempt.contains(each)]
     job = [each for arg in call.args for each in origins(arg.value, 2) if isinstance(each, Name)]
     used = {word for each in tried for arg in each.args for word in words(arg)} - {"self"}
     if used.isdisjoint(each.id for each in job) or not any(
@@ -124,7 +125,7 @@ def _is_put(project: Project, call: Call) -> bool:
     queued = handoff(project, call)
     if queued is not None:
         return queued.spec.kind in ("queue", "broker")
-    return bool(outbound(project, call)) and has_role(project, call.func, "job-put")
+    return has_role(project, call.func, "job-put")
 
 
 def _comes_back(project: Project, put: Call, call: Call, job: list[Name]) -> bool:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from deadline_lint.settings.pack_schema import RetryPolicy
 from deadline_lint.syntax.flow import suspends
-from deadline_lint.syntax.nodes import Node, Param
+from deadline_lint.syntax.nodes import Expr, Node, Param
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -54,6 +54,8 @@ class Retry(Struct, eq=False):
     ends_by_test: bool = False
     # The sleeps of a loop, or a policy's wait arguments.
     pauses: list[Node] = []
+    # The callables that it is handed, which may be a library's own.
+    given: list[Expr] = []
     # For a use of the project's own helper or decorator, the retry inside that.
     inner: "Retry | None" = None
 

@@ -7,7 +7,7 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import literals, number
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
-from deadline_lint.semantics.timeouts.outbound_calls import may_call_out
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exits,
@@ -42,6 +42,7 @@ SOME_FAILURE = 0
 
 _STATUS_WORDS = frozenset({"status_code", "status", "code"})
 _SUCCESS_WORDS = frozenset({"ok", "is_success"})
+_FAILURE_WORDS = frozenset({"is_error", "is_server_error"})
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -108,7 +109,10 @@ def _raises_by_helper(project: Project, loop: Loop, rest: list[Stmt]) -> bool:
 
 
 def mentions_status(test: Node) -> bool:
-    return any(last_word(each) in _STATUS_WORDS | _SUCCESS_WORDS for each in origins(test, 2))
+    return any(
+        last_word(each) in _STATUS_WORDS | _SUCCESS_WORDS | _FAILURE_WORDS
+        for each in origins(test, 2)
+    )
 
 
 def http_statuses(project: Project, test: Expr) -> list[int]:
@@ -140,6 +144,8 @@ def _verdicts(project: Project, test: Expr) -> list[Expr]:
 def _compared(project: Project, node: Node) -> list[int]:
     if isinstance(node, Attr) and node.attr in _SUCCESS_WORDS:
         return [HTTPStatus.OK]
+    if isinstance(node, Attr) and node.attr in _FAILURE_WORDS:
+        return [SOME_FAILURE] if any(outbound_calls(project, [*origins(node.value, 2)])) else []
     sides = operands(node, "==", "!=", "in", "not in", *_ORDERINGS)
     spelled = {last_word(each) for side in sides for each in origins(side, 2)} & _STATUS_WORDS
     if not spelled:
