@@ -176,7 +176,7 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
 
 def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> bool:
     """A shared sender is told its URL, so each caller's method is judged with that caller's URL."""
-    url = None if chain else written(call.node, call.spec.url)
+    url = None if chain else _url(call)
     if url is None or not any(map(own_parameter, origins(url, 2))):
         return False
     edges, complete = edges_into(project, call.node.scope)
@@ -193,9 +193,14 @@ def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> boo
     )
 
 
+def _url(call: OutboundCall) -> Expr | None:
+    is_chosen = call.target.name.endswith("?")  # so its verb is no argument
+    return written(call.node, Argument(keyword="url", position=0) if is_chosen else call.spec.url)
+
+
 def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
     """The literal pieces of the URL in order, and those that are passed down to it."""
-    url = written(call.node, call.spec.url)
+    url = _url(call)
     found: list[str] = []
     for node in origins(url, 2) if url else ():
         if isinstance(node, Const | Attr) or (
@@ -210,7 +215,7 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     declared = project.settings(call.node.scope.module).idempotent_operations
     if any(matches_any(text, declared) for text in (*texts, "".join(texts))):
         return True
-    url = written(call.node, call.spec.url)
+    url = _url(call)
     ends = [
         text.partition("?")[0].rstrip("/").rpartition("/")[2]
         for text in texts
