@@ -17,6 +17,8 @@ PARTS = {
     "retry": "retries",
     "enqueue": "queues",
     "wait": "waits",
+    "database": "databases",
+    "resource": "resources",
     "scope": "scopes",
     "handler": "handlers",
 }

@@ -308,7 +308,7 @@ def one_view(root, body, above="", config=""):
         ("return yaml.safe_load(thing.strip())", "no waits"),
         ("return ledger.total()", "unresolved"),
         ("return thing.fetch()", "unresolved"),
-        ("import subprocess; subprocess.getoutput('ls')", "unresolved"),
+        ("import subprocess; subprocess.getoutput('ls')", "unbounded"),
         ("return requests.get('a', timeout=1).json().get('b')", "within budget"),
         ("requests.get('a', timeout=1); ledger.total()", "unresolved"),
     ],

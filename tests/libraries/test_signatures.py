@@ -24,7 +24,7 @@ def looked_up(name):
         found = resolve_name(owner)
         if not called:
             return found, 0
-        if inspect.isclass(found) and method.isidentifier():
+        if inspect.isclass(found) and method.isidentifier() and not method.startswith("__"):
             return getattr(found, method), 1
     raise LookupError(name)
 
@@ -54,7 +54,9 @@ def misfits(argument, params):
             yield f"is at {by_position.index(argument.keyword)}"
 
 
-@pytest.mark.parametrize("table", ["calls", "timeouts", "scopes", "enqueues", "waits", "retries"])
+@pytest.mark.parametrize(
+    "table", ["calls", "timeouts", "scopes", "enqueues", "waits", "retries", "resources"]
+)
 def test_each_argument_is_where_its_pack_says(table, catalog):
     wrong, checked = [], 0
     for name, entry in getattr(catalog, table).names.items():

@@ -19,6 +19,7 @@ from deadline_lint.budget.leaves import (
     sleep_cost,
 )
 from deadline_lint.budget.repeats import in_doubt, loop_cost, retry_cost, turns_of
+from deadline_lint.budget.resources import resource_costs
 from deadline_lint.budget.spans import Span, capped, duration, single_wait, stopping_at_deadline
 from deadline_lint.budget.unknowns import NOT_KNOWN, doubt_about
 from deadline_lint.program.callees import callees, functions, receiver_in
@@ -28,6 +29,7 @@ from deadline_lint.program.values import Instance
 from deadline_lint.semantics.one_time import is_one_time
 from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
 from deadline_lint.semantics.queues.waits import is_finished, waiting
+from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.retries.finding import retries, retry_at
 from deadline_lint.semantics.retries.helpers import decorating, repeated_parameters
 from deadline_lint.semantics.timeouts.deadline_contexts import TimeScope, time_scope
@@ -139,13 +141,18 @@ class _Walker:
         is_plain = not any(scopes) and node not in self.joins.work
         costs = self.suite(node.body.statements, after if is_plain else []) + self._joined(node)
         for item, scope in zip(reversed(node.items), reversed(scopes), strict=True):
-            costs = self.limited(scope, costs) if scope else self._expression(item.value) + costs
+            costs = self.limited(scope, costs) if scope else self._taken(item.value) + costs
         return costs if is_plain else costs + after
 
     def _loop(self, loop: Loop, body: Costs) -> Costs:
-        source = self._expression(loop.source)
+        source = self._taken(loop.source)
         before, each_turn = (source, body) if loop.target else ([], source + body)
         return before + ([loop_cost(self.project, loop, each_turn)] if each_turn else [])
+
+    def _taken(self, node: Node) -> Costs:
+        """What `with` enters may be a lock, and what `for` goes through may be a query."""
+        own = [] if isinstance(node, Call) else resource_costs(self.project, node)
+        return self._expression(node) + own
 
     def _either(self, node: Node, branches: Iterable[Costs]) -> Costs:
         ways: list[Costs] = []
@@ -228,6 +235,9 @@ class _Walker:
             if is_waited or (in_place and outcome(project, job) & {"waited", "returned"}):
                 return self._work(job)
             return []
+        if held := resource_wait(project, call):
+            inner = [] if held.is_call else self.entering(call, callees(project, call, self.own))
+            return inner + resource_costs(project, call)
         if wait := waiting(project, call):
             awaited = wait.spec.asynchronous or is_awaited(call)
             cost = limited_wait(project, "wait", call, wait.limit, awaited)

@@ -13,6 +13,7 @@ from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Class, Container, Library, Written
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
+from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.storage.memo import cached
@@ -82,7 +83,7 @@ def _unknowns_in(project: Project, function: Scope) -> tuple[list[Cost], list[Sc
             continue
         if not (doubt := doubt_about(project, call)) or doubt in doubts:
             continue
-        sent = outbound(project, call)
-        if not ((sent and not sent.spec.connected) or waiting(project, call)):
+        sent, waits = outbound(project, call), resource_wait(project, call)
+        if not ((sent and not sent.spec.connected) or waits or waiting(project, call)):
             doubts[doubt] = unresolved(label_of(call), site_of(project, call), doubt)
     return list(doubts.values()), list(below)

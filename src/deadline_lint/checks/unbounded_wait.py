@@ -1,11 +1,21 @@
-"""DL303: waiting for queued work with no limit."""
+"""DL303: waiting with no limit for queued work, a connection, a lock or a child process."""
 
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import QUEUEING, Hit, Rule
+from deadline_lint.checks.rule import QUEUEING, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.queues.waits import is_finished, waitings
+from deadline_lint.semantics.resources.ingress import is_under_ingress
+from deadline_lint.semantics.resources.waits import (
+    NOUNS,
+    ResourceWait,
+    has_ended,
+    listed_wait,
+    resource_places,
+)
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted
+from deadline_lint.semantics.wording import Evidence
 from deadline_lint.syntax.flow import is_awaited, loops_around
 from deadline_lint.syntax.nodes import Call, Jump, Node, Suite
 
@@ -25,6 +35,24 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 unless=is_interrupted if wait.spec.asynchronous else None,
                 subject=wait,
             )
+    for found in filter(None, (listed_wait(project, node) for node in nodes)):
+        is_deferred = found.spec.asynchronous and not is_awaited(found.node)
+        if found.limit.kind == "unlimited" and not is_deferred and not has_ended(project, found):
+            message = f"{found.label} waits for {NOUNS[found.spec.kind]} with no limit"
+            is_apart = found.maker and found.spec.client_timeout and found.maker is not found.node
+            made = (found.maker, "it is made here") if found.maker and is_apart else None
+            evidence: list[Evidence] = [made] if made else []
+            yield Hit(found.node, message, evidence, made, unless=_cover(found), subject=found)
+
+
+def _cover(wait: ResourceWait) -> Cover | None:
+    if wait.spec.watched:
+        return _is_ended if wait.is_asynchronous else is_under_ingress
+    return is_interrupted if wait.is_asynchronous else None
+
+
+def _is_ended(project: Project, node: Node) -> bool:
+    return is_interrupted(project, node) or is_under_ingress(project, node)
 
 
 def _is_idle(node: Call, asynchronous: bool) -> bool:
@@ -48,13 +76,23 @@ RULE = Rule(
     name="unbounded-wait",
     severity="error",
     scope="request",
-    summary="A request waits for queued work with no limit.",
-    why=(
-        "When the pool is saturated or the worker has died, the request waits forever and keeps"
-        " its own worker too."
+    summary=(
+        "A request waits with no limit for queued work, a pooled connection, a shared lock or a"
+        " child process."
     ),
-    advice="Give the wait what is left: `result(timeout=deadlines.remaining())`.",
-    fix="Safe: the wait is bounded by the budget. Unsafe for work that may write.",
+    why=(
+        "When the pool is saturated, the worker has died or the lock's holder hangs, the request"
+        " waits forever and keeps its own worker too."
+    ),
+    advice=(
+        "Give the wait what is left: `result(timeout=deadlines.remaining())`. The runtime's ingress"
+        " does that by itself for asyncpg's pool, Redis locks and filelock. Give a child process a"
+        " fixed `timeout=`."
+    ),
+    fix=(
+        "Safe: the wait is bounded by the budget. Unsafe for work that may write, and none for a"
+        " child process."
+    ),
     bad="""\
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,6 +120,6 @@ POOL = ThreadPoolExecutor(4)
 def report():
     return POOL.submit(sorted, "work").result(timeout=deadlines.remaining(cap=5))
 """,
-    triggers=(QUEUEING,),
+    triggers=(QUEUEING, Trigger(places=resource_places)),
     find=find,
 )

@@ -8,7 +8,13 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.effects.local_work import is_local_work
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
-from deadline_lint.semantics.queues.pools import is_bounded_put, is_private, pool_makers
+from deadline_lint.semantics.queues.pools import (
+    is_bounded_put,
+    is_private,
+    is_thread_pool,
+    pool_makers,
+)
+from deadline_lint.semantics.resources.ingress import is_under_ingress
 from deadline_lint.semantics.timeouts.deadline_contexts import is_checked, is_interrupted
 from deadline_lint.semantics.wording import Evidence
 from deadline_lint.syntax.nodes import Node
@@ -40,7 +46,13 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             evidence: list[Evidence] = [
                 (maker, f"the {found.spec.kind} is made here") for maker in makers[:1]
             ]
-            yield Hit(found.node, message, evidence, unless=_is_covered, subject=found)
+            cover = _is_carried if is_thread_pool(project, found) else _is_covered
+            yield Hit(found.node, message, evidence, unless=cover, subject=found)
+
+
+def _is_carried(project: Project, node: Node) -> bool:
+    """The job's reads are refused if they start too late."""
+    return is_under_ingress(project, node) or _is_covered(project, node)
 
 
 def _is_covered(project: Project, node: Node) -> bool:
@@ -63,9 +75,10 @@ RULE = Rule(
     ),
     advice=(
         "Call `deadlines.check()` before the enqueue, with `need=` if you know how long the"
-        " work takes."
+        " work takes. A thread pool needs none under the runtime's ingress, which carries the"
+        " deadline into it."
     ),
-    fix="Safe: adds the check.",
+    fix="Safe: adds the check. With `--budget`, the ingress is the fix for a thread pool.",
     bad="""\
 from concurrent.futures import ThreadPoolExecutor
 

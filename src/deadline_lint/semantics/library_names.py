@@ -8,10 +8,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from deadline_lint.program.project import Project
-from deadline_lint.settings.catalog import Catalog, Table, names
+from deadline_lint.settings.catalog import Table, names
+from deadline_lint.settings.pack_schema import Resource
+from deadline_lint.storage.conclusions import observed
 from deadline_lint.storage.memo import cached
 
-Purpose = Literal["outbound", "queueing", "retry"]
+Purpose = Literal["outbound", "queueing", "retry", "resource", "query"]
 
 _STEP = re.compile(r"\.|\(\)|(?<=\*\*)|$")
 
@@ -28,7 +30,7 @@ class LibraryNames(Struct):
 @cached
 def library_names(project: Project, purpose: Purpose) -> LibraryNames:
     catalog = project.catalog
-    entries = [name for name in _entries(catalog, purpose) if name[0] != "?"]
+    entries = [name for name in _entries(project, purpose) if name[0] != "?"]
     ends, aliases = {*entries}, dict(catalog.aliases.names)
     while True:
         on_the_way = names(
@@ -55,14 +57,32 @@ def library_names(project: Project, purpose: Purpose) -> LibraryNames:
     return LibraryNames(names(entries), on_the_way, tables, dict(spelled))
 
 
-def _entries(catalog: Catalog, purpose: Purpose) -> Iterator[str]:
+@observed
+def _is_ever_none(project: Project, keyword: str) -> bool:
+    unset = re.compile(rf"{keyword}\W+None")
+    return any(unset.search(each.text) for each in project.modules(project.mentioning(keyword)))
+
+
+def _may_be_endless(project: Project, wait: Resource) -> bool:
+    keyword = None if wait.none_is_default else wait.client_timeout and wait.client_timeout.keyword
+    return wait.default is None or bool(keyword and _is_ever_none(project, keyword))
+
+
+def _entries(project: Project, purpose: Purpose) -> Iterator[str]:
     """Not those that a word gives away wherever it stands, as `apply_async` does."""
+    catalog = project.catalog
     if purpose == "outbound":
         yield from catalog.calls.names
     elif purpose == "retry":
         for name, policy in catalog.retries.names.items():
             if policy.kind != "request" and not (policy.kind == "task" and policy.needs):
                 yield from (name, f"{name}().wraps")
+    elif purpose in ("resource", "query"):
+        # Only those that a rule can report: with no limit, or blocking the event loop.
+        for name, wait in catalog.resources.names.items():
+            is_query = wait.kind in ("query", "commit") or not _may_be_endless(project, wait)
+            if (is_query and not wait.asynchronous) if purpose == "query" else not is_query:
+                yield name
     else:
         tables: list[Table[Any]] = [catalog.enqueues, catalog.waits]
         for name, entry in (item for table in tables for item in table.names.items()):

@@ -259,8 +259,9 @@ class _Follower:
         while node not in self._seen:
             self._seen.add(node)
             parent = node.parent
+            is_entered = self.purpose in ("resource", "query") and isinstance(parent, Item | Loop)
             is_run = called_as(node) or (self.purpose == "outbound" and isinstance(parent, Arg))
-            if self.purpose == "retry" or (is_run and self._is_entry(node)):
+            if self.purpose == "retry" or is_entered or (is_run and self._is_entry(node)):
                 self.found.uses.add(node.end)
             if isinstance(parent, Arg) and isinstance(call := parent.parent, Call):
                 is_named = isinstance(node, Const) and self._holds(call)

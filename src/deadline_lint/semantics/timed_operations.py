@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.queues.waits import waiting
+from deadline_lint.semantics.resources.waits import listed_wait
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
@@ -34,7 +35,7 @@ def timings(project: Project, nodes: list[Node]) -> Iterator[Timing]:
             elif scope := time_scope(project, node):
                 value = None if scope.spec.absolute else written(node, scope.spec.timeout)
                 asynchronous = scope.spec.wraps is not None
-            elif wait := waiting(project, node):
+            elif wait := waiting(project, node) or listed_wait(project, node):
                 value, asynchronous = written(node, wait.spec.timeout), wait.spec.asynchronous
             if value is not None:
                 deferred = (

@@ -16,11 +16,13 @@ from deadline_lint.settings.config import Config
 from deadline_lint.settings.pack_loading import loaded
 from deadline_lint.settings.pack_schema import (
     Application,
+    Database,
     Entry,
     HandlerKind,
     Outbound,
     Pack,
     Queueing,
+    Resource,
     RetryPolicy,
     Role,
     Routing,
@@ -124,6 +126,8 @@ class Catalog:
     def __init__(self, packs: list[Pack]) -> None:
         self.packs = packs
         self.libraries = frozenset(module for pack in packs for module in pack.modules)
+        # Their packs list what waits, and not all that writes.
+        self.stores = frozenset(e for pack in packs if pack.database for e in pack.modules)
         self.aliases = _by_pattern(pack.aliases for pack in packs)
         self.generated = names(name for pack in packs for name in pack.generated_modules)
         self.calls: Table[Outbound] = _entries(each for pack in packs for each in pack.call)
@@ -133,6 +137,8 @@ class Catalog:
         self.scopes: Table[TimeoutScope] = _entries(each for pack in packs for each in pack.scope)
         self.enqueues: Table[Queueing] = _entries(each for pack in packs for each in pack.enqueue)
         self.waits: Table[Wait] = _entries(each for pack in packs for each in pack.wait)
+        self.resources: Table[Resource] = _entries(e for pack in packs for e in pack.resource)
+        self.databases: Table[Database] = _entries(e for pack in packs for e in pack.database)
         self.retries: Table[RetryPolicy] = _entries(each for pack in packs for each in pack.retry)
         self.applications: Table[Application] = _entries(
             each for pack in packs for each in pack.application
@@ -194,6 +200,8 @@ class Catalog:
             self.scopes,
             self.enqueues,
             self.waits,
+            self.resources,
+            self.databases,
             self.retries,
         ]
         known = [

@@ -20,6 +20,10 @@ Role = Literal[
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
     "namespace", "piped",
     "streaming-response",
+    "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
+    # Databases and child processes
+    "statement-limit", "connection-hook", "unwatched-driver", "private-database",
+    "child-ended", "child-state",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
@@ -203,6 +207,34 @@ class Wait(Timed, frozen=True, kw_only=True):
     asynchronous: bool = False
 
 
+class Resource(Timed, frozen=True, kw_only=True):
+    """A wait for what processes share. `__enter__` is `with`, and `__iter__` is `for`."""
+
+    kind: Literal["query", "commit", "connection", "lock", "child"]
+    # Where the call that makes the pool or the lock takes a limit for every wait.
+    client_timeout: Argument | None = None
+    # The timeout that means no limit, where that is not `None`.
+    forever: float | None = None
+    block: Argument | None = None
+    asynchronous: bool = False
+    # The runtime ends it at the deadline, with no edit.
+    watched: bool = False
+    # Its connection or lock belongs to one thread.
+    thread_bound: bool = False
+
+
+class Database(Entry, frozen=True, kw_only=True):
+    """A call that sets up an engine, a pool or a connection."""
+
+    # The name is that of a setting, with a database under each key.
+    setting: bool = False
+    # Queries get to it through models, so they need not name it.
+    through_models: bool = False
+    # Words that limit its statements, besides those of the role `statement-limit`.
+    limits: tuple[str, ...] = ()
+    watched: bool = True
+
+
 class RetryPolicy(Entry, frozen=True, kw_only=True):
     """A `function` policy decorates, wraps or loops; a `transport` one is given to a client; a
     `task` one has a broker run a task again; a `job` one is an argument that asks the same of an
@@ -382,6 +414,8 @@ class Pack(Schema, frozen=True, kw_only=True):
     scope: tuple[TimeoutScope, ...] = ()
     enqueue: tuple[Queueing, ...] = ()
     wait: tuple[Wait, ...] = ()
+    resource: tuple[Resource, ...] = ()
+    database: tuple[Database, ...] = ()
     retry: tuple[RetryPolicy, ...] = ()
     handler: tuple[HandlerKind, ...] = ()
     route: tuple[Routing, ...] = ()

@@ -173,7 +173,7 @@ def _is_leaf(node: Node) -> bool:
 def _is_unknown(project: Project, call: Call) -> bool:
     values, known = evaluate(project, call.func), project.catalog.libraries
     tops = {each.name.partition(".")[0] for each in values if isinstance(each, Library)}
-    if tops - known - sys.stdlib_module_names:
+    if tops - known - sys.stdlib_module_names or tops & project.catalog.stores:
         return True
     is_vague = not values or any(isinstance(each, Given) for each in values)
     return is_vague and call.name not in _PLAIN_METHODS and not is_logging(call)

@@ -3,6 +3,7 @@
 from deadline_lint.program.constants import is_false, number
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
+from deadline_lint.program.roles import names_of
 from deadline_lint.semantics.collection_sizes import is_small
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import Handoff
@@ -19,6 +20,17 @@ def pool_makers(project: Project, found: Handoff) -> list[Call]:
         given = written(found.node, found.spec.pool)
         pools = libraries(project, given) if given else []
     return [pool.origins[0] for pool in pools if pool.origins]
+
+
+def is_thread_pool(project: Project, found: Handoff) -> bool:
+    """Whether the runtime carries the deadline into it. An unknown executor is taken for one."""
+    found, role = found.innermost, project.catalog.role
+    given = written(found.node, found.spec.pool)
+    names = names_of(project, found.node.func) + (names_of(project, given) if given else [])
+    if found.spec.kind != "pool" or any(name in role("process-pool") for name in names):
+        return False
+    names += [found.target.name] if found.target else []
+    return found.spec.copies_context or any(name in role("thread-pool") for name in names)
 
 
 def is_private(project: Project, found: Handoff) -> bool:

@@ -1,0 +1,80 @@
+"""DL407: a coroutine that holds the event loop."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.resources.blocking import (
+    blocked_at,
+    blocking_places,
+    is_coroutine,
+    may_wait,
+)
+from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.syntax.nodes import Call, Node
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for node in filter(may_wait, nodes) if nodes and is_coroutine(nodes[0].scope) else ():
+        if found := blocked_at(project, node, LONGEST_REQUEST_PATH):
+            name = f"`{node.name}()`" if isinstance(node, Call) and node.name else "this"
+            message = f"{name} blocks the event loop while it waits for {found.noun}"
+            wait = (found.wait, "it blocks here") if found.chain else None
+            evidence = [*chain_evidence(found.chain), wait] if wait else []
+            yield Hit(node, message, evidence, cause=wait, subject=found)
+
+
+RULE = Rule(
+    code="DL407",
+    name="blocking-call",
+    severity="warning",
+    scope="live",
+    summary="A coroutine reaches a blocking call, query, sleep or wait on the event loop.",
+    why=(
+        "No async timeout can end it, and until it returns every other request of the process"
+        " waits too, health probes included."
+    ),
+    advice=(
+        "Use the library's async client, or move the call to a thread:"
+        " `await asyncio.to_thread(...)`. In FastAPI, a plain `def` route runs in one."
+    ),
+    fix="Unsafe: moves the call to a thread, where other requests run beside it.",
+    bad="""\
+import time
+
+from fastapi import FastAPI
+
+app = FastAPI()
+
+
+def settle():
+    time.sleep(0.5)
+
+
+@app.post("/scales")
+async def weigh():
+    settle()
+""",
+    good="""\
+import asyncio
+import time
+
+import deadlines
+from fastapi import FastAPI
+
+app = FastAPI()
+app.add_middleware(deadlines.asgi.DeadlineMiddleware, budget=2.0)
+
+
+def settle():
+    time.sleep(0.5)
+
+
+@app.post("/scales")
+async def weigh():
+    await asyncio.to_thread(settle)
+""",
+    triggers=(Trigger(places=blocking_places),),
+    find=find,
+)

@@ -1,0 +1,92 @@
+"""DL110: a database whose statements can run for ever."""
+
+from collections.abc import Iterator
+
+from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.project import Project
+from deadline_lint.semantics.resources.database_uses import use_by_request
+from deadline_lint.semantics.resources.databases import (
+    has_limit,
+    is_private,
+    is_repeated,
+    is_watched,
+    opens_unseen,
+    set_up_places,
+    set_ups_in,
+)
+from deadline_lint.semantics.resources.ingress import is_under_ingress
+from deadline_lint.syntax.nodes import Node
+
+
+def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for found in set_ups_in(project, nodes[0].scope.module) if nodes else ():
+        if (
+            found.node not in nodes
+            or is_private(project, found)
+            or has_limit(project, found)
+            or is_repeated(project, found)
+        ):
+            continue
+        is_seen = is_watched(project, found) and not opens_unseen(project, found)
+        cover = is_under_ingress if is_seen else None
+        if use := use_by_request(project, found, cover):
+            name = f"the `{found.alias}` database" if found.alias else "this database"
+            note = "a handler that can use it" if found.spec.through_models else "it is used here"
+            yield Hit(
+                found.node,
+                f"requests use {name}, and nothing limits its statements",
+                [(use, note)] if use is not found.node else [],
+                place=use,
+                unless=cover,
+                subject=found,
+            )
+
+
+RULE = Rule(
+    code="DL110",
+    name="unbounded-query",
+    severity="warning",
+    scope="request",
+    summary="Requests use a database that has no limit on a statement.",
+    why=(
+        "One slow query or one held row lock keeps a request and its connection for as long as it"
+        " lasts. A few of them empty the pool, and then every route waits."
+    ),
+    advice=(
+        "Install the runtime's ingress, which gives each statement the time left, or set a limit"
+        " such as `statement_timeout` where the database is set up. If the server or the role has"
+        " one already, say so with `# deadline: ignore[DL110]`."
+    ),
+    fix="Safe, with `--budget`: the ingress bounds every query, with no edit to any.",
+    bad="""\
+from flask import Flask
+from sqlalchemy import create_engine, text
+
+app = Flask(__name__)
+engine = create_engine("postgresql://db.internal/shop")
+
+
+@app.get("/orders")
+def orders():
+    with engine.connect() as connection:
+        return {"count": connection.scalar(text("select count(*) from orders"))}
+""",
+    good="""\
+import deadlines
+from flask import Flask
+from sqlalchemy import create_engine, text
+
+app = Flask(__name__)
+app.wsgi_app = deadlines.wsgi.DeadlineMiddleware(app.wsgi_app, budget=2.0)
+engine = create_engine("postgresql://db.internal/shop")
+
+
+@app.get("/orders")
+def orders():
+    with engine.connect() as connection:
+        return {"count": connection.scalar(text("select count(*) from orders"))}
+""",
+    at_set_up=True,
+    triggers=(Trigger(places=set_up_places),),
+    find=find,
+)

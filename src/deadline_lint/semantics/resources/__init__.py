@@ -1,0 +1,1 @@
+"""Databases, pooled connections, shared locks and child processes, and the waits for them."""

@@ -1,0 +1,193 @@
+"""Calls that hold their thread, and the plain functions through which a coroutine gets to one.
+
+Most projects have few coroutines, or few calls that block. The search starts from the fewer.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deadline_lint.program.callees import Chain, callees
+from deadline_lint.program.constants import is_false
+from deadline_lint.program.edges import in_cleanup
+from deadline_lint.program.project import Project
+from deadline_lint.program.references import spelled
+from deadline_lint.program.resolver import decorated_with
+from deadline_lint.program.roles import has_role, says
+from deadline_lint.semantics.library_uses import leads_by_file, uses_in
+from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.semantics.one_time import is_one_time
+from deadline_lint.semantics.queues.hand_offs import queueing_places
+from deadline_lint.semantics.queues.task_uses import fates
+from deadline_lint.semantics.queues.waits import is_finished, waiting
+from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
+from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import is_awaited
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call, Item, Loop, Node
+from deadline_lint.syntax.scopes import Scope
+
+# The share of files with coroutines up to which it costs less to read them all.
+_FEW = 1 / 3
+
+
+class Blocked(Struct, frozen=True):
+    # What blocks, and what it waits for.
+    wait: Node
+    noun: str
+    chain: Chain = ()
+
+    @property
+    def node(self) -> Node:
+        return self.chain[0][0] if self.chain else self.wait
+
+
+def is_coroutine(scope: Scope) -> bool:
+    return scope.kind == "function" and scope.header_holds("async ") and scope.node.is_async
+
+
+def may_wait(node: Node) -> bool:
+    return isinstance(node, Call) or isinstance(node.parent, Item | Loop)
+
+
+@cached
+def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
+    """What blocks at `node`, or within `depth` calls below it."""
+    if is_awaited(node):
+        return None
+    found = Blocked(node, noun) if (noun := _waits_for(project, node)) else None
+    if not found and depth and isinstance(node, Call):
+        for callee in callees(project, node):
+            if _runs_in_place(project, callee) and (below := _first(project, callee, depth - 1)):
+                found = Blocked(below.wait, below.noun, ((node, callee), *below.chain))
+                break
+    return found if found and not is_one_time(project, node) else None
+
+
+@cached
+def _first(project: Project, function: Scope, depth: int) -> Blocked | None:
+    """Its own waits come before those of its callees."""
+    nodes = [*filter(may_wait, _nodes_to_ask(project, function))]
+    found = (blocked_at(project, node, most) for most in (0, depth) for node in nodes)
+    return next((each for each in found if each and not in_cleanup(each.node)), None)
+
+
+def _nodes_to_ask(project: Project, function: Scope) -> list[Node]:
+    if not project.sliced or _has_few_coroutines(project):
+        return function.nodes
+    offsets = _leading_calls(project, function.module.path)
+    inside = (end - 1 for end in offsets if function.body_start < end <= function.end)
+    return function.nodes_of(dict.fromkeys(e for at in inside for e in function.statements_at(at)))
+
+
+def _runs_in_place(project: Project, function: Scope) -> bool:
+    is_lazy = function.holds("yield") and function.yields
+    if is_coroutine(function) or (is_lazy and not decorated_with(function, "contextmanager")):
+        return False
+    return not any(says(project, word, "elsewhere-word") for word in function.decorator_words)
+
+
+@cached
+def _waits_for(project: Project, node: Node) -> str:
+    if wait := resource_wait(project, node):
+        is_async = wait.is_asynchronous or _is_awaited_later(project, node)
+        return "" if is_async or has_ended(project, wait) else NOUNS[wait.spec.kind]
+    if not isinstance(node, Call):
+        return ""
+    if sent := outbound(project, node):
+        return "the network" if not sent.inner and _is_blocking(project, sent) else ""
+    if node.args and has_role(project, node.func, "blocking-sleep"):
+        return "" if is_false(project, node.args[0].value) else "a sleep"
+    queued = waiting(project, node)
+    if queued and queued.spec.queued and not queued.spec.asynchronous:
+        return "" if is_finished(project, queued) or queued.limit.seconds == 0 else "queued work"
+    return ""
+
+
+def _is_blocking(project: Project, call: OutboundCall) -> bool:
+    """Packs give an async client the name of its blocking twin, so its making has to tell."""
+    if call.interruptible or call.spec.connected or _is_awaited_later(project, call.node):
+        return False
+    makers = [each.func for each in call.target.origins[:1]] or [call.node.func]
+    spellings = " ".join(each.scope.module.unaliased(each.text) for each in makers)
+    is_twin = says(project, f"{call.target.name} {spellings}", "async-word")
+    return not is_twin and not any(_imports_twin(project, each, call) for each in makers)
+
+
+def _imports_twin(project: Project, maker: Node, call: OutboundCall) -> bool:
+    library, names = call.target.name.partition(".")[0], maker.scope.module.names
+    if any(says(project, word, "async-word") for word in names.imported_from(library)):
+        return True
+    return any(f"{library}.{word}" in maker.scope.module.code for word in ("asyncio", "aio"))
+
+
+def _is_awaited_later(project: Project, node: Node) -> bool:
+    is_kept = isinstance(node, Call) and not isinstance(node.parent, Item | Loop)
+    return is_kept and is_coroutine(node.scope) and "waited" in fates(project, node)
+
+
+def blocking_places(project: Project, module: Module) -> Iterator[int]:
+    """Where a coroutine of the file may block."""
+    if "async " not in module.text:
+        return
+    if _has_few_coroutines(project):
+        scopes = (module.scope.scope_at(at) for _, at in module.names.functions())
+        for function in filter(is_coroutine, scopes):
+            yield from [block.start for block in function.blocks] or [function.end - 1]
+    else:
+        offsets = (end - 1 for end in _leading_calls(project, module.path))
+        yield from (at for at in offsets if is_coroutine(module.scope.scope_at(at)))
+
+
+@observed
+def _has_few_coroutines(project: Project) -> bool:
+    return len(project.mentioning("async")) <= len(project.files()) * _FEW
+
+
+@observed
+def _leading_calls(project: Project, path: str) -> list[int]:
+    return calls_that_may_block(project).get(path, [])
+
+
+@concluded
+def calls_that_may_block(project: Project) -> Calls:
+    """Those that may block by themselves, and those of the plain functions above them."""
+    paths = {*leads_by_file(project, "outbound"), *leads_by_file(project, "queueing")}
+    paths.update(leads_by_file(project, "resource"), leads_by_file(project, "query"))
+    paths.update(project.mentioning("time", "sleep"), project.mentioning("deadlines", "sleep"))
+    first = ({path: _own_waits(project, path)} for path in sorted(paths))
+    return through_wrappers(first, lambda path, calls: _calls_above(project, path, calls))
+
+
+@concluded
+def _own_waits(project: Project, path: str) -> list[int]:
+    module = project.module(path)
+    if module is None or is_offline_file(project, module):
+        return []
+    ends = {at + 1 for at in queueing_places(project, module)}
+    ends.update(*(uses_in(project, each, module) for each in ("outbound", "resource", "query")))
+    ends.update(e.end for e in spelled(project, module, project.catalog.words("blocking-sleep")))
+    return [end for end in sorted(ends) if _blocks_at(project, module, end)]
+
+
+def _blocks_at(project: Project, module: Module, end: int) -> bool:
+    if "await " in module.code[module.code.rfind("\n", 0, end) : end].rpartition("(")[2]:
+        return False
+    scope = module.scope.scope_at(end - 1)
+    nodes = scope.nodes_of(scope.statements_at(end - 1)) if scope.kind == "function" else []
+    here = (e for e in nodes if may_wait(e) and e.start < end <= e.end)
+    return any(not is_awaited(each) and _waits_for(project, each) for each in here)
+
+
+@concluded
+def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
+    module = project.module(path)
+    if module is None or is_offline_file(project, module):
+        return {}
+    around = {module.scope.scope_at(end - 1) for end in calls}
+    return calls_to_wrappers(
+        project, path, calls, lambda each: each in around and _runs_in_place(project, each)
+    )

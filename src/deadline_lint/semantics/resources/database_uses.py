@@ -1,0 +1,148 @@
+"""Follows a database from where it is set up to a request that uses it."""
+
+from collections.abc import Iterable, Iterator
+
+from deadline_lint.program import bounds
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import candidates, confirm, is_trusted
+from deadline_lint.program.name_search import mentions_of_global, reads, users_of_member
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import definitions, libraries
+from deadline_lint.semantics.entry_points.handlers import handlers_in
+from deadline_lint.semantics.entry_points.liveness import Cover
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.semantics.resources.databases import SetUp
+from deadline_lint.semantics.resources.waits import resource_wait
+from deadline_lint.syntax.arguments import passed_for
+from deadline_lint.syntax.flow import called_as
+from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Item,
+    Jump,
+    Name,
+    Node,
+    is_op,
+    operands,
+    receiver_of,
+)
+from deadline_lint.syntax.scopes import Scope
+
+_CARRYING = ("await", "or", "and", "if", "[]", "tuple")
+
+
+def use_by_request(project: Project, set_up: SetUp, cover: Cover | None) -> Node | None:
+    """A place where a request, with nothing covering it, has the database in hand."""
+    uses = _in_handlers(project, set_up) if set_up.spec.through_models else _reads(project, set_up)
+    return next((each for each in uses if request_path(project, each, cover)), None)
+
+
+def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
+    """Any handler may use the models. Another alias than the default has to be asked for."""
+    module, alias = set_up.node.scope.module, set_up.alias
+    if alias.isidentifier() and alias != "default" and module.text.count(alias) == 1:
+        if project.mentioning(alias) == [module.path]:
+            return
+    for framework in sorted({kind.framework for kind in project.catalog.handler_kinds}):
+        for path in project.beside(project.member(module), project.mentioning(framework)):
+            other = project.module(path)
+            for handler in handlers_in(project, other)[:1] if other else ():
+                yield from handler.function.body[:1]
+
+
+def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
+    """Nearest first, so that a search which ends early parses little."""
+    pending: list[Iterable[Node]] = [[set_up.node]]
+    seen: set[Node] = set()
+    for node in (node for batch in pending for node in batch if node not in seen):
+        seen.add(node)
+        if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_UPWARDS):
+            return
+        if node.scope.kind == "function":
+            yield node
+        pending.append(_next_reads(project, node))
+
+
+def _next_reads(project: Project, node: Node) -> Iterator[Node]:
+    """Goes outwards while the expression holds the database, and on to what keeps it."""
+    while parent := node.parent:
+        call = parent.parent if isinstance(parent, Arg) else called_as(node)
+        if isinstance(call, Call):
+            yield from _in_callee(project, call, node)
+            if not _gives_database(project, call):
+                return
+            node = call
+        elif isinstance(parent, Attr) or is_op(parent, *_CARRYING):
+            node = parent
+        else:
+            break
+    if isinstance(parent, Assign | Item):
+        targets = parent.targets if isinstance(parent, Assign) else [parent.target]
+        for target in targets if node is parent.value else ():
+            yield from _reads_of(project, target)
+    elif isinstance(parent, Jump) or is_op(parent, "yield"):
+        function = node.scope.named
+        edges = (confirm(project, function, each) for each in candidates(project, function).found)
+        yield from (edge.site for edge in edges if edge and is_trusted(project, edge))
+
+
+def _gives_database(project: Project, call: Call) -> bool:
+    tops = {each.name.partition(".")[0] for each in libraries(project, call)}
+    wait = resource_wait(project, call)
+    return bool(tops & project.catalog.stores or "sqlite3" in tops) and (
+        wait is None or wait.spec.kind == "connection"
+    )
+
+
+def _in_callee(project: Project, call: Call, argument: Node) -> Iterator[Node]:
+    if call.keyword("bind") is argument:  # as in `Session.configure(bind=engine)`
+        yield from _reads_of(project, receiver_of(call) if call.name == "configure" else None)
+    for callee in functions(project, call.func) if argument is not call.func else ():
+        for param in callee.scope.params:
+            if passed_for(call, param, callee.bound) is argument:
+                yield from _parsed(project, _within(callee.scope, param.name))
+
+
+def _reads_of(project: Project, target: Node | None) -> Iterator[Node]:
+    if isinstance(target, Name):
+        scope, module = target.scope, target.scope.module
+        if scope.kind == "function" and scope.bindings(target.id):
+            yield from _parsed(project, _within(scope, target.id))
+            return
+        mentions = mentions_of_global(project, module, target.id)
+        own = {*(definitions(project, target) or module.scope.bindings(target.id))}
+        own.update(module.scope.bindings(target.id))
+        found = _parsed(project, mentions)
+        yield from (each for each in found if own.intersection(definitions(project, each)))
+    elif isinstance(target, Attr):
+        classes = filter(None, [target.scope.enclosing_class])
+        paths, _ = users_of_member(project, classes, target.attr, bounds.COMMON_NAME_FILES)
+        modules = dict.fromkeys([target.scope.module, *project.modules(paths)])
+        named = (each for module in modules for each in reads(project, module, target.attr))
+        found = _parsed(project, (each for each in named if each.form == "attribute"))
+        yield from (each for each in found if _may_read(project, each, target))
+    else:
+        for part in operands(target, "[]")[:1] or operands(target, "tuple"):
+            yield from _reads_of(project, part)
+
+
+def _may_read(project: Project, node: Node, target: Attr) -> bool:
+    own = {target, *(each.node for each in definitions(project, target))}
+    if own.intersection(each.node for each in definitions(project, node)):
+        return True
+    makers = {maker for each in libraries(project, target) for maker in each.origins}
+    return any(makers.intersection(each.origins) for each in libraries(project, node))
+
+
+def _within(function: Scope, word: str) -> list[Mention]:
+    found = function.module.mentions(word, function.body_start, function.end)
+    return [each for each in found if each.form == "name"]
+
+
+def _parsed(project: Project, mentions: Iterable[Mention]) -> Iterator[Node]:
+    live = (each for each in mentions if not is_offline_file(project, each.module))
+    return filter(None, (each.parse() for each in live))

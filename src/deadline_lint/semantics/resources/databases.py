@@ -1,0 +1,209 @@
+"""Where a database is set up, and whether anything limits its statements."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled
+from deadline_lint.program.resolver import definitions
+from deadline_lint.program.roles import entry_for, says
+from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.settings.catalog import names
+from deadline_lint.settings.pack_schema import Database
+from deadline_lint.source.masking import strings_and_comments
+from deadline_lint.storage.conclusions import concluded
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import assigned_to, origins
+from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Assign, Call, Const, Name, Node, dotted, is_op, operands
+
+# A URL that names no file.
+_IN_MEMORY = re.compile(r"""sqlite[+\w]*://["']""")
+
+
+class SetUp(Struct, frozen=True):
+    # The call, or the alias's key in a setting.
+    node: Node
+    spec: Database
+    # The call, or what the setting has under that key.
+    options: Node
+
+    @property
+    def alias(self) -> str:
+        return str(self.node.value) if isinstance(self.node, Const) else ""
+
+
+def set_up_places(project: Project, module: Module) -> Iterator[int]:
+    return (each.node.start for each in set_ups_in(project, module))
+
+
+def _words_for(project: Project, module: Module) -> frozenset[str]:
+    """The last words of the entries whose library the file names."""
+    entries = _entries_by_library(project)
+    named = project.words_in(module, _libraries(project))
+    if not named or is_offline_file(project, module):
+        return frozenset()
+    return frozenset(word for library in named for word in entries[library])
+
+
+@cached
+def _libraries(project: Project) -> frozenset[str]:
+    return frozenset(_entries_by_library(project))
+
+
+@cached
+def _entries_by_library(project: Project) -> dict[str, frozenset[str]]:
+    """A library that is an alias of another, as `sqlmodel` is, has the same."""
+    known, aliases = project.catalog.databases.names, project.catalog.aliases.names
+    tops = {name.partition(".")[0] for name in known}
+    found = {top: names(e for e in known if e.partition(".")[0] == top).words for top in tops}
+    return found | {e: found[top] for e, top in aliases.items() if "." not in e and top in found}
+
+
+@cached
+def set_ups_in(project: Project, module: Module) -> list[SetUp]:
+    words, table, found = _words_for(project, module), project.catalog.databases, []
+    calls = calls_spelled(project, module, words) if words else []
+    for call in sorted(calls, key=lambda each: each.start):
+        if spec := entry_for(project, call.func, table):
+            found.append(SetUp(call, spec, call))
+    for word in sorted(words):
+        if (spec := table.get(word)) and spec.setting:
+            found += (SetUp(key, spec, options) for key, options in _aliases(module, word))
+    return found
+
+
+def _aliases(module: Module, setting: str) -> Iterator[tuple[Node, Node]]:
+    """In `DATABASES = {"default": ...}`, and in `DATABASES["replica"] = ...`."""
+    for use in module.scope.uses(setting):
+        target = use.parent if is_op(use.parent, "[]") else use
+        store = target.parent if target and isinstance(use, Name) else None
+        if isinstance(store, Assign) and store.value and target in store.targets:
+            pairs = [operands(each, "pair") for each in operands(store.value, "dict")]
+            for pair in pairs if target is use else [[*operands(target, "[]")[1:], store.value]]:
+                if pair and isinstance(pair[0], Const):
+                    yield pair[0], pair[-1]
+
+
+def is_repeated(project: Project, set_up: SetUp) -> bool:
+    """Whether an earlier branch sets up the same database, with no limit either."""
+
+    def held_in(each: SetUp) -> object:
+        targets = [dotted(target) for target in assigned_to(each.node)]
+        is_one = each.alias or any(targets) or each.node.scope.kind == "function"
+        return (each.node.scope, each.alias, targets) if is_one else each
+
+    return any(
+        each.node.start < set_up.node.start
+        and held_in(each) == held_in(set_up)
+        and not is_private(project, each)
+        and not has_limit(project, each)
+        for each in set_ups_in(project, set_up.node.scope.module)
+    )
+
+
+@cached
+def _sources(project: Project, set_up: SetUp) -> list[Node]:
+    """Its options as they are written, and the statements that put them together."""
+    found = [set_up.options]
+    for node in origins(set_up.options):
+        found += (each.value for each in definitions(project, node) if each.value)
+        for use in node.scope.uses(node.id) if isinstance(node, Name) else ():
+            stores = (each for each in use.ancestors() if isinstance(each, Assign))
+            found += (e for e in stores if any(target.contains(use) for target in e.targets))
+    return found
+
+
+def is_private(project: Project, set_up: SetUp) -> bool:
+    """Whether it is only ever in memory. A value that comes from elsewhere may be anything."""
+    text = set_up.options.text
+    is_literal = not any(is_op(each, "if", "or") for each in set_up.options.walk())
+    return is_literal and bool(_IN_MEMORY.search(text) or says(project, text, "private-database"))
+
+
+def is_watched(project: Project, set_up: SetUp) -> bool:
+    """Whether the runtime can end its statements, going by the driver that is named."""
+    given = set_up.options.args[:1] if isinstance(set_up.options, Call) else [set_up.options]
+    urls = [each for node in given for part in origins(node) for each in _values(project, part)]
+    return set_up.spec.watched and not any(says(project, e, "unwatched-driver") for e in urls)
+
+
+def opens_unseen(project: Project, set_up: SetUp) -> bool:
+    """A C driver's connection that opens on import, before the ingress, needs `watched`."""
+    node = set_up.node
+    if not isinstance(node, Call) or node.mark or node.scope.kind == "function":
+        return False
+    table = names(name for pack in project.catalog.packs for name in pack.fix.watched_connections)
+    return entry_for(project, node.func, table) is not None
+
+
+def _values(project: Project, node: Node) -> list[str]:
+    found = [node, *(each.value for each in definitions(project, node))]
+    texts = (each.value for each in found if isinstance(each, Const))
+    return [text.partition("://")[0] for text in texts if isinstance(text, str)]
+
+
+def has_limit(project: Project, set_up: SetUp) -> bool:
+    """In its options; or elsewhere in its file or in a hook, unless that is for another one."""
+    module, words = set_up.node.scope.module, limit_words(project, set_up.spec)
+    own = _sources(project, set_up)
+    if any(_pattern(words).search(each.text) for each in own):
+        return True
+    is_open = isinstance(set_up.options, Call) and any(e.star for e in set_up.options.args)
+    for path in project.beside(project.member(module), limiting_files(project, words)):
+        other = project.open(path)
+        is_hook = project.words_in(other, project.catalog.words("connection-hook"))
+        if other is module or is_open or is_hook or set_up.spec.through_models:
+            taken = [e for each in set_ups_in(project, other) for e in _sources(project, each)]
+            spans = [(each.start, each.end) for each in taken if each.scope.module is other]
+            if any(not any(a <= at < b for a, b in spans) for at in _offsets(other, words)):
+                return True
+    return False
+
+
+def limit_words(project: Project, spec: Database) -> tuple[str, ...]:
+    return (*sorted(project.catalog.words("statement-limit")), *spec.limits)
+
+
+@concluded
+def limiting_files(project: Project, words: tuple[str, ...]) -> list[str]:
+    paths = {path for word in words for path in project.mentioning(*word.split("."))}
+    modules = (e for e in project.modules(sorted(paths)) if not is_offline_file(project, e))
+    return [each.path for each in modules if _offsets(each, words)]
+
+
+def _pattern(words: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(rf"(?i)\b(?:{'|'.join(map(re.escape, words))})\b")
+
+
+def _offsets(module: Module, words: tuple[str, ...]) -> list[int]:
+    """Where the words stand in code or in strings."""
+    text = module.text
+    comments = [(start, end) for start, end in strings_and_comments(text) if text[start] == "#"]
+    found = _pattern(words).finditer(text)
+    return [e.start() for e in found if not any(a <= e.start() < b for a, b in comments)]
+
+
+class Databases(Struct):
+    """What holds for a service as a whole, since a query seldom shows which database it is on."""
+
+    # Where the first is set up: a path and an offset.
+    first: tuple[str, int] | None
+    may_be_limited: bool
+    are_watched: bool
+
+
+@concluded
+def databases_of(project: Project, folder: str) -> Databases:
+    entries = _entries_by_library(project).items()
+    paths = {path for top, words in entries for e in words for path in project.mentioning(top, e)}
+    modules = project.modules(project.beside(project.workspace.member_of(folder), sorted(paths)))
+    found = [each for module in modules for each in set_ups_in(project, module)]
+    shared = [each for each in found if not is_private(project, each)]
+    return Databases(
+        next(((each.node.scope.module.path, each.node.start) for each in shared), None),
+        any(has_limit(project, each) for each in shared),
+        all(is_watched(project, each) for each in shared),
+    )
