@@ -441,7 +441,7 @@ def attribute(project: Project, value: Value, name: str) -> Values:
             bound = (each for member in found for each in _bound(project, member, value))
             return _as_made(project, bound, value)
         behind = (v for each in stands_for(project, value) for v in attribute(project, each, name))
-        return _inherited(project, value, name) or _merge(behind)
+        return _merge((*_inherited(project, value, name), *behind))
     return ()
 
 
@@ -718,7 +718,7 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
     if given and name in project.catalog.role("passthrough"):
         return evaluate(project, given[0])
     if given and name in project.catalog.role("importer"):
-        names = evaluate(project, given[0])
+        names = (each for each in evaluate(project, given[0]) if not isinstance(each, Library))
         return _merge(v for each in names for v in attribute(project, each, _IMPORTED))
     if name in project.catalog.role("task") and all(isinstance(each, Const) for each in given):
         return (replace(callee, origins=(*callee.origins, call)[-4:]),)  # it awaits its function
