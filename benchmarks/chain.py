@@ -121,7 +121,7 @@ def main() -> None:
         for file, text in sources().items():
             (folder / file).write_text(text, encoding="utf-8")
         before = measure(folder)
-        flags = ["--budget", str(BUDGET), "--propagate-to", "127.0.0.1", "."]
+        flags = ["--budget", str(BUDGET), "--trust-callers", "--propagate-to", "127.0.0.1", "."]
         subprocess.run([sys.executable, "-c", FIX, *flags], cwd=folder, check=True)
         after = measure(folder)
     panels = [

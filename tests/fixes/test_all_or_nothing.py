@@ -54,6 +54,11 @@ def post_if_possible(path):
         pass
 
 
+def look_up_and_post(path):
+    fetch("read")
+    post(path)
+
+
 def insert(row):
     DB.execute("insert into rows values (?)", (row,))
 
@@ -81,6 +86,7 @@ WRITES = [
     'post(f"{ROW}")',
     'send("POST", f"{ROW}")',
     'post_if_possible(f"{ROW}")',
+    'try:\n    look_up_and_post(f"{ROW}")\nexcept Exception:\n    pass',
     'POOL.submit(post, f"{ROW}").result()',
     'POOL.submit(insert, f"{ROW}")',
     'insert(f"{ROW}")',
@@ -125,7 +131,7 @@ import requests
 from flask import Flask
 
 from helpers import CLIENT, POOL, SESSION, URL, commit, fetch, fetch_or_guess, insert, post
-from helpers import post_if_possible, send
+from helpers import look_up_and_post, post_if_possible, send
 
 app = Flask(__name__)
 ENTERED = []

@@ -10,8 +10,8 @@ from deadline_lint.fixes.safety.callers import Callers
 from deadline_lint.fixes.safety.duties import taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, clauses_seeing, is_timeout
 from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_in_decorators
-from deadline_lint.fixes.safety.writes import is_write
-from deadline_lint.program.callees import functions
+from deadline_lint.fixes.safety.writes import effect_of, is_write
+from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
@@ -25,7 +25,9 @@ from deadline_lint.semantics.caught_errors import (
     raised_types,
     short,
 )
+from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import contexts_around, exits, following, passed_to, reaching
@@ -167,6 +169,14 @@ def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Stored 
     ]
     after += (node for node in call.scope.nodes if goes_on and node.start >= attempt.end)
     store, is_returned = trail.follow(after)
+    # If a write is skipped along with the call, the request must not go on to make its others.
+    if not store and (goes_on or not handler_of(project, call.scope)):
+        body = getattr(attempt, "body", attempt)
+        below = Descent(project, [node for node in body.walk() if node.end >= call.end])
+        is_skipped = any(
+            is_write(project, each) and not _may_read(project, each) for each, _ in below
+        )
+        store = call.scope.node if is_skipped else None
     return Stored(catcher, store) if store else None, is_returned or bool(
         jumps(attempt.walk(), "return")
     )
@@ -207,6 +217,10 @@ def _catchers(
     other = taker if taker and taker.keyword("return_exceptions") else next(blocks, None)
     is_open = other and not _is_followed_by_reraise(project, statement_of(other))
     return [*found, other] if other and is_open else found, errors - {EXCEPTION}
+
+
+def _may_read(project: Project, call: Call) -> bool:
+    return (sent := outbound(project, call)) is not None and effect_of(project, sent) == "either"
 
 
 def _is_followed_by_reraise(project: Project, statement: Node) -> bool:

@@ -56,10 +56,11 @@ def follow_deadline(draft: Draft, call: OutboundCall) -> None:
         fit(draft, each)
 
 
-def mark_call(draft: Draft, sent: OutboundCall, effect: Effect, is_doubtful: bool = False) -> None:
+def mark_call(draft: Draft, sent: OutboundCall, effect: Effect) -> None:
     node, error = sent.node, sent.spec.timeout_error
     if effect == "write":
         draft.most_callers = min(draft.most_callers, _CALLERS_OF_WRITE)
+    is_doubtful = effect != "write" and _may_miss_callers(draft, node)
     refuse_to_spin(draft, node, error or REFUSAL)
     options = raises_argument(draft, node, error) + ["unless_cleanup=True"] * is_doubtful
     draft.mark(node, _MARKS[effect], *options)
@@ -67,6 +68,12 @@ def mark_call(draft: Draft, sent: OutboundCall, effect: Effect, is_doubtful: boo
         protect_write(draft, node)
     else:
         protect(draft, node, error, spares_cleanup=is_doubtful)
+
+
+def _may_miss_callers(draft: Draft, node: Node) -> bool:
+    draft.most_callers = min(draft.most_callers, _CALLERS_OF_MARKED_READ)
+    callers = callers_in(draft, node.scope)
+    return not callers.is_complete or bool(unseen_cleanup(draft.project, callers))
 
 
 def _bound_read(draft: Draft, call: OutboundCall, effect: Effect) -> None:
@@ -80,11 +87,8 @@ def _bound_read(draft: Draft, call: OutboundCall, effect: Effect) -> None:
         value is not None and sent.source == "call" and sent.limit.kind == "fixed"
     ) or default
     if can_be_cut(project, sent) and not draft.own_time_left:
-        draft.most_callers = min(draft.most_callers, _CALLERS_OF_MARKED_READ)
-        callers = callers_in(draft, node.scope)
-        is_doubtful = not callers.is_complete or bool(unseen_cleanup(project, callers))
-        if is_doubtful or effect != "fetch" or not is_plain:
-            mark_call(draft, sent, effect, is_doubtful)
+        if effect != "fetch" or not is_plain or _may_miss_callers(draft, node):
+            mark_call(draft, sent, effect)
             _add_default(draft, call)
             return
     if value is not None and sent.source == "call":
