@@ -5,6 +5,7 @@ import random
 import sqlite3
 import tempfile
 import textwrap
+import time
 
 import pytest
 
@@ -155,7 +156,7 @@ def test_the_writes_are_none_or_all(seed, root, migrate, upstream, monkeypatch):
 
         def tick():
             if next(ticks) == last_tick and (deadline := deadlines.current()):
-                deadline.cancel()
+                deadline.move_to(time.monotonic())
 
         module.tick = tick
         status = module.app.test_client().post(f"/{number}").status_code
@@ -177,7 +178,7 @@ def test_the_writes_are_none_or_all(seed, root, migrate, upstream, monkeypatch):
         for last_tick in range(ticks):
             status, writes, _ = request(after, number, last_tick)
             where = f"handler_{number} in {root}, at tick {last_tick}: {status}, {writes}"
-            assert writes == [] or (status, writes) == (200, everything), where
+            assert (status == 200, writes) in ((True, everything), (False, [])), where
             outcomes.add((status, bool(writes)))
     database.close()
     assert outcomes >= {(200, True), (504, False)}
