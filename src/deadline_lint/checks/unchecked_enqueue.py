@@ -24,7 +24,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in queues.handoffs(project, nodes):
         if found.spec.kind == "task" or queues.forwarded_work(found) or in_cleanup(found.node):
             continue
-        if found.spec.kind == "queue":
+        if found.spec.kind == "queue" and not queues.outcome(project, found):
             fault = (
                 is_bounded_put(project, found)
                 and queues.own_limit(project, found.node, found.spec).kind != "derived"

@@ -7,7 +7,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
-from deadline_lint.syntax.flow import exits, is_awaited, own_nodes, passed_to
+from deadline_lint.syntax.flow import assigned_to, exits, is_awaited, origins, own_nodes, passed_to
 from deadline_lint.syntax.nodes import Call, Loop, Node, Op, jumps
 
 
@@ -17,8 +17,13 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         return
     for loop in (node for node in nodes if isinstance(node, Loop) and node.body.statements):
         own = own_nodes(loop)
-        reading = [*loop.source.walk(), *(own if loop.target is None else ())]
-        if calls_with_role(project, reading, "stream-read"):
+        reading = [
+            *(origins(loop.source, 2) if loop.target else loop.source.walk()),
+            *(own if loop.target is None else ()),
+        ]
+        if any(
+            _is_drawn_by(loop, each) for each in calls_with_role(project, reading, "stream-read")
+        ):
             message = "this streamed read never checks the budget, so a slow drip outlasts it"
         elif _polls(project, loop, own):
             message = "this blocking poll never checks the budget"
@@ -33,6 +38,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 unless=is_interrupted if loop.is_async else _has_own_thread,
                 subject=loop,
             )
+
+
+def _is_drawn_by(loop: Loop, read: Call) -> bool:
+    """An iterator that is kept in a variable reads nothing until it is looped over."""
+    return loop.contains(read) or (bool(assigned_to(read)) and read.name != "read")
 
 
 def _has_own_thread(project: Project, node: Node) -> bool:
@@ -98,5 +108,6 @@ def size():
     return {"bytes": total}
 """,
     triggers=(Trigger(calls=("sleep", "stream-read"), beside=(("while ", "for "),)),),
+    sees_whole_function=True,
     find=find,
 )

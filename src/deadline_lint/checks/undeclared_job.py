@@ -4,20 +4,21 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import entry_for
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.timeouts.deadline_contexts import is_checked
 from deadline_lint.semantics.wording import Evidence
+from deadline_lint.syntax.flow import assigned_to
 from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in queues.handoffs(project, nodes):
         if (
-            found.spec.kind == "broker"
-            and "waited" not in queues.outcome(project, found)
-            and not is_durable(project, found)
-        ):
+            _is_sent_from_a_thread(project, found)
+            or (found.spec.kind == "broker" and "waited" not in queues.outcome(project, found))
+        ) and not (is_durable(project, found)):
             task = found.target.owner if found.target else None
             evidence: list[Evidence] = (
                 [(task.node, "the task")] if task and task.kind == "function" else []
@@ -31,6 +32,13 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 unless=is_checked,
                 subject=found,
             )
+
+
+def _is_sent_from_a_thread(project: Project, found: queues.Handoff) -> bool:
+    """As in `await to_thread(task.delay, order)`, whose receipt is dropped."""
+    work = found.work if found.spec.kind == "pool" else None
+    sender = entry_for(project, work, project.catalog.enqueues) if work else None
+    return sender is not None and sender.kind == "broker" and not assigned_to(found.node)
 
 
 RULE = Rule(

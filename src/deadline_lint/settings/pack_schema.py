@@ -190,6 +190,8 @@ class Queueing(Timed, frozen=True, kw_only=True):
     awaitable: bool = False
     # Whether the work sees the caller's context variables, and so its deadline.
     copies_context: bool = False
+    # On a receiver of unknown class, it counts only if its work is one of the project's functions.
+    needs_function: bool = False
     # Its owner waits for it or cancels it, so it cannot be abandoned.
     supervised: bool = False
 

@@ -1,28 +1,36 @@
 """The concurrent branches of a gather, and the outbound calls that they make."""
 
 from deadline_lint.program.callees import Chain, Descent, functions
+from deadline_lint.program.callers import given_for
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Library
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
+from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import contexts_around, reaching
-from deadline_lint.syntax.nodes import Call, Comp, Name, Node, dotted, operands
-from deadline_lint.syntax.stores import additions
+from deadline_lint.syntax.nodes import Call, Comp, Name, Node, dotted, operands, receiver_of
+from deadline_lint.syntax.stores import COPIES, additions
 
 
 def branches_of(project: Project, gather: Call) -> list[Node]:
     """The expressions that make each branch's coroutine."""
     return [
-        work for arg in gather.args if not arg.keyword for work in _works(project, arg.value, 4)
+        work for arg in gather.args if not arg.keyword for work in _works(project, arg.value, 6)
     ]
 
 
 def _works(project: Project, node: Node, depth: int) -> list[Node]:
     inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+")]
     if isinstance(node, Comp):
-        inner = [node.element]
+        inner = [*operands(node.element, "pair")[1:]] or [node.element]
+    elif param := own_parameter(node):
+        inner = [*given_for(project, param), *additions(node)]
+    elif isinstance(node, Call) and dotted(node.func) in COPIES:
+        inner = [*node.positional]
+    elif isinstance(node, Call) and node.name == "values" and (mapping := receiver_of(node)):
+        inner = [mapping]
     elif isinstance(node, Name):
         inner = [
             *(each.value for each in reaching(node) if each.value and each.kind != "element"),

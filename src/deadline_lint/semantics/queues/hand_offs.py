@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import MOST_HAND_ONS
 from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
-from deadline_lint.program.resolver import libraries
+from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import entry_for
-from deadline_lint.program.values import Library
+from deadline_lint.program.values import Function, Library, Partial
 from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit
@@ -25,9 +26,22 @@ from deadline_lint.settings.pack_schema import Queueing, Timed
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
+from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Expr, Name, Node, Param, Suite, is_op
-from deadline_lint.syntax.scopes import function_of
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Expr,
+    Name,
+    Node,
+    Param,
+    Suite,
+    dotted,
+    is_op,
+    operands,
+    receiver_of,
+)
+from deadline_lint.syntax.scopes import Scope, function_of
 
 
 class Handoff(Struct, frozen=True):
@@ -123,7 +137,9 @@ def _resolved(project: Project, call: Call, wrappers: int) -> Handoff | None:
     if is_named or is_use(project, "queueing", call):
         for target, spec in library_targets(project, call, table):
             return Handoff(call, spec, target, written(call, spec.work))
-        if unresolved := entry_for(project, call.func, table):
+        if (unresolved := entry_for(project, call.func, table)) and _fits(
+            project, call, unresolved
+        ):
             return Handoff(call, unresolved, None, written(call, unresolved.work))
     for callee in functions(project, call.func) if wrappers and call.args else ():
         for each in callee.scope.calls:
@@ -133,6 +149,15 @@ def _resolved(project: Project, call: Call, wrappers: int) -> Handoff | None:
                 work = passed_for(call, param, callee.bound)
                 return Handoff(call, inner.spec, inner.target, work, inner)
     return None
+
+
+def _fits(project: Project, call: Call, spec: Queueing) -> bool:
+    """Whether a kept object of unknown class, to which a function is submitted, is a pool."""
+    work = written(call, spec.work)
+    if not spec.needs_function:
+        return True
+    values = evaluate(project, work) if work and isinstance(receiver_of(call), Attr) else ()
+    return any(isinstance(each, Function | Partial) for each in values)
 
 
 def _is_local(func: Node) -> bool:
@@ -170,12 +195,44 @@ def outcome(project: Project, found: Handoff) -> frozenset[str]:
         own |= (
             {"waited"} if found.node.parent and not isinstance(found.node.parent, Suite) else set()
         )
+    if found.spec.kind == "queue":
+        return frozenset({"waited"} if _waits_for_answer(found.node) else ())
+    if "returned" in own and found.spec.kind != "broker" and not forwarded_work(found):
+        own = (own - {"returned"}) | _at_callers(project, found.node.scope, MOST_HAND_ONS)
     if found.inner is None:
         return own
     inside = outcome(project, found.inner)
     if "waited" in inside and found.inner.node.scope.node.is_async:
         return own or frozenset({"escaped"})  # nothing happens until the wrapper itself is awaited
     return (inside - {"returned"}) | own if "returned" in inside else inside
+
+
+def _at_callers(project: Project, function: Scope, hops: int) -> set[str]:
+    """What becomes of a future that the function returns."""
+    edges, complete = edges_into(project, function) if hops else ([], False)
+    found = set() if edges and complete and not function.node.is_async else {"escaped"}
+    for edge in edges if not function.node.is_async else ():
+        own = fates(project, edge.call) if edge.call else frozenset({"escaped"})
+        found |= own - {"returned"}
+        if "returned" in own and "waited" not in found:
+            found |= _at_callers(project, edge.site.scope, hops - 1)
+    return found
+
+
+def _waits_for_answer(put: Call) -> bool:
+    """The item is, or holds, a future or an event that is made here and then waited for."""
+    parts = (each for item in put.positional[:1] for each in origins(item, 2))
+    made = {
+        each.id
+        for each in parts
+        if isinstance(each, Name) and _is_local(each) and not own_parameter(each)
+    }
+    for node in (each for each in put.scope.nodes if each.start >= put.end):
+        is_wait = isinstance(node, Call) and node.name in ("wait", "result", "wait_for")
+        subjects = [node.func, *node.positional[:1]] if is_wait and isinstance(node, Call) else []
+        if any(dotted(e).partition(".")[0] in made for e in (*subjects, *operands(node, "await"))):
+            return True
+    return False
 
 
 def _of_receipt(project: Project, call: Call) -> frozenset[str]:

@@ -9,6 +9,7 @@ from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause, is_prompt
 from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.effects.local_work import is_local_work
+from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
 from deadline_lint.semantics.retries.loop_bounds import read_bounds
@@ -130,12 +131,14 @@ def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
     """The errors of their outbound calls that these functions answer with `False` or `None`."""
     failures = Failures(absorbed=True)
     for function in (e for e in attempts if e.holds("except") and may_call_out(project, e)):
-        calls = (each.node for each in outbound_calls(project, function.nodes))
+        calls = [each.node for each in outbound_calls(project, function.nodes)]
+        # A read that answers yes or no is a probe, and a loop around it is a poll.
+        writes = any(effect_of(project, each) for each in calls)
         for clause in dict.fromkeys(each for call in calls for each in handlers_around(call)):
-            returns = jumps(clause.walk(), "return")
-            if any(
-                not each.value or getattr(each.value, "value", 1) in (None, 0) for each in returns
-            ):
+            answers = {
+                each.value.text if each.value else "None" for each in jumps(clause.walk(), "return")
+            }
+            if "None" in answers or ("False" in answers and writes):
                 failures.errors += error_types(project, clause.type)
                 tests = [each.test for each in clause.walk() if isinstance(each, If)]
                 failures.filters += tests
