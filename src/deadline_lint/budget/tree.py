@@ -270,9 +270,11 @@ class _Walker:
         return self._either(call, entered)
 
     def _self_in(self, call: Node, target: Scope) -> Instance | None:
-        if isinstance(call, Call) and target.owner:
-            return receiver_in(self.project, call, target, self.own)
-        return None
+        """Without its making, or each place that makes one would get a tree of its own."""
+        if not (isinstance(call, Call) and target.owner):
+            return None
+        found = receiver_in(self.project, call, target, self.own)
+        return Instance(found.scope) if found else None
 
     def _callbacks(self, call: Call) -> Costs:
         """Functions passed as arguments run once, or once an attempt of a helper that retries."""

@@ -26,7 +26,7 @@ from deadline_lint.hosts.command_line import (
 from deadline_lint.hosts.progress import progress_bar
 from deadline_lint.report import github, json_format, text
 from deadline_lint.report.digest import SCREENFUL, digest_lines
-from deadline_lint.report.ranking import MIGRATED
+from deadline_lint.report.ranking import HARM, MIGRATED
 from deadline_lint.report.statistics import statistics_lines
 from deadline_lint.report.terminal import Painter
 from deadline_lint.run.baseline import UNANALYSED
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     needs_paths = shows_fixes or arguments.request_paths_only or arguments.format != "concise"
     options = replace(engine_options(arguments), with_fixes=shows_fixes, with_traces=needs_paths)
     if arguments.format == "text" and not arguments.statistics:
-        options = replace(options, with_reach=tuple(sorted(RULES.keys() - MIGRATED)))
+        options = replace(options, with_reach=tuple(HARM))
     brief = MIGRATED if _may_fold(arguments) and not buffers else ()
     with progress_bar("Checking") as progress:
         report = engine.check(

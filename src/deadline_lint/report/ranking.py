@@ -5,12 +5,17 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from deadline_lint.checks import RULES
 from deadline_lint.findings import Finding, Step
 from deadline_lint.report.terminal import counted
 
-# What can hang, duplicate or lose something with or without a budget.
-_HANGS_OR_REPEATS = ("DL102", "DL303", "DL202", "DL201", "DL110", "DL109")
-_HARMFUL = (*_HANGS_OR_REPEATS, "DL407", "DL401", "DL403")
+# What can hang, duplicate or lose something with or without a budget, by how surely it does: a
+# stalled peer is enough for the first, and the others need a second fault or a cancellation.
+HARM = {
+    **dict.fromkeys(("DL102", "DL109", "DL110", "DL201", "DL202"), 3),
+    **dict.fromkeys(("DL303", "DL407"), 2),
+    **dict.fromkeys(("DL401", "DL403"), 1),
+}
 # These say, place by place, that the service has no budget yet.
 MIGRATED = ("DL101", "DL203", "DL301", "DL302", "DL404", "DL406")
 # Until these are repaired, the rest of the report leaves something out.
@@ -56,16 +61,15 @@ def problems(findings: Iterable[Finding], by: str = "cause") -> list[Problem]:
 def _urgency(problem: Problem) -> tuple[object, ...]:
     first, code = problem.findings[0], problem.code
     # A rule lowers a finding's severity where it does little harm.
-    is_harmful = code in _HARMFUL and (first.severity == "error" or code in ("DL110", "DL407"))
+    harm = HARM.get(code, 0) if first.severity == RULES[code].severity else 0
     return (
         code not in _FIRST,
-        not is_harmful,
+        not harm,
         code in MIGRATED,
         not first.on_request_path,
-        first.severity != "error" and not is_harmful,
-        code not in _HANGS_OR_REPEATS,
+        -harm,
+        first.severity,
         problem.at_first_use,
         -len(problem.endpoints),
-        _HARMFUL.index(code) if is_harmful else 0,
         -len(problem.findings),
     )
