@@ -157,7 +157,7 @@ def _name_endpoints(project: Project, options: Options, results: dict[str, _Chec
     needed = {each.path for _, handlers in reached for each in handlers}
     others = sorted((project.files() if "" in needed else needed) - results.keys())
     listed = [each for result in results.values() for each in result.endpoints]
-    for _, found in _results(project, _listed, Options(), others, options.jobs):
+    for _, found in _results(project, _listed, _DEFAULTS, others, options.jobs):
         listed += () if isinstance(found, UnreadableSource) else found
     name_endpoints(reached, listed)
 
@@ -214,6 +214,6 @@ def _checked(project: Project, options: Options, path: str) -> _Checked:
             else []
             for each in faults
         ],
-        listed_in(project, module) if options.counts_handlers else [],
+        _listed(project, _DEFAULTS, path) if options.counts_handlers else [],
         len(undecided),
     )

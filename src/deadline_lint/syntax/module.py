@@ -23,6 +23,8 @@ from deadline_lint.syntax.scopes import Scope
 _STATEMENTS = msgpack.Decoder(list[Stmt])
 # A longer part can take hundreds of megabytes, and LibCST aborts its process if it gets none.
 _LONGEST_IN_PROCESS = 200_000
+# Most parts are shorter, and parsing one of those again costs less than storing it.
+_SHORTEST_STORED = 1_000
 
 
 class Parts(Protocol):
@@ -126,7 +128,8 @@ class Module:
     def read(self, start: int, end: int, header: bool = False) -> list[Stmt]:
         """Parse a part, or raise `UnreadableSource`."""
         key = b"%d:%d:%d" % (start, end, header)
-        if self._parts and (stored := self._parts.get(key)):
+        parts = self._parts if end - start >= _SHORTEST_STORED else None
+        if parts and (stored := parts.get(key)):
             return _STATEMENTS.decode(stored)
         check_part(self.text, self.masked.code, start, end)
         if end - start > _LONGEST_IN_PROCESS:
@@ -137,9 +140,9 @@ class Module:
             from deadline_lint.syntax.parsing import parse_part
 
             statements = parse_part(self.text, start, end, header=header)
-        if self._parts:
+        if parts:
             with suppress(RecursionError):  # deeper than this Python's C stack allows: not cached
-                self._parts.put(key, msgpack.encode(statements))
+                parts.put(key, msgpack.encode(statements))
         return statements
 
     def parse(self, start: int, end: int, header: bool = False) -> list[Stmt]:

@@ -6,14 +6,14 @@ from http import HTTPMethod
 from deadline_lint.program.project import Project
 from deadline_lint.settings.catalog import names
 from deadline_lint.source.outline import logical_line_end
-from deadline_lint.source.search import WORD, call_end
+from deadline_lint.source.search import WORD, before, call_end
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.syntax.mentions import Mention
 
 # A name that is passed, called or listed, or that ends a dotted one in a string.
 _GIVEN = re.compile(r"\b(\w+)(?=\s*[,()\]}]|\s*\Z)|\.(\w+)['\"]")
 _HOLDS = re.compile(r"""['"]?\s*[:=]""")
-_MADE = re.compile(r"\b(\w+) = (?:\w+\.)*([A-Z]\w*)\(")
+_MADE = re.compile(r" = (?:\w+\.)*([A-Z]\w*)\(")
 _CLASS = re.compile(r"class (\w+)\(([^)]*)")
 # A call whose name is made for each service, as `add_ShopServicer_to_server` is.
 _GENERATED = re.compile(r"add_\w+")
@@ -73,7 +73,11 @@ def _given_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
         elif mention.word in catalog.handler_holders and _HOLDS.match(code, start):
             end = logical_line_end(code, start, len(code))
         found.update(map("".join, _GIVEN.findall(code, start, end)))
-    made = {cls for variable, cls in _MADE.findall(code) if variable in found}
+    made = {
+        each[1]
+        for each in (_MADE.finditer(code) if found else ())
+        if found.intersection(WORD.findall(before(code, each.start()))[-1:])
+    }
     return sorted(found | made | {module.unaliased(word) for word in found | made})
 
 
