@@ -12,6 +12,7 @@ from msgspec import Struct
 from deadline_lint.program.bounds import COMMON_HOLDER_FILES
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import BUILT_IN_METHODS
+from deadline_lint.program.imports import import_module
 from deadline_lint.program.name_search import may_import, users_of_global, users_of_member
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
@@ -32,6 +33,7 @@ from deadline_lint.program.values import (
     Given,
     Instance,
     Library,
+    Package,
     Partial,
     Value,
     Written,
@@ -139,6 +141,8 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
     ]
     found = set[str]()
     for library in libraries:
+        if isinstance(import_module(project, module, library), Package):
+            continue  # the project is that library
         words, imported = importable[library], module.names.imported_from(library.strip("*"))
         # A module may be loaded by its name, as in `import_module("requests")`.
         found.update(library for quote in "\"'" if f"({quote}{library}" in module.code)

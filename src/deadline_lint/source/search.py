@@ -1,10 +1,11 @@
 """Text searches over masked code. They choose what to parse, and never decide a finding."""
 
 import re
+from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 
 from deadline_lint.source.outline import BRACKET, bracket_balance, logical_line_end
 
@@ -22,9 +23,9 @@ _SEARCHES_BEFORE_INDEXING = 200
 
 def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> list[int]:
     """Where `word` stands as a whole word."""
-    if len(code) > _INDEXED_FROM and (offsets := _word_index(code).offsets(word)) is not None:
+    if len(code) > _INDEXED_FROM and (known := _word_index(code).offsets(word)) is not None:
         last = (len(code) if end is None else end) - len(word)
-        return offsets[bisect_left(offsets, start) : bisect_left(offsets, last + 1)]
+        return [*known[bisect_left(known, start) : bisect_left(known, last + 1)]]
     offsets, found = [], code.find(word, start, end) if word else -1
     while found >= 0:
         after = found + len(word)
@@ -45,14 +46,14 @@ class _WordIndex:
     def __init__(self, code: str) -> None:
         self._code = code
         self._searches = 0
-        self._offsets: dict[str, list[int]] = defaultdict(list)
+        self._offsets: dict[str, array[int]] = defaultdict(partial(array, "i"))
 
-    def offsets(self, word: str) -> list[int] | None:
+    def offsets(self, word: str) -> Sequence[int] | None:
         self._searches += 1
         if self._searches == _SEARCHES_BEFORE_INDEXING:
             for found in WORD.finditer(self._code):
                 self._offsets[found[0]].append(found.start())
-        return self._offsets.get(word, []) if self._offsets and WORD.fullmatch(word) else None
+        return self._offsets.get(word, ()) if self._offsets and WORD.fullmatch(word) else None
 
 
 _word_index = lru_cache(maxsize=256)(_WordIndex)
