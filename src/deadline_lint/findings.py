@@ -53,6 +53,8 @@ class Finding(Struct, array_like=True):
     # The endpoints that reach it, where they were asked for; perhaps only once in a process.
     endpoints: list[Step] = []
     at_first_use: bool = False
+    # So many functions lead to it that the count of endpoints was cut short.
+    has_more_endpoints: bool = False
 
 
 class Report(Struct):

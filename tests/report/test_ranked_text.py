@@ -53,3 +53,11 @@ def test_a_long_list_is_cut_to_300_lines_and_says_so(tmp_path):
     shown = sum("z.py:" in line and ":5: " in line for line in lines)
     assert 250 < len(lines) <= 300
     assert f"  and {500 - shown} more" in lines
+
+
+@pytest.mark.parametrize(("helpers", "reach"), [(5, "6 endpoints"), (40, "at least 3")])
+def test_the_count_of_endpoints_says_when_it_is_cut_short(tmp_path, helpers, reach):
+    view = "def h{0}():\n    hub()\n@app.get('/{0}')\ndef v{0}():\n    h{0}()\n"
+    hub = "def hub():\n    requests.get('x')\n@app.get('/')\ndef home():\n    hub()\n"
+    root = write_project(tmp_path, {"a.py": APP + hub + "".join(map(view.format, range(helpers)))})
+    assert reach in check(root)

@@ -35,7 +35,12 @@ class Problem(Struct):
     @property
     def reach(self) -> str:
         once = " at first use" if self.at_first_use else ""
-        return counted(len(self.endpoints), "endpoint") + once if self.endpoints else ""
+        count = "at least " * self.has_more + counted(len(self.endpoints), "endpoint")
+        return count + once if self.endpoints else ""
+
+    @property
+    def has_more(self) -> bool:
+        return any(each.has_more_endpoints for each in self.findings)
 
     @property
     def code(self) -> str:
@@ -69,7 +74,8 @@ def _urgency(problem: Problem) -> tuple[object, ...]:
         not first.on_request_path,
         -harm,
         first.severity,
-        problem.at_first_use,
+        problem.at_first_use and not problem.has_more,
+        not problem.has_more,
         -len(problem.endpoints),
         -len(problem.findings),
     )

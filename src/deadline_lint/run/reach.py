@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from deadline_lint.checks import RULES
 from deadline_lint.findings import Finding, Step
+from deadline_lint.program.bounds import MOST_VISITS_FOR_REACH, exceeds
 from deadline_lint.program.callers import confirm, receiver_above
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
@@ -77,7 +78,8 @@ def handlers_above(project: Project, fault: Fault, every: bool) -> list[Reached]
     if every:
         place = fault.hit.place or fault.hit.node
         once = isinstance(place, Node) and is_one_time(project, place)
-        found += _walk(project, scope_at(place).named, once, fault.hit.unless)
+        above, is_cut = _walk(project, scope_at(place).named, once, fault.hit.unless)
+        found, fault.finding.has_more_endpoints = found + above, is_cut
     return found
 
 
@@ -88,19 +90,26 @@ def _reached(project: Project, handler: Scope, receiver: Scope | None, once: boo
 
 
 @cached
-def _walk(project: Project, start: Scope, once: bool, cover: Cover | None) -> list[Reached]:
+def _walk(
+    project: Project, start: Scope, once: bool, cover: Cover | None
+) -> tuple[list[Reached], bool]:
+    """Nearest first, and whether it stopped at the bound."""
     states: list[tuple[Scope, Scope | None, bool]] = [(start, None, once)]
-    seen, found = set(states), []
+    seen, found, helpers = set(states), [], 0
     for function, receiver, once in states:
         if handler_of(project, function):
             found.append(_reached(project, function, receiver, once))
+        else:
+            helpers += 1
+        if exceeds(project, helpers, MOST_VISITS_FOR_REACH):
+            continue
         for edge in _edges_from_requests(project, function, cover):
             for needed in receiver_above(project, edge, receiver):
                 state = edge.caller.named, needed, once or is_one_time(project, edge.site)
                 if state not in seen:
                     seen.add(state)
                     states.append(state)
-    return found
+    return found, exceeds(project, helpers, MOST_VISITS_FOR_REACH)
 
 
 @cached
