@@ -10,7 +10,8 @@ from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for call in calls.outbound_calls(project, nodes):
+    for each in calls.outbound_calls(project, nodes):
+        call = calls.as_it_stands(project, each)
         if call.limit.kind == "fixed" and not (
             calls.is_admitted(project, call) or calls.is_marked_read(project, call)
         ):

@@ -362,6 +362,7 @@ class _Follower:
 
     def _member(self, scope: Scope, word: str) -> None:
         classes = filter(None, [scope.enclosing_class])
-        paths, _ = users_of_member(self.project, classes, word, COMMON_HOLDER_FILES)
+        paths = [self.module.path] * (not word.endswith("__"))
         if not word.startswith("__"):
-            self.found.leads.update((path, f".{word}") for path in (self.module.path, *paths))
+            paths += users_of_member(self.project, classes, word, COMMON_HOLDER_FILES).paths
+        self.found.leads.update((path, f".{word}") for path in paths)

@@ -50,8 +50,12 @@ UNKNOWN = Limit("unknown")
 
 def unless_passed(given: Passed, absent: Limit) -> Limit:
     """The limit at a call that spells no timeout, and may be handed one."""
-    if given.opaque or not given.forwarded:
-        return UNKNOWN if given.opaque else absent
+    if given.opaque:
+        # Options from elsewhere can change a fixed limit, but hardly to the time left.
+        is_fixed = absent.kind == "fixed" and not any(e.scope.find("imeout") for e in given.opaque)
+        return absent if is_fixed else UNKNOWN
+    if not given.forwarded:
+        return absent
     param = given.forwarded[0]
     return Limit("parameter", param, param=param, spread=given.onward, absent=absent)
 

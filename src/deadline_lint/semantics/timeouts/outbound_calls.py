@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import from_callers, functions
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.options import given_to
 from deadline_lint.program.project import Project
@@ -63,6 +64,18 @@ class OutboundCall(Struct, frozen=True):
         is_lambda = self.node.scope.kind == "function" and not self.node.scope.name
         handed_on = bool(passed_to(self.node) or is_lambda) and "Async" in self.target.name
         return self.spec.asynchronous or is_awaited(self.node) or handed_on
+
+
+def as_it_stands(project: Project, call: OutboundCall) -> OutboundCall:
+    """One that only passes its `**kwargs` on keeps a fixed limit if no caller is there to judge."""
+    limit = call.limit
+    while limit.absent:
+        limit = limit.absent
+    if limit is call.limit or limit.kind != "fixed" or call.limit.param is None:
+        return call
+    edges = edges_into(project, function_of(call.limit.param)).edges
+    is_judged = any(edge.call and outbound(project, edge.call) for edge in edges)
+    return call if is_judged else replace(call, limit=limit)
 
 
 def is_cappable(project: Project, call: OutboundCall) -> bool:
@@ -308,12 +321,10 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
     limit = inherited if inherited is usual else _in_seconds(inherited, spec)
     if own and own.kind == "parameter":
         limit = replace(own, otherwise=own.otherwise or limit)
-    elif given.absent or own:
-        source: Literal["client", "default"] = "default" if inherited is usual else "client"
-        return OutboundCall(call, spec, target, limit, source, spec.timeout)
-    else:
-        limit = unless_passed(given, limit)
-    return OutboundCall(call, spec, target, limit, "call", spec.timeout)
+        return OutboundCall(call, spec, target, limit, "call", spec.timeout)
+    source: Literal["client", "default"] = "default" if inherited is usual else "client"
+    limit = limit if own else unless_passed(given, limit)
+    return OutboundCall(call, spec, target, limit, source, spec.timeout)
 
 
 @remembered(None)
