@@ -55,6 +55,8 @@ class Finding(Struct, array_like=True):
     at_first_use: bool = False
     # So many functions lead to it that the count of endpoints was cut short.
     has_more_endpoints: bool = False
+    # It is in a test, a script, a migration or the like.
+    in_offline_file: bool = False
 
 
 class Report(Struct):

@@ -48,6 +48,12 @@ def test_with_a_budget_or_few_findings_nothing_is_folded(tmp_path, fixed, config
     assert output.count("  Why ") == 2
 
 
+def test_a_hang_in_a_test_comes_after_the_services_own_findings(tmp_path):
+    write_project(tmp_path, {"tests/test_a.py": APP + "def test_a():\n    requests.get('x')\n"})
+    output = check(service(tmp_path, fixed=1))
+    assert output.index("z.py:") < output.index("a.py:7:5") < output.index("tests/test_a.py:")
+
+
 def test_a_long_list_is_cut_to_300_lines_and_says_so(tmp_path):
     lines = check(service(tmp_path, hanging=500)).splitlines()
     shown = sum("z.py:" in line and ":5: " in line for line in lines)

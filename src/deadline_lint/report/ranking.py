@@ -69,6 +69,7 @@ def _urgency(problem: Problem) -> tuple[object, ...]:
     harm = HARM.get(code, 0) if first.severity == RULES[code].severity else 0
     return (
         code not in _FIRST,
+        first.in_offline_file,
         not harm,
         code in MIGRATED,
         not first.on_request_path,

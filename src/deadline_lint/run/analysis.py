@@ -19,6 +19,7 @@ from deadline_lint.semantics.entry_points.liveness import (
     serves_live_code,
 )
 from deadline_lint.semantics.entry_points.request_paths import RequestPath, seek_request_path
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.wording import Evidence, path_evidence
 from deadline_lint.source.directives import Directive
 from deadline_lint.storage.cache import digest
@@ -100,6 +101,7 @@ def _in_scope(
     finding.function = scope_at(place).named.qualname
     finding.shape = _shape(node)
     finding.on_request_path = path is not None
+    finding.in_offline_file = is_offline_file(project, module)
     evidence = [*(path_evidence(path) if path and not rule.at_set_up else ()), *hit.evidence]
     finding.trace = [_step(project, each) for each in evidence] + hit.steps
     finding.cause = _step(project, hit.cause) if hit.cause else None
