@@ -75,7 +75,8 @@ def handlers_above(project: Project, fault: Fault, every: bool) -> list[Reached]
     if not (fault.path and fault.hit):
         return []
     found = [_reached(project, fault.path.handler.function, None, False)]
-    if every:
+    # A fault in the set-up is shown at one of its uses, whose endpoints are not all of them.
+    if every and not RULES[fault.finding.code].at_set_up:
         place = fault.hit.place or fault.hit.node
         once = isinstance(place, Node) and is_one_time(project, place)
         above, is_cut = _walk(project, scope_at(place).named, once, fault.hit.unless)
