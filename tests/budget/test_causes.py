@@ -56,6 +56,16 @@ def test_calls_that_have_their_limit_from_one_client_are_one_cause(causes):
     ) == [("client = httpx.Client(timeout=None)", 2, 2)]
 
 
+def test_the_queries_of_a_database_are_one_cause(causes):
+    engine = "engine = sqlalchemy.create_engine('postgresql://db/shop')"
+    query = "engine.connect().execute(sqlalchemy.text('select 1'))"
+    found = causes(
+        f"import sqlalchemy\n{engine}\n", view("a", query), view("b", query), budget=None
+    )
+    assert found == [(engine, 2, 2)]
+    assert "statement timeout" in causes.document["causes"][0]["advice"]
+
+
 def test_the_fixed_wait_that_overruns_is_blamed_and_not_the_call_that_obeys(causes):
     obeys = "requests.get('b', timeout=deadlines.remaining(cap=30))"
     found = causes(view("a", "requests.get('a', timeout=1)", obeys, "time.sleep(0.3)"))

@@ -13,7 +13,7 @@ from deadline_lint.budget.spans import Span, exceeds, longest, one_after_another
 class Culprit(NamedTuple):
     """The one place to edit."""
 
-    kind: Literal["call", "wait", "client", "policy"]
+    kind: Literal["call", "wait", "client", "database", "policy"]
     site: Site
 
 
@@ -27,7 +27,7 @@ class Blame(NamedTuple):
 
 def culprit_of(cost: Cost) -> Culprit:
     if cost.client:
-        return Culprit("client", cost.client)
+        return Culprit("client" if cost.kind == "call" else "database", cost.client)
     if cost.label in ("retry", "backoff"):
         return Culprit("policy", cost.site)
     return Culprit("call" if cost.kind == "call" else "wait", cost.site)

@@ -20,6 +20,10 @@ _ADVICE = {
         "Give the client a timeout, or each call `timeout=deadlines.remaining(cap=5)`.",
         "Shorten the client's timeout and retries, or give each call the time left.",
     ),
+    "database": (
+        "Install the `deadlines` ingress, or set a statement timeout where the database is set up.",
+        "Install the `deadlines` ingress, which gives each statement the time left.",
+    ),
     "wait": (
         "Give the wait a limit, such as `timeout=deadlines.remaining()`.",
         "End it with the budget: `deadlines.sleep(...)` or `timeout=deadlines.remaining(cap=...)`.",
@@ -68,9 +72,9 @@ def cost_duration(cost: Cost) -> str:
 
 def cause_title(cause: Cause) -> str:
     cost = cause.costs[0]
-    if cause.culprit.kind == "client":
+    if cause.culprit.kind in ("client", "database"):
         calls = f"`{cost.label}`" if len(cause.costs) == 1 else counted(len(cause.costs), "call")
-        return f"the client of {calls}: {cost.note}"
+        return f"the {cause.culprit.kind} of {calls}: {cost.note}"
     return f"{cost.label}: {cost.note or cost_duration(cost)}"
 
 

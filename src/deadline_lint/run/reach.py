@@ -80,7 +80,9 @@ def handlers_above(project: Project, fault: Fault, every: bool) -> list[Reached]
         place = fault.hit.place or fault.hit.node
         once = isinstance(place, Node) and is_one_time(project, place)
         above, is_cut = _walk(project, scope_at(place).named, once, fault.hit.unless)
-        found, fault.finding.has_more_endpoints = found + above, is_cut
+        # One that is cut short may not have come as far as the trace's own handler.
+        found += above + found if is_cut else above
+        fault.finding.has_more_endpoints = is_cut
     return found
 
 

@@ -52,7 +52,7 @@ function causeDetails(cause) {
   const cured = new Set(cause.cured);
   const hurt = [...cured, ...cause.handlers.filter((index) => !cured.has(index))];
   const endpoint = (index) => linkTo("endpoints", handlers[index], cured.has(index) && "cured");
-  const calls = cause.kind === "client" ? cause.calls : [];
+  const calls = ["client", "database"].includes(cause.kind) ? cause.calls : [];
   const effect = cause.status === "unbounded" ? "can wait forever" : "put over budget";
   return [
     element("small", {}, ...place(cause)),
