@@ -36,6 +36,7 @@ from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
 from deadline_lint.settings.pack_schema import Argument, IngressRecipe
+from deadline_lint.source.masking import strings_and_comments
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import passed
 from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
@@ -81,8 +82,17 @@ def _doors(project: Project, module: Module) -> Iterator[Door]:
                 number(project, each.value) for each in module.scope.bindings(recipe.settings[1])
             ]
             yield Door(
-                found, framework, recipe, recipe.use in module.text, next(reversed(budgets), None)
+                found,
+                framework,
+                recipe,
+                _has_string(module, recipe.use),
+                next(reversed(budgets), None),
             )
+
+
+def _has_string(module: Module, value: str) -> bool:
+    """Not in a comment."""
+    return any(module.text[a + 1 : b - 1] == value for a, b in strings_and_comments(module.text))
 
 
 def _candidates(project: Project, module: Module) -> Iterator[Node]:
