@@ -41,6 +41,7 @@ from deadline_lint.syntax.nodes import (
     Def,
     Expr,
     Import,
+    Item,
     Name,
     Node,
     Op,
@@ -65,7 +66,9 @@ _TRANSPARENT_TYPES = frozenset(
 _COLLECTION_TYPE = re.compile(
     r"(?i)(async|mutable|frozen|default|ordered)?(list|set|dict|tuple|deque|mapping|sequence|collection|iterable|iterator|generator)"
 )
-_COPIES = frozenset(f"builtins.{name}" for name in ("list", "set", "tuple", "sorted", "reversed"))
+_COPIES = frozenset(
+    f"builtins.{name}" for name in ("list", "set", "tuple", "sorted", "reversed", "iter")
+)
 _TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
 # The step from a module's name to the module, as if it were an attribute of the string.
 _IMPORTED = "__import__"
@@ -188,9 +191,21 @@ def values_of(project: Project, binding: Binding) -> Values:
     if binding.kind == "caught":
         return instances(project, binding.value)
     values = (elements if binding.kind == "element" else evaluate)(project, binding.value)
+    if isinstance(node.parent, Item):
+        way = "__aenter__" if getattr(node.parent.parent, "is_async", False) else "__enter__"
+        values = _merge(v for each in values for v in entered(project, each, way) or [each])
     for index in binding.unpacked:
         values = _merge(part for value in values for part in _unpacked(project, value, index))
     return _merge((*values, *declared))
+
+
+def entered(project: Project, value: Value, *methods: str) -> Values:
+    """What `with` gives, where the project's own context manager gives more than itself."""
+    if not isinstance(value, Class | Instance) or not value.scope.holds(*methods):
+        return ()
+    ways = (each for name in methods for each in attribute(project, value, name))
+    found = (v for way in ways if isinstance(way, Function) for v in returned(project, way.scope))
+    return _as_made(project, (v for v in found if getattr(v, "scope", 0) is not value.scope), value)
 
 
 def _unpacked(project: Project, value: Value, index: int) -> Values:
@@ -355,7 +370,11 @@ def elements(project: Project, node: Node) -> Values:
     if isinstance(node, Call):
         if isinstance(node.func, Attr) and node.name in ("values", "copy"):
             return elements(project, node.func.value)
+        if isinstance(node.func, Attr) and node.name == "items":
+            return (_tuple([(), held]),) if (held := elements(project, node.func.value)) else ()
         names = {each.name for each in libraries(project, node.func)}
+        if node.positional and "builtins.enumerate" in names:
+            return (_tuple([(), held]),) if (held := elements(project, node.positional[0])) else ()
         waits = (
             wait for name in names if (wait := project.catalog.waits.get(name)) and wait.subject
         )
@@ -518,7 +537,11 @@ def members(project: Project, value: Value, name: str) -> list[Binding]:
         module = module_of(project, value)
         if module is None:
             return []
-        return final(module.scope.bindings(name)) or list(_starred(project, module.scope, name))
+        found = final(module.scope.bindings(name)) or list(_starred(project, module.scope, name))
+        if found and all(is_none(each.value) for each in found):  # another module may set it
+            stores = _stores(project, value.path.rpartition("/")[2], name)
+            return found + [each for each, holder in stores if value in evaluate(project, holder)]
+        return found
     return (
         list(_class_members(project, value.scope, name))
         if isinstance(value, Class | Instance)
@@ -713,6 +736,10 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
             for each in attribute(project, base, str(word))
         )
         return _merge(found) if word == "?" or str(word).isidentifier() else ()
+    fields = project.catalog.role("field")
+    if name in fields and (factory := call.keyword("default_factory")):
+        makers = (v for v in evaluate(project, factory) if getattr(v, "name", "") not in fields)
+        return _merge(value for each in makers for value in called(project, each, call))
     if given and name in project.catalog.role("partial"):
         return (Partial(call),)
     if given and name in project.catalog.role("passthrough"):

@@ -18,6 +18,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
 from deadline_lint.program.resolver import (
     elements,
+    entered,
     evaluate,
     instances,
     library_bases,
@@ -183,7 +184,8 @@ def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
     if isinstance(value, Class | Instance):
         if any(base in on_the_way for base in library_bases(project, value.scope)):
             return True
-        inner = stands_for(project, value)
+        made = Instance(value.scope) if isinstance(value, Class) else value
+        inner = (*stands_for(project, made), *entered(project, made, "__enter__", "__aenter__"))
     elif isinstance(value, Function):
         inner = returned(project, value.scope)
     elif isinstance(value, Partial):
@@ -362,7 +364,11 @@ class _Follower:
 
     def _member(self, scope: Scope, word: str) -> None:
         classes = filter(None, [scope.enclosing_class])
-        paths = [self.module.path] * (not word.endswith("__"))
+        if word.endswith("__"):  # Python calls it, where the class is used
+            for cls in classes:
+                self._name(cls.parent or self.module.scope, cls.name)
+            return
+        paths = [self.module.path]
         if not word.startswith("__"):
             paths += users_of_member(self.project, classes, word, COMMON_HOLDER_FILES).paths
         self.found.leads.update((path, f".{word}") for path in paths)

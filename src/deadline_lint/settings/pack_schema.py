@@ -18,7 +18,7 @@ Role = Literal[
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
-    "namespace", "piped",
+    "namespace", "piped", "field",
     "streaming-response",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deadline_lint.program.callees import from_callers, functions
+from deadline_lint.program.callees import edges_from, from_callers, functions
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.options import given_to
@@ -213,7 +213,7 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
     if not found:
         found = [
             each
-            for callee in functions(project, call.func) or _of_a_part(project, call)
+            for callee in _may_run(project, call)
             if (each := _wrapped(project, call, callee.scope, callee.bound))
         ]
     if not found:
@@ -222,9 +222,14 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
     return next((each for each in found if each.limit == verdict), replace(found[0], limit=verdict))
 
 
-def _of_a_part(project: Project, call: Call) -> list[Function]:
-    """The methods that `self.api.send` can be, where `api` was handed to the constructor."""
-    return [
+def _may_run(project: Project, call: Call) -> list[Function]:
+    """With an abstract method's overrides, and the methods of what a constructor was handed."""
+    found = functions(project, call.func)
+    if any(each.scope.holds("abstractmethod", "NotImplementedError") for each in found):
+        return [
+            Function(edge.callee, edge.bound) for edge in edges_from(project, call) if edge.call
+        ]
+    return found or [
         value
         for given in evaluate(project, call.func)
         if isinstance(given, Given) and given.suffix and function_of(given.param).name == "__init__"

@@ -44,6 +44,7 @@ from deadline_lint.syntax.nodes import (
     Call,
     Const,
     Def,
+    Expr,
     Import,
     Name,
     Node,
@@ -321,9 +322,7 @@ def _setting(project: Project, node: Call) -> Limit:
     holder, default = holder_of(node), setting_default(node)
     absent = limit_of(project, default) if default else Limit("unlimited", node)
     if holder and (param := own_parameter(holder)) and param.kind == "**":
-        keys = strings(project, node.positional[0]) if node.positional else []
-        given = entries(holder, keys[0]) if keys else None
-        return unless_passed(given, absent) if given and not given.values else UNKNOWN
+        return _keyword(project, holder, node.positional[0], absent) if node.positional else UNKNOWN
     if is_none(default) or (default is None and has_role(project, node.func, "setting")):
         if reads_config(project, node) or node.scope.kind == "class":
             return Limit("unlimited", node, setting=True)
@@ -333,11 +332,19 @@ def _setting(project: Project, node: Call) -> Limit:
     return Limit("fixed", node) if _ignores_time(project, node) else UNKNOWN
 
 
+def _keyword(project: Project, options: Expr, key: Expr, absent: Limit) -> Limit:
+    """One that the function takes out of its own `**kwargs`."""
+    for given in (entries(options, word) for word in strings(project, key)):
+        return limit_among(project, given.values) if given.values else unless_passed(given, absent)
+    return UNKNOWN
+
+
 def _operation(project: Project, node: Op) -> Limit:
     op, given = node.op, node.operands
     if op == "[]":
-        is_unclear = says(project, node.text, "time-left-word") or own_parameter(given[0])
-        return UNKNOWN if is_unclear else Limit("fixed", node)
+        if (param := own_parameter(given[0])) and param.kind in ("*", "**"):
+            return _keyword(project, given[0], given[1], UNKNOWN)
+        return UNKNOWN if says(project, node.text, "time-left-word") else Limit("fixed", node)
     if op == "-" and reads_clock(project, given[1]) and limit_of(project, given[1]).kind != "fixed":
         return Limit("derived", node)
     parts = [limit_of(project, each) for each in (given[::2] if op == "if" else given)]
