@@ -156,7 +156,7 @@ def _sets_a_key(project: Project, module: Module) -> bool:
 def _handler(project: Project, retry: Retry) -> Repeated | None:
     function = retry.decorated
     handler = handler_of(project, function) if function else None
-    if function is None or handler is None:
+    if function is None or handler is None or handler.is_hook:
         return None
     methods = WRITING_METHODS.intersection(handler.methods)
     has_key = "idempoten" in function.module.text[function.start : function.end].lower()

@@ -22,6 +22,7 @@ from deadline_lint.syntax.flow import (
     exits,
     goes_round,
     guards,
+    handlers_around,
     origins,
     own_nodes,
     turn_exits,
@@ -152,7 +153,9 @@ def _runs_on_failure(loop: Loop, step: Assign) -> bool:
             ways = {way for clause in each.handlers for way in exits(clause.body.statements)}
             if ways == {"continue"}:
                 return False
-    return goes_round(turn_exits(loop, step))
+    tried = next((each.parent for each in handlers_around(step) if loop.contains(each)), None)
+    is_first = tried is not None and all(each.start > step.start for each in calls_in(tried))
+    return is_first or goes_round(turn_exits(loop, step))
 
 
 def _stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:

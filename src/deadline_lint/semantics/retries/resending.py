@@ -19,6 +19,7 @@ from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
+from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exits,
@@ -28,6 +29,7 @@ from deadline_lint.syntax.flow import (
     handlers_around,
     loops_around,
     origins,
+    passed_to,
 )
 from deadline_lint.syntax.nodes import (
     Call,
@@ -68,10 +70,21 @@ def minds_the_verb(project: Project, retry: Retry) -> bool:
             around = [test for test, _ in guards(jump, node.body)]
             if enclosing_clause(jump, node) or any(map(mentions_status, around)):
                 tests += (each for each in around if not _picks_the_call(project, each))
-    parts = [each for test in tests for each in origins(test, 3)]
+    sent = list(outbound_calls(project, retry.nodes))
+    verbs = {dotted(written(each.node, each.spec.method)) for each in sent} - {""}
+    found = (each for test in tests for each in origins(test, 3))
+    parts = [each for each in found if not any(call.node.contains(each) for call in sent)]
+    if any(dotted(each) in verbs and _is_looked_up(project, each) for each in parts):
+        return True
     helpers = (e for part in parts if isinstance(part, Call) for e in functions(project, part.func))
     judges = (each.scope for each in helpers if not may_call_out(project, each.scope))
     return any(_tells_verbs(project, e) for e in (*parts, *(n for j in judges for n in j.nodes)))
+
+
+def _is_looked_up(project: Project, verb: Node) -> bool:
+    """It is given to a predicate, or sought in a list that cannot be read."""
+    sides = operands(verb.parent, "in", "not in")
+    return not strings(project, sides[1]) if sides else passed_to(verb) is not None
 
 
 def _picks_the_call(project: Project, test: Node) -> bool:
