@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from deadline_lint.checks.rule import RETRIES, Hit, Rule
+from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.callees import Chain, Descent, callees
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.helpers import decorating
+from deadline_lint.semantics.retries.helpers import decorating, helper_places, uses_of_helpers
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
@@ -23,7 +23,7 @@ Inner = tuple[int | None, list[Evidence]]
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for retry in retries.retries(project, nodes):
+    for retry in (*retries.retries(project, nodes), *uses_of_helpers(project, nodes)):
         if inner := next(_inner_retries(project, retry), None):
             attempts, evidence = inner
             total = "their attempts multiply"
@@ -148,6 +148,6 @@ CLIENT = openai.OpenAI(max_retries=0)
 def answer(chat):
     return CLIENT.chat.completions.create(model="small", messages=chat)
 """,
-    triggers=(RETRIES,),
+    triggers=(RETRIES, Trigger(places=helper_places)),
     find=find,
 )

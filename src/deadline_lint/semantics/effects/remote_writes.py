@@ -17,14 +17,20 @@ from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Argument
-from deadline_lint.syntax.arguments import argument_for, as_bound, own_parameter, passed, written
+from deadline_lint.syntax.arguments import (
+    argument_for,
+    as_bound,
+    own_parameter,
+    passed,
+    passed_for,
+    written,
+)
 from deadline_lint.syntax.flow import guards, origins
 from deadline_lint.syntax.nodes import (
     Attr,
     Call,
     Const,
     Expr,
-    Name,
     dotted,
     is_none,
     last_word,
@@ -167,7 +173,9 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
             or own_parameter(written(call.node, call.spec.method)) is not None
         )
         return (
-            ANY_REQUEST if is_general and not chain and not _url_texts(project, call, chain) else ""
+            ANY_REQUEST
+            if is_general and not chain and not _url_texts(project, _url(call), chain)
+            else ""
         )
     if not methods & WRITING_METHODS or _is_harmless(project, call, chain):
         return ""
@@ -194,24 +202,28 @@ def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> boo
 
 
 def _url(call: OutboundCall) -> Expr | None:
-    is_chosen = call.target.name.endswith("?")  # so its verb is no argument
-    return written(call.node, Argument(keyword="url", position=0) if is_chosen else call.spec.url)
+    """The URL, or else the request object that holds it."""
+    is_first = call.spec.url is None or call.target.name.endswith("?")  # no verb comes before it
+    return written(call.node, Argument(keyword="url", position=0) if is_first else call.spec.url)
 
 
-def _url_texts(project: Project, call: OutboundCall, chain: Chain) -> list[str]:
+def _url_texts(project: Project, url: Expr | None, chain: Chain) -> list[str]:
     """The literal pieces of the URL in order, and those that are passed down to it."""
-    url = _url(call)
     found: list[str] = []
     for node in origins(url, 2) if url else ():
-        if isinstance(node, Const | Attr) or (
-            isinstance(node, Name) and chain and own_parameter(node)
-        ):
+        if isinstance(node, Const | Attr):
             found += _texts(project, node, chain)
+        elif (param := own_parameter(node)) and chain and chain[-1][1] is function_of(param):
+            call = chain[-1][0]
+            bound = any(each.bound for each in functions(project, call.func))
+            found += _url_texts(
+                project, passed_for(call, param, bound) or param.default, chain[:-1]
+            )
     return found
 
 
 def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
-    texts = _url_texts(project, call, chain)
+    texts = _url_texts(project, _url(call), chain)
     declared = project.settings(call.node.scope.module).idempotent_operations
     if any(matches_any(text, declared) for text in (*texts, "".join(texts))):
         return True

@@ -86,6 +86,10 @@ def _time_checks(project: Project, loop: Loop) -> list[Node]:
 def _checks_time(project: Project, node: Node) -> bool:
     if isinstance(node, Arg):  # whatever is handed the deadline can be expected to keep it
         return says(project, last_word(node.value), "deadline-word")
+    if any(
+        says(project, last_word(e), "elapsed-word") for e in operands(node, "<", "<=", ">", ">=")
+    ):
+        return True  # it adds up its own pauses
     scope = time_scope(project, node) if isinstance(node, Call) else None
     return bool(scope and scope.spec.absolute) or (
         isinstance(node, Call | Op) and minds_time(project, node)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from deadline_lint.program.callees import functions
+from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause, is_prompt
@@ -27,7 +27,9 @@ from deadline_lint.syntax.flow import (
     exits,
     following,
     goes_round,
+    guards,
     handlers_around,
+    is_awaited,
     origins,
     own_nodes,
     reaching,
@@ -86,7 +88,9 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     if tested:
         helpers = (each.scope for call in tested for each in functions(project, call.func))
         failures = absorbed_failures(project, helpers)
-    if not is_retrying(project, work, failures, bool(pauses), calls_in(loop)):
+    if not is_retrying(project, work, failures, bool(pauses), calls_in(loop)) or _takes_another(
+        loop, work
+    ):
         return None
     retry = Retry(loop, "loop", failures, nodes=attempt, pauses=[*pauses])
     if not loop.target and not any(isinstance(node, Handler) for node in own):
@@ -145,6 +149,14 @@ def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
     return failures
 
 
+def _takes_another(loop: Loop, work: list[Call]) -> bool:
+    """Each turn tries the next of some alternatives."""
+    inputs = (each for call in work if any(handlers_around(call)) for each in origins(call))
+    return any(
+        isinstance(e, Call) and dotted(e.func) == "next" and loop.contains(e) for e in inputs
+    )
+
+
 def _is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: list[Call]) -> bool:
     """A `for` is over attempts, or over delays, when its variable plays no part in the work."""
     variables = words(loop.target) if loop.target else set()
@@ -192,7 +204,16 @@ def _success_leaves(loop: Loop, statement: Try) -> bool:
         return ways != {"raise"}
     if loop.target is not None:  # a counted loop may also go round on an unwanted result
         return bool(exits(success) & {"return", "break"}) and not _is_poll(statement)
-    return sets_what_is_awaited(loop, success)
+    return sets_what_is_awaited(loop, success) or _answers_or_gives_up(statement)
+
+
+def _answers_or_gives_up(statement: Try) -> bool:
+    """Unlike a loop that serves, it returns what the attempt got, and a failure can end it."""
+    values = (each.value for each in jumps(statement.body.walk(), "return") if each.value)
+    got = (each for value in values for each in origins(value, 2) if isinstance(each, Call))
+    ways = [exits(clause.body.statements) for clause in statement.handlers]
+    gives_up = any("raise" in each and goes_round(each) for each in ways)
+    return gives_up and any(map(statement.contains, got)) and not _is_poll(statement)
 
 
 def _is_poll(statement: Try) -> bool:
@@ -226,7 +247,13 @@ def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failur
             if not all(name in project.catalog.role("unsent-error") for name in retried):
                 classifiers = list(_classifiers(project, loop, statement, clause))
                 failures.filters += [*classifiers, *given_up]
-                failures.selectors += (each for each in classifiers if _selects(loop, each))
+                picking = [each for each in classifiers if _selects(loop, each)]
+                # One that stands behind another only narrows it.
+                failures.selectors += (
+                    each
+                    for each in picking
+                    if not any(t in picking for t, _ in guards(each, clause))
+                )
 
 
 def _selects(loop: Loop, test: Node) -> bool:
@@ -287,7 +314,9 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         says(project, each, "remote-error-word") for each in errors
     ):
         return True
-    return pauses and not all(_stays_local(project, call) for call in work)
+    if pauses or any(map(is_awaited, tried)):
+        return not all(_stays_local(project, call) for call in work)
+    return any(outbound(project, call) for call, _ in Descent(project, tried, (), may_call_out))
 
 
 def _stays_local(project: Project, call: Call) -> bool:
