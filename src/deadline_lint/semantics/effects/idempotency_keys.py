@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deadline_lint.program.callees import functions
+from deadline_lint.program.callees import Chain, functions
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
@@ -10,6 +10,7 @@ from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out
 from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import origins, passed_to, results
 from deadline_lint.syntax.nodes import (
     Arg,
@@ -26,6 +27,7 @@ from deadline_lint.syntax.nodes import (
     operands,
     receiver_of,
 )
+from deadline_lint.syntax.scopes import function_of
 
 _MERGES = frozenset({"update", "setdefault", "add_header"})
 
@@ -36,14 +38,26 @@ def keys_of(project: Project, effect: Effect) -> Iterator[tuple[Node, Node, Call
     arguments: list[Node] = [arg for call in calls for arg in call.args]
     sources = [node for arg in arguments for node in origins(arg)]
     added = [each for node in sources for each in _additions(project, node)]
-    yield from ((*key, None) for key in _keys_in(project, [*arguments, *added]))
+    for key, value in _keys_in(project, [*arguments, *added]):
+        yield key, _as_given(project, value, effect.chain), None
     variables = {node.id: node.scope for node in sources if isinstance(node, Name)}
     fillers = (passed_to(use) for name, scope in variables.items() for use in scope.uses(name))
     statements = (each for each in fillers if each and isinstance(each.parent, Suite | None))
     for call in dict.fromkeys([*sources, *statements]):
         for helper in functions(project, call.func) if isinstance(call, Call) else ():
             if isinstance(call, Call) and not may_call_out(project, helper.scope):
-                yield from ((*key, call) for key in _keys_in(project, [*helper.scope.body]))
+                for key, value in _keys_in(project, [*helper.scope.body]):
+                    given = _as_given(project, value, (*effect.chain, (call, helper.scope)))
+                    yield key, given, call if given is value else None
+
+
+def _as_given(project: Project, value: Node, chain: Chain) -> Node:
+    """A key that is a parameter is whatever the call that led here passes."""
+    for call, function in reversed(chain):
+        if (param := own_parameter(value)) and function_of(param) is function:
+            bound = any(each.bound for each in functions(project, call.func))
+            value = passed_for(call, param, bound) or value
+    return value
 
 
 def _keys_in(project: Project, roots: list[Node]) -> Iterator[tuple[Node, Node]]:

@@ -46,7 +46,7 @@ from deadline_lint.syntax.nodes import (
 )
 
 # Refusals: the server says that it did nothing.
-_REFUSED = frozenset({401, 403, 409, 423, 425, 429})
+_REFUSED = frozenset({400, 401, 403, 404, 409, 422, 423, 425, 429})
 
 
 def only_rejections(project: Project, retry: Retry) -> bool:

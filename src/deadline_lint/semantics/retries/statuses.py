@@ -66,10 +66,20 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
         # As in a paging loop that asks for the same page again.
         skips_progress = not tests_success and "continue" in exits(bad.statements)
         if success_leaves or (skips_progress and (can_leave or loop.target is None)):
-            found += _failing(statuses)
+            found += _only_named(project, loop, bad.statements) or _failing(statuses)
         elif loop.target and exits(good.statements) & {"return", "break"}:
             found.append(SOME_FAILURE)
     return found
+
+
+def _only_named(project: Project, loop: Loop, failing: list[Stmt]) -> list[int]:
+    """The statuses of an `elif` whose `else` gives up."""
+    for branch in failing[:1]:
+        if isinstance(branch, If) and not goes_round(
+            turn_exits(loop, branch, branch.orelse.statements)
+        ):
+            return failures_behind(project, branch.test, True)
+    return []
 
 
 def sets_what_is_awaited(loop: Loop, statements: list[Stmt]) -> bool:
