@@ -30,7 +30,7 @@ from deadline_lint.program.values import (
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.bindings import Binding
-from deadline_lint.syntax.flow import final, lookup, reaching, results
+from deadline_lint.syntax.flow import called_as, final, lookup, reaching, results
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
@@ -184,8 +184,12 @@ def values_of(project: Project, binding: Binding) -> Values:
     if isinstance(node, Def):
         return _defined(project, node)
     if isinstance(node, Param):
-        return _parameter(project, node)
+        return _merge(
+            (*_insisted_on(project, node.name, function_of(node)), *_parameter(project, node))
+        )
     declared = instances(project, binding.annotation) if binding.annotation else ()
+    if isinstance(node, Name) and node.scope.kind == "function":
+        declared += _insisted_on(project, node.id, node.scope)
     if binding.value is None or binding.kind == "update":
         return declared
     if binding.kind == "caught":
@@ -197,6 +201,17 @@ def values_of(project: Project, binding: Binding) -> Values:
     for index in binding.unpacked:
         values = _merge(part for value in values for part in _unpacked(project, value, index))
     return _merge((*values, *declared))
+
+
+def _insisted_on(project: Project, name: str, function: Scope) -> Values:
+    """The type in `assert isinstance(name, T)` or `if not isinstance(name, T)`."""
+    code, found = function.module.code, list[Value]()
+    for at in function.find(f"isinstance({name}, "):
+        if code.endswith(("assert ", "if not "), 0, at):
+            test = function.module.node_at(at, "isinstance")
+            if test and test.scope is function and (call := called_as(test)):
+                found += instances(project, call.positional[-1])
+    return tuple(v for v in found if not getattr(v, "name", "").startswith("builtins."))
 
 
 def entered(project: Project, value: Value, *methods: str) -> Values:
@@ -458,10 +473,24 @@ def attribute(project: Project, value: Value, name: str) -> Values:
     if isinstance(value, Class | Instance):
         if found:
             bound = (each for member in found for each in _bound(project, member, value))
-            return _as_made(project, bound, value)
+            own = (each for each in bound if not _is_a_siblings(project, each, value.scope))
+            return _as_made(project, own, value)
         behind = (v for each in stands_for(project, value) for v in attribute(project, each, name))
         return _merge((*_inherited(project, value, name), *behind))
     return ()
+
+
+def _is_a_siblings(project: Project, value: Value, cls: Scope) -> bool:
+    """Whether another subclass makes it, in its own version of a base class's abstract method."""
+    if not isinstance(value, Library) or not value.origins or not value.via:
+        return False
+    maker = value.origins[-1].scope
+    if maker.owner is None or maker.owner in lineage(project, cls):
+        return False
+    above = lineage(project, maker.owner)
+    return cls not in above and any(
+        each in above and each.bindings(maker.name) for each in lineage(project, cls)
+    )
 
 
 def _as_made(project: Project, values: Iterable[Value], holder: Class | Instance) -> Values:
@@ -780,9 +809,20 @@ def returned(project: Project, function: Scope) -> Values:
     ):
         return declared
     found = _merge(value for result in results(function) for value in _result(project, result))
+    if not found and function.owner and is_abstract(function):
+        heirs = subclasses(project, function.owner, function.name)
+        ways = (b.node for heir in heirs for b in heir.bindings(function.name))
+        given = (
+            v for way in ways if isinstance(way, Def) for v in returned(project, scope_of(way))
+        )
+        found = _merge(each for each in given if isinstance(each, Library) and each.origins)
     if not manages and any(operands(node, "yield") for node in function.nodes):
         return (Container(found), *found)  # a framework's dependency stands for what it yields
     return _merge((*found, *declared))
+
+
+def is_abstract(method: Scope) -> bool:
+    return method.holds("abstractmethod", "NotImplementedError")
 
 
 def _result(project: Project, node: Node) -> Values:

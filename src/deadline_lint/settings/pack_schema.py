@@ -114,6 +114,8 @@ class Outbound(Timed, frozen=True, kw_only=True):
     socket_default: bool = False
     # Its timeout is judged where the connection is made, so only its effect matters here.
     connected: bool = False
+    # A setting which shows that it does go over the network, so that it is judged after all.
+    judged_with: str | None = None
     # Methods of the client that every call goes through, where a subclass can add a timeout.
     funnel: tuple[str, ...] = ()
     asynchronous: bool = False

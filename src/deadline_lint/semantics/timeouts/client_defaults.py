@@ -9,7 +9,7 @@ from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, number
 from deadline_lint.program.options import given_to
 from deadline_lint.program.project import Project
-from deadline_lint.program.references import calls_spelled
+from deadline_lint.program.references import calls_named, calls_spelled
 from deadline_lint.program.resolver import evaluate, libraries, library_bases, lineage
 from deadline_lint.program.roles import calls_role, calls_with_role, entry_for
 from deadline_lint.program.values import Class, Instance, Library, Partial
@@ -20,7 +20,12 @@ from deadline_lint.semantics.timeouts.library_settings import (
     library_setting,
 )
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, unless_passed
-from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_among, settled
+from deadline_lint.semantics.timeouts.timeout_values import (
+    as_called,
+    is_sentinel,
+    limit_among,
+    settled,
+)
 from deadline_lint.settings.pack_schema import Argument, Outbound, RetryPolicy
 from deadline_lint.source.workspace import Member
 from deadline_lint.storage.memo import remembered
@@ -39,7 +44,7 @@ def client_limit(
         return _as_seen(project, installed, call, target)
     if assigned := _assigned(target, spec.timeout_attribute):
         return _as_seen(project, limit_among(project, assigned), call, target)
-    found = _left_unset(project, target, spec) or usual
+    found = usual = _left_unset(project, target, spec) or usual
     makers = (*later_set_up(project, target, spec.set_up_by), *_makers(project, target))
     for maker in reversed(makers):  # each overrides those that came before it
         for given in (given_to(project, maker, each) for each in reversed(spec.client_timeout)):
@@ -49,6 +54,8 @@ def client_limit(
                 own = limit_among(project, given.values)
                 if "client" in spec.none_is_default and own.kind == "parameter":
                     own = replace(own, otherwise=own.otherwise or usual)
+                if own.param and is_sentinel(own.param.default):
+                    own = replace(own, absent=found)
                 own = own if given.values else unless_passed(given, found)
                 found = _as_seen(project, own, call, target)
                 is_none = found.kind == "unlimited" and not _holds_timeouts(project, given.values)
@@ -62,9 +69,22 @@ def _left_unset(project: Project, target: Library, spec: Outbound) -> Limit | No
         return settled(project, limit_among(project, configured))
     if spec.limited_by and project.mentioning(spec.limited_by):
         return UNKNOWN
-    if spec.client_timeout and not target.origins and "()" in target.name:
+    is_own = (
+        spec.client_timeout
+        and target.owner
+        and not target.origins
+        and not _is_built_with(project, target.owner, spec)
+    )
+    if spec.client_timeout and not target.origins and "()" in target.name and not is_own:
         return Limit("fixed") if spec.default else UNKNOWN  # whoever made it may have set one
     return None
+
+
+def _is_built_with(project: Project, cls: Scope, spec: Outbound) -> bool:
+    """Whether the project's subclass of a client may get a timeout, wherever it is made."""
+    makers = calls_named(project, cls.name)
+    given = (passed(maker, each) for maker in makers for each in spec.client_timeout)
+    return not makers or not all(each.absent for each in given)
 
 
 def _assigned(target: Library, attribute: str | None) -> list[Expr]:

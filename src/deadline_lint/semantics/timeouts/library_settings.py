@@ -16,6 +16,10 @@ def library_setting(project: Project, name: str | None) -> list[Expr]:
     """The values that the service's own code gives one of a library's variables."""
     if name is None:
         return []
+    if "." not in name:  # a framework reads it from the project's own settings
+        modules = project.modules(project.mentioning(name))
+        served = (each for each in modules if not is_offline_file(project, each))
+        return [b.value for each in served for b in each.scope.bindings(name) if b.value]
     return [
         value
         for node in _attributes(project, name.rpartition(".")[2], name.partition(".")[0])

@@ -12,12 +12,13 @@ from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.options import given_to
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.resolver import evaluate, is_abstract, libraries
 from deadline_lint.program.roles import entry_for, names_of
 from deadline_lint.program.values import Function, Given, Library, Partial, Written
 from deadline_lint.semantics.library_uses import is_handed_in, is_use, leads_by_file, uses_in
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
+from deadline_lint.semantics.timeouts.library_settings import library_setting
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, either, unless_passed
 from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_among, limit_of
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
@@ -225,7 +226,7 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
 def _may_run(project: Project, call: Call) -> list[Function]:
     """With an abstract method's overrides, and the methods of what a constructor was handed."""
     found = functions(project, call.func)
-    if any(each.scope.holds("abstractmethod", "NotImplementedError") for each in found):
+    if any(is_abstract(each.scope) for each in found):
         return [
             Function(edge.callee, edge.bound) for edge in edges_from(project, call) if edge.call
         ]
@@ -308,9 +309,9 @@ def _with_timeout_in_use(call: Call, spec: Outbound) -> Outbound:
 
 
 def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> OutboundCall:
-    if spec.connected:
+    if spec.connected and not library_setting(project, spec.judged_with):
         return OutboundCall(call, spec, target, UNKNOWN, "client", None)
-    spec = _with_timeout_in_use(call, spec)
+    spec = _with_timeout_in_use(call, replace(spec, connected=False) if spec.connected else spec)
     given = given_to(project, call, spec.timeout)
     is_plain = not spec.timeout or not any(arg.keyword for arg in call.args)
     if spec.prepared and given.absent and is_plain:

@@ -84,6 +84,11 @@ def limit_among(project: Project, nodes: Iterable[Node]) -> Limit:
     return either(limit_of(project, each) for each in nodes)
 
 
+def is_sentinel(node: Node | None) -> bool:
+    """As `NOT_GIVEN` is, which leaves the choice to the client."""
+    return _SENTINEL.search(last_word(node)) is not None
+
+
 def reads_clock(project: Project, node: Node) -> bool:
     return any(
         calls_role(project, each, "monotonic-clock", "wall-clock") for each in origins(node, 3)
@@ -228,7 +233,7 @@ def settled(project: Project, limit: Limit) -> Limit:
         return replace(derived[0], raw=False, extended="")
     default = limit_of(project, limit.param.default) if limit.param.default else UNKNOWN
     if default.kind == "unlimited" and limit.otherwise:
-        return limit.otherwise
+        return Limit("fixed", limit.param) if limit.otherwise is UNKNOWN else limit.otherwise
     if default.kind == "unlimited" and all(each.kind == "unlimited" for each in given):
         return replace(default, setting=True)
     fixed = [each for each in (*given, default) if each.kind == "fixed"]
