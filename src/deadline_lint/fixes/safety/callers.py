@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from deadline_lint.fixes.safety.duties import WORK, duty_at, duty_when_handed_to, taker_of
 from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_by_alias
+from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.edges import Edge, edge_at
 from deadline_lint.program.project import Project
@@ -20,7 +21,7 @@ from deadline_lint.semantics.entry_points.offline import (
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached_function
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.flow import contexts_around, is_awaited
+from deadline_lint.syntax.flow import contexts_around, is_awaited, passed_to
 from deadline_lint.syntax.nodes import Call, Jump, Node
 from deadline_lint.syntax.scopes import Scope
 
@@ -131,7 +132,10 @@ def _link(project: Project, edge: Edge) -> Link:
     is_property = not edge.call and _is_property(callee)
     runs_here = is_property or (edge.call is not None and not callee.node.is_async)
     taker = None if runs_here or is_awaited(node) else taker_of(node)
-    duty = duty_when_handed_to(project, taker, edge.call is not None) if taker else WORK
+    # A variable may hold the result of a blocking namesake, and no coroutine.
+    called = [each.scope.node.is_async for each in functions(project, edge.node)] if taker else []
+    is_coroutine = edge.call is not None and (passed_to(node) is taker or {*called} == {True})
+    duty = duty_when_handed_to(project, taker, is_coroutine) if taker else WORK
     places = [node, *(() if edge.call else calls_as_argument(project, node))]
     duty = next(
         (each for each in (duty, *(duty_at(project, at) for at in places)) if each != WORK), WORK
