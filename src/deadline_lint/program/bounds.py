@@ -29,6 +29,8 @@ MOST_VISITS_DOWNWARDS = 40
 
 # In a large program some chain of a dozen calls leads almost anywhere, and shows nothing.
 LONGEST_REQUEST_PATH = 8
+# A search for a request path gives up after this many chains that constants rule out.
+MOST_DEAD_ENDS = 20
 # What happens further below a retry or a gather says little about it.
 DEEPEST_DESCENT = 4
 # A client or a piece of work is followed through this many functions that only pass it on.

@@ -1,11 +1,12 @@
 """The call graph upwards: the index offers mentions, and the resolver confirms each."""
 
 from collections.abc import Iterator
+from posixpath import dirname
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from deadline_lint.program import bounds
+from deadline_lint.program import bounds, signals
 from deadline_lint.program.edges import Certainty, Edge, edge_at
 from deadline_lint.program.name_search import (
     mentions_of_definition,
@@ -33,11 +34,14 @@ from deadline_lint.program.values import (
     Values,
     Written,
 )
+from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, passed
+from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.nodes import (
     Attr,
+    Call,
     Expr,
     Node,
     Param,
@@ -50,7 +54,7 @@ from deadline_lint.syntax.scopes import Scope, function_of
 
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _RUN_BY_USING_THE_CLASS = frozenset(
-    {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__"}
+    {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__", "__next__", "__anext__"}
     | {"__enter__", "__aenter__", "__exit__", "__aexit__"}
 )
 BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
@@ -64,6 +68,8 @@ class Candidate(Struct, frozen=True):
     caller: Scope
     # It names a table at module level that holds the function.
     table: bool = False
+    # It sends this signal, which is such a table.
+    signal: Node | None = None
 
 
 class Candidates(NamedTuple):
@@ -90,9 +96,19 @@ def edges_into(project: Project, function: Scope) -> Edges:
 
 @remembered(Candidates([], False))
 def candidates(project: Project, function: Scope) -> Candidates:
-    owner, name = function.owner, function.name
-    if function.kind != "function" or not name:
+    if function.kind != "function" or not function.name:
         return Candidates([])
+    found, complete = _mentions(project, function)
+    heard = signals.subscribed_by_decorator(project, function)
+    heard += filter(None, (signals.subscribed_at(project, each.mention) for each in found))
+    sent = (
+        Candidate(e, e.scope, True, each) for each in heard for e in signals.senders(project, each)
+    )
+    return Candidates([*found, *sent], complete)
+
+
+def _mentions(project: Project, function: Scope) -> Candidates:
+    owner, name = function.owner, function.name
     if owner is None:
         found, complete = mentions_of_definition(project, function)
         return Candidates(
@@ -190,11 +206,11 @@ def confirm(project: Project, function: Scope, candidate: Candidate) -> Edge | N
     if (node := mention.parse()) is None:
         return None
     if candidate.table:
-        return (
-            edge_at(project, node, function, table=True)
-            if _holds(project, node, function)
-            else None
+        signal = candidate.signal
+        holds = (
+            signals.is_same(project, node, signal) if signal else _holds(project, node, function)
         )
+        return edge_at(project, node, function, table=True) if holds else None
     values = evaluate(project, node)
     receivers = evaluate(project, node.value) if isinstance(node, Attr) else None
     is_fixed = isinstance(node, Attr) and is_super(node.value)
@@ -233,7 +249,19 @@ def _match(
     for each in objects:
         if not getattr(each, "origin", None) and each.scope in lineage(project, owner)[1:]:
             return "override"
+    if any(_is_made_by(project, each, owner) for each in receivers):
+        return "resolved"
     return "name" if all(_is_vague(project, each) for each in receivers) else None
+
+
+def _is_made_by(project: Project, value: Value, cls: Scope) -> bool:
+    """What a library's base gives when it is asked through the class: `Order.objects.get()`."""
+    if not (isinstance(value, Library) and value.owner and value.name.endswith("()")):
+        return False
+    bases = library_bases(project, value.owner) if value.owner.kind == "class" else []
+    return any(value.name.startswith(f"{e}.") for e in bases) and cls in lineage(
+        project, value.owner
+    )
 
 
 def _holds(project: Project, table: Node, function: Scope) -> bool:
@@ -247,9 +275,23 @@ def _is_vague(project: Project, value: Value) -> bool:
     if isinstance(value, Instance):
         return any(base.endswith(".Protocol") for base in library_bases(project, value.scope))
     if isinstance(value, Library):
+        if value.owner is None and value.name.partition(".")[0] in _clients(project):
+            return False
         is_result = "()" in value.name.removesuffix("()")
         return is_result or value.owner is not None or value.name.count(".") > 1
     return isinstance(value, Given) or (isinstance(value, Written) and is_none(value.node))
+
+
+@cached
+def _clients(project: Project) -> frozenset[str]:
+    """Libraries that only talk to another service, and so give none of the project's objects."""
+    packs = project.catalog.packs
+    return frozenset(
+        e
+        for pack in packs
+        if pack.call and not (pack.handler or pack.enqueue)
+        for e in pack.modules
+    )
 
 
 def receiver_above(project: Project, edge: Edge, needed: Scope | None) -> list[Scope | None]:
@@ -284,6 +326,43 @@ def is_trusted(project: Project, edge: Edge) -> bool:
         not _is_a_librarys(project, name)
         and len(project.mentioning(f".{name}")) <= _most_files(project, name)
         and project.may_meet(edge.caller.module.path, edge.callee.module.path)
+        and (_fits(edge.call, edge.callee) if edge.call else _is_handed_over(edge))
+        and _may_be_met(project, edge)
+    )
+
+
+def _fits(call: Call, method: Scope) -> bool:
+    """Whether the method takes these arguments. A decorator may change what it takes."""
+    if {*method.decorator_words} - {"staticmethod", "classmethod", "abstractmethod", "override"}:
+        return True
+    params = method.params[not decorated_with(method, "staticmethod") :]
+    kinds, keywords = [each.kind for each in params], {e.keyword for e in call.args if e.keyword}
+    unfilled = [each for each in params if each.kind in ("positional", "keyword")]
+    unfilled = unfilled[min(len(call.positional), kinds.count("positional")) :]
+    needed = {each.name for each in unfilled if each.default is None}
+    return (
+        ("*" in kinds or len(call.positional) <= kinds.count("positional"))
+        and ("**" in kinds or keywords <= {each.name for each in unfilled})
+        and (needed <= keywords or any(each.star for each in call.args))
+    )
+
+
+def _is_handed_over(edge: Edge) -> bool:
+    """An attribute that is only read is far more often a field than a method of that name."""
+    return not decorated_with(edge.callee, "property") and passed_to(edge.node) is not None
+
+
+def _may_be_met(project: Project, edge: Edge) -> bool:
+    """Of unrelated classes that share a method's name, a distant caller means one that it names."""
+    cls, caller = edge.callee.owner, edge.caller.module
+    if cls is None or len(project.mentioning(f"def {edge.callee.name}")) == 1:
+        return True
+    receiver = last_word(edge.node.value) if isinstance(edge.node, Attr) else ""
+    return (
+        dirname(caller.path) == dirname(cls.module.path)
+        or receiver.strip("_") == snake_case(cls.name)
+        or caller.path in project.mentioning(cls.name)
+        or bool(cls.node.bases or subclasses(project, cls, cls.name))
     )
 
 

@@ -325,7 +325,9 @@ def _made_by_factory(project: Project, function: Scope) -> RequestHandler | None
 def _of_registered_class(project: Project, function: Scope) -> RequestHandler | None:
     """A method of a class that has no framework's base, and that is given to one."""
     owner, name = function.owner, function.name
-    if not owner or (project.sliced and not may_be_registered(project, owner)):
+    if not owner or (
+        project.sliced and name != "__call__" and not may_be_registered(project, owner)
+    ):
         return None
     for each in () if view_kinds(project, owner) else of_family(project, owner):
         kind, call = each.kind, each.call

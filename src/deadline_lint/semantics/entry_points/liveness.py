@@ -8,6 +8,7 @@ from deadline_lint.program.callers import candidates, confirm, edges_into, is_tr
 from deadline_lint.program.edges import Edge, in_cleanup
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases
+from deadline_lint.program.roles import has_role
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
     is_cleanup_function,
@@ -22,6 +23,7 @@ from deadline_lint.semantics.timeouts.deadline_contexts import (
     is_detached_function,
 )
 from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.nodes import Node
 from deadline_lint.syntax.scopes import Scope
 
@@ -107,6 +109,8 @@ def _ways_up(
         caller = edge.caller.named
         if caller.kind != "function" and edge.call is None and not under_main_guard(edge.node):
             yield None  # put in a table or a registry, from which anything may call it
+        if edge.call is None and _subscribes(project, edge):
+            yield None
         if edge.call is None and covers_callback(project, cover, edge.node):
             continue
         onward = cover if (edge.call or edge.table) and edge.kind != "spawn" else None
@@ -114,6 +118,12 @@ def _ways_up(
             yield (caller, onward) if onward or live_only else None
     if not used and not (live_only and function.name == "main" and function.owner is None):
         yield None
+
+
+def _subscribes(project: Project, edge: Edge) -> bool:
+    """A listener outlives the start-up code that adds it."""
+    taker = passed_to(edge.node)
+    return bool(taker and has_role(project, taker.func, "subscription"))
 
 
 def _leaves_live_code(project: Project, edge: Edge) -> bool:

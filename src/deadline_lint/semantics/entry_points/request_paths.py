@@ -10,10 +10,12 @@ and opens none of them: an edit that changes no link leaves every walk standing.
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
+from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_DEAD_ENDS
 from deadline_lint.program.callers import Candidate, candidates, confirm, is_trusted, receiver_above
 from deadline_lint.program.edges import Edge
+from deadline_lint.program.feasibility import dead_end
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
@@ -37,6 +39,17 @@ class RequestPath(Struct, frozen=True):
     # From the handler down to the place.
     edges: tuple[Edge, ...] = ()
 
+    @property
+    def is_doubtful(self) -> bool:
+        return any(edge.certainty == "name" for edge in self.edges)
+
+
+class _Search(Struct, frozen=True):
+    cover: Cover | None
+    # The references that an earlier try showed to lead nowhere.
+    dead_ends: frozenset[Node] = frozenset()
+    by_name: bool = True
+
 
 def request_path(project: Project, place: Place, cover: Cover | None = None) -> RequestPath | None:
     found = seek_request_path(project, place, cover)
@@ -44,16 +57,34 @@ def request_path(project: Project, place: Place, cover: Cover | None = None) -> 
 
 
 def seek_request_path(project: Project, place: Place, cover: Cover | None) -> RequestPath | NoPath:
-    """A shortest path from a handler to `place` on which nothing covers it."""
+    """A shortest path from a handler to `place` that can run, and on which nothing covers it.
+
+    One with a match by name is given only if there is no other.
+    """
     if isinstance(place, Node) and not _is_open(project, place, cover):
         return "none"
     function = scope_at(place)
     if not function.name and function.parent:  # a lambda is reached through where it is written
         is_registered = is_registered_offline(project, function.node)
         return "none" if is_registered else seek_request_path(project, function.node, cover)
+    found = _feasible(project, place, _Search(cover))
+    if isinstance(found, RequestPath) and found.is_doubtful:
+        certain = _feasible(project, place, _Search(cover, by_name=False))
+        return certain if isinstance(certain, RequestPath) else found
+    return found
+
+
+def _feasible(project: Project, place: Place, search: _Search) -> RequestPath | NoPath:
     for calls in range(LONGEST_REQUEST_PATH + 1):
-        if isinstance(found := _path(project, function, calls, cover, None), RequestPath):
-            break
+        while isinstance(
+            found := _path(project, scope_at(place), calls, search, None), RequestPath
+        ):
+            edge = dead_end(found.edges, place if isinstance(place, Node) else None)
+            if edge is None:
+                return found
+            if len(search.dead_ends) >= MOST_DEAD_ENDS:
+                return "incomplete"
+            search = replace(search, dead_ends=search.dead_ends | {edge.node})
     return found
 
 
@@ -80,7 +111,7 @@ def _seems_near(project: Project, function: _Name, calls: int) -> Literal["yes"]
 
 @cached
 def _path(
-    project: Project, function: Scope, calls: int, cover: Cover | None, receiver: Scope | None
+    project: Project, function: Scope, calls: int, search: _Search, receiver: Scope | None
 ) -> RequestPath | NoPath:
     """`receiver` is the class that `self` must be of for the path below to be taken."""
     if (seeming := _seems_near(project, _name_of(function), calls)) != "yes":
@@ -95,14 +126,19 @@ def _path(
         above: RequestPath | Literal["yes"] | NoPath = _seems_near(project, _name_of(caller), left)
         for mention in mentions if above == "yes" else ():
             edge = confirm(project, function, mention)
-            if edge and carries_request(project, edge, cover):
+            if edge and _may_take(project, edge, search):
                 for needed in receiver_above(project, edge, receiver):
                     if isinstance(
-                        above := _path(project, caller, left, cover, needed), RequestPath
+                        above := _path(project, caller, left, search, needed), RequestPath
                     ):
                         return RequestPath(above.handler, (*above.edges, edge))
         found = "incomplete" if above == "incomplete" else found
     return found
+
+
+def _may_take(project: Project, edge: Edge, search: _Search) -> bool:
+    is_allowed = edge.node not in search.dead_ends and (search.by_name or edge.certainty != "name")
+    return is_allowed and carries_request(project, edge, search.cover)
 
 
 def _is_served(project: Project, handler: RequestHandler, receiver: Scope | None) -> bool:

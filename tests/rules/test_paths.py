@@ -1,0 +1,50 @@
+"""Which path a finding shows, and what a match by name is worth."""
+
+from deadline_lint import engine
+
+SERVICE = """
+from concurrent.futures import ThreadPoolExecutor
+from flask import Flask
+
+app, pool = Flask(__name__), ThreadPoolExecutor()
+
+
+class Reports:
+    def build_report(self):
+        return pool.submit(print).result()
+
+
+@app.get("/guess")
+def guess(anything):
+    return anything.build_report()
+"""
+CERTAIN = """
+
+def build():
+    return Reports().build_report()
+
+
+@app.get("/known")
+def known():
+    return build()
+"""
+
+
+def unbounded_wait(folder, source):
+    (folder / "pyproject.toml").touch()
+    (folder / "service.py").write_text(source)
+    findings = engine.check([folder], engine.Options(use_cache=False, jobs=1)).findings
+    [found] = (each for each in findings if each.code == "DL303")
+    return found.severity, [step.note for step in found.trace]
+
+
+def test_a_match_by_name_is_marked_and_gives_no_error(tmp_path):
+    severity, notes = unbounded_wait(tmp_path, SERVICE)
+    assert severity == "warning"
+    assert notes[:2] == ["GET /guess", "calls Reports.build_report (matched by name)"]
+
+
+def test_a_longer_certain_path_comes_before_a_match_by_name(tmp_path):
+    severity, notes = unbounded_wait(tmp_path, SERVICE + CERTAIN)
+    assert severity == "error"
+    assert notes[:3] == ["GET /known", "calls build", "calls Reports.build_report"]
