@@ -1,7 +1,7 @@
 """The call graph upwards: the index offers mentions, and the resolver confirms each."""
 
 from collections.abc import Iterator
-from posixpath import dirname
+from posixpath import basename, dirname
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -34,7 +34,6 @@ from deadline_lint.program.values import (
     Values,
     Written,
 )
-from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, passed
 from deadline_lint.syntax.flow import passed_to
@@ -353,15 +352,15 @@ def _is_handed_over(edge: Edge) -> bool:
 
 
 def _may_be_met(project: Project, edge: Edge) -> bool:
-    """Of unrelated classes that share a method's name, a distant caller means one that it names."""
-    cls, caller = edge.callee.owner, edge.caller.module
+    """A class that only one plugin uses, and no base stands for, does not turn up in another."""
+    cls = edge.callee.owner
     if cls is None or len(project.mentioning(f"def {edge.callee.name}")) == 1:
         return True
-    receiver = last_word(edge.node.value) if isinstance(edge.node, Attr) else ""
+    plugin = basename(dirname(cls.module.path))
+    is_private = all(plugin in path for path in project.mentioning(cls.name))
     return (
-        dirname(caller.path) == dirname(cls.module.path)
-        or receiver.strip("_") == snake_case(cls.name)
-        or caller.path in project.mentioning(cls.name)
+        not is_private
+        or plugin in edge.caller.module.path
         or bool(cls.node.bases or subclasses(project, cls, cls.name))
     )
 
