@@ -258,7 +258,7 @@ def _is_made_by(project: Project, value: Value, cls: Scope) -> bool:
     if not (isinstance(value, Library) and value.owner and value.name.endswith("()")):
         return False
     bases = library_bases(project, value.owner) if value.owner.kind == "class" else []
-    return any(value.name.startswith(f"{e}.") for e in bases) and cls in lineage(
+    return not any(value.name.startswith(f"{e}()") for e in bases) and cls in lineage(
         project, value.owner
     )
 

@@ -307,6 +307,8 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
     registered_methods: Names = ()
     # Variables, attributes, keywords and keys whose value holds hooks or their dotted names.
     holders: Names = ()
+    # Calls that take an OpenAPI file, whose operations name the handlers.
+    specifications: Names = ()
     # Types of a handler's request parameter, and request globals.
     requests: Names = ()
     # The attribute through which a middleware class's `__call__` passes the request on.

@@ -1,5 +1,6 @@
 """Which functions answer requests."""
 
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -21,6 +22,7 @@ from deadline_lint.program.resolver import (
 )
 from deadline_lint.program.roles import decorators_that_may_be, names_of, qualified_name
 from deadline_lint.program.values import Function, Instance, Library
+from deadline_lint.semantics.entry_points.operations import operations_named
 from deadline_lint.semantics.entry_points.registered_names import (
     registered_heirs,
     registering_files,
@@ -36,6 +38,7 @@ from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind
 from deadline_lint.source.names import FileNames
+from deadline_lint.source.outline import logical_line_end
 from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.module import Module
@@ -49,6 +52,8 @@ _IMPLIED_METHODS = {
     "form_valid": "POST",
     "partial_update": "PATCH",
 }
+_TABLE_OF_NAMES = re.compile(r"\n\w+(?:: [^=\n]+)? = [\[{]")
+_ITEM = re.compile(r"(?<![\w.'\"])(\w+)\s*[,)\]}]")
 
 
 class RequestHandler(Struct, frozen=True):
@@ -90,6 +95,7 @@ def handler_of(project: Project, function: Scope) -> RequestHandler | None:
         _registered,
         _made_by_factory,
         _of_registered_class,
+        _specified,
         _takes_request,
     ):
         if found := way(project, function):
@@ -141,6 +147,7 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
     for word, at in index.decorators(0, len(module.text)):
         if index.aliases.get(word, word) in catalog.spellings(catalog.handler_decorators):
             yield at
+    yield from (each.body_start - 1 for each in _listed_beside_a_view(project, module))
     for word in project.words_in(module, _request_words(project)):
         is_global = word.islower() and word in catalog.handler_requests.words
         for name in (word, *(alias for alias, each in index.aliases.items() if each == word)):
@@ -153,7 +160,15 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
 @cached
 def _is_handlers_name(project: Project, name: str) -> bool:
     is_method = name in view_methods(project) or name == "__call__" or name[0].isupper()
-    return is_method or bool(registering_files(project, name))
+    return is_method or bool(
+        _verb_in(name) or registering_files(project, name) or operations_named(project, name)
+    )
+
+
+def _verb_in(name: str) -> str:
+    """As in `get` and `on_GET`, but not in `try_get`."""
+    word = name.rpartition("_")[2] if "_" in name else name.upper()
+    return word if word in HTTP_METHODS else ""
 
 
 @cached
@@ -365,21 +380,45 @@ def _is_way_in(project: Project, method: Scope, view: Scope) -> bool:
     return not any(occurrences(each.code, f"self.{name}") for each in users)
 
 
+def _specified(project: Project, function: Scope) -> RequestHandler | None:
+    for name, framework in operations_named(project, function.name):
+        if f".{qualified_name(project, function)}".endswith(f".{name}"):
+            return RequestHandler(function, framework)
+    return None
+
+
 def _takes_request(project: Project, function: Scope) -> RequestHandler | None:
     """A function that gets or reads the request, and that only a framework can be calling."""
-    kind = _request_kind(project, function)
+    listed = _listed_beside_a_view(project, function.module).get(function)
+    kind = _request_kind(project, function) or listed
     if kind is None or function.name.startswith("__"):
         return None
-    if (
-        function.owner
-        and function.name.upper() in HTTP_METHODS
-        and function.header_holds("Request")
-    ):
-        return RequestHandler(function, kind.framework, (function.name.upper(),))
+    if function.owner and (verb := _verb_in(function.name)) and function.header_holds("Request"):
+        return RequestHandler(function, kind.framework, (verb,))
     for each in candidates(project, function).found:
         if not is_offline_file(project, each.caller.module) and _is_run(each):
             return None
     return RequestHandler(function, kind.framework)
+
+
+@cached
+def _listed_beside_a_view(project: Project, module: Module) -> dict[Scope, HandlerKind]:
+    """The functions of each table, at module level, that holds one which reads the request."""
+    found: dict[Scope, HandlerKind] = {}
+    is_global = (
+        word.islower() for word in project.words_in(module, project.catalog.handler_requests.words)
+    )
+    if not any(is_global) or not _TABLE_OF_NAMES.search(module.text):
+        return found
+    own = {each.name: each for each in module.scope.nested if each.kind == "function"}
+    for table in _TABLE_OF_NAMES.finditer(module.code):
+        end = logical_line_end(module.code, table.start() + 1, len(module.code))
+        listed = [
+            own[each] for each in _ITEM.findall(module.code, table.start(), end) if each in own
+        ]
+        if kind := next(filter(None, (_request_kind(project, each) for each in listed)), None):
+            found |= dict.fromkeys(listed, kind)
+    return found
 
 
 def _is_run(candidate: Candidate) -> bool:

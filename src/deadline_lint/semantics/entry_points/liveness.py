@@ -24,7 +24,7 @@ from deadline_lint.semantics.timeouts.deadline_contexts import (
 )
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import passed_to
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.nodes import Attr, Call, Node, jumps
 from deadline_lint.syntax.scopes import Scope
 
 # A place in the code, or the start of a function.
@@ -109,7 +109,7 @@ def _ways_up(
         caller = edge.caller.named
         if caller.kind != "function" and edge.call is None and not under_main_guard(edge.node):
             yield None  # put in a table or a registry, from which anything may call it
-        if edge.call is None and _subscribes(project, edge):
+        if edge.call is None and _outlives_its_caller(project, edge):
             yield None
         if edge.call is None and covers_callback(project, cover, edge.node):
             continue
@@ -120,9 +120,11 @@ def _ways_up(
         yield None
 
 
-def _subscribes(project: Project, edge: Edge) -> bool:
-    """A listener outlives the start-up code that adds it."""
-    taker = passed_to(edge.node)
+def _outlives_its_caller(project: Project, edge: Edge) -> bool:
+    """A listener does, and so does what a function only picks from a table and returns."""
+    taker, statement = passed_to(edge.node), [edge.node, *edge.node.ancestors()]
+    if edge.table and jumps(statement, "return"):
+        return not any(isinstance(e, Call) and not isinstance(e.func, Attr) for e in statement)
     return bool(taker and has_role(project, taker.func, "subscription"))
 
 
