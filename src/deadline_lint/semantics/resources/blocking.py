@@ -109,7 +109,8 @@ def _waits_for(project: Project, node: Node) -> str:
 
 def _is_blocking(project: Project, call: OutboundCall) -> bool:
     """Packs give an async client the name of its blocking twin, so its making has to tell."""
-    if call.interruptible or call.spec.connected or _is_awaited_later(project, call.node):
+    is_elsewhere = call.interruptible or call.pooled
+    if is_elsewhere or call.spec.connected or _is_awaited_later(project, call.node):
         return False
     makers = [each.func for each in call.target.origins[:1]] or [call.node.func]
     spellings = " ".join(each.scope.module.unaliased(each.text) for each in makers)
