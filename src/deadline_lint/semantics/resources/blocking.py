@@ -25,13 +25,16 @@ from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbou
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.flow import is_awaited
+from deadline_lint.syntax.flow import guards, is_awaited
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Item, Loop, Node
+from deadline_lint.syntax.nodes import Assign, Call, Item, Loop, Name, Node, dotted, operands
 from deadline_lint.syntax.scopes import Scope
 
 # The share of files with coroutines up to which it costs less to read them all.
-_FEW = 1 / 3
+_FEW = 0.15
+# A function with more calls than this counts as several steps down. Far below a few such, some
+# branch nearly always blocks, and is seldom taken.
+_NARROW, _WIDE_STEP = 8, 2
 
 
 class Blocked(Struct, frozen=True):
@@ -59,19 +62,39 @@ def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
     if is_awaited(node):
         return None
     found = Blocked(node, noun) if (noun := _waits_for(project, node)) else None
-    if not found and depth and isinstance(node, Call):
+    if not found and depth > 0 and isinstance(node, Call) and _is_defined(project, node):
         for callee in callees(project, node):
-            if _runs_in_place(project, callee) and (below := _first(project, callee, depth - 1)):
+            if _runs_in_place(project, callee) and (below := _first(project, callee, depth)):
                 found = Blocked(below.wait, below.noun, ((node, callee), *below.chain))
                 break
-    return found if found and not is_one_time(project, node) else None
+    return found if found and not (_is_set_up(node) or is_one_time(project, node)) else None
+
+
+def _is_defined(project: Project, call: Call) -> bool:
+    """Whether the project has a function or class of that name. Most calls are to none."""
+    name = call.scope.module.unaliased(call.name)
+    return name == "cls" or bool(name and project.mentioning(f"def {name}"))
+
+
+def _is_set_up(node: Node) -> bool:
+    """Behind a test of lasting state that the function then sets, as a lazy start is."""
+    scope = node.scope
+    for test, _ in guards(node):
+        stores = (e for e in scope.nodes if isinstance(e, Assign) and e.start > test.end)
+        targets = (target for each in stores for target in each.targets)
+        held = (next(iter(operands(each, "[]")), each) for each in targets)
+        lasting = {dotted(e) for e in held if not (isinstance(e, Name) and scope.bindings(e.id))}
+        if not (lasting - {""}).isdisjoint(map(dotted, test.walk())):
+            return True
+    return False
 
 
 @cached
 def _first(project: Project, function: Scope, depth: int) -> Blocked | None:
     """Its own waits come before those of its callees."""
     nodes = [*filter(may_wait, _nodes_to_ask(project, function))]
-    found = (blocked_at(project, node, most) for most in (0, depth) for node in nodes)
+    left = depth - (1 if function.code.count("(") <= _NARROW else _WIDE_STEP)
+    found = (blocked_at(project, node, most) for most in (0, left) for node in nodes)
     return next((each for each in found if each and not in_cleanup(each.node)), None)
 
 
@@ -99,7 +122,11 @@ def _waits_for(project: Project, node: Node) -> str:
         return ""
     if sent := outbound(project, node):
         return "the network" if not sent.inner and _is_blocking(project, sent) else ""
-    if node.args and has_role(project, node.func, "blocking-sleep"):
+    if (
+        node.args
+        and "sleep" in node.scope.module.unaliased(node.name)
+        and has_role(project, node.func, "blocking-sleep")
+    ):
         return "" if is_false(project, node.args[0].value) else "a sleep"
     queued = waiting(project, node)
     if queued and queued.spec.queued and not queued.spec.asynchronous:

@@ -58,21 +58,24 @@ def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
     """Nearest first, so that a search which ends early parses little."""
     pending: list[Iterable[Node]] = [[set_up.node]]
     seen: set[Node] = set()
+    # Requests may call these with another database, so only what they keep counts.
+    borrowers: set[Scope] = set()
     for node in (node for batch in pending for node in batch if node not in seen):
         seen.add(node)
         if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_UPWARDS):
             return
-        if node.scope.kind == "function":
+        is_stored = isinstance(node.parent, Assign) and node in node.parent.targets
+        if node.scope.kind == "function" and node.scope not in borrowers and not is_stored:
             yield node
-        pending.append(_next_reads(project, node))
+        pending.append(_next_reads(project, node, borrowers))
 
 
-def _next_reads(project: Project, node: Node) -> Iterator[Node]:
+def _next_reads(project: Project, node: Node, borrowers: set[Scope]) -> Iterator[Node]:
     """Goes outwards while the expression holds the database, and on to what keeps it."""
     while parent := node.parent:
         call = parent.parent if isinstance(parent, Arg) else called_as(node)
         if isinstance(call, Call):
-            yield from _in_callee(project, call, node)
+            yield from _in_callee(project, call, node, borrowers)
             if not _gives_database(project, call):
                 return
             node = call
@@ -84,7 +87,7 @@ def _next_reads(project: Project, node: Node) -> Iterator[Node]:
         targets = parent.targets if isinstance(parent, Assign) else [parent.target]
         for target in targets if node is parent.value else ():
             yield from _reads_of(project, target)
-    elif isinstance(parent, Jump) or is_op(parent, "yield"):
+    elif (isinstance(parent, Jump) or is_op(parent, "yield")) and node.scope not in borrowers:
         function = node.scope.named
         edges = (confirm(project, function, each) for each in candidates(project, function).found)
         yield from (edge.site for edge in edges if edge and is_trusted(project, edge))
@@ -98,12 +101,15 @@ def _gives_database(project: Project, call: Call) -> bool:
     )
 
 
-def _in_callee(project: Project, call: Call, argument: Node) -> Iterator[Node]:
+def _in_callee(
+    project: Project, call: Call, argument: Node, borrowers: set[Scope]
+) -> Iterator[Node]:
     if call.keyword("bind") is argument:  # as in `Session.configure(bind=engine)`
         yield from _reads_of(project, receiver_of(call) if call.name == "configure" else None)
     for callee in functions(project, call.func) if argument is not call.func else ():
         for param in callee.scope.params:
             if passed_for(call, param, callee.bound) is argument:
+                borrowers.add(callee.scope)
                 yield from _parsed(project, _within(callee.scope, param.name))
 
 
@@ -114,8 +120,7 @@ def _reads_of(project: Project, target: Node | None) -> Iterator[Node]:
             yield from _parsed(project, _within(scope, target.id))
             return
         mentions = mentions_of_global(project, module, target.id)
-        own = {*(definitions(project, target) or module.scope.bindings(target.id))}
-        own.update(module.scope.bindings(target.id))
+        own = {*definitions(project, target), *module.scope.bindings(target.id)}
         found = _parsed(project, mentions)
         yield from (each for each in found if own.intersection(definitions(project, each)))
     elif isinstance(target, Attr):

@@ -147,24 +147,24 @@ def _values(project: Project, node: Node) -> list[str]:
 
 def has_limit(project: Project, set_up: SetUp) -> bool:
     """In its options; or elsewhere in its file or in a hook, unless that is for another one."""
-    module, words = set_up.node.scope.module, limit_words(project, set_up.spec)
-    own = _sources(project, set_up)
-    if any(_pattern(words).search(each.text) for each in own):
+    module, spec = set_up.node.scope.module, set_up.spec
+    general = tuple(sorted(project.catalog.words("statement-limit")))
+    if any(_pattern(general + spec.limits).search(e.text) for e in _sources(project, set_up)):
         return True
     is_open = isinstance(set_up.options, Call) and any(e.star for e in set_up.options.args)
-    for path in project.beside(project.member(module), limiting_files(project, words)):
-        other = project.open(path)
+    libraries = {name.partition(".")[0] for name in names(spec.names).names}
+    limiting = limiting_files(project, general + spec.limits)
+    for other in project.modules(project.beside(project.member(module), limiting)):
+        # A word such as `read_timeout` may be any client's.
+        is_own = any(library in other.text for library in libraries)
         is_hook = project.words_in(other, project.catalog.words("connection-hook"))
-        if other is module or is_open or is_hook or set_up.spec.through_models:
+        if other is module or is_open or is_hook or spec.through_models or (is_own and spec.limits):
             taken = [e for each in set_ups_in(project, other) for e in _sources(project, each)]
             spans = [(each.start, each.end) for each in taken if each.scope.module is other]
-            if any(not any(a <= at < b for a, b in spans) for at in _offsets(other, words)):
+            offsets = _offsets(other, general + spec.limits * is_own)
+            if any(not any(start <= at < end for start, end in spans) for at in offsets):
                 return True
     return False
-
-
-def limit_words(project: Project, spec: Database) -> tuple[str, ...]:
-    return (*sorted(project.catalog.words("statement-limit")), *spec.limits)
 
 
 @concluded

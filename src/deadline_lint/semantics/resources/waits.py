@@ -34,6 +34,8 @@ class ResourceWait(Struct, frozen=True):
     maker: Call | None
     # If not, the statement waits, and `node` takes no limit unless it is the maker.
     is_call: bool
+    # The entry's name, such as `subprocess.Popen().wait`.
+    name: str
 
     @property
     def is_asynchronous(self) -> bool:
@@ -83,7 +85,7 @@ def _wait(project: Project, node: Node, values: Values, call: Call | None) -> Re
             if any(is_false(project, written(each, spec.block)) for each in (call, maker) if each):
                 return None
             limit = _limit(project, spec, call, spec.timeout) or _makers_limit(project, spec, maker)
-            return ResourceWait(node, spec, limit, maker, call is not None)
+            return ResourceWait(node, spec, limit, maker, call is not None, value.name)
     return None
 
 
@@ -117,7 +119,7 @@ def _limit(
 def has_ended(project: Project, wait: ResourceWait) -> bool:
     """Whether the child is seen to be over, or has been told to stop."""
     node, catalog = wait.node, project.catalog
-    child = receiver_of(node) if isinstance(node, Call) and wait.maker else None
+    child = receiver_of(node) if isinstance(node, Call) and "()." in wait.name else None
     if child is None or wait.spec.kind != "child":
         return False
     tests = [test for test, _ in guards(node)]
