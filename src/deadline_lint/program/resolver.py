@@ -70,6 +70,8 @@ _COPIES = frozenset(
     f"builtins.{name}" for name in ("list", "set", "tuple", "sorted", "reversed", "iter")
 )
 _TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
+_TESTED = re.compile(r"isinstance[\s\\(]+(\w+)[\s)]*,")
+_INSISTING = re.compile(r"\b(?:assert|not)[\s\\(]+$")
 # The step from a module's name to the module, as if it were an attribute of the string.
 _IMPORTED = "__import__"
 # It ends a list of values that was cut short, so that nobody takes the list for all that can be.
@@ -206,8 +208,9 @@ def values_of(project: Project, binding: Binding) -> Values:
 def _insisted_on(project: Project, name: str, function: Scope) -> Values:
     """The type in `assert isinstance(name, T)` or `if not isinstance(name, T)`."""
     code, found = function.module.code, list[Value]()
-    for at in function.find(f"isinstance({name}, "):
-        if code.endswith(("assert ", "if not "), 0, at):
+    for at in function.find("isinstance"):
+        subject = _TESTED.match(code, at)
+        if subject and subject[1] == name and _INSISTING.search(code, max(0, at - 80), at):
             test = function.module.node_at(at, "isinstance")
             if test and test.scope is function and (call := called_as(test)):
                 found += instances(project, call.positional[-1])
@@ -611,7 +614,7 @@ def _stores(project: Project, word: str, name: str) -> Iterator[tuple[Binding, N
     """Each `holder.name = ...` outside tests, in the files that have the word too."""
     paths = project.mentioning(word, f".{name}")
     for module in () if exceeds(project, len(paths), MOST_SUBCLASSES) else project.modules(paths):
-        if not project.words_in(module, project.catalog.words("test-library")):
+        if not any(map(module.names.imported_from, project.catalog.words("test-library"))):
             yield from stores_from_outside(module, name)
 
 
@@ -822,7 +825,8 @@ def returned(project: Project, function: Scope) -> Values:
 
 
 def is_abstract(method: Scope) -> bool:
-    return method.holds("abstractmethod", "NotImplementedError")
+    decorators = map(method.module.unaliased, method.decorator_words)
+    return "abstractmethod" in decorators or method.holds("NotImplementedError")
 
 
 def _result(project: Project, node: Node) -> Values:

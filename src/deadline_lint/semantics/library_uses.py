@@ -295,6 +295,8 @@ class _Follower:
         """Follows an argument into the function that takes it. Says whether the result holds it."""
         if isinstance(call.func, Attr) and call.name in ADDERS:
             self._store(call.func.value)
+        elif call.name == "isinstance" and call.positional and call.scope.kind == "function":
+            self._local(call.scope, last_word(call.positional[0]) or call.name)
         for callee in functions(self.project, call.func):
             for param in callee.scope.params:
                 if is_handed_in(Given(param)) and passed_for(call, param, callee.bound) is node:
