@@ -41,7 +41,7 @@ def test_the_file_is_versioned_and_sorted_with_one_line_an_entry(project):
 def test_a_file_that_a_release_wrote_still_covers_all_its_findings(stored, tmp_path):
     root = shutil.copytree(stored, tmp_path / "project")
     result = lint(root, "check", "--baseline=baseline.json")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stderr == ""  # none is stale; a later release may find more
     accepted = json.loads((root / "baseline.json").read_text())["findings"]
     assert f"{sum(each['count'] for each in accepted)} more in the baseline" in result.stdout
 

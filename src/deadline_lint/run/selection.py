@@ -175,7 +175,7 @@ def expand_codes(prefixes: Sequence[str], where: str = "") -> frozenset[str]:
         }
         if not matches:
             nearest = get_close_matches(
-                prefix, [*RULES, *(rule.name for rule in RULES.values())], n=1
+                prefix.replace("O", "0"), [*RULES, *(rule.name for rule in RULES.values())], n=1
             )
             raise UsageError(
                 f"{where}unknown rule `{prefix}`"
