@@ -46,6 +46,7 @@ from deadline_lint.syntax.nodes import (
     Param,
     is_none,
     is_on_self,
+    is_op,
     is_super,
     last_word,
 )
@@ -210,6 +211,8 @@ def confirm(project: Project, function: Scope, candidate: Candidate) -> Edge | N
             signals.is_same(project, node, signal) if signal else _holds(project, node, function)
         )
         return edge_at(project, node, function, table=True) if holds else None
+    if is_op(node.parent, "is", "is not") and not decorated_with(function, "property"):
+        return None
     values = evaluate(project, node)
     receivers = evaluate(project, node.value) if isinstance(node, Attr) else None
     is_fixed = isinstance(node, Attr) and is_super(node.value)
@@ -276,8 +279,9 @@ def _is_vague(project: Project, value: Value) -> bool:
     if isinstance(value, Library):
         if value.owner is None and value.name.partition(".")[0] in _clients(project):
             return False
+        is_class = value.name.rpartition(".")[2][:1].isupper() and value.name.endswith("()")
         is_result = "()" in value.name.removesuffix("()")
-        return is_result or value.owner is not None or value.name.count(".") > 1
+        return is_result or value.owner is not None or (value.name.count(".") > 1 and not is_class)
     return isinstance(value, Given) or (isinstance(value, Written) and is_none(value.node))
 
 

@@ -23,8 +23,8 @@ from deadline_lint.semantics.timeouts.deadline_contexts import (
     is_detached_function,
 )
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.flow import passed_to
-from deadline_lint.syntax.nodes import Attr, Call, Node, jumps
+from deadline_lint.syntax.flow import assigned_to, passed_to
+from deadline_lint.syntax.nodes import Attr, Call, Node, jumps, last_word
 from deadline_lint.syntax.scopes import Scope
 
 # A place in the code, or the start of a function.
@@ -107,7 +107,8 @@ def _ways_up(
         if edge is None or (live_only and _leaves_live_code(project, edge)):
             continue
         caller = edge.caller.named
-        if caller.kind != "function" and edge.call is None and not under_main_guard(edge.node):
+        is_main = under_main_guard(edge.node) or "main" in map(last_word, assigned_to(edge.node))
+        if caller.kind != "function" and edge.call is None and not is_main:
             yield None  # put in a table or a registry, from which anything may call it
         if edge.call is None and _outlives_its_caller(project, edge):
             yield None

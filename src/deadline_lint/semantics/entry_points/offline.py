@@ -1,12 +1,13 @@
 """Code that no request waits for, and cleanup that must run whatever time is left."""
 
+from deadline_lint.program.callers import candidates, confirm
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import library_bases, task_of
+from deadline_lint.program.resolver import libraries, library_bases, task_of
 from deadline_lint.program.roles import calls_role, entry_for, has_decorator, has_role
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.flow import passed_to
-from deadline_lint.syntax.nodes import If, Node, words
+from deadline_lint.syntax.flow import called_as, passed_to
+from deadline_lint.syntax.nodes import Attr, Call, If, Name, Node, last_word, words
 from deadline_lint.syntax.scopes import Scope
 
 _CLEANUP_METHODS = frozenset({"__exit__", "__aexit__", "__del__"})
@@ -17,9 +18,10 @@ def is_offline(project: Project, scope: Scope) -> bool:
     """Whether the scope is offline by what it is, whoever calls it."""
     if scope.kind != "function" or is_offline_file(project, scope.module):
         return True
-    if has_decorator(project, scope, "offline-decorator") or task_of(project, scope):
+    if has_decorator(project, scope, "offline-decorator"):
         return True
-
+    if task_of(project, scope):
+        return not _is_run_inline(project, scope)
     if scope.owner and any(
         base in project.catalog.role("offline-base") for base in library_bases(project, scope.owner)
     ):
@@ -29,10 +31,33 @@ def is_offline(project: Project, scope: Scope) -> bool:
     )
 
 
+def _is_run_inline(project: Project, task: Scope) -> bool:
+    verbs = project.catalog.words("runs-task-inline")
+    for each in candidates(project, task).found:
+        after = (each.mention.dotted_name() or ([], []))[1]
+        seems_so = each.mention.is_called or not verbs.isdisjoint(after)
+        if seems_so and not is_offline_file(project, each.caller.module):
+            if (edge := confirm(project, task, each)) and not _is_queued(project, edge.node):
+                return True
+    return False
+
+
+def _is_queued(project: Project, reference: Node) -> bool:
+    """Whether it names a broker's task, other than to run it here and now."""
+    named = reference.func if isinstance(reference, Call) else reference
+    values = libraries(project, named) if isinstance(named, Name | Attr) else []
+    if not any(each.owner and each.owner.kind == "function" for each in values):
+        return False
+    if called_as(named):
+        return entry_for(project, named, project.catalog.enqueues) is not None
+    return last_word(named.parent) not in project.catalog.words("runs-task-inline")
+
+
 def is_registered_offline(project: Project, reference: Node) -> bool:
     """Whether a function is being passed on as a start-up hook, a command or a broker's job."""
-    taker = passed_to(reference)
-    if taker is None:
+    if _is_queued(project, reference):
+        return True
+    if (taker := passed_to(reference)) is None:
         return False
     queueing = entry_for(project, taker.func, project.catalog.enqueues)
     return has_role(project, taker.func, "offline-registration") or bool(

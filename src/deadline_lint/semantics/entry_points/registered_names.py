@@ -3,6 +3,7 @@
 import re
 from http import HTTPMethod
 
+from deadline_lint.program.bounds import COMMON_NAME_FILES
 from deadline_lint.program.project import Project
 from deadline_lint.settings.catalog import names
 from deadline_lint.source.outline import logical_line_end
@@ -14,6 +15,9 @@ from deadline_lint.syntax.mentions import Mention
 _GIVEN = re.compile(r"\b(\w+)(?=\s*[,()\]}]|\s*\Z)|\.(\w+)['\"]")
 _HOLDS = re.compile(r"""['"]?\s*[:=]""")
 _MADE = re.compile(r" = (?:\w+\.)*([A-Z]\w*)\(")
+_PATH_FIRST = re.compile(r"""\(\s*['"]/[^'"]*['"],\s*\w+[,)]""")
+# A variable that stands for other names: `view = index`, or `for view in (index, about)`.
+_PASSED_ON = re.compile(r"\n *+(?:(\w++) = (?=[\w.]+\n)|for ([\w, ]+) in (?=[(\[]))")
 _CLASS = re.compile(r"class (\w+)\(([^)]*)")
 # A call whose name is made for each service, as `add_ShopServicer_to_server` is.
 _GENERATED = re.compile(r"add_\w+")
@@ -45,11 +49,26 @@ def _registered(project: Project) -> dict[str, list[str]]:
                     words.setdefault(path, set()).add(word)
             for path in project.mentioning(root) if "*" in kind.registered_methods else ():
                 words.setdefault(path, set())
+    for path, spelled in sorted((path, tuple(sorted(each))) for path, each in words.items()):
+        for helper in _registering_functions(project, path, spelled):
+            users = project.mentioning(helper)
+            for user in users if len(users) <= COMMON_NAME_FILES else [path]:
+                words.setdefault(user, set()).add(helper)
     found: dict[str, list[str]] = {}
     for path in sorted(words):
         for name in _given_in(project, path, tuple(sorted(words[path]))):
             found.setdefault(name, []).append(path)
     return found
+
+
+@concluded
+def _registering_functions(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
+    """The project's own helpers that may pass a view on to one of these calls."""
+    module, routes = project.module(path), project.catalog.routes
+    plain = {*words} & routes.words & project.catalog.handler_registrations.words
+    plain -= {each.lower() for each in HTTPMethod}
+    calls = (e for word in plain for e in module.mentions(word) if e.is_called) if module else ()
+    return sorted({each.scope.name for each in calls if each.scope.kind == "function"})
 
 
 @concluded
@@ -73,6 +92,10 @@ def _given_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
         elif mention.word in catalog.handler_holders and _HOLDS.match(code, start):
             end = logical_line_end(code, start, len(code))
         found.update(map("".join, _GIVEN.findall(code, start, end)))
+    for each in _PASSED_ON.finditer(code) if found else ():
+        if found.intersection(WORD.findall(each[1] or each[2])):
+            end = logical_line_end(code, each.end(), len(code))
+            found.update(map("".join, _GIVEN.findall(code, each.end(), end)))
     made = {
         each[1]
         for each in (_MADE.finditer(code) if found else ())
@@ -86,7 +109,11 @@ def _takes_a_handler(project: Project, mention: Mention) -> bool:
     module, registrations = mention.module, project.catalog.handler_registrations
     word, name = module.unaliased(mention.word), mention.dotted_name()
     if word.upper() not in HTTPMethod.__members__:
-        return registrations.may_end_in(word)
+        return (
+            registrations.may_end_in(word)
+            or word not in project.catalog.handler_decorators.words
+            or _PATH_FIRST.match(module.text, mention.end) is not None
+        )
     ending = "." + ".".join([*map(module.unaliased, name[0][-2:])] if name else "?")
     return any(each.endswith(ending) for each in registrations.names)
 

@@ -23,7 +23,7 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
 from deadline_lint.syntax.mentions import Mention
-from deadline_lint.syntax.nodes import Arg, Call, Const, Node, Op, is_op, last_word, operands
+from deadline_lint.syntax.nodes import Arg, Call, Const, Loop, Node, Op, is_op, last_word, operands
 from deadline_lint.syntax.scopes import Scope
 
 T = TypeVar("T")
@@ -66,21 +66,30 @@ def registrations(project: Project, target: Scope, called: bool) -> list[Registr
         call = called_as(node)
         is_made = call or any(isinstance(each, Instance) for each in evaluate(project, node))
         if bool(is_made) == called or (isinstance(node, Const) and target.kind == "function"):
-            held = (use for e in assigned_to(call or node) for use in e.scope.uses(last_word(e)))
-            places = [call, *held] if call else [node]
-            found += filter(None, (_taken(project, each) for each in places))
+            found += filter(None, (_taken(project, each) for each in _with_variables(call or node)))
     # A list's name is too little to go by for a method of an unknown object.
     return [
         each for each in found if each.call or not target.owner or functions(project, each.node)
     ]
 
 
+def _with_variables(node: Node) -> Iterator[Node]:
+    """The node, then the uses of a variable that it is assigned to, or that loops over it."""
+    loops = (each for each in node.ancestors() if isinstance(each, Loop))
+    looping = (each.target for each in loops if each.target and each.source.contains(node))
+    yield node
+    for target in (*assigned_to(node), *(part for each in looping for part in each.walk())):
+        yield from node.scope.uses(last_word(target))
+
+
 def _mentions(project: Project, target: Scope, called: bool) -> Iterator[Mention]:
-    words = [target.name]
-    if called and target.kind == "class":  # an object that is kept beside its class
-        module = target.module
-        blocks = (module.scope.block_at(e.start) for e in module.mentions(target.name))
-        words += filter(None, (module.names.only_target(each) for each in blocks if each))
+    words, module = [target.name], target.module
+    # An object may be kept beside its class, and a closure beside its factory.
+    maker = (target if target.kind == "class" else None) if called else target.parent
+    if maker and (called or (maker.kind == "function" and maker.find(f"return {target.name}"))):
+        made = (e.parse() for e in module.mentions(maker.name) if e.is_called and not e.scope.name)
+        calls = (called_as(node) for node in made if node)
+        words += filter(None, (last_word(e) for call in calls if call for e in assigned_to(call)))
     for word in dict.fromkeys(words):
         paths = registering_files(project, word) if project.sliced else project.mentioning(word)
         for module in (
@@ -131,7 +140,18 @@ def _taken(project: Project, node: Node) -> Registration | None:
         kind := kind_of(project, decorator.func, catalog.handler_decorators)
     ):
         return Registration(kind, decorator, node)
-    return None
+    return Registration(kind, taker, node) if (kind := _routed_by_helper(project, taker)) else None
+
+
+def _routed_by_helper(project: Project, call: Call) -> HandlerKind | None:
+    """A path and a function are given to one of the project's own, which adds a route."""
+    path = call.positional[0] if call.positional else None
+    if not (isinstance(path, Const) and str(path.value).startswith("/")):
+        return None
+    inner = (e for helper in functions(project, call.func) for e in helper.scope.calls)
+    table = project.catalog.handler_registrations
+    found = (kind_of(project, each.func, table) for each in inner if routing(project, each))
+    return next(filter(None, found), None)
 
 
 def _holder(project: Project, *nodes: Node | None) -> HandlerKind | None:

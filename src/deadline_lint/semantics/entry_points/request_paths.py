@@ -17,6 +17,7 @@ from deadline_lint.program.callers import Candidate, candidates, confirm, is_tru
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import dead_end
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
@@ -25,7 +26,8 @@ from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.flow import passed_to
+from deadline_lint.syntax.nodes import Call, Node
 from deadline_lint.syntax.scopes import Scope
 
 # There is no path, or none was found by a search that could not look everywhere.
@@ -194,12 +196,16 @@ def carries_request(project: Project, edge: Edge, cover: Cover | None) -> bool:
     site = edge.site
     if not is_trusted(project, edge) or is_registered_offline(project, site):
         return False
-    while _is_open(project, site, cover):
+    while _is_open(project, site, cover) and not _runs_after_response(project, site):
         if site.scope.name or not site.scope.parent:
             return True
         if is_registered_offline(project, site := site.scope.node):
             break
     return False
+
+
+def _runs_after_response(project: Project, site: Node) -> bool:
+    return not isinstance(site, Call) and calls_role(project, passed_to(site), "after-response")
 
 
 def _is_open(project: Project, site: Node, cover: Cover | None) -> bool:
