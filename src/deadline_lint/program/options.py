@@ -11,7 +11,7 @@ from deadline_lint.syntax.flow import results
 from deadline_lint.syntax.nodes import Attr, Call, Def, Expr
 from deadline_lint.syntax.scopes import scope_of
 
-_CHANGED = r"\.{}(?:\[.*\]\s*=(?!=)|\.(?:update|setdefault)\()"
+_CHANGED = r"\.{}\s*(?:\[|\.\s*(?:update|setdefault)\b)"
 
 
 def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:

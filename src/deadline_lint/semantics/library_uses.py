@@ -5,6 +5,7 @@ and the resolver goes forward from there: when a variable, attribute, function o
 hold one of the library's things, its name is looked up in the index and followed in its turn.
 """
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -146,7 +147,8 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
             continue  # the project is that library
         words, imported = importable[library], module.names.imported_from(library.strip("*"))
         # A module may be loaded by its name, as in `import_module("requests")`.
-        found.update(library for quote in "\"'" if f"({quote}{library}" in module.code)
+        if re.search(rf"""\(\s*["']{re.escape(library)}\b""", module.code):
+            found.add(library)
         found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
     return sorted(found - {"*"})
 

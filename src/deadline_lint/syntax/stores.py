@@ -15,7 +15,7 @@ FILLERS = ADDERS | {"extend", "update"}
 # Functions that give the items of a collection again, and methods that do.
 COPIES = frozenset({"list", "set", "tuple", "frozenset", "sorted", "reversed", "zip", "enumerate"})
 VIEWS = frozenset({"items", "values", "keys", "copy"})
-_FILLING = re.compile(rf"\[.*\]\s*=(?!=)|\.(?:{'|'.join(sorted(ADDERS))})\(")
+_FILLING = re.compile(rf"\[[^=]{{,200}}\]\s*=(?!=)|\.(?:{'|'.join(sorted(ADDERS))})\(")
 
 
 def own_members(cls: Scope, name: str) -> list[Binding]:
