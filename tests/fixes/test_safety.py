@@ -686,7 +686,8 @@ def test_the_teams_own_function_is_called_instead(migrate, upstream):
 
 
 def test_a_pool_turns_away_only_work_that_its_queue_leaves_no_time_for(migrate):
-    _, after = migrate("""
+    _, after = migrate(
+        """
         from concurrent.futures import ThreadPoolExecutor
 
         from flask import Flask
@@ -698,7 +699,10 @@ def test_a_pool_turns_away_only_work_that_its_queue_leaves_no_time_for(migrate):
         @app.get("/")
         def report():
             return POOL.submit(str, "report").result()
-    """)
+    """,
+        "--budget",
+        "30",
+    )
     gate = threading.Event()
 
     with deadlines.within(30):

@@ -1,21 +1,27 @@
 """DL301 and DL406: a check of the budget before an enqueue, or on each turn of a loop."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from deadline_lint.fixes.editing.draft import Draft
+from deadline_lint.fixes.editing.edits import Settings
 from deadline_lint.fixes.editing.layout import insert_before, statement_of
 from deadline_lint.fixes.prerequisites import RUNTIME
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, is_timeout, raises_argument, where
 from deadline_lint.fixes.safety.protection import protect, refuse_to_spin
-from deadline_lint.fixes.strategy import Strategy
+from deadline_lint.fixes.strategy import Step, Strategy
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled
 from deadline_lint.program.roles import entry_for
 from deadline_lint.semantics.caught_errors import error_types
-from deadline_lint.semantics.queues.hand_offs import Handoff
+from deadline_lint.semantics.declarations import directives_on
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.queues.hand_offs import Handoff, handoffs, outcome
 from deadline_lint.semantics.queues.pools import pool_makers
 from deadline_lint.semantics.queues.waits import waiting
+from deadline_lint.semantics.timeouts.deadline_contexts import is_checked
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.flow import exits, handlers_around, origins
+from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Loop, Node, dotted
 
 
@@ -86,7 +92,32 @@ def _keep_fallback(draft: Draft, statement: Node, call: Call, error: str) -> Non
             draft.unsafe(f"the fallback at {where(clause)} would not run once time is spent")
 
 
+def _shared_queues(
+    project: Project, module: Module, settings: Settings
+) -> Iterator[tuple[Node, Handoff]]:
+    """The ingress ends the wait for a pool, but under overload its jobs would all finish late."""
+    calls = calls_spelled(project, module, ["submit"]) if settings.budget else []
+    for found in handoffs(project, [*calls]):
+        node = found.node
+        is_due = "waited" in outcome(project, found) and not is_checked(project, node)
+        if (
+            is_due
+            and not module.noqa.covers(node.line, "DL301")
+            and not directives_on(project, node)
+        ):
+            if _queue_check(Draft(project, module, settings), found) and request_path(
+                project, node
+            ):
+                yield node, found
+
+
 FIXES = [
+    Step(
+        "queue",
+        "shared pools that turn away what cannot finish",
+        _shared_queues,
+        check_before_enqueue,
+    ),
     Strategy(("DL301",), Handoff, check_before_enqueue),
     Strategy(("DL406",), Loop, check_each_turn),
 ]
