@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
+from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.resources.blocking import (
     blocked_at,
     blocking_places,
@@ -17,12 +19,18 @@ from deadline_lint.syntax.nodes import Call, Node
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for node in filter(may_wait, nodes) if nodes and is_coroutine(nodes[0].scope) else ():
-        if found := blocked_at(project, node, LONGEST_REQUEST_PATH):
+        found = blocked_at(project, node, LONGEST_REQUEST_PATH)
+        if found and not _is_start_up(project, node):
             name = f"`{node.name}()`" if isinstance(node, Call) and node.name else "this"
             message = f"{name} blocks the event loop while it waits for {found.noun}"
             wait = (found.wait, "it blocks here") if found.chain else None
             evidence = [*chain_evidence(found.chain), wait] if wait else []
             yield Hit(node, message, evidence, cause=wait, subject=found)
+
+
+def _is_start_up(project: Project, node: Node) -> bool:
+    """Nothing else waits before the server listens."""
+    return says(project, node.scope.name, "start-up-word") and not request_path(project, node)
 
 
 RULE = Rule(

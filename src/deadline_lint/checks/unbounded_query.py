@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.resources.database_uses import use_by_request
 from deadline_lint.semantics.resources.databases import (
     has_limit,
@@ -15,6 +16,7 @@ from deadline_lint.semantics.resources.databases import (
     set_ups_in,
 )
 from deadline_lint.semantics.resources.ingress import is_under_ingress
+from deadline_lint.semantics.wording import path_evidence
 from deadline_lint.syntax.nodes import Node
 
 
@@ -32,10 +34,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         if use := use_by_request(project, found, cover):
             name = f"the `{found.alias}` database" if found.alias else "this database"
             note = "a handler that can use it" if found.spec.through_models else "it is used here"
+            path = request_path(project, use, cover)
             yield Hit(
                 found.node,
                 f"requests use {name}, and nothing limits its statements",
-                [(use, note)] if use is not found.node else [],
+                [*(path_evidence(path) if path else ()), (use, note)],
                 place=use,
                 unless=cover,
                 subject=found,

@@ -23,7 +23,7 @@ Role = Literal[
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
-    "child-ended", "child-state",
+    "child-ended", "child-state", "start-up-word",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
@@ -234,6 +234,8 @@ class Database(Entry, frozen=True, kw_only=True):
     setting: bool = False
     # Queries get to it through models, so they need not name it.
     through_models: bool = False
+    # The project does not use it unless it writes one of these attributes.
+    queried_by: tuple[str, ...] = ()
     # Words that limit its statements, besides those of the role `statement-limit`.
     limits: tuple[str, ...] = ()
     watched: bool = True

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.callees import Chain, callees
+from deadline_lint.program.callers import candidates, confirm
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
@@ -22,7 +24,7 @@ from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.queues.waits import is_finished, waiting
 from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
-from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
+from deadline_lint.semantics.wrappers import Calls
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import guards, is_awaited
@@ -93,9 +95,13 @@ def _is_set_up(node: Node) -> bool:
 def _first(project: Project, function: Scope, depth: int) -> Blocked | None:
     """Its own waits come before those of its callees."""
     nodes = [*filter(may_wait, _nodes_to_ask(project, function))]
-    left = depth - (1 if function.code.count("(") <= _NARROW else _WIDE_STEP)
+    left = depth - _steps(function)
     found = (blocked_at(project, node, most) for most in (0, left) for node in nodes)
     return next((each for each in found if each and not in_cleanup(each.node)), None)
+
+
+def _steps(function: Scope) -> int:
+    return 1 if function.code.count("(") <= _NARROW else _WIDE_STEP
 
 
 def _nodes_to_ask(project: Project, function: Scope) -> list[Node]:
@@ -186,8 +192,17 @@ def calls_that_may_block(project: Project) -> Calls:
     paths = {*leads_by_file(project, "outbound"), *leads_by_file(project, "queueing")}
     paths.update(leads_by_file(project, "resource"), leads_by_file(project, "query"))
     paths.update(project.mentioning("time", "sleep"), project.mentioning("deadlines", "sleep"))
-    first = ({path: _own_waits(project, path)} for path in sorted(paths))
-    return through_wrappers(first, lambda path, calls: _calls_above(project, path, calls))
+    levels = [Calls() for _ in range(LONGEST_REQUEST_PATH + _WIDE_STEP + 1)]
+    levels[0].update((path, _own_waits(project, path)) for path in paths)
+    found: dict[str, set[int]] = {}
+    for steps, level in enumerate(levels):
+        for path, ends in sorted(level.items()):
+            fresh = tuple(sorted({*ends} - found.setdefault(path, set())))
+            found[path].update(fresh)
+            is_open = fresh and steps <= LONGEST_REQUEST_PATH
+            for step, caller, end in _calls_above(project, path, fresh) if is_open else ():
+                levels[steps + step].setdefault(caller, []).append(end)
+    return {path: sorted(ends) for path, ends in found.items() if ends}
 
 
 @concluded
@@ -211,11 +226,17 @@ def _blocks_at(project: Project, module: Module, end: int) -> bool:
 
 
 @concluded
-def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
+def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tuple[int, str, int]]:
+    """For each call to a plain function around these: its steps, its file and its name's end."""
     module = project.module(path)
     if module is None or is_offline_file(project, module):
-        return {}
-    around = {module.scope.scope_at(end - 1) for end in calls}
-    return calls_to_wrappers(
-        project, path, calls, lambda each: each in around and _runs_in_place(project, each)
-    )
+        return []
+    around = dict.fromkeys(module.scope.scope_at(end - 1) for end in calls)
+    return [
+        (_steps(function), each.mention.module.path, each.mention.end)
+        for function in around
+        if function.kind == "function" and _runs_in_place(project, function)
+        for each in candidates(project, function).found
+        if each.mention.is_called and not is_offline_file(project, each.mention.module)
+        if (edge := confirm(project, function, each)) and edge.certainty != "name"
+    ]

@@ -44,6 +44,8 @@ def use_by_request(project: Project, set_up: SetUp, cover: Cover | None) -> Node
 def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     """Any handler may use the models. Another alias than the default has to be asked for."""
     module, alias = set_up.node.scope.module, set_up.alias
+    if (signs := set_up.spec.queried_by) and not any(project.mentioning(f".{e}") for e in signs):
+        return
     if alias.isidentifier() and alias != "default" and module.text.count(alias) == 1:
         if project.mentioning(alias) == [module.path]:
             return
