@@ -19,14 +19,17 @@ def resource_costs(project: Project, node: Node) -> list[Cost]:
     kind, limit = wait.spec.kind, wait.limit
     if kind == "commit":
         return [unresolved(label_of(node), site_of(project, node), "a commit is never cut", "wait")]
+    noun = NOUNS[kind]
     is_cut, client = wait.spec.watched and is_under_ingress(project, node), None
     if kind == "query" and limit.kind == "unlimited":
         known = databases_of(project, project.member(node.scope.module).folder)
         is_cut, limit = is_cut and known.are_watched, UNKNOWN if known.may_be_limited else limit
+        if known.count > 1:
+            noun += f" on one of {known.count} databases"
         if known.first:
             module = project.open(known.first[0])
             client = Site(project.absolute(module), *module.lines.position(known.first[1]))
     if is_cut and limit.seconds is None:
         limit = Limit("unlimited")
     cost = limited_wait(project, "wait", node, limit, wait.is_asynchronous, is_cut)
-    return [replace(cost, note=", ".join(filter(None, (NOUNS[kind], cost.note))), client=client)]
+    return [replace(cost, note=", ".join(filter(None, (noun, cost.note))), client=client)]

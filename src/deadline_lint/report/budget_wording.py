@@ -25,7 +25,7 @@ _ADVICE = {
         "Install the `deadlines` ingress, which gives each statement the time left.",
     ),
     "wait": (
-        "Give the wait a limit, such as `timeout=deadlines.remaining()`.",
+        "Give it a limit: `timeout=deadlines.remaining()`, or a fixed one for a child process.",
         "End it with the budget: `deadlines.sleep(...)` or `timeout=deadlines.remaining(cap=...)`.",
     ),
     "policy": (

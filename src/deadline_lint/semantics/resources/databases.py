@@ -193,6 +193,7 @@ class Databases(Struct):
     first: tuple[str, int] | None
     may_be_limited: bool
     are_watched: bool
+    count: int
 
 
 @concluded
@@ -206,4 +207,5 @@ def databases_of(project: Project, folder: str) -> Databases:
         next(((each.node.scope.module.path, each.node.start) for each in shared), None),
         any(has_limit(project, each) for each in shared),
         all(is_watched(project, each) for each in shared),
+        len(shared),
     )
