@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import QUEUEING, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.queues.waits import is_finished, waitings
 from deadline_lint.semantics.resources.ingress import is_under_ingress
@@ -26,7 +27,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             wait.spec.queued
             and wait.limit.kind == "unlimited"
             and not is_finished(project, wait)
-            and not _is_idle(wait.node, wait.spec.asynchronous)
+            and not _is_idle(project, wait.node, wait.spec.asynchronous)
         ):
             message = f"`{wait.node.name}()` waits for queued work with no limit"
             yield Hit(
@@ -55,13 +56,15 @@ def _is_ended(project: Project, node: Node) -> bool:
     return is_interrupted(project, node) or is_under_ingress(project, node)
 
 
-def _is_idle(node: Call, asynchronous: bool) -> bool:
+def _is_idle(project: Project, node: Call, asynchronous: bool) -> bool:
     """A coroutine that is only made here, or a stream or worker waiting for its next item."""
     if asynchronous and not is_awaited(node):
         return True
     if node.name == "map" and (node.parent is None or isinstance(node.parent, Jump | Suite)):
         return True  # nothing waits until the results are read
     serves = any(loop.target is None for loop in loops_around(node)) and node.name == "get"
+    if serves and calls_with_role(project, node.scope.calls, "own-thread"):
+        return False  # it waits for a thread that it started
     return serves and (
         bool(node.scope.yields)
         or not any(

@@ -116,7 +116,8 @@ def _runs_in_place(project: Project, function: Scope) -> bool:
     is_lazy = function.holds("yield") and function.yields
     if is_coroutine(function) or (is_lazy and not decorated_with(function, "contextmanager")):
         return False
-    return not any(says(project, word, "elsewhere-word") for word in function.decorator_words)
+    words = map(function.module.unaliased, function.decorator_words)
+    return not any(says(project, word, "elsewhere-word") for word in words)
 
 
 @cached
