@@ -449,10 +449,10 @@ def _request_kind(project: Project, function: Scope) -> HandlerKind | None:
         for kind in catalog.handler_kinds:
             if kind.signature and spelled == kind.signature:
                 return kind
-    for word in sorted(catalog.handler_requests.words):
+    for word, name in function.module.names.imported.items():
         if (
-            word.islower()
-            and word in function.module.names.imported
+            name.islower()
+            and name in catalog.handler_requests.words
             and function.find(f"{word}.")
             and (kind := _request_global(project, function.module, word))
         ):

@@ -62,7 +62,9 @@ def _is_middleware(project: Project, handler: RequestHandler) -> bool:
 def members(project: Project, cls: Scope) -> dict[str, Scope]:
     """The class that defines each method, which is known without a parse."""
     classes = reversed(lineage(project, cls))
-    return {block.name: each for each in classes for block in each.blocks if block.name}
+    return {
+        block.name: each for each in classes for block in each.blocks or each.nested if block.name
+    }
 
 
 def method(project: Project, cls: Scope, name: str) -> Scope | None:

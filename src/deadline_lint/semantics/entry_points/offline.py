@@ -59,6 +59,8 @@ def is_registered_offline(project: Project, reference: Node) -> bool:
         return True
     if (taker := passed_to(reference)) is None:
         return False
+    if isinstance(taker.func, Call) and has_role(project, taker.func.func, "task"):
+        return True  # as in `app.task()(function)`
     queueing = entry_for(project, taker.func, project.catalog.enqueues)
     return has_role(project, taker.func, "offline-registration") or bool(
         queueing and queueing.kind == "broker"

@@ -6,6 +6,7 @@ from http import HTTPMethod
 from deadline_lint.program.bounds import COMMON_NAME_FILES
 from deadline_lint.program.project import Project
 from deadline_lint.settings.catalog import names
+from deadline_lint.source.names import FileNames
 from deadline_lint.source.outline import logical_line_end
 from deadline_lint.source.search import WORD, before, call_end
 from deadline_lint.storage.conclusions import concluded, observed
@@ -135,6 +136,9 @@ def _heirs(project: Project) -> dict[str, list[str]]:
 
 @concluded
 def _bases_in(project: Project, path: str) -> dict[str, list[str]]:
-    module = project.module(path)
-    headers = _CLASS.findall(module.text) if module else []
-    return {name: WORD.findall(bases) for name, bases in headers}
+    text = module.text if (module := project.module(path)) else ""
+    aliases = FileNames(text).aliases
+    return {
+        name: [aliases.get(e, e) for e in WORD.findall(bases)]
+        for name, bases in _CLASS.findall(text)
+    }
