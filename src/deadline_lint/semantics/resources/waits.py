@@ -14,7 +14,17 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import passed, written
 from deadline_lint.syntax.flow import guards, is_awaited, loops_around
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Item, Loop, Node, dotted, is_op, receiver_of, words
+from deadline_lint.syntax.nodes import (
+    Call,
+    Item,
+    Loop,
+    Node,
+    dotted,
+    is_op,
+    last_word,
+    receiver_of,
+    words,
+)
 
 NOUNS = {
     "query": "a query",
@@ -128,7 +138,8 @@ def has_ended(project: Project, wait: ResourceWait) -> bool:
     tests += (each.source for each in earlier if isinstance(each, Loop) and each.target is None)
     if any(words(test) & catalog.words("child-state") for test in tests):
         return True
-    enders = (e for e in earlier if isinstance(e, Call) and _may_end(project, e.name))
+    # Also one that is only named, as in `Timer(5, child.kill)`.
+    enders = (e for e in earlier if _may_end(project, last_word(getattr(e, "func", e))))
     return any(dotted(child) in map(dotted, each.walk()) for each in enders)
 
 
