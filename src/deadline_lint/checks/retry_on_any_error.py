@@ -8,7 +8,8 @@ from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.helpers import helper_places, uses_of_helpers
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.syntax.flow import handlers_around
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.flow import handlers_around, results
 from deadline_lint.syntax.nodes import Attr, Call, If, Node
 
 
@@ -16,7 +17,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     told = (each for each in uses_of_helpers(project, nodes) if each.failures.chosen_by)
     for retry in (*retries.retries(project, nodes), *told):
         failures = retry.failures
-        if failures.filters or retry.kind == "transport":
+        if failures.filters or retry.kind == "transport" or _is_probe(project, retry):
             continue
         if {EXCEPTION, EVERYTHING} & {*failures.errors}:
             yield Hit(
@@ -33,6 +34,14 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 place=retry.place,
                 subject=retry,
             )
+
+
+def _is_probe(project: Project, retry: Retry) -> bool:
+    """It waits for something to come up, and only says whether it did."""
+    function = retry.node.scope
+    if retry.kind != "loop" or snake_case(function.name) not in project.catalog.role("idle-name"):
+        return False
+    return {each.text for each in results(function)} == {"True", "False"}
 
 
 def _raises_for_any_status(project: Project, retry: Retry) -> Call | None:

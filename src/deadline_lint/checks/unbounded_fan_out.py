@@ -47,8 +47,10 @@ def _collection(work: Node, gather: Node | None) -> Node | None:
         return taker.positional[1]
     for loop in loops_around(work):
         if loop.target and not (gather and loop.body.contains(gather)):
-            is_paced = gather is None or (
-                taker is not None and taker.name.endswith(("task", "future"))
+            is_paced = (
+                gather is None
+                or gather.scope is not work.scope
+                or (taker is not None and taker.name.endswith(("task", "future")))
             )
             return None if is_paced and _waits_each_turn(loop) else loop.source
     return None

@@ -28,6 +28,7 @@ from deadline_lint.syntax.nodes import (
     receiver_of,
     words,
 )
+from deadline_lint.syntax.scopes import Scope
 
 # A test with one of these tells the task's own cancellation from any other.
 _TELLS_APART = frozenset(
@@ -173,13 +174,16 @@ def _sources(node: Node) -> set[str]:
 
 
 def ends_background_loop(project: Project, statement: Try | With, handling: list[Stmt]) -> bool:
-    """Whether this is the outermost loop of a task of its own, and catching just ends it."""
+    """Whether this is the body or outermost loop of a task of its own, which just ends."""
     function, around = statement.scope, loops_around(statement)
     ways = exits(handling)
     encloses_loop = not around and any(
         isinstance(node, Loop) and node.body.statements for node in statement.body.walk()
     )
-    if not (encloses_loop or (len(around) == 1 and not ways & {"next", "continue"})):
+    is_whole_task = not around and _is_only_spawned(project, function)
+    if not (
+        encloses_loop or is_whole_task or (len(around) == 1 and not ways & {"next", "continue"})
+    ):
         return False
     if "return" not in ways and any(
         is_op(node, "await")
@@ -190,3 +194,8 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
     return not handler_of(project, function) and not any(
         edge.call and is_awaited(edge.call) for edge in edges_into(project, function).edges
     )
+
+
+def _is_only_spawned(project: Project, function: Scope) -> bool:
+    edges = edges_into(project, function).edges
+    return bool(edges) and all(edge.kind == "spawn" for edge in edges)

@@ -25,7 +25,7 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
     inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+")]
     if isinstance(node, Comp):
         inner = [*operands(node.element, "pair")[1:]] or [node.element]
-    elif param := own_parameter(node):
+    elif getattr(node.parent, "star", "") and (param := own_parameter(node)):
         inner = [*given_for(project, param), *additions(node)]
     elif isinstance(node, Call) and dotted(node.func) in COPIES:
         inner = [*node.positional]

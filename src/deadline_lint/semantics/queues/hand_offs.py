@@ -26,7 +26,7 @@ from deadline_lint.settings.pack_schema import Queueing, Timed
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
-from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.flow import origins, reaching
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Attr,
@@ -195,6 +195,10 @@ def outcome(project: Project, found: Handoff) -> frozenset[str]:
         own |= (
             {"waited"} if found.node.parent and not isinstance(found.node.parent, Suite) else set()
         )
+    if found.node.name == "ensure_future" and isinstance(
+        found.work, Name
+    ):  # it may be a task already
+        own = own.union(*(fates(project, e.value) for e in reaching(found.work) if e.value))
     if found.spec.kind == "queue":
         return frozenset({"waited"} if _waits_for_answer(found.node) else ())
     if "returned" in own and found.spec.kind != "broker" and not forwarded_work(found):
