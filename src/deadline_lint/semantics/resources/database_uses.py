@@ -49,7 +49,7 @@ def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     if alias.isidentifier() and alias != "default" and module.text.count(alias) == 1:
         if project.mentioning(alias) == [module.path]:
             return
-    for framework in sorted({kind.framework for kind in project.catalog.handler_kinds}):
+    for framework in sorted({kind.framework for kind in project.catalog.handler_kinds} - {""}):
         for path in project.beside(project.member(module), project.mentioning(framework)):
             other = project.module(path)
             for handler in handlers_in(project, other)[:1] if other else ():
