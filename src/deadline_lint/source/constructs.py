@@ -22,6 +22,7 @@ _JUMP = re.compile(r"\b(?:return|break|continue)\b")
 _RAISES_OR_STORES = re.compile(r"^[ \t]*+(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
 _LOOP = re.compile(r"\n[ \t]*+(while\b|for (?P<target>[^\n]*?) in (?P<source>[^\n]*))")
 _COUNTED = re.compile(r"range\(|count\(|cycle\(")
+_TRY = re.compile(r"\s*try\s*:")
 _TESTS_STATUS = re.compile(r"status|\.ok\b|is_success|is_(?:server_)?error")
 _TIMEOUT_SET = re.compile(r"\.timeout\s*=(?!=)")
 _ABOUT_TIME_LEFT = re.compile(r"(?:remaining|time_left)\w*\(")
@@ -59,9 +60,15 @@ def loops_over_turns(code: str) -> Iterator[tuple[int, str, bool]]:
     """Where each such loop starts, its code, and whether anything can end it early."""
     sleeps = "sleep" in code
     for loop in _LOOP.finditer(code):
-        counts = loop["source"] is None or loop["target"] == "_" or _COUNTED.search(loop["source"])
-        body = code[loop.start(1) : suite_end(code, loop.start(1))] if counts or sleeps else ""
-        if counts or "sleep" in body:
+        counts = loop["source"] is None or _COUNTED.search(loop["source"])
+        tries = _TRY.match(code, loop.end())
+        is_read = counts or sleeps or tries
+        body = code[loop.start(1) : suite_end(code, loop.start(1))] if is_read else ""
+        if (
+            counts
+            or "sleep" in body
+            or (tries and len(occurrences(body, loop["target"])) == 1 and "," not in loop["target"])
+        ):
             yield loop.start(1), body, loop["source"] is None or bool(_JUMP.search(body))
 
 

@@ -56,7 +56,7 @@ _MOST_ATTEMPTS = 10**9
 def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]) -> None:
     """`attempts` are the calls whose success the loop tests, which is no limit."""
     own = own_nodes(loop)
-    checks = _time_checks(project, loop)
+    checks = [*_time_checks(project, loop), *_summed_pauses(retry, loop, own)]
     retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
     if loop.target and not calls_with_role(project, origins(loop.source, 2), "endless"):
         retry.attempts = _length(project, loop.source)
@@ -83,13 +83,17 @@ def _time_checks(project: Project, loop: Loop) -> list[Node]:
     return [node for node in loop.walk() if node not in logged and _checks_time(project, node)]
 
 
+def _summed_pauses(retry: Retry, loop: Loop, own: list[Node]) -> Iterator[Node]:
+    """The stop tests of a variable that moves by the length of the pause. One is only a count."""
+    lengths = {e.text for pause in retry.pauses for e in getattr(pause, "positional", ())} - {"1"}
+    steps = (node for node in own if isinstance(node, Assign) and node.op in ("+=", "-="))
+    sums = {last_word(e.targets[0]) for e in steps if e.value and e.value.text in lengths}
+    return (test for test in _stop_tests(loop, own) if words(test) & sums)
+
+
 def _checks_time(project: Project, node: Node) -> bool:
     if isinstance(node, Arg):  # whatever is handed the deadline can be expected to keep it
         return says(project, last_word(node.value), "deadline-word")
-    if any(
-        says(project, last_word(e), "elapsed-word") for e in operands(node, "<", "<=", ">", ">=")
-    ):
-        return True  # it adds up its own pauses
     scope = time_scope(project, node) if isinstance(node, Call) else None
     return bool(scope and scope.spec.absolute) or (
         isinstance(node, Call | Op) and minds_time(project, node)

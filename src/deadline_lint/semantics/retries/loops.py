@@ -168,7 +168,8 @@ def _is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: li
     counts = any(
         each.name == "range" or has_role(project, each.func, "endless") for each in sources
     )
-    is_unused = dotted(loop.target) == "_"
+    is_unused = isinstance(loop.target, Name) and isinstance(loop.body.statements[0], Try)
+    is_unused &= variables.isdisjoint(words(loop.body))
     if not counts and not is_unused and not any(map(depends, pauses)):
         return False
     for call in work:
