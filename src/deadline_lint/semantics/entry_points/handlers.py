@@ -28,6 +28,7 @@ from deadline_lint.semantics.entry_points.registered_names import (
     registering_files,
 )
 from deadline_lint.semantics.entry_points.registrations import (
+    is_returned,
     kind_of,
     may_be_registered,
     of_family,
@@ -328,7 +329,7 @@ def _registered(project: Project, function: Scope) -> RequestHandler | None:
 def _made_by_factory(project: Project, function: Scope) -> RequestHandler | None:
     """What a factory returns, as in `Depends(require("admin"))`. Around a view it is a hook."""
     factory = function.parent
-    if not factory or factory.kind != "function" or not factory.find(f"return {function.name}"):
+    if not factory or not is_returned(function):
         return None
     for each in registrations(project, factory, True):
         given = each.node.positional if isinstance(each.node, Call) else []

@@ -18,7 +18,9 @@ _HOLDS = re.compile(r"""['"]?\s*[:=]""")
 _MADE = re.compile(r" = (?:\w+\.)*([A-Z]\w*)\(")
 _PATH_FIRST = re.compile(r"""\(\s*['"]/[^'"]*['"],\s*\w+[,)]""")
 # A variable that stands for other names: `view = index`, or `for view in (index, about)`.
-_PASSED_ON = re.compile(r"\n *+(?:(\w++) = (?=[\w.]+\n)|for ([\w, ]+) in (?=[(\[]))")
+_PASSED_ON = re.compile(
+    r"\n[ \t]*+(?:(\w++) = (?=[\w.]++[ \t]*+\r?\n|\(\s*+[\w.]++\s*+\))|for ([\w, ]+) in (?=[(\[]))"
+)
 _CLASS = re.compile(r"class (\w+)\(([^)]*)")
 # A call whose name is made for each service, as `add_ShopServicer_to_server` is.
 _GENERATED = re.compile(r"add_\w+")

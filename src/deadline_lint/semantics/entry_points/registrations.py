@@ -1,5 +1,6 @@
 """Functions and classes that are given to a framework: in a call, a list or a dotted string."""
 
+import re
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -82,11 +83,19 @@ def _with_variables(node: Node) -> Iterator[Node]:
         yield from node.scope.uses(last_word(target))
 
 
+def is_returned(function: Scope) -> bool:
+    """Whether it seems to be what the function around it returns. It costs no parse."""
+    factory = function.parent
+    if factory is None or factory.kind != "function":
+        return False
+    return re.search(rf"return[\s(]+{function.name}\b", factory.code) is not None
+
+
 def _mentions(project: Project, target: Scope, called: bool) -> Iterator[Mention]:
     words, module = [target.name], target.module
     # An object may be kept beside its class, and a closure beside its factory.
     maker = (target if target.kind == "class" else None) if called else target.parent
-    if maker and (called or (maker.kind == "function" and maker.find(f"return {target.name}"))):
+    if maker and (called or is_returned(target)):
         made = (e.parse() for e in module.mentions(maker.name) if e.is_called and not e.scope.name)
         calls = (called_as(node) for node in made if node)
         words += filter(None, (last_word(e) for call in calls if call for e in assigned_to(call)))
