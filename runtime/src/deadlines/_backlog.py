@@ -14,17 +14,20 @@ from ._errors import Cause
 # The weight of the newest interval in the running average.
 _SMOOTHING = 0.1
 _ATTRIBUTE = "_deadlines_backlog"
+# Callers send their time left, not their own timeouts, which are often shorter. A queue that is
+# let grow to the whole budget then finishes every job just after its caller has given up.
+_HEADROOM = 2
 
 
 def check_queue(pool: concurrent.futures.Executor, *, raises: Raises = None) -> None:
-    """Like `check`, and also raise if a job submitted now would finish too late.
+    """Like `check`, and also raise if a job submitted now would take over half the time left.
 
     The first call under a deadline starts counting the pool's jobs. Nothing is refused for its
     queue while a worker is free, or before that queue has been seen to move.
     """
     check(raises=raises)
     deadline = current()
-    if deadline is not None and not fits(_backlog_of(pool).expected_seconds()):
+    if deadline is not None and not fits(_HEADROOM * _backlog_of(pool).expected_seconds()):
         _telemetry.dropped(Cause.QUEUE_REJECTED)
         raise deadline.refuse(Cause.QUEUE_REJECTED, "the queue is too long", raises)
 
