@@ -55,7 +55,10 @@ def copy_fixtures(source, target):
     if source.name != "rules":
         return shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*"))
     for file in source.glob("*.py"):
-        shutil.copy(file, write_project(target / f"{file.stem}_case", {}) / f"{file.stem}_case.py")
+        name = f"{file.stem}_case"
+        # A fixture that names its own module in a string calls it `service`.
+        text = file.read_bytes().replace(b'"service.', f'"{name}.'.encode())
+        (write_project(target / name, {}) / f"{name}.py").write_bytes(text)
     return target
 
 

@@ -32,8 +32,11 @@ def test_the_shortest_well_formed_offer_wins_and_nothing_raises():
             for name in random.choices([*MILLISECONDS, "grpc-timeout"], k=random.randrange(4))
         ]
         shortest = min((each for header in sent for each in offers(*header)), default=inf)
-        seconds, attempt = headers.read([*sent, ("x-deadline-attempt", random.choice(PIECES))])
+        others = [
+            (name, random.choice(PIECES)) for name in ("x-deadline-attempt", "x-request-start")
+        ]
+        seconds, attempt, queued = headers.read([*sent, *others])
         assert seconds == pytest.approx(shortest), sent
-        assert attempt >= 1
+        assert attempt >= 1 and queued == 0
         finite += shortest < inf
     assert finite > 500

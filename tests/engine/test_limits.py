@@ -24,6 +24,10 @@ TOO_DEEP = {
 }
 
 
+# Only a statement that a rule needs is parsed.
+LONG_FETCH = FETCH.replace("get(url", f"get(url + {'data' * 60_000!r}")
+
+
 def fetch_with(value):
     return FETCH.replace("    return", f"    x = {value}\n    return")
 
@@ -68,7 +72,7 @@ def test_a_very_long_function_is_parsed_in_a_process_that_imports_no_checked_cod
 ):
     write(tmp_path, {"pickle.py": "raise SystemExit(3)\n"})
     monkeypatch.chdir(tmp_path)
-    assert positions(tmp_path, fetch_with(repr("data" * 60_000))) == [(6, 12, "DL102")]
+    assert positions(tmp_path, LONG_FETCH) == [(5, 12, "DL102")]
 
 
 def test_the_death_of_that_process_costs_one_file(tmp_path, monkeypatch):
@@ -76,7 +80,7 @@ def test_the_death_of_that_process_costs_one_file(tmp_path, monkeypatch):
     interpreter.write_text("#!/bin/sh\nkill -KILL $$\n")
     interpreter.chmod(0o755)
     monkeypatch.setattr(isolated.sys, "executable", str(interpreter))
-    long, sound = check(write(tmp_path, {"a.py": fetch_with(repr("data" * 60_000)), "b.py": FETCH}))
+    long, sound = check(write(tmp_path, {"a.py": LONG_FETCH, "b.py": FETCH}))
     assert (long.code, sound.code) == ("DL001", "DL102")
     assert "the parser crashed" in long.message
 

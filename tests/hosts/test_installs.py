@@ -66,7 +66,7 @@ def test_an_install_outside_the_checkout_finds_and_fixes_the_example(
     assert "POST /checkout" in page.stdout
     fix = run(scripts / "deadline-fix", cwd=example)
     assert fix.returncode == 0, fix.stderr
-    assert "deadlines.remaining(" in (example / "shop/shipping.py").read_text()
+    assert "deadlines.reading(" in (example / "shop/shipping.py").read_text()
     assert "DL102" not in {code for _, _, code in check()}
 
 
@@ -79,7 +79,8 @@ def test_the_lint_hook_agrees_with_the_command(source, example, tmp_path):
     for folder in "rules", "projects":
         copy_fixtures(REPOSITORY / "fixtures" / folder, example / folder)
     commit_everything(example)
-    expected = run("deadline-lint", "check", "--no-cache", cwd=example).stdout
+    files = sorted(path.relative_to(example).as_posix() for path in example.rglob("*.py"))
+    expected = run("deadline-lint", "check", "--no-cache", *files, cwd=example).stdout
     result = try_hooks(source, example, tmp_path, "deadline-lint", "--all-files")
     assert result.returncode == 1
     assert "DL401" in expected

@@ -1,6 +1,7 @@
 """The packs' arguments, against the signatures of the libraries that are installed."""
 
 import inspect
+import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pkgutil import resolve_name
@@ -27,6 +28,10 @@ def looked_up(name):
         if inspect.isclass(found) and method.isidentifier() and not method.startswith("__"):
             return getattr(found, method), 1
     raise LookupError(name)
+
+
+def is_installed(library):
+    return library in sys.modules or find_spec(library)  # kombu, once imported, has no spec.
 
 
 def mistakes(name, entry):
@@ -62,7 +67,7 @@ def test_each_argument_is_where_its_pack_says(table, catalog):
     for name, entry in getattr(catalog, table).names.items():
         library = name.partition(".")[0]
         # Django's objects cannot be looked at without a project's settings.
-        if library.isidentifier() and library != "django" and find_spec(library):
+        if library.isidentifier() and library != "django" and is_installed(library):
             with suppress(LookupError):
                 wrong += mistakes(name, entry)
                 checked += 1

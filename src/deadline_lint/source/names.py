@@ -24,7 +24,7 @@ _DEFINING = re.compile(r"\b(?:def|class)[ \t]+$")
 _ASSIGNED = re.compile(r"\s*=(?!=)")
 # It also takes the parenthesis that follows a mark, as in `writing(post, raises=Timeout)(url)`.
 _CALLED = re.compile(r"[ \t]*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
-_QUALIFIERS = re.compile(r"(?:\.\w+)*+")
+_QUALIFIERS = re.compile(r"(?>\.\w+)*+")
 _DECORATOR = re.compile(r"^[ \t]*@\s*(?:\w+(?:\(\))?\.)*(\w+)", re.MULTILINE)
 _UNCALLED = re.compile(r"\b(\w+)\s*[,)\]]")
 _ONE_TARGET = re.compile(r"\s*(\w+)\s*(?::[^=\n]*)?=(?!=)(?![^(\[{\n]*=)")
