@@ -41,9 +41,7 @@ def blame(deadline: Deadline, error: BaseException | None) -> Cause | None:
 
 def is_degraded(deadline: Deadline) -> bool:
     """Whether an answer given now may hold a fallback for something that the deadline cut."""
-    progress = deadline.progress
-    may_have_timed_out = progress.waiting_at is not None and deadline.usable() < TIMER_SLACK
-    return not deadline.hidden and (deadline.degraded or may_have_timed_out)
+    return not deadline.hidden and (deadline.degraded or deadline.may_have_timed_out())
 
 
 def _links(error: BaseException) -> Iterator[BaseException]:

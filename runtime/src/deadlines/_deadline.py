@@ -132,6 +132,10 @@ class Deadline:
         """Whichever deadline in the chain ends first."""
         return min(self.chain(), key=lambda each: each.expires_at)
 
+    def may_have_timed_out(self) -> bool:
+        """Whether time ran out after a wait that no library reports on was given what was left."""
+        return self.progress.waiting_at is not None and self.usable() < TIMER_SLACK
+
     def cause(self) -> Cause:
         """Why a spent deadline is spent."""
         return next((each.cancelled for each in self.chain() if each.cancelled), Cause.EXPIRED)

@@ -72,8 +72,8 @@ def reraise() -> None:
 
 
 def _stood_in(deadline: Deadline) -> Cause | None:
-    if deadline.progress.waiting_at is not None and deadline.usable() < TIMER_SLACK:
-        return deadline.cause()  # A wait that no library reports on may have timed out.
+    if deadline.may_have_timed_out():
+        return deadline.cause()
     return next((each.turned_down for each in deadline.chain() if each.turned_down), None)
 
 

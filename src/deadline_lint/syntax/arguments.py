@@ -76,12 +76,6 @@ def passed(call: Call, argument: Argument | None) -> Passed:
     return found
 
 
-def forwarded_as(call: Call, argument: Argument | None, bound: bool) -> Argument | None:
-    """Where a call to the function around `call` passes what `call` only forwards."""
-    onward = passed(call, argument).onward
-    return onward and as_bound(onward, bound)
-
-
 def _read_sequence(node: Expr, place: int, found: Passed) -> None:
     if (param := own_parameter(node)) and param.kind == "*":
         found.forward(
