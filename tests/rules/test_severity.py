@@ -28,6 +28,10 @@ SPAWNED = "session.timer = asyncio.create_task(close_later(session))"
         ("return", SPAWNED, "warning"),
         ("pass", SPAWNED, "error"),
         ("return", "await close_later(session)", "error"),
+        ("return", "await asyncio.wait_for(close_later(session), session.cap)", "error"),
+        ("return", "session.supervise(close_later(session))", "warning"),
+        ("return False", "if not await close_later(session): return", "warning"),
+        ("return False", "if await close_later(session): await session.bill()", "error"),
     ],
 )
 def test_a_cancelled_timer(handling, use, severity, tmp_path):

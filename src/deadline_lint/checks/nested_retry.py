@@ -7,9 +7,13 @@ from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.callees import Chain, Descent, callees
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
 from deadline_lint.semantics.call_kinds import is_incidental
+from deadline_lint.semantics.caught_errors import short
 from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.failure_kinds import meets_outages
 from deadline_lint.semantics.retries.helpers import decorating, helper_places, uses_of_helpers
+from deadline_lint.semantics.retries.resending import attempted, can_run, fails_the_attempt
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
@@ -24,7 +28,8 @@ Inner = tuple[int | None, list[Evidence]]
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for retry in (*retries.retries(project, nodes), *uses_of_helpers(project, nodes)):
-        if inner := next(_inner_retries(project, retry), None):
+        multiplies = meets_outages(project, retry.failures)
+        if multiplies and (inner := next(_inner_retries(project, retry), None)):
             attempts, evidence = inner
             total = "their attempts multiply"
             if attempts and retry.attempts:
@@ -54,16 +59,26 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
         if isinstance(node, Loop)
     ]
     for inner in (*beside, *retries.retries(project, [*inside])):
-        if inner.kind not in ("task", "request"):
+        if _multiplies(project, inner):
             yield inner.attempts, [(inner.node, "the inner retry")]
-    for call, chain in Descent(project, retry.nodes, retry.functions):
+    for call, chain in Descent(project, attempted(retry), retry.functions):
         if call.name not in ("sleep", "retry") and len(chain) < 3:
             for attempts, evidence in _retried_call(project, retry, call, chain):
-                yield attempts, [*chain_evidence(chain), *evidence]
+                steps = [*(each for each, _ in chain), call]
+                if can_run(project, chain, call) and fails_the_attempt(project, retry, steps):
+                    yield attempts, [*chain_evidence(chain), *evidence]
+    if isinstance(loop := retry.node, Loop):
+        for call in (e for e in retry.nodes if isinstance(e, Call) and not is_incidental(e)):
+            counts = (arg.value for arg in call.args if _RETRY_COUNT.fullmatch(arg.keyword or ""))
+            if any(words(count) & words(loop.source) for count in counts):
+                yield None, [(call, "this call is given the same count for retries of its own")]
+
+
+def _multiplies(project: Project, inner: Retry) -> bool:
+    return inner.kind not in ("task", "request") and meets_outages(project, inner.failures)
 
 
 def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> Iterator[Inner]:
-    counts = [arg.value for arg in call.args if _RETRY_COUNT.fullmatch(arg.keyword or "")]
     given = (arg for link in (call, *(each for each, _ in chain)) for arg in link.args)
     if any(
         _RETRY_COUNT.fullmatch(arg.keyword or "") and _switches_off(project, arg.value)
@@ -83,27 +98,17 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         loops: list[Node] = [node for node in callee.nodes if isinstance(node, Loop)]
         for inner in (*decorating(project, callee), *retries.retries(project, loops)):
             only_waits = inner.kind == "loop" and inner.timed and inner.attempts is None
-            if (
-                inner.node is not retry.node
-                and inner.kind not in ("task", "request")
-                and not only_waits
-            ):
+            if inner.node is not retry.node and _multiplies(project, inner) and not only_waits:
                 yield (
                     inner.attempts,
                     [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
                 )
-    loop = retry.node
-    if (
-        isinstance(loop, Loop)
-        and not chain
-        and not is_incidental(call)
-        and any(words(count) & words(loop.source) for count in counts)
-    ):
-        yield None, [(call, "this call is given the same count for retries of its own")]
 
 
 def _is_for_another_library(project: Project, retry: Retry, call: str) -> bool:
     """Whether every retried error belongs to a client that this call does not use."""
+    if all(says(project, short(name), "rollback-word") for name in retry.failures.errors):
+        return not retry.failures.statuses
     libraries = {name.partition(".")[0] for name in retry.failures.errors}
     clients = {name.partition(".")[0] for name in project.catalog.calls.names} - {
         call.partition(".")[0]

@@ -8,7 +8,8 @@ from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import literals, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
-from deadline_lint.program.roles import has_role
+from deadline_lint.program.roles import has_role, says
+from deadline_lint.semantics.caught_errors import short
 from deadline_lint.semantics.declarations import is_declared
 from deadline_lint.semantics.effects.idempotency_keys import fresh_parts, is_key_name, keys_of
 from deadline_lint.semantics.effects.remote_writes import (
@@ -17,17 +18,19 @@ from deadline_lint.semantics.effects.remote_writes import (
     Effect,
     effect_of,
     is_for_another_verb,
+    is_named_as_repeatable,
 )
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.failure_kinds import only_rejections
 from deadline_lint.semantics.retries.helpers import (
     helper_call,
     helper_places,
     repeated_parameters,
     uses_of_helpers,
 )
-from deadline_lint.semantics.retries.resending import can_resend, minds_the_verb, only_rejections
+from deadline_lint.semantics.retries.resending import can_resend, minds_the_verb
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import (
@@ -69,7 +72,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         declared = is_declared(project, "idempotent", retry.node) or is_declared(
             project, "idempotent", retry.decorated or retry.node.scope
         )
-        if not declared and not only_rejections(project, retry) and not _is_callers_choice(retry):
+        if (
+            not declared
+            and not only_rejections(project, retry.failures)
+            and not _is_callers_choice(project, retry)
+        ):
             found = (
                 _transport(project, retry)
                 if retry.kind == "transport"
@@ -114,14 +121,17 @@ def _next_handler(project: Project, retry: Retry) -> Repeated | None:
     return None
 
 
-def _is_callers_choice(retry: Retry) -> bool:
+def _is_callers_choice(project: Project, retry: Retry) -> bool:
     """A flag such as `retry=False` lets each caller say whether its request may be repeated."""
     tests = (
         (operands(each, "if")[1:2] for each in retry.node.source.walk())
         if isinstance(retry.node, Loop)
         else ()
     )
-    return any(own_parameter(each) for test in tests for each in test)
+    deciding = (each for test in retry.failures.filters for each in origins(test, 3))
+    return any(own_parameter(each) for test in tests for each in test) or any(
+        own_parameter(each) and is_key_name(project, last_word(each)) for each in deciding
+    )
 
 
 def _transport(project: Project, retry: Retry) -> Repeated | None:
@@ -159,6 +169,11 @@ def _handler(project: Project, retry: Retry) -> Repeated | None:
     if function is None or handler is None or handler.is_hook:
         return None
     methods = WRITING_METHODS.intersection(handler.methods)
+    errors = retry.failures.errors
+    if function.holds("atomic") and all(says(project, short(e), "rollback-word") for e in errors):
+        return None
+    if is_named_as_repeatable(project, function.name):
+        return None
     has_key = "idempoten" in function.module.text[function.start : function.end].lower()
     # A retry that is applied after the route was registered never runs.
     route = handler.declaration

@@ -7,6 +7,7 @@ from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.timed_operations import Timing, timings
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.flow import (
     exclusive,
     exits,
@@ -16,7 +17,7 @@ from deadline_lint.syntax.flow import (
     passed_to,
     reaching,
 )
-from deadline_lint.syntax.nodes import Item, Jump, Loop, Name, Node, is_op, last_word
+from deadline_lint.syntax.nodes import Item, Jump, Loop, Name, Node, Param, is_op, last_word
 from deadline_lint.syntax.scopes import function_of
 
 # A parameter is a total by its name. `read_timeout`, `interval` and the like are not.
@@ -28,7 +29,7 @@ _TOTAL = re.compile(
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     earlier: dict[Node, list[Timing]] = {}
     for wait in timings(project, nodes):
-        total = _total(wait)
+        total = _total(project, wait)
         if total is None or any(is_op(node, "yield") for node in nodes):
             continue
         name = f"`{wait.value.text}`"
@@ -54,7 +55,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             )
 
 
-def _total(wait: Timing) -> Node | None:
+def _total(project: Project, wait: Timing) -> Node | None:
     """The parameter, or the one reading of time left, that the wait gets whole."""
     bindings = reaching(wait.value) if isinstance(wait.value, Name) else []
     if not bindings or any(each.kind == "update" for each in bindings):
@@ -65,7 +66,18 @@ def _total(wait: Timing) -> Node | None:
     param = wait.limit.param
     if param is None or function_of(param) is not wait.node.scope or wait.limit.scaled:
         return None
-    return param if last_word(wait.value) == param.name and _TOTAL.fullmatch(param.name) else None
+    if last_word(wait.value) != param.name or not _TOTAL.fullmatch(param.name):
+        return None
+    return None if _caps_each_call(project, wait, param) else param
+
+
+def _caps_each_call(project: Project, wait: Timing, param: Param) -> bool:
+    """A client's `timeout` is for one call, and so is an option that is only handed on to it."""
+    call = outbound(project, wait.node)
+    if call is None or param.name.startswith(("total", "overall", "budget", "time_limit")):
+        return False
+    is_per_item = any(not retry_at(project, loop) for loop in loops_around(wait.node))
+    return is_per_item or call.inner is not None or param.default is not None
 
 
 def _runs_before(first: Node, second: Node) -> bool:

@@ -87,7 +87,7 @@ def _has_cancellation(project: Project, errors: list[str]) -> bool:
 
 def _is_harmless(project: Project, statement: Try | With) -> bool:
     waits = _awaits(project, statement.body)
-    return passes_on_later(statement) or all(is_reaping(project, each) for each in waits)
+    return all(is_reaping(project, each) for each in waits) or passes_on_later(project, statement)
 
 
 def _leaves_finally(project: Project, node: Try) -> Iterator[Hit]:

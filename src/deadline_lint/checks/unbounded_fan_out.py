@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role
-from deadline_lint.semantics.collection_sizes import is_small
+from deadline_lint.semantics.collection_sizes import grows_with_input, is_small
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
@@ -30,9 +30,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             source = _collection(work, node if node in gathers else None)
             if source is None or is_small(project, source) or is_awaited(work):
                 continue
-            if request_path(project, node) and (
-                found := outbound_below(project, work, limited=False)
-            ):
+            found = request_path(project, node) and outbound_below(project, work, limited=False)
+            if found and grows_with_input(project, source):
                 call, chain = found
                 spelled = " ".join(source.text.split())[:40]
                 message = f"one concurrent call is made for each item of `{spelled}`, with no limit"

@@ -4,24 +4,20 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule
 from deadline_lint.program.callees import Descent
-from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import library_bases
-from deadline_lint.program.roles import calls_role, says
 from deadline_lint.semantics.caught_errors import is_own_error
-from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.retries import finding as retries
+from deadline_lint.semantics.retries.daemons import is_daemon
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import passed_to
-from deadline_lint.syntax.nodes import Call, Node, words
-from deadline_lint.syntax.scopes import Scope
+from deadline_lint.syntax.flow import handlers_around
+from deadline_lint.syntax.nodes import Call, Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for retry in retries.retries(project, nodes):
-        if not retry.bounded and not _is_daemon(project, retry) and not _is_local(project, retry):
+        if not retry.bounded and not is_daemon(project, retry) and not _is_local(project, retry):
             yield Hit(
                 retry.node,
                 "this retry has no limit on attempts or time",
@@ -31,44 +27,20 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             )
 
 
-def _is_daemon(project: Project, retry: Retry) -> bool:
-    """A daemon is right to go on trying: no request waits for it."""
-    if retry.kind == "request":  # a job that keeps coming back crowds out the others
-        return False
-    function = retry.decorated or retry.node.scope
-    attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
-    names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]
-    connects = any(says(project, each, "connect-word") for each in (function.name, *names))
-    connects |= says(project, " ".join(words(retry.node)), "reconnect-word")
-    return _has_own_thread(project, function) or (
-        connects and request_path(project, retry.place) is None
-    )
-
-
-def _has_own_thread(project: Project, function: Scope) -> bool:
-    if function.name == "run" and function.owner:
-        return any(
-            base in project.catalog.role("own-thread")
-            for base in library_bases(project, function.owner)
-        )
-    found = [
-        calls_role(project, passed_to(edge.node), "own-thread")
-        for edge in edges_into(project, function).edges
-    ]
-    return bool(found) and all(found)
-
-
 def _is_local(project: Project, retry: Retry) -> bool:
-    """A loop on the project's own errors that calls nothing out waits for this process."""
-    errors = retry.failures.errors
-    if (
-        retry.kind != "loop"
-        or not errors
-        or not all(is_own_error(project, name) for name in errors)
-    ):
+    """It waits for this process: to be woken, or on its own errors with no call out."""
+    if retry.kind != "loop":
         return False
-    calls = (call for call, _ in Descent(project, retry.nodes))
-    return not any(outbound(project, call) or own_parameter(call.func) for call in calls)
+    calls = [node for node in retry.nodes if isinstance(node, Call)]
+    if any(e.name == "wait" and not e.args and not any(handlers_around(e)) for e in calls):
+        return True
+    errors = retry.failures.errors
+    return (
+        bool(errors)
+        and all(is_own_error(project, name) for name in errors)
+        and not any(own_parameter(call.func) for call in calls)
+        and not any(outbound(project, call) for call, _ in Descent(project, retry.nodes))
+    )
 
 
 RULE = Rule(

@@ -1,14 +1,28 @@
 """DL406: a loop that can outlast the request."""
 
+import math
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.program.roles import calls_role, calls_with_role, says
 from deadline_lint.semantics.retries.finding import retry_at
+from deadline_lint.semantics.retries.loop_bounds import turns_over
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
-from deadline_lint.syntax.flow import assigned_to, exits, is_awaited, origins, own_nodes, passed_to
-from deadline_lint.syntax.nodes import Call, Loop, Node, Op, jumps
+from deadline_lint.syntax.flow import (
+    assigned_to,
+    enclosing_clause,
+    exits,
+    is_awaited,
+    origins,
+    own_nodes,
+    passed_to,
+)
+from deadline_lint.syntax.nodes import Call, Const, If, Loop, Node, Op, jumps, last_word
+
+# Seconds of sleep, in all, that are not worth a check.
+_BRIEF = 0.5
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -51,15 +65,28 @@ def _has_own_thread(project: Project, node: Node) -> bool:
 
 
 def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
-    sleeps = any(not is_awaited(call) for call in calls_with_role(project, own, "sleep"))
+    """Whether it sleeps until something is so. To sleep after a failure is to retry."""
+    sleeps = [call for call in calls_with_role(project, own, "sleep") if not is_awaited(call)]
     counts = isinstance(loop.source, Call) and loop.source.name == "range"
-    waits_for_state = loop.target is None or (counts and bool(jumps(own, "break", "return")))
-    return (
-        sleeps
-        and waits_for_state
-        and bool(exits([loop]) & {"next", "return"})
-        and not retry_at(project, loop)
+    if not sleeps or (loop.target and not (counts and jumps(own, "break", "return"))):
+        return False
+    if not exits([loop]) & {"next", "return"} or _is_brief(project, loop, sleeps):
+        return False
+    clauses = [enclosing_clause(each, loop) for each in sleeps]
+    tests = [loop.source, *(node.test for node in own if isinstance(node, If))]
+    tests += (each.type for each in clauses if each and each.type)
+    named = " ".join(last_word(each) for test in tests for each in test.walk())
+    texts = (each.text for test in tests for each in test.walk() if isinstance(each, Const))
+    is_after_failure = all(clauses) or says(project, named, "retry-word")
+    return not retry_at(project, loop) and (
+        not is_after_failure or says(project, " ".join([named, *texts]), "state-word")
     )
+
+
+def _is_brief(project: Project, loop: Loop, sleeps: list[Call]) -> bool:
+    turns = turns_over(project, loop.source) if loop.target else None
+    lengths = [number(project, next(iter(each.positional), None)) or math.inf for each in sleeps]
+    return turns is not None and turns * sum(lengths) < _BRIEF
 
 
 RULE = Rule(

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.constants import converted, strings
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.program.roles import calls_role, calls_with_role, says
+from deadline_lint.semantics.call_kinds import is_pause
 from deadline_lint.semantics.timed_operations import timings
-from deadline_lint.syntax.flow import guards, loops_around, origins, reaching
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, suspends
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -17,9 +19,11 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
+    calls_in,
     dotted,
     is_op,
     jumps,
+    last_word,
     operands,
     receiver_of,
 )
@@ -75,24 +79,34 @@ def _limited_wait(project: Project, assignment: Assign, nodes: list[Node]) -> No
             calls_with_role(project, parts, "wall-clock")
         )
 
-    for test in _exit_tests(assignment, nodes):
+    for loop, test in _exit_tests(assignment, nodes):
         if any(is_op(each, *_COMPARISONS) and measures(each) for each in origins(test, 2)):
-            return test
+            # Work that goes on for a set time, such as a recording, waits for nothing.
+            spelled = " ".join(map(last_word, origins(test, 3)))
+            if says(project, spelled, "limit-word") or _waits(project, loop):
+                return test
     if any(loop.target is None for loop in loops_around(assignment)):
         return None  # read anew each turn, it only paces the loop
     waits = (wait for wait in timings(project, nodes) if wait.limit.kind == "derived")
     return next((wait.node for wait in waits if measures(wait.value)), None)
 
 
-def _exit_tests(assignment: Assign, nodes: list[Node]) -> Iterator[Expr]:
+def _waits(project: Project, loop: Loop) -> bool:
+    return any(map(suspends, loop.walk())) or any(
+        is_pause(project, each) or outbound(project, each) or any(timings(project, [each]))
+        for each in calls_in(loop)
+    )
+
+
+def _exit_tests(assignment: Assign, nodes: list[Node]) -> Iterator[tuple[Loop, Expr]]:
     """The tests that end each later loop in which the variable keeps its value."""
     variable = dotted(assignment.targets[0])
     for loop in (node for node in nodes if isinstance(node, Loop) and node.start > assignment.end):
         stores = (node for node in loop.walk() if isinstance(node, Assign))
         if all(dotted(store.targets[0]) != variable for store in stores):
-            yield from [] if loop.target else [loop.source]
+            yield from [] if loop.target else [(loop, loop.source)]
             for jump in jumps(loop.body.walk(), "break", "return", "raise"):
-                yield from (test for test, _ in guards(jump, loop.body))
+                yield from ((loop, test) for test, _ in guards(jump, loop.body))
 
 
 def _header_value(project: Project, node: Node) -> Node | None:

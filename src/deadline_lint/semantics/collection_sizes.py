@@ -1,22 +1,32 @@
 """Whether a collection's size is set by the code or by its input."""
 
+from collections.abc import Sequence
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import given_for
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import says
+from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.flow import loops_around, origins, reaching, results
 from deadline_lint.syntax.nodes import (
     Attr,
     Call,
     Comp,
+    Name,
     Node,
+    Param,
     is_op,
     last_word,
     operands,
     receiver_of,
 )
-from deadline_lint.syntax.stores import COPIES, VIEWS
+from deadline_lint.syntax.scopes import function_of
+from deadline_lint.syntax.stores import COPIES, VIEWS, additions
+
+_KEEPING_SIZE = ("or", "if", "+", "-", "|", "list", "tuple", "set", "star")
 
 
 @remembered(False)
@@ -54,3 +64,61 @@ def _gives_few(project: Project, call: Call) -> bool:
     return call.name == "islice" or (
         call.name in COPIES and any(is_small(project, each) for each in call.positional)
     )
+
+
+@remembered(False)
+def grows_with_input(project: Project, node: Node) -> bool:
+    """Whether a request or stored data is seen to set the size. A configured list is neither."""
+    if says(project, " ".join(map(last_word, _spine(node))), "setting-word"):
+        return False
+    if isinstance(node, Call) and _gives_data(project, node):
+        return True
+    if isinstance(node, Name):
+        params = [each.node for each in reaching(node) if isinstance(each.node, Param)]
+        if any(_is_input(project, each) for each in params):
+            return True
+    return any(grows_with_input(project, each) for each in _made_from(project, node))
+
+
+def _spine(node: Node) -> list[Node]:
+    """In `a.b(x)[y]`, the expression itself, `a.b(x)`, `a.b` and `a`."""
+    inner = node.func if isinstance(node, Call) else node.value if isinstance(node, Attr) else None
+    inner = inner or next(iter(operands(node, "[]", "await")), None)
+    return [node, *(_spine(inner) if inner else ())]
+
+
+def _gives_data(project: Project, call: Call) -> bool:
+    is_named = isinstance(call.func, Attr) and says(project, call.name, "data-word")
+    return is_named and not functions(project, call.func)
+
+
+def _is_input(project: Project, param: Param) -> bool:
+    function = function_of(param)
+    if param.name in ("self", "cls"):
+        return False
+    given = [] if handler_of(project, function) else given_for(project, param)
+    return not given or any(grows_with_input(project, each) for each in given)
+
+
+def _made_from(project: Project, node: Node) -> Sequence[Node]:
+    """The expressions whose size is passed on to this one."""
+    if isinstance(node, Name):
+        bindings = (each for each in reaching(node) if each.node.scope.kind == "function")
+        found: list[Node] = [each.value for each in bindings if each.value]
+        for added in additions(node):
+            for loop in loops_around(added):  # a `while` cuts what it adds from something else
+                names = (each for each in origins(added) if own_parameter(each))
+                found += [loop.source] if loop.target else names
+        return found
+    if isinstance(node, Comp):
+        return [loop.source for loop in node.loops]
+    if isinstance(node, Attr):
+        return [node.value]
+    if not isinstance(node, Call):
+        return operands(node, "[]", "await")[:1] or operands(node, *_KEEPING_SIZE)
+    if isinstance(node.func, Name) and node.name in COPIES | {"range", "len", "iter"}:
+        return node.positional
+    if says(project, node.name, "batch-word"):
+        return node.positional[:1]
+    given = [value for each in functions(project, node.func) for value in results(each.scope)]
+    return given or [*filter(None, [receiver_of(node)])]

@@ -33,6 +33,8 @@ Role = Literal[
     "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",
     "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
     "transient-word", "rollback-word", "failure-word", "preposition", "idle-name", "usual-method",
+    "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
+    "probe-word",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",

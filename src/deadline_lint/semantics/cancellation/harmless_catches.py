@@ -6,7 +6,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import raised_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
-from deadline_lint.syntax.flow import exits, following, guards, is_awaited, loops_around, origins
+from deadline_lint.syntax.flow import exits, following, guards, loops_around, origins, passed_to
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -46,6 +46,7 @@ _TELLS_APART = frozenset(
 )
 _ENDS_PROCESS = frozenset({"exit", "_exit"})
 _COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield"})
+_HANDING_OVER = frozenset({"put", "put_nowait", "set_result", "errback"})
 _MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
 
 
@@ -74,8 +75,10 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
         for each in functions(project, call.func)
     ):
         return True
+    error = dotted(clause.name)
     if any(
         call.name in ("set_exception", "throw", "athrow", "__aexit__", "reraise")
+        or (call.name in _HANDING_OVER and error and error in map(dotted, call.positional))
         or (call.name == "cancel" and "current_task" in words(call))
         for call in calls
     ):
@@ -106,6 +109,7 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
         node for node in nodes if isinstance(node, Assign) and last_word(clause.name) in words(node)
     )
     errors = {last_word(target) for store in stores for target in store.targets}
+    errors |= {each for each in kept if "cancel" in each.lower()}
     if any(words(jump) & errors for jump in jumps(later, "return")):
         return True  # it is handed to the caller
     for jump in jumps(later, "raise"):
@@ -122,12 +126,18 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
     return False
 
 
-def passes_on_later(statement: Node) -> bool:
-    """Whether this is cleanup inside a handler that raises once it is done."""
-    return any(
-        isinstance(outer, Handler) and exits(outer.body.statements) == {"raise"}
-        for outer in statement.ancestors()
-    )
+def passes_on_later(project: Project, statement: Node) -> bool:
+    """Whether this is cleanup for a handler that raises once it is done, here or in each caller."""
+    if _is_before_a_raise(statement):
+        return True
+    drains = any(loop.target is None for loop in loops_around(statement))
+    edges = edges_into(project, statement.scope).edges if drains else []
+    return bool(edges) and all(_is_before_a_raise(edge.node) for edge in edges)
+
+
+def _is_before_a_raise(node: Node) -> bool:
+    clauses = (each for each in node.ancestors() if isinstance(each, Handler))
+    return any(exits(each.body.statements) == {"raise"} for each in clauses)
 
 
 def is_reaping(project: Project, wait: Node) -> bool:
@@ -139,8 +149,21 @@ def is_reaping(project: Project, wait: Node) -> bool:
     for subject in operands(wait, "await"):
         if not isinstance(subject, Call) or subject.name in _COLLECTORS:
             tasks = _sources(subject)
-            return _is_known_done(wait, tasks) or bool(tasks & _cancelled_before(project, wait))
+            return (
+                _is_known_done(wait, tasks)
+                or bool(tasks & _cancelled_before(project, wait))
+                or _is_restarted(subject)
+            )
     return False
+
+
+def _is_restarted(task: Node) -> bool:
+    """A loop makes the task anew each time that its own class cancels it."""
+    stores = (e for loop in loops_around(task) for e in loop.walk() if isinstance(e, Assign))
+    owner = task.scope.owner
+    return bool(owner and owner.find(f"{dotted(task)}.cancel(")) and any(
+        dotted(each.targets[0]) == dotted(task) for each in stores
+    )
 
 
 def _is_known_done(wait: Node, tasks: set[str]) -> bool:
@@ -177,25 +200,33 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
     """Whether this is the body or outermost loop of a task of its own, which just ends."""
     function, around = statement.scope, loops_around(statement)
     ways = exits(handling)
-    encloses_loop = not around and any(
-        isinstance(node, Loop) and node.body.statements for node in statement.body.walk()
-    )
-    is_whole_task = not around and _is_only_spawned(project, function)
-    if not (
-        encloses_loop or is_whole_task or (len(around) == 1 and not ways & {"next", "continue"})
-    ):
+    if around and (around[1:] or ways & {"next", "continue"}) and ways != {"return"}:
         return False
-    if "return" not in ways and any(
-        is_op(node, "await")
-        for each in following(around[0] if around else statement)
-        for node in each.walk()
-    ):
+    rest = following(around[0] if around else statement)
+    if "return" not in ways and any(is_op(node, "await") for each in rest for node in each.walk()):
         return False
-    return not handler_of(project, function) and not any(
-        edge.call and is_awaited(edge.call) for edge in edges_into(project, function).edges
-    )
-
-
-def _is_only_spawned(project: Project, function: Scope) -> bool:
+    loops = (node for node in statement.body.walk() if isinstance(node, Loop))
     edges = edges_into(project, function).edges
-    return bool(edges) and all(edge.kind == "spawn" for edge in edges)
+    if around or any(loop.body.statements for loop in loops):
+        return _has_no_waiter(project, function)
+    is_wrapped = any(e.kind != "spawn" and _is_awaited(passed_to(e.site)) for e in edges)
+    return bool(edges) and not is_wrapped and _has_no_waiter(project, function)
+
+
+def _has_no_waiter(project: Project, function: Scope, depth: int = 1) -> bool:
+    """No caller goes on after it, but for a task's own loop that ends when it is told to."""
+    calls = (edge.call for edge in edges_into(project, function).edges if edge.call)
+    return not handler_of(project, function) and all(
+        depth and _is_a_stop_test(call) and _has_no_waiter(project, call.scope, depth - 1)
+        for call in filter(_is_awaited, calls)
+    )
+
+
+def _is_awaited(call: Call | None) -> bool:
+    return call is not None and is_op(call.parent, "await")
+
+
+def _is_a_stop_test(call: Call) -> bool:
+    branch = next((each for each in call.ancestors() if isinstance(each, If)), None)
+    is_tested = branch is not None and branch.test.contains(call)
+    return bool(branch and is_tested and exits(branch.body.statements) <= {"return", "break"})

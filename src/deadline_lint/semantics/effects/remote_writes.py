@@ -31,6 +31,7 @@ from deadline_lint.syntax.nodes import (
     Call,
     Const,
     Expr,
+    Node,
     dotted,
     is_none,
     last_word,
@@ -166,6 +167,9 @@ def _texts(project: Project, node: Expr, chain: Chain, hops: int = MOST_HAND_ONS
 
 
 def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
+    verb = written(call.node, call.spec.method)
+    if verb and any(map(_is_a_requests_verb, origins(verb, 2))):
+        return ANY_REQUEST
     methods = http_methods(project, call, chain)
     if not methods:
         is_general = (
@@ -180,6 +184,15 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
     if not methods & WRITING_METHODS or _is_harmless(project, call, chain):
         return ""
     return "" if _no_caller_writes(project, call, chain) else f"a {max(methods & WRITING_METHODS)}"
+
+
+def _is_a_requests_verb(node: Node) -> bool:
+    """As `request.method` is in a proxy, or in a client that is handed whole requests."""
+    return (
+        isinstance(node, Attr)
+        and node.attr == "method"
+        and last_word(node.value) in ("request", "req")
+    )
 
 
 def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> bool:
@@ -237,7 +250,7 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     if any(snake_case(e).split("_")[-1] in project.catalog.role("repeatable-url") for e in ends):
         return True
     senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
-    if any(_is_named_as_a_read(project, name) for name in senders):
+    if any(is_named_as_repeatable(project, name) for name in senders):
         return True
     sent = [
         each.value
@@ -251,8 +264,10 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     return is_query or any(word in project.catalog.role("read-url") for word in named)
 
 
-def _is_named_as_a_read(project: Project, name: str) -> bool:
-    """`search_orders` is, and `charge_for_download` is not."""
+def is_named_as_repeatable(project: Project, name: str) -> bool:
+    """`search_orders` and `cancel_job` are, and `charge_for_download` is not."""
     role = project.catalog.role
-    doing = takewhile(lambda word: word not in role("preposition"), snake_case(name).split("_"))
-    return says(project, "_".join(doing), "read-name")
+    spelled = snake_case(name).split("_")
+    doing = takewhile(lambda word: word not in role("preposition"), spelled)
+    is_repeatable = spelled[0] in role("repeatable-url") and "and" not in spelled
+    return is_repeatable or says(project, "_".join(doing), "read-name")

@@ -38,7 +38,7 @@ def retries(project: Project, nodes: list[Node]) -> Iterator[Retry]:
             or isinstance(node.parent, Def)
             or node.scope.kind == "class"
         ):
-            if found := retry_at(project, node):
+            if (found := retry_at(project, node)) and not found.is_fallback:
                 yield found
 
 

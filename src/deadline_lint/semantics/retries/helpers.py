@@ -17,7 +17,7 @@ from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_w
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
-from deadline_lint.syntax.flow import own_nodes
+from deadline_lint.syntax.flow import origins, own_nodes, results
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Def, Expr, Loop, Node, Param
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
@@ -91,9 +91,23 @@ def _as_used(project: Project, retry: Retry, use: Expr, helper: Scope, bound: bo
         named = [name for each in given if each for name in error_types(project, each)]
         others = [name for name in failures.errors if name != UNKNOWN_ERROR]
         failures = replace(failures, errors=[*others, *(named or [UNKNOWN_ERROR])])
+    filters = [e for e in failures.filters if not _lets_all_pass(project, e, call, helper, bound)]
+    selectors = [each for each in failures.selectors if each in filters]
+    failures = replace(failures, filters=filters, selectors=selectors)
     is_overridden = call and call.args[0 if isinstance(use.parent, Def) else 1 :]
     attempts = None if is_overridden else retry.attempts
     return replace(retry, node=use, failures=failures, inner=retry, nodes=[], attempts=attempts)
+
+
+def _lets_all_pass(
+    project: Project, test: Node, use: Call | None, helper: Scope, bound: bool
+) -> bool:
+    """Whether the test asks the use's predicate, and that accepts every error."""
+    asked = (own_parameter(each.func) for each in origins(test, 2) if isinstance(each, Call))
+    params = (each for each in asked if each and function_of(each) is helper)
+    given = ((use and passed_for(use, each, bound)) or each.default for each in params)
+    predicates = (each.scope for value in given if value for each in functions(project, value))
+    return {each.text for predicate in predicates for each in results(predicate)} == {"True"}
 
 
 @remembered(None)

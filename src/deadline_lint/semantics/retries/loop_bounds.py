@@ -59,7 +59,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     checks = [*_time_checks(project, loop), *_summed_pauses(retry, loop, own)]
     retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
     if loop.target and not calls_with_role(project, origins(loop.source, 2), "endless"):
-        retry.attempts = _length(project, loop.source)
+        retry.attempts = turns_over(project, loop.source)
         return
     counters = _counters(loop)
     limits = [
@@ -127,7 +127,7 @@ def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
 
 def _counters(loop: Loop) -> set[str]:
     """The variables that move on a failed attempt: counters, and flags such as `refreshed`."""
-    steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and is_step(node))
     found = {dotted(step.targets[0]) for step in steps if _runs_on_failure(loop, step)}
     flags = (node for node in loop.walk() if _sets_flag(node) and enclosing_clause(node, loop))
     found |= {dotted(flag.targets[0]) for flag in flags if isinstance(flag, Assign)}
@@ -142,7 +142,9 @@ def _sets_flag(node: Node) -> bool:
     )
 
 
-def _is_step(node: Assign) -> bool:
+def is_step(node: Node) -> bool:
+    if not isinstance(node, Assign):
+        return False
     own = dotted(node.targets[0]) in map(dotted, operands(node.value, "+", "-", "*"))
     return own or node.op in ("+=", "-=", "*=")
 
@@ -185,7 +187,7 @@ def _keeps_count(project: Project, call: Call) -> bool:
     """A method of a policy object, which counts the attempts or watches the time by itself."""
     methods = (each.scope for each in functions(project, call.func) if each.scope.owner)
     return any(
-        (isinstance(node, Assign) and _is_step(node) and is_on_self(node.targets[0]))
+        (isinstance(node, Assign) and is_step(node) and is_on_self(node.targets[0]))
         or (isinstance(node, Call | Op) and minds_time(project, node))
         for method in methods
         if not may_call_out(project, method)
@@ -230,7 +232,7 @@ def _can_be_stopped(project: Project, loop: Loop, attempts: list[Call]) -> bool:
     return is_shared or bool(set_on_failure & words(loop.source))
 
 
-def _length(project: Project, source: Expr) -> int | None:
+def turns_over(project: Project, source: Expr) -> int | None:
     if not (isinstance(source, Call) and source.name == "range" and source.positional):
         return len(literals(project, source)) or None
     *start, stop = (number(project, each) for each in source.positional[:2])
@@ -248,7 +250,7 @@ def _attempts(project: Project, loop: Loop, counter: Node) -> int | None:
     first, limit = number(project, starts[0].value), number(project, sides[1])
     if first is None or limit is None or not abs(limit - first) < _MOST_ATTEMPTS:
         return None
-    steps = (node for node in loop.walk() if isinstance(node, Assign) and _is_step(node))
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and is_step(node))
     stepped_first = loop.source.contains(counter) or any(
         dotted(step.targets[0]) == dotted(counter) and step.end <= counter.start for step in steps
     )

@@ -7,12 +7,13 @@ from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause, is_prompt
-from deadline_lint.semantics.caught_errors import error_types, short
+from deadline_lint.semantics.caught_errors import error_types, is_own_error, short
 from deadline_lint.semantics.effects.local_work import is_local_work
 from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
-from deadline_lint.semantics.retries.loop_bounds import read_bounds
+from deadline_lint.semantics.retries.failure_kinds import is_rejection, meets_outages
+from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import (
     mentions_status,
@@ -21,6 +22,8 @@ from deadline_lint.semantics.retries.statuses import (
 )
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound, outbound_calls
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
     enclosing_clause,
@@ -53,6 +56,7 @@ from deadline_lint.syntax.nodes import (
     jumps,
     last_word,
     operands,
+    receiver_of,
     words,
 )
 from deadline_lint.syntax.scopes import Scope
@@ -96,6 +100,8 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     if not loop.target and not any(isinstance(node, Handler) for node in own):
         retry.ends_by_test = mentions_status(loop.source) or any(map(_denied, loop.source.walk()))
     read_bounds(project, retry, loop, tested)
+    is_counted = bool(loop.target or any(map(is_step, own))) and retry.attempts != 2
+    retry.is_fallback = not (pauses or is_counted or meets_outages(project, failures))
     if retry.attempts is not None and retry.attempts <= 1:
         retry.attempts = None  # that is only a default: nobody writes the loop for one turn
     return retry
@@ -152,8 +158,11 @@ def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
 def _takes_another(loop: Loop, work: list[Call]) -> bool:
     """Each turn tries the next of some alternatives."""
     inputs = (each for call in work if any(handlers_around(call)) for each in origins(call))
+    takes = (each for each in inputs if isinstance(each, Call) and loop.contains(each))
     return any(
-        isinstance(e, Call) and dotted(e.func) == "next" and loop.contains(e) for e in inputs
+        dotted(each.func) == "next"
+        or (each.name in ("pop", "popleft") and last_word(receiver_of(each)) in words(loop.source))
+        for each in takes
     )
 
 
@@ -238,9 +247,7 @@ def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failur
     for clause in statement.handlers:
         caught = error_types(project, clause.type)
         if not goes_round(turn_exits(loop, statement, clause.body.statements)):
-            # To give up on a refused login alone is not to pick the errors that can pass.
-            picked = (e for e in map(short, caught) if not says(project, e, "refusal-word"))
-            if clause.type and not _INTERRUPTS.issuperset(picked):
+            if clause.type and any(_may_be_permanent(project, each) for each in caught):
                 given_up.append(clause.type)
         elif retried := [name for name in caught if not _LOCAL_ERROR.match(name)]:
             failures.errors += retried
@@ -255,6 +262,15 @@ def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failur
                     for each in picking
                     if not any(t in picking for t, _ in guards(each, clause))
                 )
+
+
+def _may_be_permanent(project: Project, error: str) -> bool:
+    """To give up on a refused login or on an interrupt is not to pick the errors that can pass."""
+    name = short(error)
+    if name in _INTERRUPTS or is_rejection(project, name):
+        return False
+    roles: tuple[Role, ...] = ("permanent-word", "remote-error-word")
+    return not is_own_error(project, error) or any(says(project, name, each) for each in roles)
 
 
 def _selects(loop: Loop, test: Node) -> bool:
@@ -297,14 +313,14 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         or any(_leaves_process(project, call) for call in work)
     ):
         return True
-    spelled = {word for call in work for word in words(call)}
     errors = [short(name) for name in failures.errors]
     tried = [call for call in work if any(handlers_around(call))]
+    spelled = {word for call in tried or work for word in words(call)}
     only_waits = bool(tried) and all(
         waiting(project, call) or call.name in ("wait", "result") for call in tried
     )
     if (
-        spelled & _LOCKING
+        (spelled & _LOCKING and "pool" not in snake_case(" ".join(spelled)).split("_"))
         or all("Lock" in name or name == "TimeoutExpired" for name in errors)
         or (only_waits and all("Timeout" in name for name in errors))
     ):

@@ -17,7 +17,14 @@ from deadline_lint.semantics.timeouts.client_defaults import policy_of
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
 from deadline_lint.settings.pack_schema import Argument, RetryPolicy
 from deadline_lint.syntax.arguments import entries, passed
-from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, passed_to, results
+from deadline_lint.syntax.flow import (
+    enclosing_clause,
+    exclusive,
+    guards,
+    origins,
+    passed_to,
+    results,
+)
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
@@ -254,7 +261,7 @@ def _requested(project: Project, call: Call, policy: RetryPolicy) -> Retry:
     retry.bounded |= any("retries" in words(test) for test, _ in tests)
     retry.failures.errors += error_types(project, clause.type) if clause else [UNKNOWN_ERROR]
     for test, holds in tests:
-        if not clause or last_word(clause.name) in words(test):
+        if not clause or last_word(clause.name) in map(last_word, origins(test, 2)):
             retry.failures.filters.append(test)
             retry.failures.selectors += [test] if holds != is_negated(test) else []
     return retry

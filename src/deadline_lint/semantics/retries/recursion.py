@@ -6,6 +6,8 @@ from deadline_lint.program.roles import calls_role, has_role
 from deadline_lint.semantics.call_kinds import is_incidental, is_pause
 from deadline_lint.semantics.caught_errors import error_types
 from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.retries.failure_kinds import meets_outages
+from deadline_lint.semantics.retries.loop_bounds import is_step
 from deadline_lint.semantics.retries.loops import is_retrying
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import failures_behind, mentions_status
@@ -14,7 +16,6 @@ from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbou
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, origins
 from deadline_lint.syntax.nodes import (
-    Assign,
     Call,
     Const,
     If,
@@ -48,6 +49,9 @@ def retry_by_recursion(project: Project, call: Call) -> Retry | None:
     ):
         return None
     retry.timed = any(minds_time(project, node) for node in function.nodes)
+    retry.is_fallback = not (
+        retry.pauses or _is_counted(call) or meets_outages(project, retry.failures)
+    )
     is_told = any(isinstance(arg.value, Const) for arg in call.args)
     retry.bounded = retry.timed or is_told or _has_limit(retry, call)
     return retry
@@ -100,11 +104,14 @@ def _work(retry: Retry) -> list[Call]:
     return [each for each in retry.nodes if isinstance(each, Call) and not is_incidental(each)]
 
 
+def _is_counted(call: Call) -> bool:
+    given = (each for arg in call.args for each in origins(arg.value, 2))
+    return any(map(is_step, call.scope.nodes)) or any(is_op(each, "+", "-") for each in given)
+
+
 def _has_limit(retry: Retry, call: Call) -> bool:
     """Something is counted, or a test other than of the failure stands before the next attempt."""
-    if any(isinstance(node, Assign) and node.op in ("+=", "-=") for node in call.scope.nodes):
-        return True
-    if any(is_op(each, "+", "-") for arg in call.args for each in origins(arg.value, 2)):
+    if _is_counted(call):
         return True
     started = min((each.start for each in _work(retry)), default=0)
     tests = (test for test, _ in guards(call) if test.start > started)

@@ -1,7 +1,10 @@
 """Whether a retry can start again after an effect has taken place."""
 
-from deadline_lint.program.callees import functions
+from itertools import takewhile
+
+from deadline_lint.program.callees import Chain, callees, edges_from, functions
 from deadline_lint.program.constants import strings
+from deadline_lint.program.feasibility import dead_end
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import (
@@ -16,6 +19,7 @@ from deadline_lint.semantics.caught_errors import (
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
+from deadline_lint.semantics.retries.failure_kinds import after_sending
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
@@ -33,7 +37,6 @@ from deadline_lint.syntax.flow import (
 )
 from deadline_lint.syntax.nodes import (
     Call,
-    Const,
     Handler,
     If,
     Loop,
@@ -41,23 +44,8 @@ from deadline_lint.syntax.nodes import (
     Try,
     dotted,
     jumps,
-    last_word,
     operands,
 )
-
-# Refusals: the server says that it did nothing.
-_REFUSED = frozenset({400, 401, 403, 404, 409, 422, 423, 425, 429})
-
-
-def only_rejections(project: Project, retry: Retry) -> bool:
-    """Whether every failure that is retried proves that the attempt had no effect."""
-    failures = retry.failures
-    if not _REFUSED.issuperset(failures.statuses):
-        return False
-    if all(says(project, short(name), "refusal-word") for name in _after_sending(project, retry)):
-        return True
-    selectors = failures.selectors
-    return bool(selectors) and all(_picks_refusals(project, each) for each in selectors)
 
 
 def minds_the_verb(project: Project, retry: Retry) -> bool:
@@ -98,37 +86,21 @@ def _tells_verbs(project: Project, node: Node) -> bool:
     return verbs <= {*HTTP_METHODS, "TRACE"} and ("GET" in verbs) != ("POST" in verbs)
 
 
-def _after_sending(project: Project, retry: Retry) -> list[str]:
-    """The retried errors that can come after the request has gone out."""
-    unsent = project.catalog.role("unsent-error")
-    return [name for name in retry.failures.errors if name not in unsent]
-
-
-def _picks_refusals(project: Project, test: Node) -> bool:
-    """Whether a test, or else the helper that it calls, speaks of refusals and nothing else."""
-    parts = list(origins(test, 2))
-    text = _spelled(parts)
-    if not says(project, text, "refusal-word"):
-        text += _spelled(
-            [
-                node
-                for part in parts
-                for helper in functions(project, part)
-                for node in helper.scope.nodes
-            ]
-        )
-    return bool(says(project, text, "refusal-word")) and not says(project, text, "transient-word")
-
-
-def _spelled(nodes: list[Node]) -> str:
-    constants = (str(node.value) for node in nodes if isinstance(node, Const))
-    return " ".join([*map(last_word, nodes), *(each for each in constants if " " not in each)])
+def can_run(project: Project, chain: Chain, call: Call) -> bool:
+    """Whether the constants that are passed down the chain leave a way to the call."""
+    edges = [
+        next(each for each in edges_from(project, link) if each.callee is callee)
+        for link, callee in takewhile(lambda step: step[1] in callees(project, step[0]), chain)
+    ]
+    return dead_end(edges, call if len(edges) == len(chain) else None) is None
 
 
 def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     """Whether a failure at or after the effect is one that the retry acts on."""
-    errors = _after_sending(project, retry)
+    errors = after_sending(project, retry.failures)
     steps = [*(call for call, _ in effect.chain), effect.node]
+    if not can_run(project, effect.chain, effect.node):
+        return False
     if retry.failures.statuses:
         return True
     if retry.failures.absorbed:
@@ -147,6 +119,30 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
         (retry.kind in ("recursion", "request") and retry.policy is None)
         or _fails_later(retry, steps[0])
         or _gets_out(project, retry, steps, errors)
+    )
+
+
+def attempted(retry: Retry) -> list[Node]:
+    """What is repeated, less the parts of a loop whose errors it does not catch."""
+    if retry.kind != "loop" or retry.failures.statuses or retry.failures.absorbed:
+        return retry.nodes
+    return [node for node in retry.nodes if any(map(retry.node.contains, handlers_around(node)))]
+
+
+def fails_the_attempt(project: Project, retry: Retry, steps: list[Call]) -> bool:
+    """Whether an error from the last of these calls makes the retry go round."""
+    failures = retry.failures
+    if failures.statuses or failures.absorbed or (retry.kind == "request" and retry.policy):
+        return True
+    clauses = [clause for step in steps for clause in handlers_around(step)]
+    errors = failures.errors
+    if any(says(project, short(e), "remote-error-word") for e in errors) or not all(
+        is_own_error(project, each) for each in errors
+    ):
+        return _gets_out(project, retry, steps, errors)
+    raises = (jump for clause in clauses for jump in jumps(clause.walk(), "raise") if jump.value)
+    return any(
+        name in errors for jump in raises for name in raised_types(project, jump.value or jump)
     )
 
 

@@ -52,6 +52,8 @@ class Retry(Struct, eq=False):
     time_limit: float | None = None
     # A good attempt runs on to the end of its turn, and only the `while` test ends the loop.
     ends_by_test: bool = False
+    # It goes round at once, with something changed, after an answer that calls for the change.
+    is_fallback: bool = False
     # The sleeps of a loop, or a policy's wait arguments.
     pauses: list[Node] = []
     # The callables that it is handed, which may be a library's own.

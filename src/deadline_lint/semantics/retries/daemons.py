@@ -1,0 +1,43 @@
+"""Retries that nobody waits for, which are right to go on."""
+
+from deadline_lint.program.callers import edges_into
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import library_bases
+from deadline_lint.program.roles import calls_role, says
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.syntax.flow import passed_to
+from deadline_lint.syntax.nodes import Call, words
+from deadline_lint.syntax.scopes import Scope
+
+
+def is_daemon(project: Project, retry: Retry) -> bool:
+    """Whether it is endless by design: a thread's own loop, or one that keeps a connection up."""
+    # A job that keeps coming back crowds out the others.
+    if retry.bounded or retry.kind == "request":
+        return False
+    function = retry.decorated or retry.node.scope
+    attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
+    names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]
+    connects = any(says(project, each, "connect-word") for each in (function.name, *names))
+    connects |= says(project, " ".join(words(retry.node)), "reconnect-word")
+    return _has_own_thread(project, function) or (
+        connects and (_is_spawned(project, function) or request_path(project, retry.place) is None)
+    )
+
+
+def _has_own_thread(project: Project, function: Scope) -> bool:
+    if function.name == "run" and function.owner:
+        return any(
+            base in project.catalog.role("own-thread")
+            for base in library_bases(project, function.owner)
+        )
+    found = [
+        calls_role(project, passed_to(edge.node), "own-thread")
+        for edge in edges_into(project, function).edges
+    ]
+    return bool(found) and all(found)
+
+
+def _is_spawned(project: Project, function: Scope) -> bool:
+    return {edge.kind for edge in edges_into(project, function).edges} == {"spawn"}

@@ -1,0 +1,67 @@
+"""What the failures that are retried say of the service that was called."""
+
+from collections.abc import Iterator
+
+from deadline_lint.program.callees import functions
+from deadline_lint.program.constants import strings
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
+from deadline_lint.semantics.caught_errors import short
+from deadline_lint.semantics.retries.retry import Failures
+from deadline_lint.settings.pack_schema import Role
+from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.nodes import Const, Node, last_word
+
+# The service has answered, and says that it did nothing.
+_REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422, 423})
+_THROTTLED = frozenset({425, 429})
+_REJECTION: tuple[Role, ...] = ("refusal-word", "throttle-word")
+_OUTAGE: tuple[Role, ...] = ("transient-word", "throttle-word", "retry-word", "rollback-word")
+
+
+def is_rejection(project: Project, text: str) -> bool:
+    return any(says(project, text, role) for role in _REJECTION)
+
+
+def after_sending(project: Project, failures: Failures) -> list[str]:
+    """The retried errors that can come after the request has gone out."""
+    return [name for name in failures.errors if name not in project.catalog.role("unsent-error")]
+
+
+def only_rejections(project: Project, failures: Failures) -> bool:
+    """Whether every failure that is retried proves that the attempt had no effect."""
+    if not (_REFUSED | _THROTTLED).issuperset(failures.statuses):
+        return False
+    if all(is_rejection(project, short(name)) for name in after_sending(project, failures)):
+        return True
+    tests = failures.selectors
+    return bool(tests) and all(_picks_rejections(project, each) for each in tests)
+
+
+def meets_outages(project: Project, failures: Failures) -> bool:
+    """Whether a struggling service sets it off, and not just an answer that calls for a change."""
+    if not _REFUSED.issuperset(failures.statuses):
+        return True
+    if all(says(project, short(name), "refusal-word") for name in failures.errors):
+        return False
+    texts = (text for test in failures.selectors for text in _readings(project, test))
+    return not failures.selectors or any(says(project, e, role) for e in texts for role in _OUTAGE)
+
+
+def _picks_rejections(project: Project, test: Node) -> bool:
+    text = next((each for each in _readings(project, test) if is_rejection(project, each)), "")
+    return bool(text) and not says(project, text, "transient-word")
+
+
+def _readings(project: Project, test: Node) -> Iterator[str]:
+    """The words of a test, and then also those of the helpers that it calls."""
+    parts = list(origins(test, 2))
+    yield _spelled(project, parts)
+    helpers = (each.scope for part in parts for each in functions(project, part))
+    yield _spelled(project, [*parts, *(node for each in helpers for node in each.nodes)])
+
+
+def _spelled(project: Project, nodes: list[Node]) -> str:
+    constants = [str(node.value) for node in nodes if isinstance(node, Const)]
+    constants += (text for e in nodes if last_word(e).isupper() for text in strings(project, e))
+    return " ".join([*map(last_word, nodes), *(each for each in constants if " " not in each)])
