@@ -8,7 +8,7 @@ from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.queues.pools import pool_makers
 from deadline_lint.semantics.queues.waits import joining_block
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.nodes import Call, Node, dotted, receiver_of
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -20,7 +20,9 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         ):
             continue
         joined = any(joining_block(project, maker) for maker in pool_makers(project, found)) or any(
-            call.name == "shutdown" for call in found.node.scope.calls
+            call.name == "shutdown"
+            or (call.name in project.catalog.words("joins-pool") and _is_on_pool(call, found.node))
+            for call in found.node.scope.calls
         )
         if not joined and not queues.forwarded_work(found) and not is_durable(project, found):
             what = "task" if found.spec.kind == "task" else "job"
@@ -29,6 +31,10 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 f"this {what} is never awaited or cancelled, and is not declared durable",
                 subject=found,
             )
+
+
+def _is_on_pool(call: Call, hand_off: Call) -> bool:
+    return dotted(receiver_of(call)) == dotted(receiver_of(hand_off))
 
 
 RULE = Rule(

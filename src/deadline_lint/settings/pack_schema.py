@@ -16,7 +16,7 @@ Role = Literal[
     # Errors
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     # Concurrency
-    "gather", "race", "shield", "limiter", "joining-pool", "local-work",
+    "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
     "namespace", "piped", "field",
     "streaming-response",
@@ -196,6 +196,8 @@ class Queueing(Timed, frozen=True, kw_only=True):
     copies_context: bool = False
     # On a receiver of unknown class, it counts only if its work is one of the project's functions.
     needs_function: bool = False
+    # It wraps or decorates the work, and a call to what it gives makes the hand-off.
+    wrapper: bool = False
     # Its owner waits for it or cancels it, so it cannot be abandoned.
     supervised: bool = False
 

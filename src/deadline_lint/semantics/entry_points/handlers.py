@@ -21,7 +21,7 @@ from deadline_lint.program.resolver import (
     values_of,
 )
 from deadline_lint.program.roles import decorators_that_may_be, names_of, qualified_name
-from deadline_lint.program.values import Function, Instance, Library
+from deadline_lint.program.values import Instance, Library
 from deadline_lint.semantics.entry_points.operations import operations_named
 from deadline_lint.semantics.entry_points.registered_names import (
     registered_heirs,
@@ -33,7 +33,9 @@ from deadline_lint.semantics.entry_points.registrations import (
     may_be_registered,
     of_family,
     registrations,
+    routed_by_helper,
     routes_a_view,
+    starts_with_path,
 )
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
@@ -43,7 +45,7 @@ from deadline_lint.source.outline import logical_line_end
 from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Attr, Call, Const, Node, Op, last_word
+from deadline_lint.syntax.nodes import Attr, Call, Node, Op, last_word
 from deadline_lint.syntax.scopes import Scope
 
 HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
@@ -53,6 +55,7 @@ _IMPLIED_METHODS = {
     "form_valid": "POST",
     "partial_update": "PATCH",
 }
+_PATH_DECORATOR = re.compile(r"""@[\w.]+\(\s*(?:\w+\s*=\s*)?[rf]?["']/""")
 _TABLE_OF_NAMES = re.compile(r"\n\w+(?:: [^=\n]+)? = [\[{]")
 _ITEM = re.compile(r"(?<![\w.'\"])(\w+)\s*[,)\]}]")
 
@@ -148,6 +151,7 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
     for word, at in index.decorators(0, len(module.text)):
         if index.aliases.get(word, word) in catalog.spellings(catalog.handler_decorators):
             yield at
+    yield from (each.end() for each in _PATH_DECORATOR.finditer(module.text))
     yield from (each.body_start - 1 for each in _listed_beside_a_view(project, module))
     for word in project.words_in(module, _request_words(project)):
         is_global = word.islower() and word in catalog.handler_requests.words
@@ -204,32 +208,36 @@ def _declared_by(
 
 def _decorated(project: Project, function: Scope) -> RequestHandler | None:
     found = []
-    for decorator in decorators_that_may_be(project, function, project.catalog.handler_decorators):
+    table, text = project.catalog.handler_decorators, function.module.text
+    has_path = _PATH_DECORATOR.search(text, function.start, function.body_start)
+    decorators = decorators_that_may_be(project, function, table)
+    for decorator in function.decorators if has_path else decorators:
         func = decorator.func if isinstance(decorator, Call) else decorator
-        kind = kind_of(project, func, project.catalog.handler_decorators)
-        if kind or (kind := _routes_on_unknown_app(project, decorator)):
+        kind = kind_of(project, func, table)
+        if kind or (kind := _routes_on_own_app(project, decorator)):
             found.append(_declared_by(project, function, kind, decorator))
     return max(found, key=lambda each: len(each.methods), default=None)
 
 
-def _routes_on_unknown_app(project: Project, decorator: Node) -> HandlerKind | None:
-    """`@app.get("/path")`, where `app` is handed in or comes from outside the project."""
-    if not (isinstance(decorator, Call) and isinstance(decorator.func, Attr) and decorator.args):
+def _routes_on_own_app(project: Project, decorator: Node) -> HandlerKind | None:
+    """`@app.get("/path")`, where no pack knows `app`; or the project's own way to add a route."""
+    if not isinstance(decorator, Call):
         return None
-    route = decorator.args[0].value
-    if (
-        decorator.name.upper() not in (*HTTP_METHODS, "ROUTE")
-        or not isinstance(route, Const)
-        or not str(route.value).startswith("/")
-    ):
-        return None
-    known = [
-        v
-        for v in evaluate(project, decorator.func)
-        if isinstance(v, Function)
-        or (isinstance(v, Library) and v.name.partition(".")[0] in project.catalog.libraries)
-    ]
-    return None if known else HandlerKind(framework="")
+    has_path, is_usual = starts_with_path(decorator), decorator.name in _routing_words(project)
+    if (has_path or is_usual) and (kind := routed_by_helper(project, decorator)):
+        return kind
+    libraries = project.catalog.libraries
+    is_known = any(
+        isinstance(each, Library) and each.name.partition(".")[0] in libraries
+        for each in evaluate(project, decorator.func)
+    )
+    return HandlerKind(framework="") if has_path and is_usual and not is_known else None
+
+
+@cached
+def _routing_words(project: Project) -> frozenset[str]:
+    entries = project.catalog.routes.names.items()
+    return names(name for name, spec in entries if spec.kind == "declaration").words
 
 
 def view_method(project: Project, function: Scope) -> RequestHandler | None:

@@ -29,6 +29,8 @@ from deadline_lint.syntax.scopes import Scope
 
 T = TypeVar("T")
 
+_PATH = re.compile(r"""[\s(]*[rf]?["']+/""")
+
 
 class Registration(Struct, frozen=True):
     kind: HandlerKind
@@ -149,17 +151,21 @@ def _taken(project: Project, node: Node) -> Registration | None:
         kind := kind_of(project, decorator.func, catalog.handler_decorators)
     ):
         return Registration(kind, decorator, node)
-    return Registration(kind, taker, node) if (kind := _routed_by_helper(project, taker)) else None
+    kind = routed_by_helper(project, taker) if starts_with_path(taker) else None
+    return Registration(kind, taker, node) if kind else None
 
 
-def _routed_by_helper(project: Project, call: Call) -> HandlerKind | None:
-    """A path and a function are given to one of the project's own, which adds a route."""
-    path = call.positional[0] if call.positional else None
-    if not (isinstance(path, Const) and str(path.value).startswith("/")):
-        return None
-    inner = (e for helper in functions(project, call.func) for e in helper.scope.calls)
-    table = project.catalog.handler_registrations
-    found = (kind_of(project, each.func, table) for each in inner if routing(project, each))
+def starts_with_path(call: Call) -> bool:
+    return bool(call.args) and _PATH.match(call.args[0].value.text) is not None
+
+
+def routed_by_helper(project: Project, call: Call) -> HandlerKind | None:
+    """Whether it calls one of the project's own functions, which adds a route."""
+    catalog = project.catalog
+    scopes = (each for helper in functions(project, call.func) for each in helper.scope.family())
+    inner = (each for scope in scopes for each in scope.calls if routing(project, each))
+    tables = (catalog.handler_registrations, catalog.handler_decorators)
+    found = (kind_of(project, each.func, table) for each in inner for table in tables)
     return next(filter(None, found), None)
 
 

@@ -10,7 +10,7 @@ from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import evaluate, libraries
-from deadline_lint.program.roles import entry_for
+from deadline_lint.program.roles import decorators_that_may_be, entry_for
 from deadline_lint.program.values import Function, Library, Partial
 from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
 from deadline_lint.semantics.queues.task_uses import fates
@@ -64,18 +64,22 @@ def queueing_places(project: Project, module: Module) -> list[int]:
     ends = uses_in(project, "queueing", module).union(_wrapper_calls_in(project, module.path))
     found = [end - 1 for end in ends]
     for each in spelled(project, module, _telling_words(project)):
-        if each.is_called:
+        word, scope = module.unaliased(each.word), each.scope
+        # What is kept in a variable is called further down.
+        is_kept = word in _wrapping_words(project) or (
+            each.is_kept and word in project.catalog.enqueues.words
+        )
+        if each.is_called or is_kept:
             found.append(each.start)
-        elif each.is_kept and each.word in project.catalog.enqueues.words:
-            found += [
-                each.start,
-                *(
-                    e.start
-                    for e in each.scope.blocks
-                    if e.start > each.start and each.scope.kind == "function"
-                ),
-            ]
+        if is_kept and scope.kind == "function" and scope.body_start <= each.start:
+            found += (block.start for block in scope.blocks if block.start > each.start)
     return found
+
+
+@cached
+def _wrapping_words(project: Project) -> frozenset[str]:
+    entries = project.catalog.enqueues.names.items()
+    return names(name for name, spec in entries if spec.wrapper).words
 
 
 @cached
@@ -116,11 +120,15 @@ def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
         found = spelled(project, module, _work_takers(project))
         uses, telling = uses_in(project, "queueing", module), _telling_words(project)
         calls = tuple(e.end for e in found if e.end in uses or module.unaliased(e.word) in telling)
+    decorating = [end for end in calls if end < module.scope.scope_at(end - 1).body_start]
+    wrappers = {module.scope.scope_at(end - 1) for end in decorating}
+    wrappers = {each for each in wrappers if _pool_decorator(project, each)}
     calls = tuple(filter(module.passes_a_parameter, calls))
-    nodes = (e for e in module.calls_around(end - 1 for end in calls) if e.func.end in calls)
-    handed = filter(None, (_resolved(project, each, MOST_HAND_ONS) for each in nodes))
-    wrappers = {each.node.scope for each in handed if forwarded_work(each)}
-    return calls_to_wrappers(project, path, calls, wrappers.__contains__)
+    nodes = module.calls_around(end - 1 for end in calls)
+    named = (e for e in nodes if {e.func.end, getattr(e.func, "func", e.func).end} & {*calls})
+    handed = filter(None, (_resolved(project, each, MOST_HAND_ONS) for each in named))
+    wrappers |= {each.node.scope for each in handed if forwarded_work(each)}
+    return calls_to_wrappers(project, path, (*calls, *decorating), wrappers.__contains__)
 
 
 @remembered(None)
@@ -132,23 +140,43 @@ def handoff(project: Project, call: Call) -> Handoff | None:
 @remembered(None)
 def _resolved(project: Project, call: Call, wrappers: int) -> Handoff | None:
     """`wrappers` is how many of the project's functions the work may be passed through."""
-    table, module = project.catalog.enqueues, call.scope.module
-    is_named = module.unaliased(call.name) in _telling_words(project) or _is_local(call.func)
-    if is_named or is_use(project, "queueing", call):
-        for target, spec in library_targets(project, call, table):
-            return Handoff(call, spec, target, written(call, spec.work))
-        if (unresolved := entry_for(project, call.func, table)) and _fits(
-            project, call, unresolved
-        ):
-            return Handoff(call, unresolved, None, written(call, unresolved.work))
-    for callee in functions(project, call.func) if wrappers and call.args else ():
-        for each in callee.scope.calls:
-            is_passed = any(own_parameter(node) for arg in each.args for node in arg.walk())
+    if found := _direct(project, call):
+        return found
+    for callee in functions(project, call.func) if wrappers else ():
+        if spec := _pool_decorator(project, callee.scope):
+            return Handoff(call, spec, None, call.func)
+        for each in callee.scope.calls if call.args else ():
+            args = (*each.args, *getattr(each.func, "args", ()))
+            is_passed = any(own_parameter(node) for arg in args for node in arg.walk())
             inner = _resolved(project, each, wrappers - 1) if is_passed else None
             if inner and (param := forwarded_work(inner)):
                 work = passed_for(call, param, callee.bound)
                 return Handoff(call, inner.spec, inner.target, work, inner)
     return None
+
+
+def _direct(project: Project, call: Call) -> Handoff | None:
+    table, module = project.catalog.enqueues, call.scope.module
+    word = (call.func if isinstance(call.func, Call) else call).name
+    is_named = module.unaliased(word) in _telling_words(project) or _is_local(call.func)
+    if not (is_named or is_use(project, "queueing", call)):
+        return None
+    for target, spec in library_targets(project, call, table):
+        return None if spec.wrapper else Handoff(call, spec, target, written(call, spec.work))
+    for made in libraries(project, call.func):
+        if (maker := table.get(made.name.removesuffix("()"))) and maker.wrapper and made.origins:
+            return Handoff(call, maker, None, written(made.origins[-1], maker.work))
+    unresolved = entry_for(project, call.func, table)
+    if unresolved and _fits(project, call, unresolved):
+        return Handoff(call, unresolved, None, written(call, unresolved.work))
+    return None
+
+
+def _pool_decorator(project: Project, function: Scope) -> Queueing | None:
+    table = project.catalog.enqueues
+    decorators = decorators_that_may_be(project, function, table)
+    found = (entry_for(project, getattr(each, "func", each), table) for each in decorators)
+    return next((each for each in found if each and each.wrapper), None)
 
 
 def _fits(project: Project, call: Call, spec: Queueing) -> bool:

@@ -7,9 +7,10 @@ from deadline_lint.program.roles import names_of
 from deadline_lint.semantics.collection_sizes import is_small
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import Handoff
+from deadline_lint.semantics.queues.waits import waitings
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import assigned_to, loops_around, origins
-from deadline_lint.syntax.nodes import Call, Name
+from deadline_lint.syntax.nodes import Call, Loop, Name
 
 
 def pool_makers(project: Project, found: Handoff) -> list[Call]:
@@ -43,11 +44,16 @@ def is_private(project: Project, found: Handoff) -> bool:
             )
             is_mapped = found.spec.timeout is not None
             is_many = is_mapped or not all(
-                is_small(project, loop.source) or loop.contains(maker)
+                is_small(project, loop.source) or loop.contains(maker) or _drains(project, loop)
                 for loop in loops_around(found.node)
             )
             return is_sized or not is_many
     return False
+
+
+def _drains(project: Project, loop: Loop) -> bool:
+    """Whether each turn waits for its work, so that none piles up."""
+    return any(each.spec.queued for each in waitings(project, [*loop.walk()]))
 
 
 def _is_made_for(project: Project, maker: Call, use: Call) -> bool:

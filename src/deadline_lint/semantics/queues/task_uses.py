@@ -72,7 +72,7 @@ def fates(project: Project, node: Node) -> frozenset[Fate]:
 
 def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
     call = called_as(method)
-    if method.attr == "cancel":
+    if method.attr in ("cancel", "kill"):
         return frozenset({"cancelled"})
     if call and method.attr in ("values", "items", "copy", "pop", "union", "difference"):
         return fates(project, call)

@@ -195,7 +195,8 @@ def outbound(project: Project, call: Call) -> OutboundCall | None:
 def _pooled(project: Project, call: Call, taker: Call) -> OutboundCall | None:
     """As in `to_thread(client.get, url)`, or `sync_to_async(client.get)(url)`."""
     spec = entry_for(project, taker.func, project.catalog.enqueues)
-    work = written(taker, spec.work) if spec and spec.kind == "pool" else None
+    is_run = spec and spec.kind == "pool" and spec.wrapper == (taker is not call)
+    work = written(taker, spec.work) if spec and is_run else None
     if work is None or not any(isinstance(v, Library | Partial) for v in evaluate(project, work)):
         return None
     rest = [arg for arg in call.args if arg.start >= work.end]
