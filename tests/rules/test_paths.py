@@ -1,5 +1,7 @@
 """Which path a finding shows, and what a match by name is worth."""
 
+import pytest
+
 from deadline_lint import engine
 
 SERVICE = """
@@ -48,3 +50,17 @@ def test_a_longer_certain_path_comes_before_a_match_by_name(tmp_path):
     severity, notes = unbounded_wait(tmp_path, SERVICE + CERTAIN)
     assert severity == "error"
     assert notes[:3] == ["GET /known", "calls build", "calls Reports.build_report"]
+
+
+RARE_WAYS = {
+    "fall-back": "try:\n        print()\n    except OSError:\n        Reports().build_report()",
+    "stored": "return Reports().build_report",
+    "conditional": "if a:\n        if b:\n            Reports().build_report()",
+}
+
+
+@pytest.mark.parametrize("way", RARE_WAYS)
+def test_a_longer_plain_path_comes_before_a_rare_one(tmp_path, way):
+    rare = f'\n\n@app.get("/rare")\ndef rare(a, b):\n    {RARE_WAYS[way]}\n'
+    _, notes = unbounded_wait(tmp_path, SERVICE + rare + CERTAIN)
+    assert notes[0] == "GET /known"

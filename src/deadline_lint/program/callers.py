@@ -36,14 +36,20 @@ from deadline_lint.program.values import (
 )
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, passed
-from deadline_lint.syntax.flow import passed_to
+from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
     Attr,
     Call,
     Expr,
+    If,
+    Jump,
+    Loop,
     Node,
     Param,
+    Suite,
     is_none,
     is_on_self,
     is_op,
@@ -309,17 +315,23 @@ def receiver_above(project: Project, edge: Edge, needed: Scope | None) -> list[S
         if own in lineage(project, cls)[1:]:
             return [cls]
         return [None] if needed is None or needed in lineage(project, own) else []
-    values = evaluate(project, node.value if isinstance(node, Attr) else node) if needed else ()
-    objects = [each for each in values if isinstance(each, Class | Instance)]
+    holder = node.value if isinstance(node, Attr) else node
+    if needed and any(isinstance(each, Class) for each in evaluate(project, node)):
+        holder = node
+    return [None] if needed is None or may_be_of(project, holder, needed) else []
+
+
+def may_be_of(project: Project, node: Node, cls: Scope) -> bool:
+    """Whether the object, or the class, that `node` stands for can be of `cls`."""
+    values = evaluate(project, node)
+    objects = [e for e in values if isinstance(e, Class | Instance) and not _is_vague(project, e)]
     for each in objects:
-        is_exact = (
-            bool(each.origin) if isinstance(each, Instance) else last_word(node) == each.scope.name
-        )
-        if needed in lineage(project, each.scope) or (
-            needed and not is_exact and each.scope in lineage(project, needed)
+        is_exact = each.origin if isinstance(each, Instance) else last_word(node) == each.scope.name
+        if cls in lineage(project, each.scope) or (
+            not is_exact and each.scope in lineage(project, cls)
         ):
-            return [None]
-    return [] if objects else [None]
+            return True
+    return not objects
 
 
 def is_trusted(project: Project, edge: Edge) -> bool:
@@ -330,6 +342,7 @@ def is_trusted(project: Project, edge: Edge) -> bool:
         and len(project.mentioning(f".{name}")) <= _most_files(project, name)
         and project.may_meet(edge.caller.module.path, edge.callee.module.path)
         and (_fits(edge.call, edge.callee) if edge.call else _is_handed_over(edge))
+        and _is_awaited_alike(edge)
         and _may_be_met(project, edge)
     )
 
@@ -348,6 +361,18 @@ def _fits(call: Call, method: Scope) -> bool:
         and ("**" in kinds or keywords <= {each.name for each in unfilled})
         and (needed <= keywords or any(each.star for each in call.args))
     )
+
+
+def _is_awaited_alike(edge: Edge) -> bool:
+    """A coroutine is awaited or passed on, and what is awaited has to give something."""
+    call, method = edge.call, edge.callee
+    if call is None or method.decorator_words:
+        return True
+    if not method.node.is_async:
+        return not is_op(call.parent, "await") or method.holds("return")
+    if method.holds("yield"):
+        return is_awaited(call) or isinstance(call.parent, Arg | Assign | Jump)
+    return is_op(call.parent, "await") or not isinstance(call.parent, Suite | Attr | Loop | If)
 
 
 def _is_handed_over(edge: Edge) -> bool:

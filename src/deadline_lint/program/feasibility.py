@@ -1,112 +1,350 @@
-"""Whether a chain of calls can run as written: constants that it passes may rule a branch out."""
+"""Whether a chain of calls can run as written.
 
-from collections.abc import Sequence
+A chain is read from its end upwards. The guards around each call ask something of the function's
+parameters, and each caller meets that, contradicts it, or asks the same of its own.
+"""
 
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deadline_lint.program.callers import are_related, may_be_of
 from deadline_lint.program.edges import Edge
-from deadline_lint.syntax.arguments import argument_for, own_parameter, passed
-from deadline_lint.syntax.flow import dominates, exits
-from deadline_lint.syntax.nodes import Const, Def, If, Jump, Node, Op, Param, operands
-from deadline_lint.syntax.scopes import Scope
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import (
+    definitions,
+    evaluate,
+    library_bases,
+    lineage,
+    members,
+    subclasses,
+)
+from deadline_lint.program.values import Class
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.arguments import argument_for, as_bound, passed
+from deadline_lint.syntax.flow import guards, reaching
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Comp,
+    Const,
+    Def,
+    Handler,
+    Name,
+    Node,
+    Op,
+    Param,
+    Try,
+    calls_in,
+    dotted,
+    is_super,
+    last_word,
+    operands,
+    receiver_of,
+    words,
+)
+from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
-_Constants = dict[Param, Const]
+_PLAIN_DECORATORS = frozenset(
+    {"staticmethod", "classmethod", "override", "contextmanager", "asynccontextmanager"}
+)
+_MOST_CLAUSES = 12
 
 
-def dead_end(edges: Sequence[Edge], place: Node | None) -> Edge | None:
-    """An edge after which the chain cannot go on to the next, or from the last to `place`."""
-    known: _Constants = {}
-    blamed = None
-    for edge, onward in zip(edges, [*edges[1:], None], strict=False):
-        site = onward.site if onward else place
-        if site and _runs_at_import(edge, site, onward):
-            return edge
-        known, is_handed_on = _constants(edge, known)
-        blamed = blamed if is_handed_on else edge
-        if site and any(_is_ruled_out(param, known, site) for param in known):
-            return blamed
-    return None
+class _Test(Struct, frozen=True):
+    # Whether a value is true, is among constants, is of one of some classes, or has a method.
+    kind: Literal["true", "among", "instance", "implements"]
+    outcome: bool
+    options: frozenset[object] = frozenset()
 
 
-def _runs_at_import(edge: Edge, site: Node, onward: Edge | None) -> bool:
-    """The body of a decorator, or of a call in a default, has run before any request."""
-    header = next((each for each in edge.node.ancestors() if isinstance(each, Def)), None)
-    is_run = header and header.kind == "def" and (edge.call or edge.node.parent is header)
-    if not is_run or site.scope is not edge.callee or edge.callee.name.startswith("__"):
-        return False
-    return onward is None or bool(
-        onward.call
-        and onward.callee.parent is not edge.callee
-        and not onward.callee.find("def ", "lambda")
-        and not any(isinstance(each, Jump) for each in site.ancestors())
-    )
+class _Fact(Struct, frozen=True):
+    """A test of a variable, or of an attribute below it."""
+
+    # The variable's bindings. A request's verb has none, as it is the same all the way.
+    root: tuple[Node, ...]
+    attributes: tuple[str, ...]
+    test: _Test
+    # For what travels in `*args` or `**kwargs`: where callers put it, and its default further down.
+    argument: Argument | None = None
+    default: Node | None = None
 
 
-def _constants(edge: Edge, outer: _Constants) -> tuple[_Constants, bool]:
-    """The callee's parameters that get a literal, and whether one is the caller's own."""
-    found, is_handed_on, callee = {}, False, edge.callee
-    # A decorator may add arguments of its own.
-    if edge.call is None or {*callee.decorator_words} - {"staticmethod", "classmethod"}:
-        return {}, False
+# One fact of each clause must hold, so an empty clause cannot be met.
+_Clause = frozenset[_Fact]
+Needs = frozenset[_Clause]
+_NEVER: list[_Clause] = [frozenset()]
+
+
+class Passage(NamedTuple):
+    """What a function's callers must meet for the chain to be taken from there."""
+
+    needs: Needs
+    # A default rules the chain out, unless options that cannot be read replace it.
+    is_unlikely: bool = False
+
+
+ANY = Passage(Needs())
+
+
+def can_run(project: Project, edges: Sequence[Edge], place: Node) -> bool:
+    needs = needs_at(project, place)
+    for edge in reversed(edges):
+        above = None if needs is None else through(project, edge, needs, None)
+        needs = above.needs if above else None
+    return needs is not None
+
+
+def needs_at(project: Project, site: Node, carried: Iterable[_Clause] = ()) -> Needs | None:
+    """`None` if the guards around `site` contradict what is `carried` up from below it."""
+    clauses = {*carried, *_guarded(project, site)}
+    known = [fact for clause in clauses if len(clause) == 1 for fact in clause]
+    left = {
+        frozenset(e for e in clause if not any(_conflict(project, e, fact) for fact in known))
+        for clause in clauses
+    }
+    return None if frozenset() in left else frozenset(e for e in left if all(map(_is_callers, e)))
+
+
+def _is_callers(fact: _Fact) -> bool:
+    return not fact.root[1:] and all(isinstance(each, Param) for each in fact.root)
+
+
+def allows_verbs(needs: Needs, verbs: Iterable[str]) -> bool:
+    """Whether a request with one of these HTTP methods can meet them."""
+    clauses = [clause for clause in needs if not any(fact.root for fact in clause)]
+    return any(all(any(_holds(e.test, verb) for e in each) for each in clauses) for verb in verbs)
+
+
+@cached
+def through(project: Project, edge: Edge, needs: Needs, receiver: Scope | None) -> Passage | None:
+    """`needs` are the callee's, and `receiver` is the class that its `self` must be of."""
+    carried: list[_Clause] = []
+    is_unlikely = False
+    for clause in needs:
+        ways = [_at_call(project, edge, fact) for fact in clause]
+        if all(way is None or _NEVER[0] in way for way in ways) and None in ways:
+            is_unlikely = True
+        carried += _either([way or [] for way in ways])
+    if (cls := edge.callee.owner) and isinstance(edge.node, Attr) and not edge.table:
+        is_one = _Test("instance", True, frozenset([receiver or cls]))
+        carried += _of_variable(edge.node.value, (), is_one) if dotted(edge.node) else []
+    above = needs_at(project, edge.site, carried)
+    return None if above is None else Passage(above, is_unlikely)
+
+
+def _at_call(project: Project, edge: Edge, fact: _Fact) -> list[_Clause] | None:
+    """The same fact in the caller's terms. `None` if only unreadable options can make it hold."""
+    callee, call, param = edge.callee, edge.call, next(iter(fact.root), None)
+    if not isinstance(param, Param):
+        return [frozenset([fact])]
+    if (home := function_of(param)) is not callee:  # a closure's, from a function around it
+        return [frozenset([fact])] if home in edge.caller.functions_outwards() else []
     is_bound = edge.bound or callee.name == "__init__"
-    for param in callee.params[is_bound:]:
-        given = passed(edge.call, argument_for(param, is_bound))
-        value = param.default if given.absent else None
-        if len(given.values) == 1 and given.values[0].parent in edge.call.args:
-            value = given.values[0]
-        if value and param.kind in ("positional", "keyword") and (known := _value(value, outer)):
-            found[param] = known
-            is_handed_on |= known is not value
-    return found, is_handed_on
+    if is_bound and param is callee.params[0]:
+        if edge.table or not isinstance(edge.node, Attr) or edge.node.attr != callee.name:
+            return []
+        own = edge.site.scope.params[:1] if is_super(edge.node.value) else []
+        if own:
+            return [frozenset([replace(fact, root=tuple(own))])]
+        return _of_variable(edge.node.value, fact.attributes, fact.test)
+    if call is None or (param.kind in ("*", "**") and not fact.argument):
+        return []
+    argument = as_bound(fact.argument or argument_for(param, False), is_bound)
+    # A decorator may add arguments of its own.
+    is_plain = _PLAIN_DECORATORS.issuperset(callee.decorator_words)
+    given = passed(call, argument if is_plain else replace(argument, position=None))
+    if given.values:
+        is_sure = len(given.values) == 1 and given.values[0].parent in call.args
+        return _require(project, given.values[0], fact.attributes, fact.test) if is_sure else []
+    default = fact.default if fact.argument else param.default
+    if not is_plain or fact.attributes:
+        return []
+    if given.onward and not (given.opaque or given.onward.inside):
+        onward = replace(fact, root=(given.forwarded[0],), argument=given.onward, default=default)
+        return [frozenset([onward])]
+    by_default = _require(project, default, (), fact.test) if default else []
+    return by_default if given.absent else None if by_default == _NEVER else []
 
 
-def _value(node: Node, known: _Constants) -> Const | None:
+@cached
+def _guarded(project: Project, site: Node) -> list[_Clause]:
+    tests = [
+        clause
+        for test, outcome in conditions(site)
+        for clause in _require(project, test, (), _Test("true", outcome))
+    ]
+    # `except NotImplementedError` runs only for a class that lacks the method that was tried.
+    for clause in (each for each in site.ancestors() if isinstance(each, Handler)):
+        if last_word(clause.type) == "NotImplementedError" and isinstance(clause.parent, Try):
+            for call in calls_in(clause.parent.body)[:1]:
+                lacks = _Test("implements", False, frozenset([call.name]))
+                tests += _of_variable(holder, (), lacks) if (holder := receiver_of(call)) else []
+    return [e for e in tests if not any(_may_change(fact, site) for fact in e)]
+
+
+def conditions(site: Node) -> Iterator[tuple[Node, bool]]:
+    """As `guards`, with those inside an expression."""
+    yield from guards(site)
+    for outer in site.ancestors():
+        if (parts := operands(outer, "if")) and not parts[1].contains(site):
+            yield parts[1], parts[0].contains(site)
+        elif isinstance(outer, Op) and outer.op in ("and", "or"):
+            yield from ((e, outer.op == "and") for e in outer.operands if e.end <= site.start)
+        elif isinstance(outer, Comp) and outer.element.contains(site):
+            yield from ((each, True) for each in outer.tests)
+
+
+def _may_change(fact: _Fact, site: Node) -> bool:
+    """An object's field may be set on the way to `site`, by a store or by one of its methods."""
+    if not (fact.root and fact.attributes) or fact.test.kind == "implements":
+        return False
+    root, scope = fact.root[0], site.scope
+    name = root.name if isinstance(root, Param) else last_word(root)
+    change = re.compile(rf"\b{name}(?:\.\w+\(|[\w.]*\.{fact.attributes[-1]}\b[^=\n]*[^=!<>]=[^=])")
+    return bool(change.search(scope.module.code, scope.body_start, site.start))
+
+
+def _require(project: Project, node: Node, below: tuple[str, ...], test: _Test) -> list[_Clause]:
+    """What must hold for the test of `node`, or of an attribute below it, to come out so."""
+    if not below and (value := _constant(project, node, test)) is not None:
+        return [] if _holds(test, value[0]) else _NEVER
+    if not below and test.kind == "true" and (found := _of_test(project, node, test)) is not None:
+        return found
+    if not below and test.kind == "instance" and test.outcome:
+        if not any(may_be_of(project, node, e) for e in test.options if isinstance(e, Scope)):
+            return _NEVER
+    found = _of_variable(node, below, test)
+    bindings = reaching(node) if isinstance(node, Name) and node.scope.kind == "function" else []
+    if len(bindings) == 1 and bindings[0].kind == "assign" and not bindings[0].unpacked:
+        source = bindings[0].value
+        if source and source.scope is node.scope and source.end <= node.start:
+            found += _require(project, source, below, test)
+    return found
+
+
+def _of_test(project: Project, node: Node, test: _Test) -> list[_Clause] | None:
+    if isinstance(node, Call) and node.name in ("isinstance", "hasattr") and node.positional[1:]:
+        subject, wanted = node.positional[:2]
+        if isinstance(wanted, Const):
+            has = _Test("implements", test.outcome, frozenset([wanted.value]))
+            return _of_variable(subject, (), has)
+        parts = operands(wanted, "tuple", "|") or [wanted]
+        classes = [_plain_class(project, each) for each in parts]
+        is_one = _Test("instance", test.outcome, frozenset(classes))
+        return [] if None in classes else _require(project, subject, (), is_one)
+    if not isinstance(node, Op):
+        return None
+    if node.op == "not":
+        return _require(project, node.operands[0], (), replace(test, outcome=not test.outcome))
+    if node.op in ("and", "or"):
+        ways = [_require(project, each, (), test) for each in node.operands]
+        is_each = (node.op == "and") is test.outcome
+        return [clause for way in ways for clause in way] if is_each else _either(ways)
+    if node.op in ("==", "!=", "is", "is not", "in", "not in") and len(node.operands) == 2:
+        left, right = node.operands
+        among = _Test("among", test.outcome is (node.op in ("==", "is", "in")))
+        options = operands(right, "tuple", "list", "set") if node.op.endswith("in") else [right]
+        values = [_constant(project, each, among) for each in options]
+        if values and None not in values:
+            among = replace(among, options=frozenset(each[0] for each in values if each))
+            return _require(project, left, (), among)
+    return []
+
+
+def _either(ways: list[list[_Clause]]) -> list[_Clause]:
+    found = _NEVER
+    for way in ways:
+        found = [first | second for first in found for second in way]
+        if len(found) > _MOST_CLAUSES:
+            return []
+    return found
+
+
+def _of_variable(node: Node, below: tuple[str, ...], test: _Test) -> list[_Clause]:
+    while isinstance(node, Attr):
+        below = (node.attr, *below)
+        node = node.value
+    bindings = reaching(node) if isinstance(node, Name) else []
+    if (last_word(node), *below) in (("request", "method"), ("self", "request", "method")):
+        is_made = any(each.kind != "declared" for each in bindings)
+        return [frozenset([_Fact((), (), test)])] if test.kind == "among" and not is_made else []
+    root = tuple(each.node for each in bindings)
+    is_local = root and all(isinstance(e, Param) or e.scope.kind == "function" for e in root)
+    return [frozenset([_Fact(root, below, test)])] if is_local else []
+
+
+def _constant(project: Project, node: Node, test: _Test) -> tuple[object] | None:
+    """A literal's value or, in a comparison, that of an enum's member."""
     if isinstance(node, Const):
         # Only the start of a string is kept, with its escapes as written.
         is_whole = not isinstance(node.value, str) or node.text[1:-1] == node.value
-        return node if is_whole else None
-    return known.get(param) if (param := own_parameter(node)) else None
+        return (node.value,) if is_whole else None
+    if test.kind == "among" and isinstance(node, Attr) and last_word(node.value)[:1].isupper():
+        cls = _plain_class(project, node.value)
+        if cls and any(each.startswith("enum.") for each in library_bases(project, cls)):
+            for each in definitions(project, node)[:1]:
+                return _constant(project, each.value or each.node, test) or (each.node,)
+    return None
 
 
-def _is_ruled_out(param: Param, known: _Constants, site: Node) -> bool:
-    function: Scope = site.scope
-    uses = function.uses(param.name) if function.node is param.parent else []
-    around = (outer for use in uses if use.start < site.end + 200 for outer in use.ancestors())
-    for outer in dict.fromkeys(around):
-        if isinstance(outer, If) and (holds := _truth(outer.test, known)) is not None:
-            taken, skipped = (outer.body, outer.orelse) if holds else (outer.orelse, outer.body)
-            leaves = exits(taken.statements) <= {"return", "raise"} and outer.end <= site.start
-            is_caught = "raise" in exits(taken.statements) and function.holds("except")
-            if any(each.contains(site) for each in skipped.statements) or (
-                leaves
-                and not is_caught
-                and not function.holds("finally")
-                and dominates(outer, site)
-            ):
-                return True
-        elif (parts := operands(outer, "if")) and (holds := _truth(parts[1], known)) is not None:
-            if parts[2 if holds else 0].contains(site):
-                return True
-        elif isinstance(outer, Op) and outer.op in ("and", "or") and outer.contains(site):
-            earlier = (each for each in outer.operands if each.end <= site.start)
-            if any(_truth(each, known) is (outer.op == "or") for each in earlier):
-                return True
-    return False
-
-
-def _truth(test: Node, known: _Constants) -> bool | None:
-    if not isinstance(test, Op):
-        return bool(value.value) if (value := _value(test, known)) else None
-    if test.op in ("not", "and", "or"):
-        results = [_truth(each, known) for each in test.operands]
-        if test.op == "not":
-            return None if results[0] is None else not results[0]
-        decisive = test.op == "or"
-        return decisive if decisive in results else None if None in results else not decisive
-    if test.op not in ("==", "!=", "is", "is not", "in", "not in") or len(test.operands) != 2:
+def _plain_class(project: Project, node: Node) -> Scope | None:
+    """A class of the project, unless others can be its instances without inheriting from it."""
+    values = evaluate(project, node) if isinstance(node, Name | Attr) else ()
+    if len(values) != 1 or not isinstance(cls := values[0], Class):
         return None
-    left, right = test.operands
-    options = operands(right, "tuple", "list", "set") if test.op.endswith("in") else [right]
-    first, *others = (_value(each, known) for each in (left, *options))
-    if first is None or not others or None in others:
-        return None
-    is_among = any(each and each.value == first.value for each in others)
-    return is_among is (test.op in ("==", "is", "in"))
+    return None if "Protocol" in {w for e in cls.scope.node.bases for w in words(e)} else cls.scope
+
+
+def _holds(test: _Test, value: object) -> bool:
+    if test.kind == "implements":
+        return True
+    found = bool(value) if test.kind == "true" else test.kind == "among" and value in test.options
+    return found is test.outcome
+
+
+def _conflict(project: Project, first: _Fact, second: _Fact) -> bool:
+    if (first.root, first.attributes, first.argument) != (
+        second.root,
+        second.attributes,
+        second.argument,
+    ):
+        return False
+    return _excludes(project, first.test, second.test) or _excludes(
+        project, second.test, first.test
+    )
+
+
+def _excludes(project: Project, known: _Test, other: _Test) -> bool:
+    if known.kind == "among" and known.outcome:
+        return not any(_holds(other, value) for value in known.options)
+    if known.kind == "instance" and known.outcome:
+        classes = (each for each in known.options if isinstance(each, Scope))
+        return not any(_may_pass(project, cls, other) for cls in classes)
+    return known == replace(other, outcome=not other.outcome)
+
+
+def _may_pass(project: Project, cls: Scope, test: _Test) -> bool:
+    """Whether an object of the class, or of one below it, can."""
+    if test.kind == "implements" and not test.outcome:
+        found = [e.node for name in test.options for e in members(project, Class(cls), str(name))]
+        return not any(
+            isinstance(each, Def)
+            and each.scope in lineage(project, cls)
+            and not scope_of(each).holds("NotImplementedError")
+            for each in found
+        )
+    if test.kind != "instance":
+        return True
+    others = [each for each in test.options if isinstance(each, Scope)]
+    if not test.outcome:
+        return {*others}.isdisjoint(lineage(project, cls))
+    return any(are_related(project, cls, other) for other in others) or any(
+        other in lineage(project, heir)
+        for heir in subclasses(project, cls, cls.name)
+        for other in others
+    )

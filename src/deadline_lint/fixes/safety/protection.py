@@ -22,7 +22,7 @@ from deadline_lint.fixes.safety.writes import may_write
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import covers, error_types
 from deadline_lint.semantics.entry_points.liveness import Place, scope_at
-from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.helpers import decorating
 from deadline_lint.storage.memo import cached
@@ -147,7 +147,7 @@ def refuse_to_spin(draft: Draft, node: Node, error: str) -> None:
     near = {node, *(link.node for link in links if link.callee is node.scope)}
     for place in (node, *(link.node for link in links)):
         # Far above, a loop that no request is seen to reach is a daemon's, which has no deadline.
-        if _spins(project, place, error) and (place in near or request_path(project, place)):
+        if _spins(project, place, error) and (place in near or may_serve_requests(project, place)):
             draft.unsafe(f"the loop around {where(place)} would go on for ever once time is spent")
             return
 

@@ -7,7 +7,7 @@ from deadline_lint.fixes.safety.protection import protect
 from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.roles import names_of
-from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.resources.blocking import Blocked, blocked_at
 from deadline_lint.semantics.resources.ingress import is_under_ingress
 from deadline_lint.semantics.resources.waits import resource_wait
@@ -63,7 +63,7 @@ def _check_budget(draft: Draft, call: Call) -> None:
     """The pool can fill up, and only an ingress carries the deadline into it."""
     project = draft.project
     if not draft.settings.budget and not is_checked(project, call):
-        if request_path(project, call, is_under_ingress):
+        if may_serve_requests(project, call, is_under_ingress):
             insert_before(draft, statement_of(call), f"{draft.runtime(call, 'check')}()")
             protect(draft, call)
 

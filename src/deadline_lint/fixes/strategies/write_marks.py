@@ -18,7 +18,7 @@ from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import calls_role, entry_for, names_of
 from deadline_lint.program.values import Given
 from deadline_lint.semantics.entry_points.offline import is_offline
-from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound_calls_in
@@ -83,7 +83,7 @@ def _background(project: Project, module: Module, _: Settings) -> Iterator[tuple
             continue
         while isinstance(work, Call) and calls_role(project, work, "detach") and work.positional:
             work = work.positional[0]
-        if request_path(project, call.scope) and work_may_write(project, call, work):
+        if may_serve_requests(project, call.scope) and work_may_write(project, call, work):
             yield call, call
 
 

@@ -1,4 +1,4 @@
-"""Finds a shortest chain of calls from a handler to a place.
+"""Finds a short and sure chain of calls from a handler to a place.
 
 The cheap question comes first: how near a handler seems to be, by the names that are written.
 Only the mentions that can lie on a chain of that length are parsed and confirmed.
@@ -7,18 +7,22 @@ That first walk can cross thousands of files. So it goes by stored links between
 and opens none of them: an edit that changes no link leaves every walk standing.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import count
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_DEAD_ENDS
+from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_NEEDS, MOST_TRIES_FOR_SURENESS
 from deadline_lint.program.callers import Candidate, candidates, confirm, is_trusted, receiver_above
+from deadline_lint.program.doubts import doubt_of, is_put_aside, leads_nowhere
 from deadline_lint.program.edges import Edge
-from deadline_lint.program.feasibility import dead_end
+from deadline_lint.program.feasibility import ANY, Needs, allows_verbs, needs_at, through
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role
-from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
+from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS, RequestHandler, handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
 from deadline_lint.semantics.entry_points.registrations import of_family
@@ -46,11 +50,17 @@ class RequestPath(Struct, frozen=True):
         return any(edge.certainty == "name" for edge in self.edges)
 
 
-class _Search(Struct, frozen=True):
-    cover: Cover | None
-    # The references that an earlier try showed to lead nowhere.
-    dead_ends: frozenset[Node] = frozenset()
-    by_name: bool = True
+class _Way(Struct, frozen=True):
+    """A chain from the start of a function down to the place, and what it asks of a caller."""
+
+    function: Scope
+    needs: Needs = frozenset()
+    # The class that `self` must be of.
+    receiver: Scope | None = None
+    edges: tuple[Edge, ...] = ()
+    calls: int = 0
+    doubt: int = 0
+    is_by_name: bool = False
 
 
 def request_path(project: Project, place: Place, cover: Cover | None = None) -> RequestPath | None:
@@ -58,8 +68,15 @@ def request_path(project: Project, place: Place, cover: Cover | None = None) -> 
     return found if isinstance(found, RequestPath) else None
 
 
-def seek_request_path(project: Project, place: Place, cover: Cover | None) -> RequestPath | NoPath:
-    """A shortest path from a handler to `place` that can run, and on which nothing covers it.
+def may_serve_requests(project: Project, place: Place, cover: Cover | None = None) -> bool:
+    """For a fix, which must allow for every caller: no guard or argument rules a path out."""
+    return isinstance(seek_request_path(project, place, cover, False), RequestPath)
+
+
+def seek_request_path(
+    project: Project, place: Place, cover: Cover | None, is_strict: bool = True
+) -> RequestPath | NoPath:
+    """The surest path from a handler to `place` that can run, and on which nothing covers it.
 
     One with a match by name is given only if there is no other.
     """
@@ -67,27 +84,107 @@ def seek_request_path(project: Project, place: Place, cover: Cover | None) -> Re
         return "none"
     function = scope_at(place)
     if not function.name and function.parent:  # a lambda is reached through where it is written
-        is_registered = is_registered_offline(project, function.node)
-        return "none" if is_registered else seek_request_path(project, function.node, cover)
-    found = _feasible(project, place, _Search(cover))
-    if isinstance(found, RequestPath) and found.is_doubtful:
-        certain = _feasible(project, place, _Search(cover, by_name=False))
-        return certain if isinstance(certain, RequestPath) else found
+        node = function.node
+        if is_registered_offline(project, node) or (is_strict and is_put_aside(project, node)):
+            return "none"
+        return seek_request_path(project, node, cover, is_strict)
+    if (seeming := seems_on_request_path(project, function)) != "yes":
+        return seeming
+    needs = needs_at(project, place) if is_strict and isinstance(place, Node) else Needs()
+    return "none" if needs is None else _search(project, _Way(function, needs), cover, is_strict)
+
+
+@cached
+def _search(
+    project: Project, start: _Way, cover: Cover | None, is_strict: bool
+) -> RequestPath | NoPath:
+    """Goes on with the way that promises the fewest calls and doubts in all.
+
+    Each is queued with the calls that it still needs at least, and gives one longer way at a time.
+    """
+    queue: list[tuple[tuple[int, ...], int, _Way, int, Iterator[_Way]]] = []
+    fewest: dict[Scope, dict[object, int]] = defaultdict(dict)
+    numbers, tries = count(), 0
+    found: NoPath = "none"
+
+    def rank(way: _Way, left: int) -> tuple[int, ...]:
+        doubt = way.doubt if tries <= MOST_TRIES_FOR_SURENESS else 0
+        return way.is_by_name, way.calls + left + doubt, left, way.doubt
+
+    def put(way: _Way, left: int, longer: Iterator[_Way] | None = None) -> None:
+        if way.calls + left <= LONGEST_REQUEST_PATH:
+            longer = longer or _longer(project, way, left, cover, is_strict)
+            heappush(queue, (rank(way, left), -next(numbers), way, left, longer))
+
+    put(start, 0)
+    while queue:
+        _, _, way, left, longer = heappop(queue)
+        seeming = _seems_near(project, _name_of(way.function), left)
+        if seeming == "yes" and (handler := _serving(project, way)):
+            return RequestPath(handler, way.edges)
+        if seeming != "yes" or (above := next(longer, None)) is None:
+            if way.calls + left == LONGEST_REQUEST_PATH and _is_cut(project, way.function, left):
+                found = "incomplete"
+            put(way, left + 1)
+            continue
+        put(way, left, longer)
+        known = fewest[above.function]
+        state = above.needs, above.receiver, above.is_by_name, above.edges[0].call is None
+        if state not in known and len(known) >= MOST_NEEDS and above.needs:
+            found = "incomplete"
+        elif above.calls < known.get(state, LONGEST_REQUEST_PATH + 1):
+            known[state] = above.calls
+            put(above, way.calls + left - above.calls)
+        if (tries := tries + 1) == MOST_TRIES_FOR_SURENESS + 1:
+            queue = sorted((rank(each[2], each[3]), *each[1:]) for each in queue)
     return found
 
 
-def _feasible(project: Project, place: Place, search: _Search) -> RequestPath | NoPath:
-    for calls in range(LONGEST_REQUEST_PATH + 1):
-        while isinstance(
-            found := _path(project, scope_at(place), calls, search, None), RequestPath
-        ):
-            edge = dead_end(found.edges, place if isinstance(place, Node) else None)
-            if edge is None:
-                return found
-            if len(search.dead_ends) >= MOST_DEAD_ENDS:
-                return "incomplete"
-            search = replace(search, dead_ends=search.dead_ends | {edge.node})
-    return found
+def _longer(
+    project: Project, way: _Way, left: int, cover: Cover | None, is_strict: bool
+) -> Iterator[_Way]:
+    """By the callers through which a handler seems to be `left` calls away, and no fewer."""
+    function = way.function
+    if is_offline(project, function) or is_detached_function(project, function):
+        return
+    for caller, mentions in possible_callers(project, function)[0].items():
+        rest = _calls_left(_name_of(function), _name_of(caller), left)
+        if rest < 0 or _seems_near(project, _name_of(caller), rest) != "yes":
+            continue
+        if left > 1 and _seems_near(project, _name_of(caller), rest - 1) == "yes":
+            continue
+        for edge in filter(None, (confirm(project, function, each) for each in mentions)):
+            receivers = receiver_above(project, edge, way.receiver)
+            if not receivers or not carries_request(project, edge, cover):
+                continue
+            passage = through(project, edge, way.needs, way.receiver) if is_strict else ANY
+            if passage and not (is_strict and leads_nowhere(project, edge, way.edges)):
+                yield _Way(
+                    caller,
+                    passage.needs,
+                    receivers[0],
+                    (edge, *way.edges),
+                    way.calls + left - rest,
+                    way.doubt + doubt_of(project, edge, passage.is_unlikely) * is_strict,
+                    way.is_by_name or edge.certainty == "name",
+                )
+
+
+def _is_cut(project: Project, function: Scope, left: int) -> bool:
+    """Whether a bound hid some of its callers, or of theirs."""
+    name = _name_of(function)
+    callers, found = _callers_by_name(project, *name) if left else ([], "none")
+    above = (_seems_near(project, each, _calls_left(name, each, left)) for each in callers)
+    return found == "incomplete" or "incomplete" in above
+
+
+def _serving(project: Project, way: _Way) -> RequestHandler | None:
+    handler = handler_of(project, way.function)
+    if handler is None or not allows_verbs(way.needs, handler.methods or HTTP_METHODS):
+        return None
+    # The base of the project's own views leads only to the subclasses that are routed.
+    is_routed = not (handler.is_of_own_view and way.receiver) or of_family(project, way.receiver)
+    return handler if is_routed else None
 
 
 def seems_on_request_path(project: Project, function: Scope) -> Literal["yes"] | NoPath:
@@ -109,43 +206,6 @@ def _seems_near(project: Project, function: _Name, calls: int) -> Literal["yes"]
             return above
         found = above if above == "incomplete" else found
     return found
-
-
-@cached
-def _path(
-    project: Project, function: Scope, calls: int, search: _Search, receiver: Scope | None
-) -> RequestPath | NoPath:
-    """`receiver` is the class that `self` must be of for the path below to be taken."""
-    if (seeming := _seems_near(project, _name_of(function), calls)) != "yes":
-        return seeming
-    if (handler := handler_of(project, function)) and _is_served(project, handler, receiver):
-        return RequestPath(handler)
-    if not calls or is_offline(project, function) or is_detached_function(project, function):
-        return "none"
-    callers, found = possible_callers(project, function)
-    for caller, mentions in callers.items():
-        left = _calls_left(_name_of(function), _name_of(caller), calls)
-        above: RequestPath | Literal["yes"] | NoPath = _seems_near(project, _name_of(caller), left)
-        for mention in mentions if above == "yes" else ():
-            edge = confirm(project, function, mention)
-            if edge and _may_take(project, edge, search):
-                for needed in receiver_above(project, edge, receiver):
-                    if isinstance(
-                        above := _path(project, caller, left, search, needed), RequestPath
-                    ):
-                        return RequestPath(above.handler, (*above.edges, edge))
-        found = "incomplete" if above == "incomplete" else found
-    return found
-
-
-def _may_take(project: Project, edge: Edge, search: _Search) -> bool:
-    is_allowed = edge.node not in search.dead_ends and (search.by_name or edge.certainty != "name")
-    return is_allowed and carries_request(project, edge, search.cover)
-
-
-def _is_served(project: Project, handler: RequestHandler, receiver: Scope | None) -> bool:
-    """The base of the project's own views leads only to the subclasses that are routed."""
-    return not (handler.is_of_own_view and receiver) or bool(of_family(project, receiver))
 
 
 def _calls_left(function: _Name, caller: _Name, calls: int) -> int:
