@@ -91,7 +91,7 @@ class Passage(NamedTuple):
 ANY = Passage(Needs())
 
 
-def can_run(project: Project, edges: Sequence[Edge], place: Node) -> bool:
+def is_feasible(project: Project, edges: Sequence[Edge], place: Node) -> bool:
     needs = needs_at(project, place)
     for edge in reversed(edges):
         above = None if needs is None else through(project, edge, needs, None)

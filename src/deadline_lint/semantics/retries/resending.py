@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from deadline_lint.program.callees import Chain, callees, edges_from, functions
 from deadline_lint.program.constants import strings
-from deadline_lint.program.feasibility import dead_end
+from deadline_lint.program.feasibility import is_feasible
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import (
@@ -92,7 +92,7 @@ def can_run(project: Project, chain: Chain, call: Call) -> bool:
         next(each for each in edges_from(project, link) if each.callee is callee)
         for link, callee in takewhile(lambda step: step[1] in callees(project, step[0]), chain)
     ]
-    return dead_end(edges, call if len(edges) == len(chain) else None) is None
+    return is_feasible(project, edges, call if len(edges) == len(chain) else chain[len(edges)][0])
 
 
 def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
