@@ -4,34 +4,30 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
+from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.resources.database_uses import use_by_request
 from deadline_lint.semantics.resources.databases import (
+    SetUp,
+    earlier_twins,
     has_limit,
     is_private,
-    is_repeated,
     is_watched,
     opens_unseen,
     set_up_places,
     set_ups_in,
 )
 from deadline_lint.semantics.resources.ingress import is_under_ingress
+from deadline_lint.semantics.resources.unwaited import is_start_up_migration
 from deadline_lint.semantics.wording import path_evidence
 from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in set_ups_in(project, nodes[0].scope.module) if nodes else ():
-        if (
-            found.node not in nodes
-            or is_private(project, found)
-            or has_limit(project, found)
-            or is_repeated(project, found)
-        ):
-            continue
-        is_seen = is_watched(project, found) and not opens_unseen(project, found)
-        cover = is_under_ingress if is_seen else None
-        if use := use_by_request(project, found, cover):
+        use = _exposed_use(project, found) if found.node in nodes else None
+        if use and not any(_exposed_use(project, each) for each in earlier_twins(project, found)):
+            cover = _cover(project, found)
             name = f"the `{found.alias}` database" if found.alias else "this database"
             note = "a handler that can use it" if found.spec.through_models else "it is used here"
             path = request_path(project, use, cover)
@@ -43,6 +39,21 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 unless=cover,
                 subject=found,
             )
+
+
+def _exposed_use(project: Project, set_up: SetUp) -> Node | None:
+    if is_private(project, set_up) or has_limit(project, set_up):
+        return None
+    return use_by_request(project, set_up, _cover(project, set_up))
+
+
+def _cover(project: Project, set_up: SetUp) -> Cover:
+    is_seen = is_watched(project, set_up) and not opens_unseen(project, set_up)
+    return _is_covered if is_seen else is_start_up_migration
+
+
+def _is_covered(project: Project, site: Node) -> bool:
+    return is_start_up_migration(project, site) or is_under_ingress(project, site)
 
 
 RULE = Rule(

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from deadline_lint.checks.rule import QUEUEING, Hit, Rule, Trigger
+from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_with_role
-from deadline_lint.semantics.entry_points.liveness import Cover
-from deadline_lint.semantics.queues.waits import is_finished, waitings
+from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.queues.waits import Waiting, is_finished, joining_block, waitings
 from deadline_lint.semantics.resources.ingress import is_under_ingress
+from deadline_lint.semantics.resources.unwaited import is_left_running, is_start_up_migration
 from deadline_lint.semantics.resources.waits import (
     NOUNS,
-    ResourceWait,
     has_ended,
     listed_wait,
     resource_places,
+    resource_wait,
 )
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.flow import is_awaited, loops_around
-from deadline_lint.syntax.nodes import Call, Jump, Node, Suite
+from deadline_lint.syntax.flow import is_awaited, loops_around, origins
+from deadline_lint.syntax.nodes import Call, Jump, Node, Suite, is_none
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -28,14 +33,10 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             and wait.limit.kind == "unlimited"
             and not is_finished(project, wait)
             and not _is_idle(project, wait.node, wait.spec.asynchronous)
+            and not _ends_by_itself(project, wait)
         ):
             message = f"`{wait.node.name}()` waits for queued work with no limit"
-            yield Hit(
-                wait.node,
-                message,
-                unless=is_interrupted if wait.spec.asynchronous else None,
-                subject=wait,
-            )
+            yield Hit(wait.node, message, unless=_Cover(wait.spec.asynchronous), subject=wait)
     for found in filter(None, (listed_wait(project, node) for node in nodes)):
         is_deferred = found.spec.asynchronous and not is_awaited(found.node)
         if found.limit.kind == "unlimited" and not is_deferred and not has_ended(project, found):
@@ -43,17 +44,56 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             is_apart = found.maker and found.spec.client_timeout and found.maker is not found.node
             made = (found.maker, "it is made here") if found.maker and is_apart else None
             evidence: list[Evidence] = [made] if made else []
-            yield Hit(found.node, message, evidence, made, unless=_cover(found), subject=found)
+            cover = _Cover(found.is_asynchronous, found.spec.watched)
+            yield Hit(found.node, message, evidence, made, unless=cover, subject=found)
 
 
-def _cover(wait: ResourceWait) -> Cover | None:
-    if wait.spec.watched:
-        return _is_ended if wait.is_asynchronous else is_under_ingress
-    return is_interrupted if wait.is_asynchronous else None
+class _Cover(Struct, frozen=True):
+    """Whether something ends the wait below a call, or the request does not share it."""
+
+    is_asynchronous: bool
+    is_watched: bool = False
+
+    def __call__(self, project: Project, site: Node) -> bool:
+        return (
+            is_start_up_migration(project, site)
+            or is_left_running(project, site)
+            or (self.is_asynchronous and is_interrupted(project, site))
+            or (self.is_watched and is_under_ingress(project, site))
+        )
 
 
-def _is_ended(project: Project, node: Node) -> bool:
-    return is_interrupted(project, node) or is_under_ingress(project, node)
+def _ends_by_itself(project: Project, wait: Waiting) -> bool:
+    """Whether the work has a timeout of its own, and no other request's can be ahead of it."""
+    calls = [e for e in origins(wait.subject) if isinstance(e, Call)] if wait.subject else []
+    for call in calls:
+        if calls_role(project, call, "runs-on-loop") and call.positional:
+            return _has_timeout(call.positional[0])
+    queued = [each for call in calls if (each := handoff(project, call))]
+    return bool(queued) and all(
+        each.target
+        and any(joining_block(project, maker) for maker in each.target.origins[:1])
+        and (_has_timeout(each.node) or _is_limited(project, each.work))
+        for each in queued
+    )
+
+
+def _has_timeout(call: Node) -> bool:
+    timeout = call.keyword("timeout") if isinstance(call, Call) else None
+    return timeout is not None and not is_none(timeout)
+
+
+def _is_limited(project: Project, work: Node | None) -> bool:
+    """It is a function that waits only in calls which are each given a timeout."""
+    calls = [
+        call for each in (functions(project, work) if work else ()) for call in each.scope.calls
+    ]
+    waits = [e for e in calls if outbound(project, e) or resource_wait(project, e)]
+    return (
+        bool(waits)
+        and all(_has_timeout(each) and not loops_around(each) for each in waits)
+        and not any(functions(project, each.func) for each in calls if each not in waits)
+    )
 
 
 def _is_idle(project: Project, node: Call, asynchronous: bool) -> bool:

@@ -63,6 +63,7 @@ _RUN_BY_USING_THE_CLASS = frozenset(
     {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__", "__next__", "__anext__"}
     | {"__enter__", "__aenter__", "__exit__", "__aexit__"}
 )
+_AWAITABLES = ("Awaitable", "Coroutine", "Future", "Task", "Deferred")
 BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
 
 
@@ -255,11 +256,16 @@ def _match(
             return "resolved"
     # An object whose making is not known can be of any subclass.
     for each in objects:
-        if not getattr(each, "origin", None) and each.scope in lineage(project, owner)[1:]:
+        if not _is_exact(each) and each.scope in lineage(project, owner)[1:]:
             return "override"
     if any(_is_made_by(project, each, owner) for each in receivers):
         return "resolved"
     return "name" if all(_is_vague(project, each) for each in receivers) else None
+
+
+def _is_exact(value: Class | Instance) -> bool:
+    """Whether it is seen to be made, of a class that does not swap itself for a subclass."""
+    return bool(getattr(value, "origin", None)) and not value.scope.find(".__class__ = ")
 
 
 def _is_made_by(project: Project, value: Value, cls: Scope) -> bool:
@@ -326,7 +332,9 @@ def may_be_of(project: Project, node: Node, cls: Scope) -> bool:
     values = evaluate(project, node)
     objects = [e for e in values if isinstance(e, Class | Instance) and not _is_vague(project, e)]
     for each in objects:
-        is_exact = each.origin if isinstance(each, Instance) else last_word(node) == each.scope.name
+        is_exact = (
+            _is_exact(each) if isinstance(each, Instance) else last_word(node) == each.scope.name
+        )
         if cls in lineage(project, each.scope) or (
             not is_exact and each.scope in lineage(project, cls)
         ):
@@ -338,7 +346,7 @@ def is_trusted(project: Project, edge: Edge) -> bool:
     """A match by name alone counts only if the name can hardly be anything else's."""
     name = edge.callee.name
     return edge.certainty != "name" or (
-        not _is_a_librarys(project, name)
+        not (_is_a_librarys(project, name) or name in project.catalog.resources.words)
         and len(project.mentioning(f".{name}")) <= _most_files(project, name)
         and project.may_meet(edge.caller.module.path, edge.callee.module.path)
         and (_fits(edge.call, edge.callee) if edge.call else _is_handed_over(edge))
@@ -364,12 +372,15 @@ def _fits(call: Call, method: Scope) -> bool:
 
 
 def _is_awaited_alike(edge: Edge) -> bool:
-    """A coroutine is awaited or passed on, and what is awaited has to give something."""
+    """A coroutine is awaited or passed on, and a plain method seldom gives one."""
     call, method = edge.call, edge.callee
     if call is None or method.decorator_words:
         return True
     if not method.node.is_async:
-        return not is_op(call.parent, "await") or method.holds("return")
+        may_give_one = not (returns := method.node.returns) or any(
+            e in returns.text for e in _AWAITABLES
+        )
+        return not is_op(call.parent, "await") or (may_give_one and method.holds("return"))
     if method.holds("yield"):
         return is_awaited(call) or isinstance(call.parent, Arg | Assign | Jump)
     return is_op(call.parent, "await") or not isinstance(call.parent, Suite | Attr | Loop | If)

@@ -19,11 +19,11 @@ Role = Literal[
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
     "namespace", "piped", "field",
-    "streaming-response",
+    "streaming-response", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
-    "child-ended", "child-state", "start-up-word",
+    "child-ended", "child-state", "start-up-word", "migration-word",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",

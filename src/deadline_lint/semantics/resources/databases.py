@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from posixpath import dirname
 
 from msgspec import Struct
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_spelled
 from deadline_lint.program.resolver import definitions
@@ -15,7 +17,7 @@ from deadline_lint.settings.pack_schema import Database
 from deadline_lint.source.masking import strings_and_comments
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.flow import assigned_to, origins
+from deadline_lint.syntax.flow import assigned_to, origins, reaching
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Assign, Call, Const, Name, Node, dotted, is_op, operands
 
@@ -87,21 +89,37 @@ def _aliases(module: Module, setting: str) -> Iterator[tuple[Node, Node]]:
                     yield pair[0], pair[-1]
 
 
-def is_repeated(project: Project, set_up: SetUp) -> bool:
-    """Whether an earlier branch sets up the same database, with no limit either."""
+def earlier_twins(project: Project, set_up: SetUp) -> list[SetUp]:
+    """The set-ups that stand for the same database, in its file or in the settings beside it."""
+    module = set_up.node.scope.module
+    paths = project.mentioning(*set_up.spec.names) if set_up.alias else []
+    modules = {module, *project.modules([e for e in paths if dirname(e) == dirname(module.path)])}
+    # Settings that import others with `*` come after those, and a bare connection after a pool.
+    ordered = sorted(modules, key=lambda each: ("*" in each.names.imported, each.path))
+    found = sorted((e for other in ordered for e in set_ups_in(project, other)), key=_is_bare)
+    is_extra = _is_bare(set_up) and not opens_unseen(project, set_up)
+    return [
+        each
+        for each in found[: found.index(set_up)]
+        if _holder(each) == _holder(set_up) or (is_extra and _address(each) == _address(set_up))
+    ]
 
-    def held_in(each: SetUp) -> object:
-        targets = [dotted(target) for target in assigned_to(each.node)]
-        is_one = each.alias or any(targets) or each.node.scope.kind == "function"
-        return (each.node.scope, each.alias, targets) if is_one else each
 
-    return any(
-        each.node.start < set_up.node.start
-        and held_in(each) == held_in(set_up)
-        and not is_private(project, each)
-        and not has_limit(project, each)
-        for each in set_ups_in(project, set_up.node.scope.module)
-    )
+def _is_bare(set_up: SetUp) -> bool:
+    return isinstance(set_up.node, Call) and set_up.node.name == "connect"
+
+
+def _holder(set_up: SetUp) -> object:
+    scope, targets = set_up.node.scope, [dotted(each) for each in assigned_to(set_up.node)]
+    return set_up.alias or ((scope, targets) if any(targets) or scope.name else set_up)
+
+
+def _address(set_up: SetUp) -> object:
+    """A local variable may be another address in each function."""
+    given = next((each.value for each in getattr(set_up.node, "args", ())), None)
+    if given is None or isinstance(given, Const):
+        return set_up
+    return given.scope.enclosing_class, reaching(given) if isinstance(given, Name) else given.text
 
 
 @cached
@@ -151,14 +169,17 @@ def has_limit(project: Project, set_up: SetUp) -> bool:
     general = tuple(sorted(project.catalog.words("statement-limit")))
     if any(_pattern(general + spec.limits).search(e.text) for e in _sources(project, set_up)):
         return True
-    is_open = isinstance(set_up.options, Call) and any(e.star for e in set_up.options.args)
+    spread = [each.value for each in getattr(set_up.options, "args", ()) if each.star]
+    helpers = [functions(project, e.func) if isinstance(e, Call) else [] for e in spread]
+    homes = {module, *(each.scope.module for found in helpers for each in found)}
     libraries = {name.partition(".")[0] for name in names(spec.names).names}
     limiting = limiting_files(project, general + spec.limits)
     for other in project.modules(project.beside(project.member(module), limiting)):
         # A word such as `read_timeout` may be any client's.
         is_own = any(library in other.text for library in libraries)
         is_hook = project.words_in(other, project.catalog.words("connection-hook"))
-        if other is module or is_open or is_hook or spec.through_models or (is_own and spec.limits):
+        is_near = other in homes or not all(helpers) or (is_hook and not set_ups_in(project, other))
+        if is_near or spec.through_models or (is_own and spec.limits):
             taken = [e for each in set_ups_in(project, other) for e in _sources(project, each)]
             spans = [(each.start, each.end) for each in taken if each.scope.module is other]
             offsets = _offsets(other, general + spec.limits * is_own)

@@ -12,7 +12,7 @@ from deadline_lint.semantics.timeouts.outbound_calls import given_limit, selects
 from deadline_lint.settings.pack_schema import Argument, Resource
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import passed, written
-from deadline_lint.syntax.flow import guards, is_awaited, loops_around
+from deadline_lint.syntax.flow import enclosing_clause, guards, is_awaited, loops_around
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
@@ -136,8 +136,11 @@ def has_ended(project: Project, wait: ResourceWait) -> bool:
     tests += (loop.source for loop in loops_around(node) if loop.target is None)
     earlier = [each for each in node.scope.nodes if each.end <= node.start]
     tests += (each.source for each in earlier if isinstance(each, Loop) and each.target is None)
+    tests += (each.type for each in [enclosing_clause(node)] if each and each.type)
     if any(words(test) & catalog.words("child-state") for test in tests):
         return True
+    # A nested function's child may be ended by the function that waits for it in its turn.
+    earlier += (call for outer in [*node.scope.functions_outwards()][1:] for call in outer.calls)
     # Also one that is only named, as in `Timer(5, child.kill)`.
     enders = (e for e in earlier if _may_end(project, last_word(getattr(e, "func", e))))
     return any(dotted(child) in map(dotted, each.walk()) for each in enders)
