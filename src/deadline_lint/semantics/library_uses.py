@@ -6,7 +6,7 @@ hold one of the library's things, its name is looked up in the index and followe
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -40,6 +40,7 @@ from deadline_lint.program.values import (
     Value,
     Written,
 )
+from deadline_lint.semantics.coroutine_reach import quiet_packages
 from deadline_lint.semantics.library_names import Purpose, library_names
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached, remembered
@@ -85,7 +86,7 @@ def uses_in(project: Project, purpose: Purpose, module: Module) -> frozenset[int
     """Where each name ends that is, or is called as, a library's thing of this kind."""
     path, words = module.path, _words_for(project, purpose, module.path)
     starts = [(path, word) for word in (*_imported(project, purpose, module), *words)]
-    followed = _pursued(project, purpose, starts, path)
+    followed = _pursued(project, purpose, starts, path.__eq__)
     return frozenset(at for lead in followed for at in _follow(project, purpose, *lead).uses)
 
 
@@ -109,18 +110,21 @@ def leads_by_file(project: Project, purpose: Purpose) -> dict[str, list[str]]:
         if project.mentioning(root := library.rpartition("_")[2] if "*" in library else library):
             for word in words:
                 paths.update(project.mentioning(root, *[word] * word.isidentifier()))
-    starts = [(path, word) for path in sorted(paths) for word in _starts(project, purpose, path)]
+    # Queries are sought only to go up from them to coroutines.
+    left_out = quiet_packages(project) if purpose == "query" else ()
+    kept = sorted(path for path in paths if not path.startswith(left_out))
+    starts = [(path, word) for path in kept for word in _starts(project, purpose, path)]
     found: dict[str, list[str]] = {}
-    for path, word in sorted(_pursued(project, purpose, starts)):
+    for path, word in sorted(_pursued(project, purpose, starts, lambda e: not e.startswith(left_out))):
         found.setdefault(path, []).append(word)
     return found
 
 
-def _pursued(project: Project, purpose: Purpose, starts: list[Lead], only: str = "") -> set[Lead]:
+def _pursued(project: Project, purpose: Purpose, starts: list[Lead], is_wanted: Callable[[str], bool]) -> set[Lead]:
     seen, pending = {*starts}, [*starts]
     while pending:
         leads = _follow(project, purpose, *pending.pop()).leads - seen
-        pending += (fresh := [lead for lead in leads if only in ("", lead[0])])
+        pending += (fresh := [lead for lead in leads if is_wanted(lead[0])])
         seen.update(fresh)
     return seen
 

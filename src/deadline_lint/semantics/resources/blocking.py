@@ -1,7 +1,4 @@
-"""Calls that hold their thread, and the plain functions through which a coroutine gets to one.
-
-Most projects have few coroutines, or few calls that block. The search starts from the fewer.
-"""
+"""Calls that hold their thread, and the plain functions through which a coroutine gets to one."""
 
 from collections.abc import Iterator
 
@@ -16,6 +13,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import decorated_with
 from deadline_lint.program.roles import has_role, says
+from deadline_lint.semantics.coroutine_reach import has_few_coroutines, quiet_packages
 from deadline_lint.semantics.library_uses import leads_by_file, uses_in
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.one_time import is_one_time
@@ -32,8 +30,6 @@ from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Assign, Call, Item, Loop, Name, Node, dotted, operands
 from deadline_lint.syntax.scopes import Scope
 
-# The share of files with coroutines up to which it costs less to read them all.
-_FEW = 0.15
 # A function with more calls than this counts as several steps down. Far below a few such, some
 # branch nearly always blocks, and is seldom taken.
 _NARROW, _WIDE_STEP = 8, 2
@@ -105,7 +101,7 @@ def _steps(function: Scope) -> int:
 
 
 def _nodes_to_ask(project: Project, function: Scope) -> list[Node]:
-    if not project.sliced or _has_few_coroutines(project):
+    if not project.sliced or has_few_coroutines(project, function.module.path):
         return function.nodes
     offsets = _leading_calls(project, function.module.path)
     inside = (end - 1 for end in offsets if function.body_start < end <= function.end)
@@ -168,18 +164,13 @@ def blocking_places(project: Project, module: Module) -> Iterator[int]:
     """Where a coroutine of the file may block."""
     if "async " not in module.text:
         return
-    if _has_few_coroutines(project):
+    if has_few_coroutines(project, module.path):
         scopes = (module.scope.scope_at(at) for _, at in module.names.functions())
         for function in filter(is_coroutine, scopes):
             yield from [block.start for block in function.blocks] or [function.end - 1]
     else:
         offsets = (end - 1 for end in _leading_calls(project, module.path))
         yield from (at for at in offsets if is_coroutine(module.scope.scope_at(at)))
-
-
-@observed
-def _has_few_coroutines(project: Project) -> bool:
-    return len(project.mentioning("async")) <= len(project.files()) * _FEW
 
 
 @observed
@@ -190,11 +181,13 @@ def _leading_calls(project: Project, path: str) -> list[int]:
 @concluded
 def calls_that_may_block(project: Project) -> Calls:
     """Those that may block by themselves, and those of the plain functions above them."""
+    if "" in (quiet := quiet_packages(project)):
+        return {}
     paths = {*leads_by_file(project, "outbound"), *leads_by_file(project, "queueing")}
     paths.update(leads_by_file(project, "resource"), leads_by_file(project, "query"))
     paths.update(project.mentioning("time", "sleep"), project.mentioning("deadlines", "sleep"))
     levels = [Calls() for _ in range(LONGEST_REQUEST_PATH + _WIDE_STEP + 1)]
-    levels[0].update((path, _own_waits(project, path)) for path in paths)
+    levels[0].update((path, _own_waits(project, path)) for path in paths if not path.startswith(quiet))
     found: dict[str, set[int]] = {}
     for steps, level in enumerate(levels):
         for path, ends in sorted(level.items()):
@@ -239,5 +232,6 @@ def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tu
         if function.kind == "function" and _runs_in_place(project, function)
         for each in candidates(project, function).found
         if each.mention.is_called and not is_offline_file(project, each.mention.module)
+        if not each.mention.module.path.startswith(quiet_packages(project))
         if (edge := confirm(project, function, each)) and edge.certainty != "name"
     ]
