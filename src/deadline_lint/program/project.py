@@ -4,7 +4,7 @@ The analysis learns of files only here, through the `@observed` methods, so each
 with all that it read.
 """
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -65,6 +65,8 @@ class Project:
         self._modules: dict[str, Module | UnreadableSource] = {}
         # Files that are not in the index, or have a part that cannot be parsed.
         self._doubtful: set[str] = set()
+        # The middle of the stretch of files that this process checks, if it is one of several.
+        self.home = ""
 
     def edited(self, overlay: Mapping[str, bytes | str], unlisted: Sequence[str] = ()) -> "Project":
         """The same project with other contents for some files, or with further files."""
@@ -87,6 +89,10 @@ class Project:
         self.__dict__.update(state)
         self._forget()
 
+    def prepare(self) -> None:
+        """Does once what each worker would otherwise do for itself."""
+        _ = self.catalog, self._words, self._ranks
+
     def save_conclusions(self) -> None:
         """Those that rest on a doubtful file never stand: only reading it again tells."""
         _, reads = self.memo.apart(lambda: [*map(self._version, self._doubtful)])
@@ -105,6 +111,20 @@ class Project:
     def beside(self, member: Member, paths: list[str]) -> list[str]:
         """Those of the files that can run in one process with the member's."""
         return [path for path in paths if member.meets(self.workspace.member_of(path))]
+
+    def nearest_first(self, paths: Iterable[str]) -> list[str]:
+        """The order for the steps of a pass over the project, which every worker has to make.
+
+        Each then takes those in its own files, and finds most of the rest in the exchange.
+        """
+        ranks, count = self._ranks, len(self._ranks)
+        home = ranks.get(self.home, 0)
+        away = {path: abs(ranks.get(path, 0) - home) for path in sorted(paths)}
+        return sorted(away, key=lambda path: min(away[path], count - away[path]))
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {path: rank for rank, path in enumerate(self.index.digests)}
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -192,7 +212,11 @@ class Project:
         text = content if isinstance(content, str) else decode(content)
         kind = Module if self.sliced else ParsedModule
         module = kind(path, text, self.cache.journal(digest), sliced=self.sliced)
-        module.on_failure = self._doubtful.add
+        module.on_failure = self._doubt
         if path not in self.index.digests:
-            self._doubtful.add(path)
+            self._doubt(path)
         return module
+
+    def _doubt(self, path: str) -> None:
+        self._doubtful.add(path)
+        self.conclusions.exchange = None  # or another worker would never meet the failure

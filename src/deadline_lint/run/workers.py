@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from deadline_lint.errors import UnreadableSource, UsageError
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.queues.hand_offs import hand_off_wrapper_calls
-from deadline_lint.semantics.retries.helpers import helper_calls
-from deadline_lint.semantics.timeouts.outbound_calls import wrapper_calls
 from deadline_lint.source.limits import CRASHED, with_deep_stack
+from deadline_lint.storage.exchange import Exchange
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.validity import check_syntax
 
@@ -31,7 +29,7 @@ _FEW_FILES = 40
 _LARGEST_BATCH = 50
 _MOST_WORKERS = 61  # as many as Windows can wait for
 
-_work: tuple[Project, Job[Any], list[list[str]], "Turns"]
+_work: tuple[Project, Job[Any], list[list[str]], "Turns", int]
 
 
 def run_one(project: Project, job: Job[T], path: str) -> T | UnreadableSource:
@@ -71,9 +69,7 @@ def run_all(
         for batch in batches:
             yield from _run_batch(project, job, batch)
         return
-    with_deep_stack(
-        lambda: (wrapper_calls(project), hand_off_wrapper_calls(project), helper_calls(project))
-    )  # once, so that forked workers inherit it
+    project.prepare()
     project.save_conclusions()
     unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
     # A worker died. One file at a time shows which file killed it.
@@ -83,7 +79,7 @@ def run_all(
 
 
 def _context() -> "BaseContext":
-    """Forked workers inherit the index and the clients. From 3.14 on, Python has to be asked."""
+    """Forked workers inherit the index and the packs. From 3.14 on, Python has to be asked."""
     import multiprocessing
 
     chosen = multiprocessing.get_start_method(allow_none=True)
@@ -97,7 +93,7 @@ def _can_start_workers() -> bool:
 
     try:
         with _starting_workers():
-            _context().Array("B", 1)
+            Exchange(_context())
     except (OSError, ImportError):
         return False
     return not multiprocessing.current_process().daemon
@@ -115,7 +111,7 @@ def _in_pool(
         return []
     undone, futures, context = dict(enumerate(batches)), [], _context()
     with _starting_workers():
-        work = (project, job, batches, Turns(len(batches), context))
+        work = (project, job, batches, Turns(len(batches), context), Exchange(context), count)
     pool = ProcessPoolExecutor(count, context, initializer=_start_worker, initargs=work)
     try:
         with _starting_workers(), suppress(BrokenProcessPool):
@@ -153,10 +149,16 @@ def _starting_workers() -> Iterator[None]:
 
 
 def _start_worker(
-    project: Project, job: Job[Any], batches: list[list[str]], turns: "Turns"
+    project: Project,
+    job: Job[Any],
+    batches: list[list[str]],
+    turns: "Turns",
+    exchange: Exchange,
+    workers: int,
 ) -> None:
     global _work
-    _work = project, job, batches, turns
+    _work = project, job, batches, turns, workers
+    project.conclusions.exchange = exchange
     gc.disable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -172,8 +174,10 @@ def _end_with_parent() -> None:
 
 
 def _take_a_turn() -> tuple[int, list[tuple[str, Any]], bool]:
-    project, job, batches, turns = _work
+    project, job, batches, turns, workers = _work
     number = turns.take()
+    middle = (number + len(batches) // (2 * workers)) % len(batches)
+    project.home = project.home or batches[middle][0]
     return number, _run_batch(project, job, batches[number]), project.cache.unsettled
 
 

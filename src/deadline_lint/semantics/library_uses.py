@@ -86,8 +86,8 @@ def uses_in(project: Project, purpose: Purpose, module: Module) -> frozenset[int
     """Where each name ends that is, or is called as, a library's thing of this kind."""
     path, words = module.path, _words_for(project, purpose, module.path)
     starts = [(path, word) for word in (*_imported(project, purpose, module), *words)]
-    followed = _pursued(project, purpose, starts, path.__eq__)
-    return frozenset(at for lead in followed for at in _follow(project, purpose, *lead).uses)
+    followed = _pursued(project, purpose, starts, path.__eq__).get(path, ())
+    return frozenset(at for word in followed for at in _follow(project, purpose, path, word).uses)
 
 
 def is_use(project: Project, purpose: Purpose, call: Call) -> bool:
@@ -98,7 +98,7 @@ def is_use(project: Project, purpose: Purpose, call: Call) -> bool:
 def _words_for(project: Project, purpose: Purpose, path: str) -> list[str]:
     everywhere = leads_by_file(project, purpose)
     if project.has(path):
-        return everywhere.get(path, [])
+        return sorted(everywhere.get(path, ()))
     # Git ignores it, so the index does not know which of them it holds.
     return sorted({word for words in everywhere.values() for word in words})
 
@@ -112,21 +112,26 @@ def leads_by_file(project: Project, purpose: Purpose) -> dict[str, list[str]]:
                 paths.update(project.mentioning(root, *[word] * word.isidentifier()))
     # Queries are sought only to go up from them to coroutines.
     left_out = quiet_packages(project) if purpose == "query" else ()
-    kept = sorted(path for path in paths if not path.startswith(left_out))
+    kept = project.nearest_first(path for path in paths if not path.startswith(left_out))
     starts = [(path, word) for path in kept for word in _starts(project, purpose, path)]
+    return _pursued(project, purpose, starts, lambda path: not path.startswith(left_out))
+
+
+def _pursued(
+    project: Project, purpose: Purpose, starts: list[Lead], is_wanted: Callable[[str], bool]
+) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for path, word in sorted(_pursued(project, purpose, starts, lambda e: not e.startswith(left_out))):
-        found.setdefault(path, []).append(word)
+    seen, fresh = {*starts}, {*starts}
+    while fresh:
+        words: dict[str, list[str]] = {}
+        for path, word in sorted(fresh):
+            words.setdefault(path, []).append(word)
+        leads = set[Lead]()
+        for path in project.nearest_first(words):
+            found.setdefault(path, []).extend(words[path])
+            leads.update(*(_follow(project, purpose, path, word).leads for word in words[path]))
+        seen |= (fresh := {lead for lead in leads - seen if is_wanted(lead[0])})
     return found
-
-
-def _pursued(project: Project, purpose: Purpose, starts: list[Lead], is_wanted: Callable[[str], bool]) -> set[Lead]:
-    seen, pending = {*starts}, [*starts]
-    while pending:
-        leads = _follow(project, purpose, *pending.pop()).leads - seen
-        pending += (fresh := [lead for lead in leads if is_wanted(lead[0])])
-        seen.update(fresh)
-    return seen
 
 
 @concluded

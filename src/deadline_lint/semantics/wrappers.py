@@ -23,15 +23,19 @@ def calls_to_wrappers(
 
 
 def through_wrappers(
-    first: Iterable[Calls], step: Callable[[str, tuple[int, ...]], Calls]
+    project: Project, paths: Iterable[str], above: Callable[[Project, str, tuple[int, ...]], Calls]
 ) -> Calls:
-    """The `first` calls to wrappers, the calls to the wrappers around those, and so on."""
+    """The calls to the wrappers in these files, the calls to the wrappers around those, and so on.
+
+    `above` gets no calls for the first step.
+    """
     found: dict[str, set[int]] = {}
-    batches = list(first)
-    while batches:
-        fresh: dict[str, set[int]] = {}
-        for path, calls in (item for batch in batches for item in batch.items()):
-            fresh.setdefault(path, set()).update({*calls} - found.setdefault(path, set()))
-            found[path].update(calls)
-        batches = [step(path, tuple(sorted(calls))) for path, calls in fresh.items() if calls]
+    asked: dict[str, set[int]] = {path: set() for path in paths}
+    while asked:
+        steps = [above(project, e, tuple(sorted(asked[e]))) for e in project.nearest_first(asked)]
+        asked = {}
+        for path, calls in (item for step in steps for item in step.items()):
+            if fresh := {*calls} - found.setdefault(path, set()):
+                asked.setdefault(path, set()).update(fresh)
+                found[path] |= fresh
     return {path: sorted(calls) for path, calls in found.items()}

@@ -18,6 +18,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from deadline_lint.storage.cache import Cache
+from deadline_lint.storage.exchange import Exchange
 from deadline_lint.storage.memo import Basis, F, Memo, packed, unpacked
 
 T = TypeVar("T")
@@ -134,21 +135,26 @@ class Conclusions:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._journal = cache.journal("conclusions")
+        self.exchange: Exchange | None = None
         self._unsaved = _Records()
         self._questions: dict[int, bytes] = {}
         self._holding: set[int] = set()
         self._doubted: set[int] = set()
 
     def question(self, kind: _Kind, args: tuple[Hashable, ...]) -> bytes:
-        return kind.prefix + self._encoded(args) if self._journal else b""
+        is_needed = self._journal or (self.exchange and kind.is_stored)
+        return kind.prefix + self._encoded(args) if is_needed else b""
 
     def answer(self, project: _Project, kind: _Kind, args: tuple[Any, ...]) -> tuple[Any, Basis]:
         memo, question = project.memo, self.question(kind, args)
-        if not (encoded := kind.is_stored and self.standing(project, question)):
+        encoded = self.exchange.take(question) if self.exchange and kind.is_stored else b""
+        if not (encoded := encoded or (kind.is_stored and self.standing(project, question))):
             answer, reads = memo.apart(kind.function, project, *args)
             encoded = self._encoded(answer) if kind.is_stored or self._journal else b""
             if kind.is_stored and self._journal:
                 self._unsaved.conclusions[question] = encoded, packed(reads)
+            if kind.is_stored and self.exchange and not self._cache.unsettled:
+                self.exchange.offer(question, encoded)
         if kind.is_stored and encoded:  # also when new, or a dict's order could differ when warm
             answer = kind.decoders[1].decode(encoded)
         basis: Basis = ()

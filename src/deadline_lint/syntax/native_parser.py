@@ -8,11 +8,12 @@ works, so it is pinned; a test compares the records with LibCST's own trees.
 """
 
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from threading import Lock
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 # The parser leaves these out where the code has no such part.
@@ -48,7 +49,7 @@ vars(_STAND_IN).update(
     dict.fromkeys(LAYOUT, "".format),  # the cheapest call that takes any keywords
     ParserSyntaxError=InvalidSyntax,
     __getattr__=_record_class,
-    # Each node imports the module, and an import is slow to find that this is missing.
+    # An import is slow to find that this is missing.
     __spec__=SimpleNamespace(_initializing=False),
 )
 
@@ -66,7 +67,7 @@ def parse(text: str) -> Any:
         native, real = _native(), sys.modules.get("libcst")
         sys.modules["libcst"] = _STAND_IN
         try:
-            return native.parse_module(text, None)
+            return native(text)
         finally:
             if real is None:
                 del sys.modules["libcst"]
@@ -89,11 +90,14 @@ def accepts(text: str) -> bool:
 
 
 @cache
-def _native() -> ModuleType:
+def _native() -> Callable[[str], Any]:
     """The compiled module alone: an import would run the whole package."""
     package = find_spec("libcst")
     spec = package and PathFinder.find_spec("libcst.native", package.submodule_search_locations)
     if not (spec and spec.loader):
         raise ModuleNotFoundError("No module named 'libcst.native'")
     spec.loader.exec_module(native := module_from_spec(spec))
-    return native
+    # Each node imports `libcst` through its caller's `__import__`, and then takes it from
+    # `sys.modules`. One that does nothing saves a sixth of a parse.
+    scope = {"__builtins__": {"__import__": "".format}, "parse": native.parse_module}
+    return FunctionType((lambda text: parse(text, None)).__code__, scope)  # type: ignore[call-arg]

@@ -107,8 +107,7 @@ def hand_off_wrapper_calls(project: Project) -> Calls:
     telling = _work_takers(project) & _telling_words(project)
     paths = {path for word in telling for path in project.mentioning(word)}
     paths.update(leads_by_file(project, "queueing"))
-    first = (_above(project, path, ()) for path in sorted(paths))
-    return through_wrappers(first, lambda path, calls: _above(project, path, calls))
+    return through_wrappers(project, paths, _above)
 
 
 @concluded

@@ -187,11 +187,12 @@ def calls_that_may_block(project: Project) -> Calls:
     paths.update(leads_by_file(project, "resource"), leads_by_file(project, "query"))
     paths.update(project.mentioning("time", "sleep"), project.mentioning("deadlines", "sleep"))
     levels = [Calls() for _ in range(LONGEST_REQUEST_PATH + _WIDE_STEP + 1)]
-    levels[0].update((path, _own_waits(project, path)) for path in paths if not path.startswith(quiet))
+    kept = project.nearest_first(path for path in paths if not path.startswith(quiet))
+    levels[0].update((path, _own_waits(project, path)) for path in kept)
     found: dict[str, set[int]] = {}
     for steps, level in enumerate(levels):
-        for path, ends in sorted(level.items()):
-            fresh = tuple(sorted({*ends} - found.setdefault(path, set())))
+        for path in project.nearest_first(level):
+            fresh = tuple(sorted({*level[path]} - found.setdefault(path, set())))
             found[path].update(fresh)
             is_open = fresh and steps <= LONGEST_REQUEST_PATH
             for step, caller, end in _calls_above(project, path, fresh) if is_open else ():

@@ -159,8 +159,7 @@ def _helper_calls_in(project: Project, path: str) -> list[int]:
 
 @concluded
 def helper_calls(project: Project) -> Calls:
-    first = (_above(project, path, ()) for path in project.mentioning("sleep"))
-    return through_wrappers(first, lambda path, calls: _above(project, path, calls))
+    return through_wrappers(project, project.mentioning("sleep"), _above)
 
 
 @concluded

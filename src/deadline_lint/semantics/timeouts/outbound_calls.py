@@ -133,8 +133,7 @@ def _wrapper_calls_in(project: Project, path: str) -> list[int]:
 
 @concluded
 def wrapper_calls(project: Project) -> Calls:
-    first = (_above(project, path, ()) for path in leads_by_file(project, "outbound"))
-    return through_wrappers(first, lambda path, calls: _above(project, path, calls))
+    return through_wrappers(project, leads_by_file(project, "outbound"), _above)
 
 
 @concluded
