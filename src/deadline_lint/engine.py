@@ -72,6 +72,7 @@ def check_text(project: Project, options: Options, path: Path, text: str) -> lis
     relative = path.relative_to(project.root).as_posix()
     if project.workspace.member_of(relative).excludes(relative):
         return []
+    project.conclusions.take_in_others()
     saved = project.module(relative)
     if saved and saved.text.rstrip() == text.rstrip():
         return _report(Selection(project, {relative}), options).findings

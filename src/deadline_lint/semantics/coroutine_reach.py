@@ -8,13 +8,12 @@ from collections import Counter
 from itertools import accumulate
 
 from deadline_lint.program.project import Project
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 
 # The share of files with coroutines up to which it costs less to read them all.
 _FEW = 0.15
 
 
-@observed
 def has_few_coroutines(project: Project, path: str) -> bool:
     """Whether that is so of the file's package, and of all code that imports the package."""
     return path.startswith(quiet_packages(project))

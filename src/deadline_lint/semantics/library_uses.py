@@ -42,8 +42,9 @@ from deadline_lint.program.values import (
 )
 from deadline_lint.semantics.coroutine_reach import quiet_packages
 from deadline_lint.semantics.library_names import Purpose, library_names
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import called_as
 from deadline_lint.syntax.mentions import Mention
@@ -86,7 +87,7 @@ def uses_in(project: Project, purpose: Purpose, module: Module) -> frozenset[int
     """Where each name ends that is, or is called as, a library's thing of this kind."""
     path, words = module.path, _words_for(project, purpose, module.path)
     starts = [(path, word) for word in (*_imported(project, purpose, module), *words)]
-    followed = _pursued(project, purpose, starts, path.__eq__).get(path, ())
+    followed = _pursued(project, purpose, starts, path.__eq__)[path] if starts else ()
     return frozenset(at for word in followed for at in _follow(project, purpose, path, word).uses)
 
 
@@ -94,13 +95,11 @@ def is_use(project: Project, purpose: Purpose, call: Call) -> bool:
     return not project.sliced or call.func.end in uses_in(project, purpose, call.scope.module)
 
 
-@observed
 def _words_for(project: Project, purpose: Purpose, path: str) -> list[str]:
-    everywhere = leads_by_file(project, purpose)
-    if project.has(path):
-        return sorted(everywhere.get(path, ()))
+    if path in project.index.digests:
+        return entry_of(project, leads_by_file, path, purpose)
     # Git ignores it, so the index does not know which of them it holds.
-    return sorted({word for words in everywhere.values() for word in words})
+    return sorted({word for words in leads_by_file(project, purpose).values() for word in words})
 
 
 @concluded
@@ -131,7 +130,7 @@ def _pursued(
             found.setdefault(path, []).extend(words[path])
             leads.update(*(_follow(project, purpose, path, word).leads for word in words[path]))
         seen |= (fresh := {lead for lead in leads - seen if is_wanted(lead[0])})
-    return found
+    return {path: sorted(words) for path, words in found.items()}
 
 
 @concluded

@@ -36,20 +36,23 @@ class _Records(Struct, array_like=True):
 
     # By the question, the answer and what it read.
     conclusions: dict[bytes, tuple[bytes, bytes]] = {}
-    # By the read. It is empty for one that never holds.
+    # By the read.
     questions: dict[int, bytes] = {}
     groups: dict[int, bytes] = {}
+    # Reads that never hold.
+    distrusted: set[int] = set()
 
     def take_in(self, later: "_Records") -> None:
         self.conclusions |= later.conclusions
         self.questions |= later.questions
         self.groups |= later.groups
+        self.distrusted |= later.distrusted
 
     def still_needed(self) -> "_Records":
         """The conclusions that no other has read, such as files' findings, and all below them."""
         read = {*self.questions.values()}
         kept = _Records({key: each for key, each in self.conclusions.items() if key not in read})
-        pending = kept.conclusions
+        pending, kept.distrusted = kept.conclusions, self.distrusted
         while pending:
             step = _Records(pending)
             step.gather(self.questions, self.groups, kept)
@@ -74,13 +77,15 @@ class _Records(Struct, array_like=True):
                     self.questions.setdefault(read, questions[read])
 
 
-class _Project(Protocol):
+class Concluding(Protocol):
     memo: Memo
     conclusions: "Conclusions"
 
 
 class _Kind:
     """One marked function."""
+
+    ask: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], is_stored: bool) -> None:
         self.function, self.is_stored = function, is_stored
@@ -100,6 +105,12 @@ class _Kind:
 _KINDS: dict[bytes, _Kind] = {}
 
 
+def kind_named(prefix: bytes) -> _Kind:
+    if prefix not in _KINDS:  # its module is one of those that are imported late
+        import_module(f"deadline_lint.{prefix.decode().rpartition('.')[0]}")
+    return _KINDS[prefix]
+
+
 def observed(function: F) -> F:
     """For a cheap look at the project's files. Only its result counts, not what it reads."""
     return _asking(function, _Kind(function, is_stored=False))
@@ -112,17 +123,17 @@ def concluded(function: F) -> F:
 
 def _asking(function: F, kind: _Kind) -> F:
     @wraps(function)
-    def ask(project: _Project, *args: Hashable) -> Any:
+    def ask(project: Concluding, *args: Hashable) -> Any:
         memo = project.memo
         known = memo.answers[kind].get(args) or project.conclusions.answer(project, kind, args)
         memo.reads.update(known[1])
         return known[0]
 
-    vars(ask)["kind"] = kind
+    vars(ask)["kind"], kind.ask = kind, ask
     return ask  # type: ignore[return-value]
 
 
-def recalled(function: Callable[..., T], project: _Project, *args: Hashable) -> T | None:
+def recalled(function: Callable[..., T], project: Concluding, *args: Hashable) -> T | None:
     """What a `@concluded` function would return, if that is known without running it."""
     kind, conclusions = vars(function)["kind"], project.conclusions
     stored = conclusions.standing(project, conclusions.question(kind, args))
@@ -145,10 +156,9 @@ class Conclusions:
         is_needed = self._journal or (self.exchange and kind.is_stored)
         return kind.prefix + self._encoded(args) if is_needed else b""
 
-    def answer(self, project: _Project, kind: _Kind, args: tuple[Any, ...]) -> tuple[Any, Basis]:
+    def answer(self, project: Concluding, kind: _Kind, args: tuple[Any, ...]) -> tuple[Any, Basis]:
         memo, question = project.memo, self.question(kind, args)
-        encoded = self.exchange.take(question) if self.exchange and kind.is_stored else b""
-        if not (encoded := encoded or (kind.is_stored and self.standing(project, question))):
+        if not (encoded := self._drawn(project, question) if kind.is_stored else b""):
             answer, reads = memo.apart(kind.function, project, *args)
             encoded = self._encoded(answer) if kind.is_stored or self._journal else b""
             if kind.is_stored and self._journal:
@@ -164,12 +174,16 @@ class Conclusions:
         memo.answers[kind][args] = answer, basis
         return answer, basis
 
-    def standing(self, project: _Project, question: bytes) -> bytes:
+    def _drawn(self, project: Concluding, question: bytes) -> bytes:
+        """By another worker, or in an earlier run."""
+        return (self.exchange and self.exchange.take(question)) or self.standing(project, question)
+
+    def standing(self, project: Concluding, question: bytes) -> bytes:
         """The stored answer, if it still holds."""
         stored = self._stored.conclusions.get(question)
         return stored[0] if stored and self._all_hold(project, stored[1]) else b""
 
-    def _all_hold(self, project: _Project, reads: bytes) -> bool:
+    def _all_hold(self, project: Concluding, reads: bytes) -> bool:
         if self._holding.issuperset(numbers := unpacked(reads)):
             return True
         for read in numbers:
@@ -182,15 +196,15 @@ class Conclusions:
                 self._holding.add(read)
         return True
 
-    def _holds(self, project: _Project, read: int) -> bool:
+    def _holds(self, project: Concluding, read: int) -> bool:
+        if read in self._stored.distrusted:
+            return False
         if not (question := self._stored.questions.get(read)):
             return read in self._stored.groups and self._all_hold(
                 project, self._stored.groups[read]
             )
         cut = question.index(b" ") + 1
-        if question[:cut] not in _KINDS:  # its module is one of those that are imported late
-            import_module(f"deadline_lint.{question[:cut].decode().rpartition('.')[0]}")
-        kind = _KINDS[question[:cut]]
+        kind = kind_named(question[:cut])
         if kind.is_stored and (stored := self.standing(project, question)):
             return _number(question, stored) == read
         args = kind.decoders[0].decode(question[cut:])
@@ -201,18 +215,17 @@ class Conclusions:
         return read in known[1]
 
     def save(self, memo: Memo, distrusted: Iterable[int]) -> None:
-        """Also takes in what other processes have saved, so that workers share their work.
-
-        Whatever rests on a `distrusted` read is worked out again in every run.
-        """
+        """Whatever rests on a `distrusted` read is worked out again in every run."""
         new, self._unsaved = self._unsaved, _Records()
-        if self._journal and not self._cache.unsettled:
-            self._catch_up(stored := self._stored)
-            new.questions = {read: b"" for read in distrusted if stored.questions.get(read) != b""}
+        if self._journal and new.conclusions and not self._cache.unsettled:
+            new.distrusted = {*distrusted} - (stored := self._stored).distrusted
             new.gather(self._questions, memo.groups, stored)
             stored.take_in(replace(new, conclusions={}))
-            if new.conclusions or new.questions:
-                self._journal.append(msgpack.encode(new))
+            self._journal.append(msgpack.encode(new))
+
+    def take_in_others(self) -> None:
+        """Those that other runs have saved meanwhile, as a host's other processes do."""
+        self._catch_up(self._stored)
 
     @cached_property
     def _stored(self) -> _Records:

@@ -5,16 +5,16 @@ from posixpath import dirname, join, normpath
 
 from deadline_lint.program.project import Project
 from deadline_lint.settings.catalog import names
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
+from deadline_lint.storage.tables import entry_of
 
 _STRING = re.compile(r"""["']([\w./-]+)["']""")
 _NAMED = re.compile(r"""(operationId|router-controller)["']?\s*:\s*["']?([\w.]+)""")
 
 
-@observed
 def operations_named(project: Project, name: str) -> list[tuple[str, str]]:
     """The dotted names that a function of this name may have, each with its framework."""
-    return _operations(project).get(name, [])
+    return entry_of(project, _operations, name)
 
 
 @concluded

@@ -9,7 +9,8 @@ from deadline_lint.settings.catalog import names
 from deadline_lint.source.names import FileNames
 from deadline_lint.source.outline import logical_line_end
 from deadline_lint.source.search import WORD, before, call_end
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.mentions import Mention
 
 # A name that is passed, called or listed, or that ends a dotted one in a string.
@@ -26,16 +27,14 @@ _CLASS = re.compile(r"class (\w+)\(([^)]*)")
 _GENERATED = re.compile(r"add_\w+")
 
 
-@observed
 def registering_files(project: Project, name: str) -> list[str]:
     """The files that may register a function, a class or an object of this name."""
-    return _registered(project).get(name, [])
+    return entry_of(project, _registered, name)
 
 
-@observed
 def registered_heirs(project: Project, name: str) -> list[str]:
     """The classes that may be registered, and that seem to inherit from one of this name."""
-    return _heirs(project).get(name, [])
+    return entry_of(project, _heirs, name)
 
 
 @concluded

@@ -18,8 +18,9 @@ from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.entry_points.registrations import routing
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.pack_schema import Routing
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.module import Module
@@ -76,7 +77,7 @@ def paired_routes(project: Project, view: Scope) -> list[Route]:
 
 def is_routed(project: Project, name: str) -> bool:
     """Whether something of this name seems to be. It costs no parse."""
-    return bool(_placements(project, name))
+    return bool(entry_of(project, _index, name))
 
 
 def methods_of(project: Project, call: Call) -> tuple[str, ...]:
@@ -175,13 +176,9 @@ def _key(call: Call) -> str:
 def _placing(project: Project, key: str) -> list[Call]:
     """The calls that route a view of this name, or mount the router, route or file of this key."""
     return [
-        _calls_in(project, project.open(path))[call] for path, call in _placements(project, key)
+        _calls_in(project, project.open(path))[call]
+        for path, call in entry_of(project, _index, key)
     ]
-
-
-@observed
-def _placements(project: Project, key: str) -> list[tuple[str, str]]:
-    return _index(project).get(key, [])
 
 
 @concluded

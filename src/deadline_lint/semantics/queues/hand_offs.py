@@ -23,8 +23,9 @@ from deadline_lint.semantics.timeouts.outbound_calls import (
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Queueing, Timed
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
 from deadline_lint.syntax.flow import origins, reaching
 from deadline_lint.syntax.module import Module
@@ -61,7 +62,9 @@ class Handoff(Struct, frozen=True):
 @cached
 def queueing_places(project: Project, module: Module) -> list[int]:
     """Where work may be handed off or waited for."""
-    ends = uses_in(project, "queueing", module).union(_wrapper_calls_in(project, module.path))
+    ends = uses_in(project, "queueing", module).union(
+        entry_of(project, hand_off_wrapper_calls, module.path)
+    )
     found = [end - 1 for end in ends]
     for each in spelled(project, module, _telling_words(project)):
         word, scope = module.unaliased(each.word), each.scope
@@ -97,11 +100,6 @@ def _work_takers(project: Project) -> frozenset[str]:
     return names(takers).words
 
 
-@observed
-def _wrapper_calls_in(project: Project, path: str) -> list[int]:
-    return hand_off_wrapper_calls(project).get(path, [])
-
-
 @concluded
 def hand_off_wrapper_calls(project: Project) -> Calls:
     telling = _work_takers(project) & _telling_words(project)
@@ -132,7 +130,7 @@ def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
 
 @remembered(None)
 def handoff(project: Project, call: Call) -> Handoff | None:
-    is_wrapped = call.func.end in _wrapper_calls_in(project, call.scope.module.path)
+    is_wrapped = call.func.end in entry_of(project, hand_off_wrapper_calls, call.scope.module.path)
     return _resolved(project, call, MOST_HAND_ONS if is_wrapped or not project.sliced else 0)
 
 

@@ -23,8 +23,9 @@ from deadline_lint.semantics.queues.waits import is_finished, waiting
 from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.semantics.wrappers import Calls
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.flow import guards, is_awaited
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Assign, Call, Item, Loop, Name, Node, dotted, operands
@@ -103,7 +104,7 @@ def _steps(function: Scope) -> int:
 def _nodes_to_ask(project: Project, function: Scope) -> list[Node]:
     if not project.sliced or has_few_coroutines(project, function.module.path):
         return function.nodes
-    offsets = _leading_calls(project, function.module.path)
+    offsets = entry_of(project, calls_that_may_block, function.module.path)
     inside = (end - 1 for end in offsets if function.body_start < end <= function.end)
     return function.nodes_of(dict.fromkeys(e for at in inside for e in function.statements_at(at)))
 
@@ -169,13 +170,8 @@ def blocking_places(project: Project, module: Module) -> Iterator[int]:
         for function in filter(is_coroutine, scopes):
             yield from [block.start for block in function.blocks] or [function.end - 1]
     else:
-        offsets = (end - 1 for end in _leading_calls(project, module.path))
+        offsets = (end - 1 for end in entry_of(project, calls_that_may_block, module.path))
         yield from (at for at in offsets if is_coroutine(module.scope.scope_at(at)))
-
-
-@observed
-def _leading_calls(project: Project, path: str) -> list[int]:
-    return calls_that_may_block(project).get(path, [])
 
 
 @concluded

@@ -14,8 +14,9 @@ from deadline_lint.semantics.retries.loops import absorbed_failures, tested_atte
 from deadline_lint.semantics.retries.places import loop_places
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import remembered
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import origins, own_nodes, results
 from deadline_lint.syntax.module import Module
@@ -63,7 +64,7 @@ def own_decorator(project: Project, function: Scope, decorator: Expr) -> Retry |
 
 def helper_call(project: Project, call: Call) -> Retry | None:
     """A call to a helper that serves other files. Its own file's uses are judged at its loop."""
-    if call.func.end not in _helper_calls_in(project, call.scope.module.path):
+    if call.func.end not in entry_of(project, helper_calls, call.scope.module.path):
         return None
     for helper in functions(project, call.func):
         if (found := _repeater(project, helper.scope)) is None:
@@ -131,7 +132,7 @@ def _repeater(project: Project, function: Scope) -> tuple[Retry, Param] | None:
 
 def helper_places(project: Project, module: Module) -> Iterator[int]:
     """Where a helper is called, or a decorator applied, that has a retry's loop inside."""
-    yield from (end - 1 for end in _helper_calls_in(project, module.path))
+    yield from (end - 1 for end in entry_of(project, helper_calls, module.path))
     for word, at in module.names.decorators(0, len(module.text)) if "@" in module.text else ():
         if _holds_a_loop(project, module.unaliased(word)):
             yield at
@@ -150,11 +151,6 @@ def _holds_a_loop(project: Project, name: str) -> bool:
         (each.owner if each.owner and each.name == "__call__" else each).name == name
         for each in outer
     )
-
-
-@observed
-def _helper_calls_in(project: Project, path: str) -> list[int]:
-    return helper_calls(project).get(path, [])
 
 
 @concluded

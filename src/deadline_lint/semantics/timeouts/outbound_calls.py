@@ -24,8 +24,9 @@ from deadline_lint.semantics.timeouts.timeout_values import as_called, limit_amo
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import Argument, Outbound, Role, Timed
-from deadline_lint.storage.conclusions import concluded, observed
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import passed, written
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.module import Module
@@ -115,7 +116,7 @@ def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], 
 @cached
 def _ends(project: Project, module: Module) -> frozenset[int]:
     """Where the name ends in each call that may go out."""
-    return uses_in(project, "outbound", module).union(_wrapper_calls_in(project, module.path))
+    return uses_in(project, "outbound", module).union(entry_of(project, wrapper_calls, module.path))
 
 
 def may_call_out(project: Project, function: Scope) -> bool:
@@ -124,11 +125,6 @@ def may_call_out(project: Project, function: Scope) -> bool:
 
 def outbound_places(project: Project, module: Module) -> list[int]:
     return [end - 1 for end in _ends(project, module)]
-
-
-@observed
-def _wrapper_calls_in(project: Project, path: str) -> list[int]:
-    return wrapper_calls(project).get(path, [])
 
 
 @concluded
