@@ -50,11 +50,16 @@ class Finding(Struct, array_like=True):
     replacements: list[Replacement] = []
     # A `noqa` comment covers it. Only flake8 is given these, as it applies `noqa` itself.
     noqa: bool = False
-    # The endpoints that reach it, where they were asked for; perhaps only once in a process.
+    # The endpoints that reach it on each request, where they were counted.
     endpoints: list[Step] = []
+    # The way to it is through work that a process does once.
     at_first_use: bool = False
-    # So many functions lead to it that the count of endpoints was cut short.
-    has_more_endpoints: bool = False
+    # The way to it rests on a match by name.
+    is_doubtful: bool = False
+    # It waits for a file or a child process on the service's own machine.
+    is_local: bool = False
+    # It is in a copy of another project.
+    is_vendored: bool = False
     # It is in a test, a script, a migration or the like.
     in_offline_file: bool = False
 

@@ -47,6 +47,17 @@ def test_a_shared_call_comes_first_and_cures_only_those_with_no_other(causes):
     ) == [("requests.get('s')", 3, 2), ("requests.post('p')", 1, 0)]
 
 
+def test_the_hangs_of_one_function_are_one_cause(causes):
+    found = causes(view("a", "requests.post('p')", "requests.get('g')"), budget=None)
+    assert found == [("requests.post('p')", 1, 1)]
+    assert len(causes.document["causes"][0]["calls"]) == 2
+
+
+def test_a_wait_that_is_handed_to_a_timeout_is_no_cause(causes):
+    body = "    await asyncio.wait_for(asyncio.Condition().wait(), 1)\n"
+    assert causes(f"import asyncio\n@app.get('/')\nasync def a():\n{body}") == []
+
+
 def test_calls_that_have_their_limit_from_one_client_are_one_cause(causes):
     assert causes(
         "client = httpx.Client(timeout=None)\n",

@@ -3,10 +3,12 @@
 import json
 import re
 import sys
+import textwrap
 
 import pytest
 
 from commands import findings, lint, run, write_project
+from deadline_lint import engine
 
 FASTAPI = {
     "shop/__init__.py": "",
@@ -242,6 +244,79 @@ def test_check_and_budget_agree(tmp_path, files, named):
     assert hang["trace"][0]["note"] in cause["endpoints"]
 
 
+WAYS = """
+    import asyncio, functools, threading
+    import requests
+    from fastapi import BackgroundTasks, FastAPI
+    from fastapi.responses import StreamingResponse
+
+    app = FastAPI()
+
+    def hang():
+        return requests.get("peer")
+
+    async def later():
+        hang()
+
+    def lines():
+        yield hang()
+
+    def apply(work):
+        return work()
+
+    def guarded(work):
+        def wrapper():
+            hang()
+            return work()
+        return wrapper
+
+    @guarded
+    def total():
+        return 1
+
+    class Store:
+        def read(self): ...
+
+        @property
+        def size(self):
+            return hang()
+
+    class Middle(Store): ...
+
+    class Remote(Middle):
+        def read(self):
+            return hang()
+"""
+WAITED_FOR = {
+    "call": "hang()",
+    "callback": "apply(hang)",
+    "closure": "apply(lambda: hang())",
+    "decorator": "total()",
+    "property": "store.size",
+    "grandchild": "store.read()",
+    "thread": "await asyncio.to_thread(hang)",
+    "partial": "await asyncio.to_thread(functools.partial(hang))",
+    "task": "await asyncio.gather(asyncio.create_task(later()))",
+}
+LEFT_RUNNING = {
+    "spawned": "asyncio.create_task(later())",
+    "started": "threading.Thread(target=hang).start()",
+    "after": "tasks.add_task(hang)",
+    "streamed": "return StreamingResponse(lines())",
+    "stored": "app.hooks = [hang]",
+}
+
+
+def test_check_and_budget_take_the_same_steps(tmp_path):
+    view = "@app.get('/{0}')\nasync def by_{0}(store: Store, tasks: BackgroundTasks):\n    {1}\n"
+    views = "".join(view.format(*each) for each in (WAITED_FOR | LEFT_RUNNING).items())
+    root = write_project(tmp_path, {"app.py": textwrap.dedent(WAYS) + views})
+    options = engine.Options(use_cache=False, select=("DL102",), with_reach=("DL102",))
+    [hang], [cause] = engine.check([root], options).findings, report(root)["causes"]
+    expected = sorted(f"GET /{name}" for name in WAITED_FOR)
+    assert sorted(each.note for each in hang.endpoints) == sorted(cause["endpoints"]) == expected
+
+
 @pytest.mark.parametrize(
     ("files", "listing"),
     [
@@ -308,6 +383,9 @@ def one_view(root, body, above="", config=""):
         ("return yaml.safe_load(thing.strip())", "no waits"),
         ("return ledger.total()", "unresolved"),
         ("return thing.fetch()", "unresolved"),
+        ("app.logger.info(thing.get('name'))", "no waits"),
+        ("return thing.get('/name')", "unresolved"),
+        ("return thing.cache.get('name')", "unresolved"),
         ("import subprocess; subprocess.getoutput('ls')", "unbounded"),
         ("return requests.get('a', timeout=1).json().get('b')", "within budget"),
         ("requests.get('a', timeout=1); ledger.total()", "unresolved"),
@@ -315,6 +393,20 @@ def one_view(root, body, above="", config=""):
 )
 def test_a_claim_is_only_made_when_all_is_known(tmp_path, body, status):
     assert report(one_view(tmp_path, body), "--budget=2")["handlers"][0]["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "status"),
+    [
+        ("return 1", "thing.tally()", "no waits"),
+        ("requests.get('a')", "thing.tally()", "unresolved"),
+        ("ledger.total()", "thing.tally()", "unresolved"),
+        ("raise NotImplementedError", "Book().tally()", "unresolved"),
+    ],
+)
+def test_a_method_is_judged_by_what_may_stand_behind_it(tmp_path, method, body, status):
+    root = one_view(tmp_path, body, f"class Book:\n    def tally(self):\n        {method}")
+    assert report(root)["handlers"][0]["status"] == status
 
 
 def test_a_pack_can_say_that_a_library_never_waits(tmp_path):
@@ -331,6 +423,19 @@ HOLDER = f"""class Keys:
         if self.found is None:
             self.found = {FETCH}
 """
+SETS_UP = HOLDER.replace(
+    "self.found = r", "self.load()\n    def load(self):\n        self.found = r"
+)
+SINGLETON = f"""class One(type):
+    made = None
+    def __call__(cls):
+        if cls.made is None:
+            cls.made = super().__call__()
+        return cls.made
+class Keys(metaclass=One):
+    def __init__(self):
+        {FETCH}
+"""
 
 
 @pytest.mark.parametrize(
@@ -341,6 +446,9 @@ HOLDER = f"""class Keys:
         (f"@functools.cache\ndef keys():\n    return {FETCH}", "keys()", True),
         (f"{HOLDER}keys = Keys()", "keys.get()", True),
         (HOLDER, "Keys().get()", False),
+        (f"{SETS_UP}keys = Keys()", "keys.get()", True),
+        (f"import threading\n{HOLDER}    lock = threading.Lock()", "Keys().get()", True),
+        (SINGLETON, "Keys()", True),
         (f"@functools.cache\ndef keys(user):\n    return {FETCH}", "keys(thing)", False),
         ("keys = None", f"global keys\n    if not keys or thing:\n        keys = {FETCH}", False),
         ("", f"if thing is None:\n        thing = {FETCH}", False),
@@ -351,7 +459,7 @@ def test_work_behind_a_lazy_initialiser_is_told_apart(tmp_path, above, body, onc
     [handler], [cause] = document["handlers"], document["causes"]
     assert handler["status"] == ("slow first use" if once else "unbounded")
     assert (cause["handlers"], cause["at_first_use"]) == ((0, ["GET /"]) if once else (1, []))
-    assert ("1 endpoint at first use" in lint(tmp_path, "check").stdout) == once
+    assert ("Reach  at first use" in lint(tmp_path, "check").stdout) == once
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,35 @@ def test_a_driver_that_the_runtime_leaves_alone_stays_unbounded(budget_of):
     assert found.worst_case == inf
 
 
+@pytest.mark.parametrize(
+    ("body", "url", "worst_case", "is_known"),
+    [
+        ("sqlite3.connect('a.db').execute('select 1')", "", 2, True),
+        ("sqlite3.connect('a.db').executescript('select 1')", "", inf, True),
+        ("sqlite3.connect(':memory:').execute('select 1')", "", 0, True),
+        ("pymongo.MongoClient().shop.orders.find_one()", "", 2, True),
+        ("pymongo.MongoClient().shop.orders.insert_one({})", "", inf, True),
+        ("pymysql.connect().cursor().execute('SELECT 1')", "", 2, True),
+        ("pymysql.connect().cursor().execute(f'UPDATE a SET b = {app}')", "", inf, True),
+        ("pymysql.connect().cursor().execute(app.config['SQL'])", "", 0, False),
+        ("Session(engine).execute(select(Order))", "mysql+pymysql://db/shop", 2, True),
+        ("Session(engine).execute(text('delete from a'))", "mysql+pymysql://db/shop", inf, True),
+        ("Session(engine).query(Order).delete()", "mariadb://db/shop", inf, True),
+        ("Session(engine).query(Order).delete()", "postgresql://db/shop", 2, True),
+    ],
+)
+def test_the_ingress_ends_only_what_the_runtime_cuts(body, url, worst_case, is_known, budget_of):
+    imports = "import pymongo, pymysql, sqlite3\nfrom sqlalchemy import select, text\n"
+    found = budget_of(body, imports + INGRESS, url)
+    assert (found.worst_case, found.tree.complete) == (worst_case, is_known)
+
+
+def test_each_query_is_laid_to_its_own_database(budget_of):
+    body = "Session(engine).execute('select 1'), other.execute('select 1')"
+    found = budget_of(body, "import psycopg; other = psycopg.connect('postgresql://other')")
+    assert [each.client.line for each in descendants(found.tree) if each.client] == [12, 11]
+
+
 def test_queries_share_their_engine_as_one_cause(budget_of):
     found = budget_of("Session(engine).execute('select 1'), Session(engine).get(Order, 1)")
     assert [each.client.line for each in descendants(found.tree) if each.client] == [12, 12]

@@ -1,5 +1,7 @@
 """What `check` puts first, and what it folds."""
 
+import re
+
 import pytest
 
 from commands import lint, write_project
@@ -61,9 +63,50 @@ def test_a_long_list_is_cut_to_300_lines_and_says_so(tmp_path):
     assert f"  and {500 - shown} more" in lines
 
 
-@pytest.mark.parametrize(("helpers", "reach"), [(5, "6 endpoints"), (40, "at least 3")])
-def test_the_count_of_endpoints_says_when_it_is_cut_short(tmp_path, helpers, reach):
+def test_the_count_of_endpoints_goes_through_any_number_of_helpers(tmp_path):
     view = "def h{0}():\n    hub()\n@app.get('/{0}')\ndef v{0}():\n    h{0}()\n"
-    hub = "def hub():\n    requests.get('x')\n@app.get('/')\ndef home():\n    hub()\n"
-    root = write_project(tmp_path, {"a.py": APP + hub + "".join(map(view.format, range(helpers)))})
-    assert reach in check(root)
+    hub = "def hub():\n    requests.get('x')\n"
+    root = write_project(tmp_path, {"a.py": APP + hub + "".join(map(view.format, range(90)))})
+    assert "Reach  90 endpoints" in check(root)
+
+
+RANKED = {
+    "app.py": """
+        import sqlite3, subprocess
+        import psycopg, requests
+        from flask import Flask
+
+        from third_party import copied
+
+        app = Flask(__name__)
+
+        def unreached():
+            requests.get("unreached")
+
+        @app.get("/local")
+        def local():
+            sqlite3.connect("local.db").execute("select 1")
+            subprocess.run(["git", "describe"])
+            copied.fetch()
+
+        @app.get("/remote")
+        def remote():
+            psycopg.connect("postgresql://remote/shop").execute("select 1")
+            requests.get("reached")
+    """,
+    "third_party/copied.py": "import requests\ndef fetch():\n    requests.get('copied')\n",
+}
+
+
+def test_remote_peers_come_before_local_ones_and_those_before_vendored_code(tmp_path):
+    excerpts = re.findall(r"\d \| .*?[\"'](\w+)", check(write_project(tmp_path, RANKED)))
+    assert excerpts[:3] == ["reached", "postgresql", "unreached"]
+    assert sorted(excerpts[3:5]) == ["git", "local"]
+    assert excerpts[5:] == ["copied"]
+
+
+def test_in_a_folded_text_only_the_projects_own_hangs_are_in_full(tmp_path):
+    write_project(tmp_path, RANKED)
+    output = check(service(tmp_path))
+    assert "third_party/copied.py:3:5: `requests.get` has no timeout" in output
+    assert "| requests.get('copied')" not in output

@@ -1,5 +1,6 @@
 """Turns the handlers' blame around: each place to edit, with the endpoints that it hurts."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from math import inf
 
@@ -24,7 +25,7 @@ class Cause(Struct):
 
     @property
     def is_endless(self) -> bool:
-        return self.costs[0].span.seconds == inf
+        return any(cost.span.seconds == inf for cost in self.costs)
 
 
 def causes_of(handlers: Iterable[HandlerBudget]) -> list[Cause]:
@@ -44,17 +45,33 @@ def causes_of(handlers: Iterable[HandlerBudget]) -> list[Cause]:
             (cause.handlers if culprit in usual else cause.at_first_use).append(handler)
             if cures and culprit in usual:
                 cause.cured.append(handler)
-    for cause in found.values():
+    causes = _by_function(found.values())
+    for cause in causes:
         waits = sorted(cause.costs, key=lambda cost: (cost.span.seconds, cost.label == "retry"))
         cause.costs = [*{cost.site: cost for cost in waits}.values()]
         cause.costs.sort(key=lambda cost: (-cost.span.seconds, cost.site))
-    return sorted(found.values(), key=_urgency)
+    return sorted(causes, key=_urgency)
+
+
+def _by_function(causes: Iterable[Cause]) -> list[Cause]:
+    """One function's waits with no limit are one cause, if they hurt the same endpoints."""
+    groups: dict[object, list[Cause]] = defaultdict(list)
+    for each in sorted(causes, key=lambda each: each.culprit.site):
+        kind, site = each.culprit
+        is_loose = kind in ("call", "wait") and each.is_endless
+        hurt = tuple(map(id, each.handlers)), tuple(map(id, each.at_first_use))
+        groups[(kind, site.path, site.function, hurt) if is_loose else each.culprit].append(each)
+    for first, *others in (group for group in groups.values() if group[1:]):
+        culprits = {each.culprit for each in (first, *others)}
+        first.costs += (cost for each in others for cost in each.costs)
+        first.cured = [e for e in first.handlers if all(b.culprit in culprits for b in e.blamed)]
+    return [group[0] for group in groups.values()]
 
 
 def _urgency(cause: Cause) -> tuple[object, ...]:
     return (
         -len(cause.handlers),
-        -len(cause.at_first_use),
+        -len(cause.at_first_use) * (not cause.handlers),
         not cause.is_endless,
         -len(cause.cured),
         cause.culprit.kind == "policy",

@@ -20,6 +20,8 @@ class Site(Struct, frozen=True, order=True):
     path: str
     line: int
     column: int = 1
+    # The dotted name, within its file, of the function that it is in.
+    function: str = ""
 
 
 class Recursion(NamedTuple):
@@ -91,12 +93,14 @@ def unresolved(label: str, site: Site, doubt: str, kind: Leaf = "unresolved") ->
     return Cost(kind, label, site, doubt=doubt, complete=False)
 
 
-def descendants(tree: Cost, where: Callable[[Cost], bool] = lambda cost: True) -> list[Cost]:
+def descendants(
+    tree: Cost, where: Callable[[Cost], bool] = lambda cost: True, into_lazy: bool = True
+) -> list[Cost]:
     """The tree's nodes, each once, without the subtrees that fail `where`."""
     found: dict[Cost, None] = {}
     pending = [tree]
     while pending:
         if (cost := pending.pop()) not in found and where(cost):
             found[cost] = None
-            pending += reversed(cost.children)
+            pending += reversed(cost.children) if into_lazy or not cost.once else ()
     return list(found)

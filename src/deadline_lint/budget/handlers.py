@@ -1,5 +1,6 @@
 """Each handler's tree of waits, set against its budget."""
 
+from functools import lru_cache
 from math import inf
 
 from msgspec.structs import replace
@@ -58,8 +59,8 @@ def handler_budget(
         (each for each in assumed if each[0]), (None, "")
     )
     shares, blamed = _judged(tree, budget)
-    lazy = (cost for each in descendants(tree) if each.once for cost in each.children)
-    first_use, blamed_at_first_use = _judged(group("sequence", "", site, [*lazy]), budget)
+    lazy = tuple(each for each in descendants(tree, into_lazy=False) if each.once)
+    first_use, blamed_at_first_use = _judged_at_first_use(lazy, budget)
     return HandlerBudget(
         name=endpoint.name,
         routes=endpoint.route_names,
@@ -82,6 +83,18 @@ def _judged(tree: Cost, budget: float | None) -> tuple[list[Share], list[Blame]]
     blamed = blame(tree, budget, (each.cost for each in shares))
     culprits = {each.culprit for each in blamed}
     return sorted(shares, key=lambda each: culprit_of(each.cost) not in culprits), blamed
+
+
+# Many endpoints share one set-up, which can be most of the program.
+@lru_cache(maxsize=1000)
+def _judged_at_first_use(
+    lazy: tuple[Cost, ...], budget: float | None
+) -> tuple[list[Share], list[Blame]]:
+    if not lazy:
+        return [], []
+    parts = descendants(group("sequence", "", lazy[0].site, lazy))
+    work = dict.fromkeys(cost for each in parts if each.once for cost in each.children)
+    return _judged(group("sequence", "", lazy[0].site, [*work]), budget)
 
 
 def _request_costs(project: Project, endpoint: Endpoint, run: dict[Scope, str]) -> list[Cost]:

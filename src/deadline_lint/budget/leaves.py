@@ -27,8 +27,8 @@ _LONGEST_LABEL = 48
 
 
 def site_of(project: Project, node: Node) -> Site:
-    module = node.scope.module
-    return Site(project.absolute(module), *module.lines.position(node.start))
+    module, function = node.scope.module, node.scope.named.qualname
+    return Site(project.absolute(module), *module.lines.position(node.start), function)
 
 
 def label_of(node: Node) -> str:

@@ -101,13 +101,16 @@ def _shares(cost: Cost) -> dict[tuple[Site, str], Share]:
         is_wait = cost.kind in ("call", "wait")
         share = Share(cost, cost.times, cost.span.seconds)
         return {(cost.site, cost.label): share} if is_wait else {}
-    shares: dict[tuple[Site, str], Share] = {}
-    for child in cost.children:
-        for key, share in _shares(child).items():
-            shares[key] = _merged(shares[key], share, cost) if key in shares else share
+    # Most nodes only pass their children's shares on, and a large tree has thousands of them.
+    shares, *others = [_shares(child) for child in cost.children]
+    for other in filter(None, others):
+        both = {key: _merged(shares[key], other[key], cost) for key in shares.keys() & other.keys()}
+        shares = shares | other | both
     if cost.span.seconds and not any(share.seconds for share in shares.values()):
         # Only its own limit is known, as with a timeout around an unknown await.
-        shares[cost.site, cost.label] = Share(cost, 1, cost.span.seconds)
+        shares = shares | {(cost.site, cost.label): Share(cost, 1, cost.span.seconds)}
+    if cost.times == 1 and cost.span.seconds == inf:
+        return shares
     return {
         key: Share(
             share.cost,

@@ -5,8 +5,8 @@ from math import inf, prod
 
 from msgspec.structs import replace
 
-from deadline_lint.budget.callbacks import is_streamed, properties_read, run_by, wrappers_of
 from deadline_lint.budget.costs import Cost, Recursion, group, only_recursion, recursion, unresolved
+from deadline_lint.budget.doubts import NOT_KNOWN, doubt_about
 from deadline_lint.budget.joins import joins_in
 from deadline_lint.budget.leaves import (
     call_cost,
@@ -21,13 +21,19 @@ from deadline_lint.budget.leaves import (
 from deadline_lint.budget.repeats import in_doubt, loop_cost, retry_cost, turns_of
 from deadline_lint.budget.resources import resource_costs
 from deadline_lint.budget.spans import Span, capped, duration, single_wait, stopping_at_deadline
-from deadline_lint.budget.unknowns import NOT_KNOWN, doubt_about
+from deadline_lint.budget.steps import (
+    called_at,
+    is_waited_for,
+    properties_read,
+    run_by,
+    wrappers_of,
+)
 from deadline_lint.program.callees import callees, functions, receiver_in
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Instance
 from deadline_lint.semantics.one_time import is_one_time
-from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
+from deadline_lint.semantics.queues.hand_offs import Handoff, handoff
 from deadline_lint.semantics.queues.waits import is_finished, waiting
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.retries.finding import retries, retry_at
@@ -94,6 +100,10 @@ def _function_costs(
         else:
             costs = walker.entering(decorator, (w for d, w in wrappers if d is decorator)) + costs
     return costs
+
+
+def _awaited(cost: Cost) -> Cost:
+    return replace(cost, span=replace(cost.span, blocking=0))
 
 
 class _Walker:
@@ -204,6 +214,8 @@ class _Walker:
         scope = time_scope(self.project, call)
         if scope and (wrapped := written(call, scope.spec.wraps)):
             inner = self._expression(wrapped) or self._unless_known(wrapped)
+            if inner and isinstance(wrapped, Call) and not inner[-1].children:
+                inner = [*inner[:-1], _awaited(inner[-1])]
             return self._arguments(call, wrapped) + self.limited(scope, inner)
         return self._arguments(call) + self._unless_one_time(call, self._running(call))
 
@@ -230,11 +242,7 @@ class _Walker:
                 self._cut_off(call, wait.limit, self._joined(call)) if wait else self._joined(call)
             )
         if job := handoff(project, call):
-            is_waited = is_awaited(call) or call in self.joins.started
-            in_place = job.spec.awaitable or job.inner
-            if is_waited or (in_place and outcome(project, job) & {"waited", "returned"}):
-                return self._work(job)
-            return []
+            return self._work(job) if is_waited_for(project, job) else []
         if held := resource_wait(project, call):
             inner = [] if held.is_call else self.entering(call, callees(project, call, self.own))
             return inner + resource_costs(project, call)
@@ -248,11 +256,9 @@ class _Walker:
         if (retry := retry_at(project, call)) and retry.kind == "function":
             attempt = self.entering(call, retry.functions)
             return [retry_cost(project, retry, attempt)] if attempt else []
-        targets = callees(project, call, self.own)
-        if any(is_streamed(project, call, target) for target in targets):
-            return []
+        targets = called_at(project, call, self.own)
         costs = self.entering(call, targets) + self._callbacks(call)
-        return costs or ([] if targets else self._unless_known(call, only_if_it_waits=True))
+        return costs or self._unless_known(call, only_if_it_waits=True)
 
     def entering(self, call: Node, targets: Iterable[Scope], given: Limit | None = None) -> Costs:
         entered = [
@@ -307,11 +313,7 @@ class _Walker:
         if not targets and not own_parameter(work):
             costs = self._unless_known(work)
         # Cancelling the task that awaits a thread frees the task at once.
-        return (
-            [replace(cost, span=replace(cost.span, blocking=0)) for cost in costs]
-            if job.spec.awaitable
-            else costs
-        )
+        return [*map(_awaited, costs)] if job.spec.awaitable else costs
 
     def _joined(self, join: Node) -> Costs:
         branches = []
@@ -345,7 +347,7 @@ class _Walker:
         if not costs or limit.kind == "unlimited":
             return costs
         cost = group("sequence", label_of(call), site_of(self.project, call), costs)
-        return [self._ended_by(limit, replace(cost, span=replace(cost.span, blocking=0)))]
+        return [self._ended_by(limit, _awaited(cost))]
 
     def limited(self, scope: TimeScope, costs: Costs) -> Costs:
         """The costs under `asyncio.timeout`, `deadlines.within` and the like."""

@@ -19,9 +19,6 @@ MOST_SUBCLASSES = 40
 MOST_CALLERS_READ = 12
 # A search for a live caller that has visited this many functions takes the code to be live.
 MOST_VISITS_UPWARDS = 300
-# The endpoints that reach a finding are counted through this many helpers, nearest first. Above a
-# hub, a full count parses most of the program, and "at least" ranks it as well.
-MOST_VISITS_FOR_REACH = 30
 # A search for what some code ends up doing enters this many functions, nearest first.
 MOST_VISITS_DOWNWARDS = 40
 

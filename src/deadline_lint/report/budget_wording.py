@@ -21,7 +21,7 @@ _ADVICE = {
         "Shorten the client's timeout and retries, or give each call the time left.",
     ),
     "database": (
-        "Install the `deadlines` ingress, or set a statement timeout where the database is set up.",
+        "Set a statement timeout, or install the `deadlines` ingress, which ends most queries.",
         "Install the `deadlines` ingress, which gives each statement the time left.",
     ),
     "wait": (
@@ -75,7 +75,8 @@ def cause_title(cause: Cause) -> str:
     if cause.culprit.kind in ("client", "database"):
         calls = f"`{cost.label}`" if len(cause.costs) == 1 else counted(len(cause.costs), "call")
         return f"the {cause.culprit.kind} of {calls}: {cost.note}"
-    return f"{cost.label}: {cost.note or cost_duration(cost)}"
+    more = f" and {len(cause.costs) - 1:,} more" * (len(cause.costs) > 1)
+    return f"{cost.label}{more}: {cost.note or cost_duration(cost)}"
 
 
 def cause_advice(cause: Cause) -> str:

@@ -23,11 +23,17 @@ def digest_lines(
 ) -> list[str]:
     writer = Writer(rules, paint)
     ranked = problems((each for each in findings if each.code not in MIGRATED), by="function")
-    worst = [line for each in ranked[:_IN_FULL] for line in writer.in_full(each, _ROWS_IN_FULL)]
+    # A second fault at one place, as of a retry that is both endless and unsafe, gets one line.
+    firsts: dict[str, Problem] = {}
+    for each in ranked:
+        if each.is_pressing and len(firsts) < _IN_FULL:
+            firsts.setdefault(location(each.findings[0]), each)
+    rest = [each for each in ranked if firsts.get(location(each.findings[0])) is not each]
+    worst = [line for each in firsts.values() for line in writer.in_full(each, _ROWS_IN_FULL)]
     folded = [*_migration([each for each in findings if each.code in MIGRATED], writer)]
     ending = ["`--all` shows every finding in full, and `--select CODE` those of one rule."]
     room = _MOST_LINES - len(worst) - len(folded) - len(ending)
-    return [*worst, *_by_rule(ranked[_IN_FULL:], room, writer), *folded, *ending]
+    return [*worst, *_by_rule(rest, room, writer), *folded, *ending]
 
 
 def _by_rule(ranked: list[Problem], room: int, writer: Writer) -> Iterator[str]:

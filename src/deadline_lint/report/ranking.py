@@ -29,54 +29,63 @@ class Problem(Struct):
     endpoints: list[Step]
 
     @property
-    def at_first_use(self) -> bool:
-        return all(each.at_first_use for each in self.findings if each.endpoints)
-
-    @property
     def reach(self) -> str:
-        once = " at first use" if self.at_first_use else ""
-        count = "at least " * self.has_more + counted(len(self.endpoints), "endpoint")
-        return count + once if self.endpoints else ""
-
-    @property
-    def has_more(self) -> bool:
-        return any(each.has_more_endpoints for each in self.findings)
+        if self.endpoints:
+            return counted(len(self.endpoints), "endpoint")
+        return "at first use" if self.findings[0].at_first_use else ""
 
     @property
     def code(self) -> str:
         return self.findings[0].code
+
+    @property
+    def is_pressing(self) -> bool:
+        return self.code in _FIRST or _harm(self.findings[0]) > 0
 
 
 def problems(findings: Iterable[Finding], by: str = "cause") -> list[Problem]:
     """Worst first. Findings are gathered `by` their "cause", also by "function", or not at all."""
     groups: defaultdict[object, list[Finding]] = defaultdict(list)
     for index, each in enumerate(findings):
-        function = by == "function" and each.function and (each.path, each.function)
-        groups[each.code, (by and each.cause) or function or index].append(each)
+        place = each.cause or each
+        if by == "function" and each.is_local:
+            groups[each.code, place.path].append(each)
+        else:
+            function = by == "function" and each.function and (each.path, each.function)
+            groups[each.code, (by and each.cause) or function or index].append(each)
     found = [
         Problem(
-            sorted(group, key=lambda each: (-len(each.endpoints), not each.on_request_path)),
+            sorted(group, key=lambda each: (_rank(each), -len(each.endpoints))),
             list(dict.fromkeys(step for each in group for step in each.endpoints)),
         )
         for group in groups.values()
     ]
-    return sorted(found, key=_urgency)
+    return sorted(found, key=lambda e: (_rank(e.findings[0]), -len(e.endpoints), -len(e.findings)))
 
 
-def _urgency(problem: Problem) -> tuple[object, ...]:
-    first, code = problem.findings[0], problem.code
-    # A rule lowers a finding's severity where it does little harm.
-    harm = HARM.get(code, 0) if first.severity == RULES[code].severity else 0
+def _harm(finding: Finding) -> int:
+    """Nothing, unless it is in the service's own code and can hurt with no budget set."""
+    # A rule lowers a finding's severity where it does little harm, or its path is in doubt.
+    is_lowered = finding.severity != RULES[finding.code].severity and not finding.is_doubtful
+    if is_lowered or finding.in_offline_file or finding.is_vendored:
+        return 0
+    return 1 if finding.is_local else HARM.get(finding.code, 0)
+
+
+def _rank(finding: Finding) -> tuple[int, ...]:
+    harm = _harm(finding)
+    is_sure = finding.on_request_path and not (finding.is_doubtful or finding.at_first_use)
     return (
-        code not in _FIRST,
-        first.in_offline_file,
+        finding.code not in _FIRST,
+        finding.in_offline_file,
+        finding.code in MIGRATED,
+        finding.is_vendored,
         not harm,
-        code in MIGRATED,
-        not first.on_request_path,
-        -harm,
-        first.severity,
-        problem.at_first_use and not problem.has_more,
-        not problem.has_more,
-        -len(problem.endpoints),
-        -len(problem.findings),
+        finding.is_local,
+        -(harm + is_sure),
+        not is_sure,
+        not finding.on_request_path,
+        not harm and finding.severity != "error",
+        # Where no request is seen to wait, as in a worker, trying for ever is often the intent.
+        finding.code == "DL202" and not finding.on_request_path,
     )

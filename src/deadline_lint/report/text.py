@@ -53,8 +53,9 @@ class Writer:
             ("Also", sites),
         ]:
             yield from self.labelled(label, _steps(steps, most, paint))
-        if names := [each.note for each in problem.endpoints]:
-            yield from self.labelled("Reach", [paint(f"{problem.reach}: {some(names)}")])
+        if problem.reach:
+            names = some([each.note for each in problem.endpoints])
+            yield from self.labelled("Reach", [paint(f"{problem.reach}: {names}".rstrip(": "))])
         yield from self.explanation(first.code)
         yield from self.labelled("Fix", _fixes(problem.findings))
         yield ""

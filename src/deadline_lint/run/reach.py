@@ -10,25 +10,23 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from deadline_lint.budget.steps import is_taken, is_wrapper, wrappers_of
 from deadline_lint.checks import RULES
 from deadline_lint.findings import Finding, Step
-from deadline_lint.program.bounds import MOST_VISITS_FOR_REACH, exceeds
-from deadline_lint.program.callers import confirm, receiver_above
+from deadline_lint.program.callers import confirm, edges_into, receiver_above
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import lineage
 from deadline_lint.run.analysis import Fault
+from deadline_lint.run.weighing import weigh
 from deadline_lint.semantics.entry_points.endpoints import endpoints_in, run_for
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, scope_at
-from deadline_lint.semantics.entry_points.offline import is_offline
 from deadline_lint.semantics.entry_points.request_paths import (
-    carries_request,
     possible_callers,
     seems_on_request_path,
 )
 from deadline_lint.semantics.one_time import is_one_time
-from deadline_lint.semantics.timeouts.deadline_contexts import is_detached_function
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Node
@@ -39,8 +37,9 @@ class Listed(Struct, array_like=True):
     """An endpoint, as plain data."""
 
     step: Step
-    # The keys of the functions that it runs, and of the classes that its view is one of.
-    runs: list[str]
+    # The key of each function that it runs, with what that is to it.
+    runs: dict[str, str]
+    # The keys of the classes that its view is one of.
     classes: list[str]
 
 
@@ -50,7 +49,6 @@ class Reached(NamedTuple):
     key: str
     # The class that `self` must be of, if any.
     receiver: str = ""
-    at_first_use: bool = False
     # Its file, if it is an endpoint by itself, so that no other file's endpoint can run it.
     path: str = ""
 
@@ -63,70 +61,72 @@ def listed_in(project: Project, module: Module) -> list[Listed]:
     return [
         Listed(
             Step(project.absolute(module), each.handler.function.node.line, each.name),
-            [*map(_key, run_for(project, each))],
+            {_key(function): kind for function, kind in run_for(project, each).items()},
             [*map(_key, lineage(project, each.view))] if each.view else [],
         )
         for each in endpoints_in(project, module)
     ]
 
 
-def handlers_above(project: Project, fault: Fault, every: bool) -> list[Reached]:
-    """That of the fault's trace first; then, if `every`, all that surely lead to it."""
-    if not (fault.path and fault.hit):
+def handlers_above(project: Project, fault: Fault, is_ranked: bool) -> list[Reached]:
+    """That of the fault's trace first; then, if its rank depends on them, all that lead to it."""
+    finding, hit, path = fault.finding, fault.hit, fault.path
+    if is_ranked:
+        weigh(project, fault)
+    if not (path and hit):
         return []
-    found = [_reached(project, fault.path.handler.function, None, False)]
+    found = [_reached(project, path.handler.function, None)]
+    is_minor = finding.is_doubtful or finding.is_local or finding.is_vendored
     # A fault in the set-up is shown at one of its uses, whose endpoints are not all of them.
-    if every and not RULES[fault.finding.code].at_set_up:
-        place = fault.hit.place or fault.hit.node
-        once = isinstance(place, Node) and is_one_time(project, place)
-        above, is_cut = _walk(project, scope_at(place).named, once, fault.hit.unless)
-        # One that is cut short may not have come as far as the trace's own handler.
-        found += above + found if is_cut else above
-        fault.finding.has_more_endpoints = is_cut
+    if is_ranked and not (is_minor or RULES[finding.code].at_set_up):
+        place = hit.place or hit.node
+        if not (isinstance(place, Node) and is_one_time(project, place)):
+            found += _walk(project, scope_at(place), hit.unless)
+        sites = [] if found[1:] else [place, *(edge.site for edge in path.edges)]
+        finding.at_first_use = any(isinstance(e, Node) and is_one_time(project, e) for e in sites)
     return found
 
 
-def _reached(project: Project, handler: Scope, receiver: Scope | None, once: bool) -> Reached:
+def _reached(project: Project, handler: Scope, receiver: Scope | None) -> Reached:
     endpoints = endpoints_in(project, handler.module)
     is_own = any(each.handler.function is handler and not each.view for each in endpoints)
-    return Reached(_key(handler), _key(receiver), once, handler.module.path if is_own else "")
+    return Reached(_key(handler), _key(receiver), handler.module.path if is_own else "")
 
 
 @cached
-def _walk(
-    project: Project, start: Scope, once: bool, cover: Cover | None
-) -> tuple[list[Reached], bool]:
-    """Nearest first, and whether it stopped at the bound."""
-    states: list[tuple[Scope, Scope | None, bool]] = [(start, None, once)]
-    seen, found, helpers = set(states), [], 0
-    for function, receiver, once in states:
-        if handler_of(project, function):
-            found.append(_reached(project, function, receiver, once))
-        else:
-            helpers += 1
-        if exceeds(project, helpers, MOST_VISITS_FOR_REACH):
-            continue
-        for edge in _edges_from_requests(project, function, cover):
-            for needed in receiver_above(project, edge, receiver):
-                state = edge.caller.named, needed, once or is_one_time(project, edge.site)
-                if state not in seen:
-                    seen.add(state)
-                    states.append(state)
-    return found, exceeds(project, helpers, MOST_VISITS_FOR_REACH)
+def _walk(project: Project, start: Scope, cover: Cover | None) -> list[Reached]:
+    """Nearest first. It ends at one-time work, above which is usually most of the program."""
+    states: list[tuple[Scope, Scope | None]] = [(start, None)]
+    seen = set(states)
+    for function, receiver in states:
+        for edge in _steps_into(project, function):
+            needed = receiver_above(project, edge, receiver)
+            if not (cover and cover(project, edge.site)):
+                states += (fresh := [s for e in needed if (s := (edge.caller, e)) not in seen])
+                seen.update(fresh)
+    return [_reached(project, *each) for each in states if handler_of(project, each[0])]
 
 
 @cached
-def _edges_from_requests(project: Project, function: Scope, cover: Cover | None) -> list[Edge]:
+def _steps_into(project: Project, function: Scope) -> list[Edge]:
     """A match by name is left out: one wrong match can bring in every endpoint."""
-    if is_offline(project, function) or is_detached_function(project, function):
-        return []
+    edges = _uses(project, function) if function.name else edges_into(project, function).edges
+    found = [e for e in edges if is_taken(project, e) and not is_one_time(project, e.site)]
+    for outer in [*function.functions_outwards()][1:] if is_wrapper(function) else ():
+        for edge in _uses(project, outer):
+            if any(function is each for _, each in wrappers_of(project, edge.caller)):
+                found.append(edge)
+    return found
+
+
+def _uses(project: Project, function: Scope) -> list[Edge]:
     edges = (
         confirm(project, function, mention)
         for caller, mentions in possible_callers(project, function)[0].items()
         if seems_on_request_path(project, caller) == "yes"
         for mention in mentions
     )
-    return [e for e in edges if e and e.certainty != "name" and carries_request(project, e, cover)]
+    return [each for each in edges if each and each.certainty != "name"]
 
 
 def name_endpoints(reached: Iterable[tuple[Finding, list[Reached]]], listed: list[Listed]) -> None:
@@ -136,22 +136,18 @@ def name_endpoints(reached: Iterable[tuple[Finding, list[Reached]]], listed: lis
         for key in each.runs:
             running[key].append(each)
 
-    def endpoints(handlers: Iterable[Reached]) -> list[Step]:
-        found = (
-            each.step
-            for handler in handlers
-            for each in running[handler.key]
-            if not (handler.receiver and each.classes) or handler.receiver in each.classes
-        )
-        return list(dict.fromkeys(found))
+    def endpoints(handler: Reached) -> list[Listed]:
+        wanted = handler.receiver
+        return [
+            e for e in running[handler.key] if not (wanted and e.classes) or wanted in e.classes
+        ]
 
     for finding, (traced, *others) in reached:
-        usual = endpoints(each for each in others if not each.at_first_use)
-        finding.endpoints = usual or endpoints(others)
-        finding.at_first_use = bool(finding.endpoints) and not usual
-        heads = endpoints([traced])
-        head = next((each for each in heads if each in finding.endpoints), next(iter(heads), None))
-        if head and not RULES[finding.code].at_set_up:
+        finding.endpoints = [*{e.step: None for handler in others for e in endpoints(handler)}]
+        # Middleware runs for any request, so none is put before it. A hook seldom acts on a GET.
+        heads = [each.step for each in endpoints(traced) if each.runs[traced.key] != "middleware"]
+        if heads and not RULES[finding.code].at_set_up:
+            head = min(heads, key=lambda e: (e not in finding.endpoints, e.note.startswith("GET ")))
             first, *rest = finding.trace
             is_same = (first.path, first.line) == (head.path, head.line)
             hook = Step(first.path, first.line, f"runs {traced.key.rpartition(' ')[2]}")

@@ -1,7 +1,9 @@
 """Work that a process does once, for the first request that needs it."""
 
 from collections.abc import Iterator
+from itertools import chain
 
+from deadline_lint.program.callees import functions
 from deadline_lint.program.name_search import mentions_of_definition
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, lineage
@@ -12,12 +14,14 @@ from deadline_lint.syntax.flow import guards
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
+    Call,
     Declare,
     Name,
     Node,
     dotted,
     is_none,
     is_on_self,
+    last_word,
     operands,
 )
 from deadline_lint.syntax.scopes import Scope
@@ -29,12 +33,12 @@ def is_one_time(project: Project, node: Node) -> bool:
     function = node.scope.named
     if function.kind != "function":
         return False
-    if _is_memoised(project, function):
+    if _is_memoised(project, function) or _makes_singleton(project, function):
         return True
     # Reading the guards takes a parse of the whole function.
-    can_keep = function.owner or function.holds("global")
+    can_keep = function.holds("if") and (function.owner or function.holds("global"))
     return bool(can_keep) and any(
-        _is_set_after(held) and _lasts(project, held, function)
+        _is_set_after(project, held) and _lasts(project, held, function)
         for test, outcome in guards(node)
         for held in _missing(test, outcome)
     )
@@ -51,6 +55,11 @@ def _is_memoised(project: Project, function: Scope) -> bool:
     return len(function.params) <= bool(function.owner)
 
 
+def _makes_singleton(project: Project, function: Scope) -> bool:
+    owner = function.owner if function.name == "__init__" else None
+    return owner is not None and _is_singleton(project, owner)
+
+
 def _missing(test: Node, outcome: bool) -> Iterator[Node]:
     """What must be unset for the test to come out so."""
     if parts := operands(test, "not"):
@@ -63,12 +72,23 @@ def _missing(test: Node, outcome: bool) -> Iterator[Node]:
         yield test
 
 
-def _is_set_after(held: Node) -> bool:
-    later = (
-        each for each in held.scope.nodes if isinstance(each, Assign) and each.start > held.start
+def _is_set_after(project: Project, held: Node) -> bool:
+    """By the function itself, or by one of the same file that it then calls."""
+    later = [each for each in held.scope.nodes if each.start > held.start]
+    own = (
+        e.func
+        for e in later
+        if isinstance(e, Call) and (is_on_self(e.func) or isinstance(e.func, Name))
     )
-    targets = (target for each in later if not is_none(each.value) for target in each.targets)
-    return bool(dotted(held)) and dotted(held) in map(dotted, targets)
+    helpers = (each.scope for func in own for each in functions(project, func))
+    below = (
+        use.parent
+        for helper in helpers
+        if helper.module is held.scope.module and (isinstance(held, Attr) or helper.holds("global"))
+        for use in helper.uses(last_word(held))
+    )
+    stores = (e for e in chain(later, below) if isinstance(e, Assign) and not is_none(e.value))
+    return bool(dotted(held)) and any(dotted(held) in map(dotted, each.targets) for each in stores)
 
 
 def _lasts(project: Project, held: Node, function: Scope) -> bool:
@@ -83,16 +103,21 @@ def _lasts(project: Project, held: Node, function: Scope) -> bool:
     return bool(owner and _is_long_lived(project, owner))
 
 
+def _is_singleton(project: Project, cls: Scope) -> bool:
+    """Its metaclass's `__call__` makes an object only if it has none."""
+    classes = (each for each in lineage(project, cls) if each.header_holds("metaclass"))
+    given = (arg.value for each in classes for arg in each.node.bases if arg.keyword == "metaclass")
+    metaclasses = (v.scope for e in given for v in evaluate(project, e) if isinstance(v, Class))
+    makers = (each for meta in metaclasses for each in meta.nested if each.name == "__call__")
+    made = (call for each in makers for call in each.calls if call.name == "__call__")
+    return any(next(guards(call), None) for call in made)
+
+
 @remembered(False)
 def _is_long_lived(project: Project, cls: Scope) -> bool:
-    """A singleton, or a class that is only ever made outside requests."""
-    for each in lineage(project, cls):
-        given = (arg.value for arg in each.node.bases if arg.keyword == "metaclass")
-        metaclasses = (
-            v.scope for node in given for v in evaluate(project, node) if isinstance(v, Class)
-        )
-        if any(meta.bindings("__call__") for meta in metaclasses):
-            return True
+    """A singleton, a class that has a lock to be shared by, or one only made outside requests."""
+    if _is_singleton(project, cls) or cls.holds(*project.catalog.words("own-lock")):
+        return True
     mentions, complete = mentions_of_definition(project, cls)
     makings = [each for each in mentions if each.is_called]
     return (

@@ -42,7 +42,8 @@ Role = Literal[
     "runs-later",
     # Endpoints
     "middleware", "app-wide", "hook", "view-class", "view-set", "paired-view",
-    "runs-helper", "never-waits", "may-wait", "memoised",
+    "runs-helper", "never-waits", "may-wait", "memoised", "own-lock", "vendored-path",
+    "local-store", "read-cutting-driver", "write-word", "statement-word", "client-word",
 ]  # fmt: skip
 WordList = Literal[
     "read", "read-path", "statement", "body", "cleanup", "spawn", "collect",
@@ -244,6 +245,8 @@ class Database(Entry, frozen=True, kw_only=True):
     # Words that limit its statements, besides those of the role `statement-limit`.
     limits: tuple[str, ...] = ()
     watched: bool = True
+    # Outside a transaction, each write commits by itself.
+    autocommit: bool = False
 
 
 class RetryPolicy(Entry, frozen=True, kw_only=True):

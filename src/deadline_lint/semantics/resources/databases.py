@@ -207,26 +207,9 @@ def _offsets(module: Module, words: tuple[str, ...]) -> list[int]:
     return [e.start() for e in found if not any(a <= e.start() < b for a, b in comments)]
 
 
-class Databases(Struct):
-    """What holds for a service as a whole, since a query seldom shows which database it is on."""
-
-    # Where the first is set up: a path and an offset.
-    first: tuple[str, int] | None
-    may_be_limited: bool
-    are_watched: bool
-    count: int
-
-
-@concluded
-def databases_of(project: Project, folder: str) -> Databases:
+def all_set_ups(project: Project, folder: str) -> list[SetUp]:
+    """Those of the service in that folder."""
     entries = _entries_by_library(project).items()
     paths = {path for top, words in entries for e in words for path in project.mentioning(top, e)}
     modules = project.modules(project.beside(project.workspace.member_of(folder), sorted(paths)))
-    found = [each for module in modules for each in set_ups_in(project, module)]
-    shared = [each for each in found if not is_private(project, each)]
-    return Databases(
-        next(((each.node.scope.module.path, each.node.start) for each in shared), None),
-        any(has_limit(project, each) for each in shared),
-        all(is_watched(project, each) for each in shared),
-        len(shared),
-    )
+    return [each for module in modules for each in set_ups_in(project, module)]

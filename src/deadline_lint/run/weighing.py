@@ -1,0 +1,33 @@
+"""What makes a finding less pressing than its rule alone would say."""
+
+from deadline_lint.budget.databases import databases_for, is_local
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
+from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.resources.databases import SetUp
+from deadline_lint.semantics.resources.waits import resource_wait
+from deadline_lint.syntax.nodes import Node
+
+
+def weigh(project: Project, fault: Fault) -> None:
+    finding, hit = fault.finding, fault.hit
+    if hit is None:
+        return
+    module = hit.node.scope.module
+    folders = project.member(module).inner(module.path).lower().split("/")[:-1]
+    finding.is_vendored = any(map(project.catalog.role("vendored-path").get, folders))
+    finding.is_doubtful = bool(fault.path and fault.path.is_doubtful)
+    if isinstance(hit.subject, SetUp):
+        finding.is_local = is_local(project, hit.subject)
+    else:
+        waits = [hit.node, *(hit.cause[:1] if hit.cause else ())]
+        finding.is_local = any(_waits_locally(project, each) for each in waits)
+
+
+def _waits_locally(project: Project, node: Node) -> bool:
+    if (wait := resource_wait(project, node)) is None:
+        return False
+    if wait.spec.kind == "child" or says(project, wait.name, "local-store"):
+        return True
+    found = databases_for(project, wait) if wait.spec.kind != "lock" else []
+    return bool(found) and all(each.is_local for each in found)
