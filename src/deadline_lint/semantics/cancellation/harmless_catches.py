@@ -6,7 +6,15 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import raised_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
-from deadline_lint.syntax.flow import exits, following, guards, loops_around, origins, passed_to
+from deadline_lint.syntax.flow import (
+    exits,
+    following,
+    guards,
+    is_awaited,
+    loops_around,
+    origins,
+    passed_to,
+)
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -209,7 +217,8 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
     edges = edges_into(project, function).edges
     if around or any(loop.body.statements for loop in loops):
         return _has_no_waiter(project, function)
-    is_wrapped = any(e.kind != "spawn" and _is_awaited(passed_to(e.site)) for e in edges)
+    takers = (passed_to(edge.site) for edge in edges if edge.kind != "spawn")
+    is_wrapped = any(each and is_op(each.parent, "await") for each in takers)
     return bool(edges) and not is_wrapped and _has_no_waiter(project, function)
 
 
@@ -218,12 +227,8 @@ def _has_no_waiter(project: Project, function: Scope, depth: int = 1) -> bool:
     calls = (edge.call for edge in edges_into(project, function).edges if edge.call)
     return not handler_of(project, function) and all(
         depth and _is_a_stop_test(call) and _has_no_waiter(project, call.scope, depth - 1)
-        for call in filter(_is_awaited, calls)
+        for call in filter(is_awaited, calls)
     )
-
-
-def _is_awaited(call: Call | None) -> bool:
-    return call is not None and is_op(call.parent, "await")
 
 
 def _is_a_stop_test(call: Call) -> bool:
