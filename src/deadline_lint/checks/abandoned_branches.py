@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.queues import hand_offs as queues
@@ -54,16 +55,16 @@ def _spawned_here(project: Project, tasks: Node) -> list[Call]:
             for each in origins(added)
         ),
     ]
-    spawns = (
-        queues.handoff(project, each)
-        for each in sources
-        if isinstance(each, Call) and each.scope is tasks.scope
+    calls = [each for each in sources if isinstance(each, Call) and each.scope is tasks.scope]
+    spawns = filter(None, (queues.handoff(project, each) for each in calls))
+    # Before Python 3.11, the wait itself makes a task of each coroutine.
+    bare = (
+        call
+        for call in calls
+        if passed_to(call) is passed_to(tasks)
+        and any(each.scope.node.is_async for each in functions(project, call.func))
     )
-    return [
-        each.node
-        for each in spawns
-        if each and each.spec.kind == "task" and not each.spec.supervised
-    ]
+    return [*(e.node for e in spawns if e.spec.kind == "task" and not e.spec.supervised), *bare]
 
 
 def _is_looked_after(project: Project, spawn: Call) -> bool:

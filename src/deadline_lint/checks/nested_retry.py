@@ -12,13 +12,19 @@ from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.caught_errors import short
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.failure_kinds import meets_outages
-from deadline_lint.semantics.retries.helpers import decorating, helper_places, uses_of_helpers
+from deadline_lint.semantics.retries.helpers import (
+    decorating,
+    helper_places,
+    repeated_functions,
+    uses_of_helpers,
+)
 from deadline_lint.semantics.retries.resending import attempted, can_run, fails_the_attempt
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import Evidence, chain_evidence, seconds
 from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Call, Loop, Node, words
 
 _RETRY_COUNT = re.compile(r"(?:max|num)_(?:retries|attempts|tries)|retries")
@@ -61,7 +67,7 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
     for inner in (*beside, *retries.retries(project, [*inside])):
         if _multiplies(project, inner):
             yield inner.attempts, [(inner.node, "the inner retry")]
-    for call, chain in Descent(project, attempted(retry), retry.functions):
+    for call, chain in Descent(project, attempted(retry), repeated_functions(project, retry)):
         if call.name not in ("sleep", "retry") and len(chain) < 3:
             for attempts, evidence in _retried_call(project, retry, call, chain):
                 steps = [*(each for each, _ in chain), call]
@@ -88,9 +94,15 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
     if (found := outbound(project, call)) and not found.inner:
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
         length = None if setting else found.spec.retries_for
-        repeats = length or (attempts or 0) > 1
+        repeats = length or (attempts > 1 if attempts else _is_a_policy(project, setting))
         if repeats and not _is_for_another_library(project, retry, found.target.name):
-            often = f"again for up to {seconds(length)}" if length else f"up to {attempts} times"
+            often = (
+                f"again for up to {seconds(length)}"
+                if length
+                else f"up to {attempts} times"
+                if attempts
+                else "again"
+            )
             evidence: list[Evidence] = [(call, f"the client sends this {often}")]
             evidence += [(setting, "set here")] if setting else []
             yield None if length else attempts, evidence
@@ -103,6 +115,12 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
                     inner.attempts,
                     [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
                 )
+
+
+def _is_a_policy(project: Project, setting: Node | None) -> bool:
+    """A policy object is made in order to retry, even if its count cannot be read."""
+    made = (each for each in origins(setting, 3) if isinstance(each, Call)) if setting else ()
+    return any(retries.retry_at(project, each) for each in made)
 
 
 def _is_for_another_library(project: Project, retry: Retry, call: str) -> bool:

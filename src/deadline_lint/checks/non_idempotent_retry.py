@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
-from deadline_lint.program.callees import Chain, Descent, functions
-from deadline_lint.program.callers import given_for
+from deadline_lint.program.callees import Chain, Descent
 from deadline_lint.program.constants import literals, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
@@ -25,9 +24,9 @@ from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.failure_kinds import only_rejections
 from deadline_lint.semantics.retries.helpers import (
-    helper_call,
+    handed_in,
     helper_places,
-    repeated_parameters,
+    repeated_functions,
     uses_of_helpers,
 )
 from deadline_lint.semantics.retries.resending import can_resend, minds_the_verb
@@ -188,10 +187,7 @@ def _handler(project: Project, retry: Retry) -> Repeated | None:
 
 
 def _repeated(project: Project, retry: Retry) -> Repeated | None:
-    given = [each for param in repeated_parameters(retry) for each in given_for(project, param)]
-    takers = {each: passed_to(each) for each in given}
-    given = [each for each, taker in takers.items() if not (taker and helper_call(project, taker))]
-    for argument in (*given, *retry.given):
+    for argument in handed_in(project, retry):
         general = _library_call_passed(project, argument)
         if (
             general
@@ -199,10 +195,7 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
             and not any(keys_of(project, Effect(taker, (), general)))
         ):
             return general, [(argument, "this is passed in to be repeated")]
-    repeated = [
-        *retry.functions,
-        *(each.scope for argument in given for each in functions(project, argument)),
-    ]
+    repeated = repeated_functions(project, retry)
     for call, chain in (below := Descent(project, retry.nodes, repeated, _may_have_an_effect)):
         effect = effect_of(project, call, chain) or _committed_insert(project, call, chain)
         if (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import RETRIES, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.daemons import is_daemon
+from deadline_lint.semantics.retries.daemons import is_daemon, is_probe
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.deadline_contexts import minds_time
 from deadline_lint.semantics.wording import Evidence
@@ -19,6 +19,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             and retry.kind not in ("task", "request")
             and not _stops_when_spent(project, retry)
             and not is_daemon(project, retry)
+            and not is_probe(project, retry)
         ):
             what = "attempts and sleeps" if retry.pauses else "attempts"
             evidence: list[Evidence] = [

@@ -4,17 +4,13 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import says
-from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.daemons import is_daemon
+from deadline_lint.semantics.retries.daemons import is_daemon, is_probe
 from deadline_lint.semantics.retries.helpers import helper_places, uses_of_helpers
-from deadline_lint.semantics.retries.resending import attempted
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.settings.catalog import snake_case
-from deadline_lint.syntax.flow import handlers_around, results
+from deadline_lint.syntax.flow import handlers_around
 from deadline_lint.syntax.nodes import Attr, Call, If, Node
 
 
@@ -22,7 +18,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     told = (each for each in uses_of_helpers(project, nodes) if _is_told_what_to_retry(each))
     for retry in (*retries.retries(project, nodes), *told):
         failures = retry.failures
-        if failures.filters or retry.kind == "transport" or _is_probe(project, retry):
+        if failures.filters or retry.kind == "transport" or is_probe(project, retry):
             continue
         evidence: list[Evidence] = []
         # Where statuses are picked by a test, only failures to get an answer are left to catch.
@@ -44,18 +40,6 @@ def _is_told_what_to_retry(use: Retry) -> bool:
 def _picks_statuses(retry: Retry) -> bool:
     names = {node.name for node in retry.nodes if isinstance(node, Call)}
     return any(retry.failures.statuses) and "raise_for_status" not in names
-
-
-def _is_probe(project: Project, retry: Retry) -> bool:
-    """It waits for something to come up, and until then any error means "not yet"."""
-    function = retry.node.scope
-    if retry.kind != "loop":
-        return False
-    tried = {e.name for e in attempted(retry) if isinstance(e, Call) and not is_incidental(e)}
-    if tried and all(says(project, name, "probe-word") for name in tried):
-        return True
-    is_idle = snake_case(function.name) in project.catalog.role("idle-name")
-    return is_idle and {each.text for each in results(function)} <= {"True", "False", "None"}
 
 
 def _raises_for_any_status(project: Project, retry: Retry) -> Call | None:

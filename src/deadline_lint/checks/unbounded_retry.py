@@ -8,6 +8,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import is_own_error
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.daemons import is_daemon
+from deadline_lint.semantics.retries.failure_kinds import only_refusals
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.syntax.arguments import own_parameter
@@ -28,9 +29,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 
 def _is_local(project: Project, retry: Retry) -> bool:
-    """It waits for this process: to be woken, or on its own errors with no call out."""
+    """It waits for no other service: to be woken, or on its own errors with no call out."""
     if retry.kind != "loop":
         return False
+    if not retry.failures.statuses and only_refusals(project, retry.failures):
+        return True  # it loses a race only when another wins one
     calls = [node for node in retry.nodes if isinstance(node, Call)]
     if any(e.name == "wait" and not e.args and not any(handlers_around(e)) for e in calls):
         return True

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role, calls_with_role, says
+from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.loop_bounds import turns_over
+from deadline_lint.semantics.retries.loops import speaks_of
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
 from deadline_lint.syntax.flow import (
     assigned_to,
@@ -19,7 +20,7 @@ from deadline_lint.syntax.flow import (
     own_nodes,
     passed_to,
 )
-from deadline_lint.syntax.nodes import Call, Const, If, Loop, Node, Op, jumps, last_word
+from deadline_lint.syntax.nodes import Call, Loop, Node, Op, jumps
 
 # Seconds of sleep, in all, that are not worth a check.
 _BRIEF = 0.5
@@ -72,14 +73,10 @@ def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
         return False
     if not exits([loop]) & {"next", "return"} or _is_brief(project, loop, sleeps):
         return False
-    clauses = [enclosing_clause(each, loop) for each in sleeps]
-    tests = [loop.source, *(node.test for node in own if isinstance(node, If))]
-    tests += (each.type for each in clauses if each and each.type)
-    named = " ".join(last_word(each) for test in tests for each in test.walk())
-    texts = (each.text for test in tests for each in test.walk() if isinstance(each, Const))
-    is_after_failure = all(clauses) or says(project, named, "retry-word")
+    is_after_failure = all(enclosing_clause(each, loop) for each in sleeps)
+    is_after_failure |= speaks_of(project, loop, own, "retry-word")
     return not retry_at(project, loop) and (
-        not is_after_failure or says(project, " ".join([named, *texts]), "state-word")
+        not is_after_failure or speaks_of(project, loop, own, "state-word")
     )
 
 

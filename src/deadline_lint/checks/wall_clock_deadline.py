@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import converted, strings
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role, calls_with_role, says
+from deadline_lint.program.roles import calls_role, says
 from deadline_lint.semantics.call_kinds import is_pause
 from deadline_lint.semantics.timed_operations import timings
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
-from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, suspends
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, results, suspends
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -48,16 +50,25 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             )
 
 
+@remembered(False)
 def _is_instant(project: Project, node: Node | None) -> bool:
-    """A reading of the wall clock, perhaps with a length of time added."""
-    if node is None:
-        return False
-    if isinstance(node, Call) and node.name == "timestamp":
-        return _is_instant(project, receiver_of(node))
+    """A reading of the wall clock, perhaps by a helper, or with a length of time added."""
+    if node is None or calls_role(project, node, "wall-clock"):
+        return node is not None
     inner = [*operands(node, "+", "*"), *operands(node, "if")[::2], converted(node)]
-    return calls_role(project, node, "wall-clock") or any(
-        _is_instant(project, each) for each in inner
-    )
+    if isinstance(node, Name) and is_op(node.parent, "+"):
+        # A variable that is read anew on each turn is not itself the limit.
+        is_renewed = len(node.scope.bindings(node.id)) > 1
+        inner += (each.value for each in reaching(node) if is_renewed and each.kind == "assign")
+    elif isinstance(node, Call) and not node.args and _is_named_as_a_clock(project, node):
+        helpers = (each.scope for each in functions(project, node.func))
+        inner += [each for helper in helpers for each in results(helper)]
+        inner += [receiver_of(node)] if node.name == "timestamp" else []
+    return any(_is_instant(project, each) for each in inner)
+
+
+def _is_named_as_a_clock(project: Project, call: Call) -> bool:
+    return call.name in project.catalog.words("wall-clock", "clock-name")
 
 
 def _reads(node: Node, assignment: Assign) -> bool:
@@ -75,8 +86,8 @@ def _limited_wait(project: Project, assignment: Assign, nodes: list[Node]) -> No
 
     def measures(root: Node) -> bool:
         parts = [each for each in origins(root, 3) if not assignment.contains(each)]
-        return any(_reads(each, assignment) for each in parts) and bool(
-            calls_with_role(project, parts, "wall-clock")
+        return any(_reads(each, assignment) for each in parts) and any(
+            isinstance(each, Call) and _is_instant(project, each) for each in parts
         )
 
     for loop, test in _exit_tests(assignment, nodes):
@@ -99,14 +110,26 @@ def _waits(project: Project, loop: Loop) -> bool:
 
 
 def _exit_tests(assignment: Assign, nodes: list[Node]) -> Iterator[tuple[Loop, Expr]]:
-    """The tests that end each later loop in which the variable keeps its value."""
+    """The tests that end each later loop, unless the variable only paces that loop."""
     variable = dotted(assignment.targets[0])
     for loop in (node for node in nodes if isinstance(node, Loop) and node.start > assignment.end):
-        stores = (node for node in loop.walk() if isinstance(node, Assign))
-        if all(dotted(store.targets[0]) != variable for store in stores):
-            yield from [] if loop.target else [(loop, loop.source)]
-            for jump in jumps(loop.body.walk(), "break", "return", "raise"):
+        stores = [
+            e for e in loop.walk() if isinstance(e, Assign) and dotted(e.targets[0]) == variable
+        ]
+        yield from [] if loop.target or stores else [(loop, loop.source)]
+        for jump in jumps(loop.body.walk(), "break", "return", "raise"):
+            # One that is set again on progress limits the wait for more.
+            if not stores or (
+                jump.kind == "raise" and all(_is_apart(e, jump, loop) for e in stores)
+            ):
                 yield from ((loop, test) for test, _ in guards(jump, loop.body))
+
+
+def _is_apart(store: Assign, jump: Node, loop: Loop) -> bool:
+    """Whether the store is conditional, and on nothing that the jump depends on too."""
+    conditions = {*guards(store, loop.body)}
+    shared = {each for each in conditions & {*guards(jump, loop.body)} if each[1]}
+    return any(holds for _, holds in conditions) and not shared
 
 
 def _header_value(project: Project, node: Node) -> Node | None:
@@ -161,7 +184,7 @@ def wait_for(job, timeout):
 """,
     triggers=(
         Trigger(
-            calls=("wall-clock",),
+            calls=("wall-clock", "clock-name"),
             beside=(("+", " - "), ("while ", "sleep", "eadline", "DEADLINE", "timeout", "TIMEOUT")),
         ),
     ),

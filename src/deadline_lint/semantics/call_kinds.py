@@ -3,6 +3,7 @@
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, has_role, says
+from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.nodes import Call, Jump, Loop, Node, jumps
 
 _LOGGING = frozenset(
@@ -23,7 +24,8 @@ def is_incidental(call: Call) -> bool:
 
 def is_pause(project: Project, call: Call) -> bool:
     """A sleep, or the project's own helper that is one."""
-    if has_role(project, call.func, "sleep"):
+    is_named_so = call.args and snake_case(call.name) in project.catalog.role("sleep-name")
+    if is_named_so or has_role(project, call.func, "sleep"):
         return True
     for helper in functions(project, call.func) if says(project, call.name, "pause-word") else ():
         polls = any(isinstance(node, Loop) for node in helper.scope.nodes)

@@ -70,6 +70,7 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
 
     if any(
         words(each) & _TELLS_APART
+        or last_word(clause.name) in map(dotted, operands(each, "is not"))
         for jump in raises
         for test, _ in guards(jump, clause)
         for each in origins(test, 2)

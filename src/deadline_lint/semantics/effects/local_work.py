@@ -24,7 +24,7 @@ def is_local_work(project: Project, work: Node | None, depth: int = 2) -> bool:
     )
     local = [call for call in calls if is_local_work(project, call.func, depth - 1)]
     others = (call for call in calls if call not in local)
-    return bool(local) and all(_is_plain(project, call) for call in others)
+    return bool(local) and all(is_plain(project, call) for call in others)
 
 
 @cache
@@ -35,7 +35,7 @@ def _plain_methods() -> frozenset[str]:
     return frozenset(name for kind in kinds for name in dir(kind))
 
 
-def _is_plain(project: Project, call: Call) -> bool:
+def is_plain(project: Project, call: Call) -> bool:
     """A call to the standard library, a logger, or a method that built-in types have."""
     if call.name in _plain_methods():
         return True

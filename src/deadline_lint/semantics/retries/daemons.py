@@ -1,12 +1,15 @@
-"""Retries that nobody waits for, which are right to go on."""
+"""Loops that are right to go on through any failure: daemons, and waits for a start."""
 
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases
 from deadline_lint.program.roles import calls_role, says
+from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.retries.resending import attempted
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.syntax.flow import passed_to
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.flow import passed_to, results
 from deadline_lint.syntax.nodes import Call, words
 from deadline_lint.syntax.scopes import Scope
 
@@ -23,6 +26,21 @@ def is_daemon(project: Project, retry: Retry) -> bool:
     connects |= says(project, " ".join(words(retry.node)), "reconnect-word")
     return _has_own_thread(project, function) or (
         connects and (_is_spawned(project, function) or request_path(project, retry.place) is None)
+    )
+
+
+def is_probe(project: Project, retry: Retry) -> bool:
+    """It waits for something to come up, and until then any error means "not yet"."""
+    function = retry.node.scope
+    if retry.kind != "loop":
+        return False
+    tried = {e.name for e in attempted(retry) if isinstance(e, Call) and not is_incidental(e)}
+    if tried and all(says(project, name, "probe-word") for name in tried):
+        return True
+    name = snake_case(function.name)
+    answers = {each.text for each in results(function)}
+    return name.startswith("wait_") or (
+        name in project.catalog.role("idle-name") and answers == {"True", "False"}
     )
 
 

@@ -38,11 +38,18 @@ def only_rejections(project: Project, failures: Failures) -> bool:
     return bool(tests) and all(_picks_rejections(project, each) for each in tests)
 
 
+def only_refusals(project: Project, failures: Failures) -> bool:
+    roles: tuple[Role, ...] = ("refusal-word", "clash-word")
+    return _REFUSED.issuperset(failures.statuses) and all(
+        any(says(project, short(name), role) for role in roles) for name in failures.errors
+    )
+
+
 def meets_outages(project: Project, failures: Failures) -> bool:
     """Whether a struggling service sets it off, and not just an answer that calls for a change."""
     if not _REFUSED.issuperset(failures.statuses):
         return True
-    if all(says(project, short(name), "refusal-word") for name in failures.errors):
+    if only_refusals(project, failures):
         return False
     texts = (text for test in failures.selectors for text in _readings(project, test))
     return not failures.selectors or any(says(project, e, role) for e in texts for role in _OUTAGE)

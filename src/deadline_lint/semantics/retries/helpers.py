@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import given_for
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR, error_types
@@ -18,7 +19,7 @@ from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import remembered
 from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import own_parameter, passed_for
-from deadline_lint.syntax.flow import origins, own_nodes, results
+from deadline_lint.syntax.flow import origins, own_nodes, passed_to, results
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Def, Expr, Loop, Node, Param
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
@@ -47,6 +48,18 @@ def repeated_parameters(retry: Retry) -> list[Param]:
     """The callables that a helper or a decorator is given, and calls once an attempt."""
     found = (own_parameter(node.func) for node in retry.nodes if isinstance(node, Call))
     return [param for param in found if param]
+
+
+def handed_in(project: Project, retry: Retry) -> list[Expr]:
+    """The callables that it repeats, less those that are judged at the call that passes them."""
+    given = (each for param in repeated_parameters(retry) for each in given_for(project, param))
+    own = (e for e in given if not ((taker := passed_to(e)) and helper_call(project, taker)))
+    return [*own, *retry.given]
+
+
+def repeated_functions(project: Project, retry: Retry) -> list[Scope]:
+    given = (e.scope for work in handed_in(project, retry) for e in functions(project, work))
+    return [*dict.fromkeys([*retry.functions, *given])]
 
 
 @remembered(None)

@@ -8,7 +8,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions, evaluate
 from deadline_lint.program.roles import calls_with_role, says
 from deadline_lint.program.values import Given
-from deadline_lint.semantics.call_kinds import can_raise, is_logging
+from deadline_lint.semantics.call_kinds import can_raise, is_logging, is_pause
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.deadline_contexts import (
@@ -58,7 +58,9 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     own = own_nodes(loop)
     checks = [*_time_checks(project, loop), *_summed_pauses(retry, loop, own)]
     retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
-    if loop.target and not calls_with_role(project, origins(loop.source, 2), "endless"):
+    sources = [each for each in origins(loop.source, 2) if isinstance(each, Call)]
+    is_endless = calls_with_role(project, sources, "endless")
+    if loop.target and (not is_endless or any(each.name == "range" for each in sources)):
         retry.attempts = turns_over(project, loop.source)
         return
     counters = _counters(loop)
@@ -70,11 +72,32 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     ]
     retry.attempts = next(filter(None, (_attempts(project, loop, each) for each in limits)), None)
     retry.bounded = (
-        bool(limits)
+        (bool(limits) and not _has_uncounted_clause(project, loop, own, limits))
         or bool(checks)
         or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
         or _can_be_stopped(project, loop, attempts)
         or is_interrupted(project, loop)
+    )
+
+
+def _has_uncounted_clause(
+    project: Project, loop: Loop, own: list[Node], limits: list[Node]
+) -> bool:
+    """Whether the counters move in some `except` clauses, and another goes round for free."""
+    counted = {dotted(each) for each in limits}
+    steps = [e for e in own if isinstance(e, Assign) and dotted(e.targets[0]) in counted]
+    clauses = {enclosing_clause(each, loop) for each in steps}
+    if "" in counted or not steps or None in clauses or loop.target:
+        return False
+    statements = {each.parent for each in clauses if each}
+    return any(
+        clause not in clauses
+        and goes_round(turn_exits(loop, statement, clause.body.statements))
+        and any(is_pause(project, call) for call in calls_in(clause))
+        and not any(map(is_step, clause.walk()))
+        for statement in statements
+        if isinstance(statement, Try)
+        for clause in statement.handlers
     )
 
 

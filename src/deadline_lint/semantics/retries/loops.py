@@ -7,8 +7,14 @@ from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause, is_prompt
-from deadline_lint.semantics.caught_errors import error_types, is_own_error, short
-from deadline_lint.semantics.effects.local_work import is_local_work
+from deadline_lint.semantics.caught_errors import (
+    EVERYTHING,
+    EXCEPTION,
+    error_types,
+    is_own_error,
+    short,
+)
+from deadline_lint.semantics.effects.local_work import is_local_work, is_plain
 from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
@@ -53,6 +59,7 @@ from deadline_lint.syntax.nodes import (
     calls_in,
     dotted,
     is_negated,
+    is_op,
     jumps,
     last_word,
     operands,
@@ -92,7 +99,10 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     if tested:
         helpers = (each.scope for call in tested for each in functions(project, call.func))
         failures = absorbed_failures(project, helpers)
-    if not is_retrying(project, work, failures, bool(pauses), calls_in(loop)) or _takes_another(
+    if pauses and not failures.seen and not any(isinstance(node, Handler) for node in own):
+        failures = Failures(by_result=_retries_on_a_result(project, loop, own, work))
+    insists = bool(pauses) or _is_meant_to_retry(project, loop, own, work, failures)
+    if not is_retrying(project, work, failures, insists, calls_in(loop)) or _takes_another(
         loop, work
     ):
         return None
@@ -101,7 +111,8 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         retry.ends_by_test = mentions_status(loop.source) or any(map(_denied, loop.source.walk()))
     read_bounds(project, retry, loop, tested)
     is_counted = bool(loop.target or any(map(is_step, own))) and retry.attempts != 2
-    retry.is_fallback = not (pauses or is_counted or meets_outages(project, failures))
+    is_insistent = meets_outages(project, failures) or (is_counted and failures.selectors)
+    retry.is_fallback = not pauses and (not is_insistent or _moves_on(project, loop, own, work))
     if retry.attempts is not None and retry.attempts <= 1:
         retry.attempts = None  # that is only a default: nobody writes the loop for one turn
     return retry
@@ -115,6 +126,38 @@ def is_retrying(
         failures.seen
         and _is_remote(project, work, failures, pauses)
         and not any(is_prompt(project, call) for call in calls)
+    )
+
+
+def speaks_of(project: Project, loop: Loop, own: list[Node], role: Role) -> bool:
+    """Whether the loop's header, its tests or the errors that it catches have such a word."""
+    tests = [loop.source, *(node.test for node in own if isinstance(node, If))]
+    tests += (node.type for node in own if isinstance(node, Handler) and node.type)
+    parts = (each for test in (*tests, loop.target) if test for each in test.walk())
+    return says(
+        project, " ".join(e.text if isinstance(e, Const) else last_word(e) for e in parts), role
+    )
+
+
+def _retries_on_a_result(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
+    """It counts retries, and is left on what a call gives, which is no state that it polls."""
+    tests = (test for jump in jumps(own, "break", "return") for test, _ in guards(jump, loop.body))
+    return (
+        speaks_of(project, loop, own, "retry-word")
+        and not speaks_of(project, loop, own, "state-word")
+        and any(each in work for test in tests for each in origins(test, 3))
+    )
+
+
+def _is_meant_to_retry(
+    project: Project, loop: Loop, own: list[Node], work: list[Call], failures: Failures
+) -> bool:
+    """With no sleep to show it, it counts attempts at a call whose code cannot be read."""
+    tried = (call for call in work if any(map(loop.contains, handlers_around(call))))
+    return (
+        not {EXCEPTION, EVERYTHING}.isdisjoint(failures.errors)
+        and any(speaks_of(project, loop, own, role) for role in ("retry-word", "count-word"))
+        and any(not functions(project, e.func) and not is_plain(project, e) for e in tried)
     )
 
 
@@ -166,6 +209,16 @@ def _takes_another(loop: Loop, work: list[Call]) -> bool:
     )
 
 
+def _moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
+    """After a clash in a database, it asks for the next number."""
+    steps = (e for e in own if isinstance(e, Assign) and is_step(e) and enclosing_clause(e, loop))
+    moved = {dotted(each.targets[0]) for each in steps} - words(loop.source)
+    clauses = (each.type for call in work for each in handlers_around(call) if each.type)
+    return any(says(project, each.text, "rollback-word") for each in clauses) and any(
+        words(call) & moved for call in work if any(handlers_around(call))
+    )
+
+
 def _is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: list[Call]) -> bool:
     """A `for` is over attempts, or over delays, when its variable plays no part in the work."""
     variables = words(loop.target) if loop.target else set()
@@ -212,9 +265,24 @@ def _success_leaves(loop: Loop, statement: Try) -> bool:
     ways = turn_exits(loop, statement, success)
     if not goes_round(ways):
         return ways != {"raise"}
+    is_counted = loop.target or is_op(loop.source, "<", "<=", ">")
+    if is_counted and _leaves_with_result(loop, statement):
+        return True
     if loop.target is not None:  # a counted loop may also go round on an unwanted result
         return bool(exits(success) & {"return", "break"}) and not _is_poll(statement)
     return sets_what_is_awaited(loop, success) or _answers_or_gives_up(statement)
+
+
+def _leaves_with_result(loop: Loop, statement: Try) -> bool:
+    """As in `reply = send()`, and after the `try`, `if reply is not None: break`."""
+    stores = (each for each in statement.body.statements if isinstance(each, Assign))
+    stored = {dotted(each.targets[0]) for each in stores} - {""}
+    return any(
+        isinstance(branch, If)
+        and dotted(next(iter(operands(branch.test, "is not")), branch.test)) in stored
+        and exits(branch.body.statements) <= {"break", "return"}
+        for branch in following(statement, loop.body)
+    )
 
 
 def _answers_or_gives_up(statement: Try) -> bool:
@@ -313,6 +381,8 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         or any(_leaves_process(project, call) for call in work)
     ):
         return True
+    if failures.by_result:
+        return not all(_stays_local(project, call) for call in work)
     errors = [short(name) for name in failures.errors]
     tried = [call for call in work if any(handlers_around(call))]
     spelled = {word for call in tried or work for word in words(call)}
@@ -331,7 +401,8 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         says(project, each, "remote-error-word") for each in errors
     ):
         return True
-    if pauses or any(map(is_awaited, tried)):
+    is_own = all(is_own_error(project, each) for each in failures.errors)
+    if pauses or (any(map(is_awaited, tried)) and not is_own):
         return not all(_stays_local(project, call) for call in work)
     return any(outbound(project, call) for call, _ in Descent(project, tried, (), may_call_out))
 

@@ -26,10 +26,12 @@ class Failures(Struct):
     chosen_by: list[Param] = []
     # The attempt catches these errors itself, and tells of them by its result.
     absorbed: bool = False
+    # A result, such as an exit code, tells of a failure whose kind is not known.
+    by_result: bool = False
 
     @property
     def seen(self) -> bool:
-        return bool(self.errors or self.statuses)
+        return bool(self.errors or self.statuses or self.by_result)
 
 
 class Retry(Struct, eq=False):
