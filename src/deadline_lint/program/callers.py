@@ -36,20 +36,14 @@ from deadline_lint.program.values import (
 )
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, passed
-from deadline_lint.syntax.flow import is_awaited, passed_to
+from deadline_lint.syntax.flow import passed_to
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.nodes import (
-    Arg,
-    Assign,
     Attr,
     Call,
     Expr,
-    If,
-    Jump,
-    Loop,
     Node,
     Param,
-    Suite,
     is_none,
     is_on_self,
     is_op,
@@ -63,7 +57,6 @@ _RUN_BY_USING_THE_CLASS = frozenset(
     {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__", "__next__", "__anext__"}
     | {"__enter__", "__aenter__", "__exit__", "__aexit__"}
 )
-_AWAITABLES = ("Awaitable", "Coroutine", "Future", "Task", "Deferred")
 BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
 
 
@@ -332,25 +325,29 @@ def may_be_of(project: Project, node: Node, cls: Scope) -> bool:
     values = evaluate(project, node)
     objects = [e for e in values if isinstance(e, Class | Instance) and not _is_vague(project, e)]
     for each in objects:
-        is_exact = (
-            _is_exact(each) if isinstance(each, Instance) else last_word(node) == each.scope.name
-        )
-        if cls in lineage(project, each.scope) or (
-            not is_exact and each.scope in lineage(project, cls)
-        ):
+        is_named = isinstance(each, Class) and last_word(node) == each.scope.name
+        if cls in lineage(project, each.scope):
+            return True
+        if not (is_named or _is_exact(each)) and may_overlap(project, cls, each.scope):
             return True
     return not objects
+
+
+def may_overlap(project: Project, cls: Scope, other: Scope) -> bool:
+    """Whether one object can be of both classes. `cls` may be a mixin."""
+    return are_related(project, cls, other) or any(
+        other in lineage(project, heir) for heir in subclasses(project, cls, cls.name)
+    )
 
 
 def is_trusted(project: Project, edge: Edge) -> bool:
     """A match by name alone counts only if the name can hardly be anything else's."""
     name = edge.callee.name
     return edge.certainty != "name" or (
-        not (_is_a_librarys(project, name) or name in project.catalog.resources.words)
+        not _is_a_librarys(project, name)
         and len(project.mentioning(f".{name}")) <= _most_files(project, name)
         and project.may_meet(edge.caller.module.path, edge.callee.module.path)
         and (_fits(edge.call, edge.callee) if edge.call else _is_handed_over(edge))
-        and _is_awaited_alike(edge)
         and _may_be_met(project, edge)
     )
 
@@ -369,21 +366,6 @@ def _fits(call: Call, method: Scope) -> bool:
         and ("**" in kinds or keywords <= {each.name for each in unfilled})
         and (needed <= keywords or any(each.star for each in call.args))
     )
-
-
-def _is_awaited_alike(edge: Edge) -> bool:
-    """A coroutine is awaited or passed on, and a plain method seldom gives one."""
-    call, method = edge.call, edge.callee
-    if call is None or method.decorator_words:
-        return True
-    if not method.node.is_async:
-        may_give_one = not (returns := method.node.returns) or any(
-            e in returns.text for e in _AWAITABLES
-        )
-        return not is_op(call.parent, "await") or (may_give_one and method.holds("return"))
-    if method.holds("yield"):
-        return is_awaited(call) or isinstance(call.parent, Arg | Assign | Jump)
-    return is_op(call.parent, "await") or not isinstance(call.parent, Suite | Attr | Loop | If)
 
 
 def _is_handed_over(edge: Edge) -> bool:

@@ -1,18 +1,19 @@
 """How far an edge falls short of a plain call that always runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Literal
 
 from deadline_lint.program.bounds import MOST_HAND_ONS
 from deadline_lint.program.callees import functions
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import conditions
+from deadline_lint.program.name_matches import is_likely
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with
 from deadline_lint.program.roles import has_role
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import assigned_to, called_as, enclosing_clause, passed_to
-from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, Op
-from deadline_lint.syntax.scopes import Scope
+from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, Op, is_op
 
 # Each is worth as many calls of a path's length.
 _OVERRIDE, _PER_CONDITION, _PASSED_ON, _FALL_BACK, _UNLIKELY, _KEPT = 1, 1, 1, 4, 6, 6
@@ -39,41 +40,55 @@ def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
     """Whether the request that passes this reference does not run the function by it."""
     if _runs_at_import(edge, next(iter(below), None)):
         return True
+    if edge.certainty == "name" and not is_likely(project, edge):
+        return True
     is_run = edge.call or edge.table or decorated_with(edge.callee, "property")
     return not is_run and is_put_aside(project, edge.node)
 
 
-def is_put_aside(project: Project, reference: Node, hops: int = MOST_HAND_ONS) -> bool:
-    """Whether the function is only described, or is left for a later event to run."""
-    parent, taker, scope = reference.parent, passed_to(reference), reference.scope
+def is_put_aside(project: Project, reference: Node) -> bool:
+    """Whether the function is only named or described, or is left for a later event to run."""
+    scope = reference.scope
+    if _is_kept(reference):  # what a constructor keeps may be run by the object's next method
+        return scope.name != "__init__" and all(e.start <= reference.start for e in scope.calls)
+    fates = _fates(project, reference, MOST_HAND_ONS)
+    return "aside" in fates and "run" not in fates
+
+
+def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "returned", "run"]]:
+    """Through variables and the project's own functions. What is not followed may be run."""
+    parent, taker = node.parent, passed_to(node)
     if isinstance(parent, Attr):
-        is_stored = parent in getattr(parent.parent, "targets", ())
-        return is_stored or (parent.attr.startswith("__") and not called_as(parent))
-    if _is_kept(reference):
-        # What a constructor or a setter is given may be run by the object's next method.
-        is_own = hops == MOST_HAND_ONS and scope.name != "__init__"
-        return is_own and all(each.start <= reference.start for each in scope.calls)
+        is_described = parent.attr.startswith("__") and not called_as(parent)
+        return {"aside" if is_described or _is_target(parent) else "run"}
+    if isinstance(parent, Jump):
+        return {"returned"}
+    if _is_target(node) or isinstance(parent, If) or is_op(parent, "not", "is", "is not", "format"):
+        return set()
     if taker and has_role(project, taker.func, "subscription", "runs-later", "after-response"):
-        return True
+        return {"aside"}
     if taker and has_role(project, taker.func, "partial"):
-        return is_put_aside(project, taker, hops)
-    if taker:
-        variables = [
-            (each.scope, param.name)
-            for each in functions(project, taker.func)
-            for param in each.scope.params
-            if passed_for(taker, param, each.bound) is reference
-        ]
-    else:
-        variables = [(scope, e.id) for e in assigned_to(reference) if isinstance(e, Name)]
-    uses = [use for function, name in variables for use in _reads(function, name)] if hops else []
-    return bool(uses) and all(use and is_put_aside(project, use, hops - 1) for use in uses)
+        return _fates(project, taker, hops)
+    targets = assigned_to(node)
+    variables = [(node.scope, each.id) for each in targets if isinstance(each, Name)]
+    for each in functions(project, taker.func) if taker else ():
+        params = (
+            e for e in each.scope.params if taker and passed_for(taker, e, each.bound) is node
+        )
+        variables += ((each.scope, param.name) for param in params)
+    if not (hops and variables) or len(variables) < len(targets):
+        return {"run"}
+    found: set[Literal["aside", "returned", "run"]] = set()
+    for scope, name in variables:
+        for mention in scope.module.mentions(name, scope.body_start, scope.end):
+            if mention.form == "name" and "run" not in found and (use := mention.parse()):
+                found |= _fates(project, use, hops - (taker is not None or use.start < node.end))
+    # A helper that gives back either the function or its name is taken to give the name.
+    return _fates(project, taker, hops - 1) if taker and found == {"returned"} else found
 
 
-def _reads(function: Scope, name: str) -> Iterator[Node | None]:
-    mentions = function.module.mentions(name, function.body_start, function.end)
-    nodes = (each.parse() for each in mentions if each.form == "name")
-    return (each for each in nodes if not each or each not in getattr(each.parent, "targets", ()))
+def _is_target(node: Node) -> bool:
+    return node in getattr(node.parent, "targets", ())
 
 
 def _is_kept(reference: Node) -> bool:

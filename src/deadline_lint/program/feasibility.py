@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deadline_lint.program.callers import are_related, may_be_of
+from deadline_lint.program.callers import may_be_of, may_overlap
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
@@ -20,7 +20,6 @@ from deadline_lint.program.resolver import (
     library_bases,
     lineage,
     members,
-    subclasses,
 )
 from deadline_lint.program.values import Class
 from deadline_lint.settings.pack_schema import Argument
@@ -33,6 +32,7 @@ from deadline_lint.syntax.nodes import (
     Comp,
     Const,
     Def,
+    Expr,
     Handler,
     Name,
     Node,
@@ -53,6 +53,7 @@ _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "override", "contextmanager", "asynccontextmanager"}
 )
 _MOST_CLAUSES = 12
+_METHOD = r"|\.\w+\("
 
 
 class _Test(Struct, frozen=True):
@@ -205,7 +206,9 @@ def _may_change(fact: _Fact, site: Node) -> bool:
         return False
     root, scope = fact.root[0], site.scope
     name = root.name if isinstance(root, Param) else last_word(root)
-    change = re.compile(rf"\b{name}(?:\.\w+\(|[\w.]*\.{fact.attributes[-1]}\b[^=\n]*[^=!<>]=[^=])")
+    store = rf"[\w.]*\.{fact.attributes[-1]}\b[^=(\n]*[^=!<>]=[^=]"
+    # A method seldom changes a field's class.
+    change = re.compile(rf"\b{name}(?:{store}{'' if fact.test.kind == 'instance' else _METHOD})")
     return bool(change.search(scope.module.code, scope.body_start, site.start))
 
 
@@ -218,13 +221,8 @@ def _require(project: Project, node: Node, below: tuple[str, ...], test: _Test) 
     if not below and test.kind == "instance" and test.outcome:
         if not any(may_be_of(project, node, e) for e in test.options if isinstance(e, Scope)):
             return _NEVER
-    found = _of_variable(node, below, test)
-    bindings = reaching(node) if isinstance(node, Name) and node.scope.kind == "function" else []
-    if len(bindings) == 1 and bindings[0].kind == "assign" and not bindings[0].unpacked:
-        source = bindings[0].value
-        if source and source.scope is node.scope and source.end <= node.start:
-            found += _require(project, source, below, test)
-    return found
+    found, source = _of_variable(node, below, test), _source(node)
+    return found if source is node else found + _require(project, source, below, test)
 
 
 def _of_test(project: Project, node: Node, test: _Test) -> list[_Clause] | None:
@@ -233,10 +231,8 @@ def _of_test(project: Project, node: Node, test: _Test) -> list[_Clause] | None:
         if isinstance(wanted, Const):
             has = _Test("implements", test.outcome, frozenset([wanted.value]))
             return _of_variable(subject, (), has)
-        parts = operands(wanted, "tuple", "|") or [wanted]
-        classes = [_plain_class(project, each) for each in parts]
-        is_one = _Test("instance", test.outcome, frozenset(classes))
-        return [] if None in classes else _require(project, subject, (), is_one)
+        types = operands(wanted, "tuple", "|") or [wanted]
+        return _is_one_of(project, subject, types, test.outcome)
     if not isinstance(node, Op):
         return None
     if node.op == "not":
@@ -249,11 +245,29 @@ def _of_test(project: Project, node: Node, test: _Test) -> list[_Clause] | None:
         left, right = node.operands
         among = _Test("among", test.outcome is (node.op in ("==", "is", "in")))
         options = operands(right, "tuple", "list", "set") if node.op.endswith("in") else [right]
+        typed = _source(left)
+        if isinstance(typed, Call) and typed.name == "type" and typed.positional and among.outcome:
+            return _is_one_of(project, typed.positional[0], options, True)
         values = [_constant(project, each, among) for each in options]
         if values and None not in values:
             among = replace(among, options=frozenset(each[0] for each in values if each))
             return _require(project, left, (), among)
     return []
+
+
+def _is_one_of(project: Project, node: Node, types: list[Expr], outcome: bool) -> list[_Clause]:
+    classes = frozenset(_plain_class(project, each) for each in types)
+    is_known = classes and None not in classes
+    return _require(project, node, (), _Test("instance", outcome, classes)) if is_known else []
+
+
+def _source(node: Node) -> Node:
+    """What a variable that is set in one place is set to. Anything else is its own source."""
+    bindings = reaching(node) if isinstance(node, Name) and node.scope.kind == "function" else []
+    if len(bindings) == 1 and bindings[0].kind == "assign" and not bindings[0].unpacked:
+        value = bindings[0].value
+        return value if value and value.scope is node.scope and value.end <= node.start else node
+    return node
 
 
 def _either(ways: list[list[_Clause]]) -> list[_Clause]:
@@ -343,8 +357,4 @@ def _may_pass(project: Project, cls: Scope, test: _Test) -> bool:
     others = [each for each in test.options if isinstance(each, Scope)]
     if not test.outcome:
         return {*others}.isdisjoint(lineage(project, cls))
-    return any(are_related(project, cls, other) for other in others) or any(
-        other in lineage(project, heir)
-        for heir in subclasses(project, cls, cls.name)
-        for other in others
-    )
+    return any(may_overlap(project, cls, other) for other in others)
