@@ -249,16 +249,16 @@ def _match(
             return "resolved"
     # An object whose making is not known can be of any subclass.
     for each in objects:
-        if not _is_exact(each) and each.scope in lineage(project, owner)[1:]:
+        is_base = each.scope in lineage(project, owner)[1:]
+        if is_base and (not getattr(each, "origin", None) or _swaps_class(each.scope)):
             return "override"
     if any(_is_made_by(project, each, owner) for each in receivers):
         return "resolved"
     return "name" if all(_is_vague(project, each) for each in receivers) else None
 
 
-def _is_exact(value: Class | Instance) -> bool:
-    """Whether it is seen to be made, of a class that does not swap itself for a subclass."""
-    return bool(getattr(value, "origin", None)) and not value.scope.find(".__class__ = ")
+def _swaps_class(cls: Scope) -> bool:
+    return bool(cls.find(".__class__ = "))
 
 
 def _is_made_by(project: Project, value: Value, cls: Scope) -> bool:
@@ -325,10 +325,12 @@ def may_be_of(project: Project, node: Node, cls: Scope) -> bool:
     values = evaluate(project, node)
     objects = [e for e in values if isinstance(e, Class | Instance) and not _is_vague(project, e)]
     for each in objects:
-        is_named = isinstance(each, Class) and last_word(node) == each.scope.name
+        # A class that is kept in a variable may have been replaced by a subclass.
+        named = each.origin.func if isinstance(each, Instance) and each.origin else node
+        is_exact = last_word(named) == each.scope.name and not _swaps_class(each.scope)
         if cls in lineage(project, each.scope):
             return True
-        if not (is_named or _is_exact(each)) and may_overlap(project, cls, each.scope):
+        if not is_exact and may_overlap(project, cls, each.scope):
             return True
     return not objects
 

@@ -76,13 +76,15 @@ def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "ret
             e for e in each.scope.params if taker and passed_for(taker, e, each.bound) is node
         )
         variables += ((each.scope, param.name) for param in params)
-    if not (hops and variables) or len(variables) < len(targets):
+    if not variables or (taker and not hops) or len(variables) < len(targets):
         return {"run"}
     found: set[Literal["aside", "returned", "run"]] = set()
     for scope, name in variables:
-        for mention in scope.module.mentions(name, scope.body_start, scope.end):
+        for mention in scope.module.mentions(
+            name, scope.body_start if taker else node.end, scope.end
+        ):
             if mention.form == "name" and "run" not in found and (use := mention.parse()):
-                found |= _fates(project, use, hops - (taker is not None or use.start < node.end))
+                found |= _fates(project, use, hops - bool(taker))
     # A helper that gives back either the function or its name is taken to give the name.
     return _fates(project, taker, hops - 1) if taker and found == {"returned"} else found
 

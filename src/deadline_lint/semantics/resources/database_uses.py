@@ -1,6 +1,7 @@
 """Follows a database from where it is set up to a request that uses it."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice, product
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callees import functions
@@ -49,11 +50,16 @@ def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     if alias.isidentifier() and alias != "default" and module.text.count(alias) == 1:
         if project.mentioning(alias) == [module.path]:
             return
-    for framework in sorted({kind.framework for kind in project.catalog.handler_kinds} - {""}):
-        for path in project.beside(project.member(module), project.mentioning(framework)):
-            other = project.module(path)
-            for handler in handlers_in(project, other)[:1] if other else ():
-                yield from handler.function.body[:1]
+    frameworks = sorted({kind.framework for kind in project.catalog.handler_kinds} - {""})
+    # One that is seen to query comes first.
+    for sign, framework in product([*signs[:1], ""], frameworks):
+        paths = project.mentioning(framework, f".{sign}") if sign else project.mentioning(framework)
+        for other in filter(
+            None, map(project.module, project.beside(project.member(module), paths))
+        ):
+            for function in (each.function for each in handlers_in(project, other)):
+                found = other.mentions(sign, function.body_start, function.end) if sign else []
+                yield from islice(_parsed(project, found) if sign else function.body, 1)
 
 
 def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
