@@ -86,6 +86,9 @@ def _is_deadline(project: Project, caught: list[str], body: Node) -> bool:
     calls = calls_in(body)
     if {*map(short, names)} != {"TimeoutError"} or calls_with_role(project, calls, "budget-check"):
         return not any(call.keyword("raises") for call in calls)  # that asks for the fallback
+    # Among a client's other errors, or for each item of a loop, it is one call's own limit.
+    if len(names) < len(caught) or loops_around(body):
+        return False
     loops = (node for node in body.walk() if isinstance(node, Loop))
     streams = any(loop.is_async or loop.target is None for loop in loops)
     inner = [
@@ -136,7 +139,7 @@ def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> b
     after = list(following(statement))
     nodes = [node for each in after for node in each.walk()]
     does_more = any(isinstance(node, Call) and not is_logging(node) for node in nodes)
-    answers = any(jump.value for jump in jumps(nodes, "return"))
+    answers = any(e.value and not is_none(e.value) for e in jumps(nodes, "return"))
     return (does_more or answers or bool(loops)) and not _notices(project, statement, after)
 
 

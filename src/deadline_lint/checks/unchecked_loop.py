@@ -31,6 +31,9 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     if nodes and nodes[0].scope.kind == "function" and nodes[0].scope.yields:
         return
     for loop in (node for node in nodes if isinstance(node, Loop) and node.body.statements):
+        earlier = (node for node in nodes if node.end < loop.start) if loop.is_async else ()
+        if calls_with_role(project, earlier, "streaming-response"):
+            continue
         own = own_nodes(loop)
         reading = [
             *(origins(loop.source, 2) if loop.target else loop.source.walk()),

@@ -92,6 +92,9 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
         for call in calls
     ):
         return True
+    rest = [*statements, *following(clause)]
+    if exits(rest) == {"raise"} and any("Cancel" in each.text for each in jumps(rest, "raise")):
+        return True
     return _is_raised_later(clause, nodes, calls)
 
 
@@ -220,7 +223,8 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
         return _has_no_waiter(project, function)
     takers = (passed_to(edge.site) for edge in edges if edge.kind != "spawn")
     is_wrapped = any(each and is_op(each.parent, "await") for each in takers)
-    return bool(edges) and not is_wrapped and _has_no_waiter(project, function)
+    is_started = any(edge.call or edge.kind == "spawn" for edge in edges)
+    return is_started and not is_wrapped and _has_no_waiter(project, function)
 
 
 def _has_no_waiter(project: Project, function: Scope, depth: int = 1) -> bool:

@@ -27,7 +27,7 @@ from deadline_lint.semantics.retries.statuses import (
     sets_what_is_awaited,
 )
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
-from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound, outbound_calls
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.arguments import own_parameter
@@ -183,10 +183,14 @@ def _denied(test: Node) -> list[Expr]:
 def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
     """The errors of their outbound calls that these functions answer with `False` or `None`."""
     failures = Failures(absorbed=True)
-    for function in (e for e in attempts if e.holds("except") and may_call_out(project, e)):
-        calls = [each.node for each in outbound_calls(project, function.nodes)]
+    for function in (each for each in attempts if each.holds("except")):
+        tried = [each for each in function.calls if any(handlers_around(each))]
+        sent = [
+            each for each in Descent(project, tried, (), may_call_out) if outbound(project, each[0])
+        ]
+        calls = [chain[0][0] if chain else call for call, chain in sent]
         # A read that answers yes or no is a probe, and a loop around it is a poll.
-        writes = any(effect_of(project, each) for each in calls)
+        writes = any(effect_of(project, *each) for each in sent)
         for clause in dict.fromkeys(each for call in calls for each in handlers_around(call)):
             answers = {
                 each.value.text if each.value else "None" for each in jumps(clause.walk(), "return")
@@ -210,7 +214,10 @@ def _takes_another(loop: Loop, work: list[Call]) -> bool:
 
 
 def _moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
-    """After a clash in a database, it asks for the next number."""
+    """It names a fallback, or after a clash in a database it asks for the next number."""
+    handling = (last_word(node) for node in own if enclosing_clause(node, loop))
+    if says(project, " ".join(handling), "fallback-word"):
+        return True
     steps = (e for e in own if isinstance(e, Assign) and is_step(e) and enclosing_clause(e, loop))
     moved = {dotted(each.targets[0]) for each in steps} - words(loop.source)
     clauses = (each.type for call in work for each in handlers_around(call) if each.type)

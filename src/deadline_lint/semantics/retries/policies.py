@@ -16,7 +16,7 @@ from deadline_lint.semantics.retries.statuses import SOME_FAILURE
 from deadline_lint.semantics.timeouts.client_defaults import policy_of
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
 from deadline_lint.settings.pack_schema import Argument, RetryPolicy
-from deadline_lint.syntax.arguments import entries, passed
+from deadline_lint.syntax.arguments import entries, own_parameter, passed
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exclusive,
@@ -34,6 +34,7 @@ from deadline_lint.syntax.nodes import (
     Node,
     is_negated,
     is_none,
+    is_on_self,
     last_word,
     words,
 )
@@ -211,6 +212,9 @@ def _read_attempts(project: Project, retry: Retry, given: list[Expr]) -> None:
         retry.bounded = False
     elif (count := number(project, given[0])) is not None:
         retry.attempts = int(count) + retry.policy.counts_retries
+        # An option that is off by default is there to be switched on.
+        if retry.attempts <= 1 and any(is_on_self(e) or own_parameter(e) for e in given[0].walk()):
+            retry.attempts = None
 
 
 def _transport(project: Project, call: Call, policy: RetryPolicy) -> Retry | None:
