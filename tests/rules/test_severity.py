@@ -30,6 +30,8 @@ SPAWNED = "session.timer = asyncio.create_task(close_later(session))"
         ("return", "await close_later(session)", "error"),
         ("return", "await asyncio.wait_for(close_later(session), session.cap)", "error"),
         ("return", "session.supervise(close_later(session))", "warning"),
+        ("return", "await session.start_task(close_later)", "warning"),
+        ("return", "session.register(close_later)", "error"),
         ("return False", "if not await close_later(session): return", "warning"),
         ("return False", "if await close_later(session): await session.bill()", "error"),
     ],

@@ -2,7 +2,9 @@
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import edges_into
+from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import raised_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
@@ -218,13 +220,18 @@ def ends_background_loop(project: Project, statement: Try | With, handling: list
     if "return" not in ways and any(is_op(node, "await") for each in rest for node in each.walk()):
         return False
     loops = (node for node in statement.body.walk() if isinstance(node, Loop))
-    edges = edges_into(project, function).edges
     if around or any(loop.body.statements for loop in loops):
         return _has_no_waiter(project, function)
-    takers = (passed_to(edge.site) for edge in edges if edge.kind != "spawn")
-    is_wrapped = any(each and is_op(each.parent, "await") for each in takers)
-    is_started = any(edge.call or edge.kind == "spawn" for edge in edges)
-    return is_started and not is_wrapped and _has_no_waiter(project, function)
+    edges = edges_into(project, function).edges
+    return any(_is_started(project, each) for each in edges) and _has_no_waiter(project, function)
+
+
+def _is_started(project: Project, edge: Edge) -> bool:
+    """As a task, or by something that the caller does not wait for."""
+    taker = passed_to(edge.site)
+    if edge.kind == "spawn" or (taker and says(project, taker.name, "elsewhere-word")):
+        return True
+    return edge.call is not None and not (taker and is_op(taker.parent, "await"))
 
 
 def _has_no_waiter(project: Project, function: Scope, depth: int = 1) -> bool:
