@@ -21,6 +21,22 @@ CASES = {
         "compat.py": "import requests\n",
         "a.py": "from compat import requests\n\n\ndef call():\n    requests.get('http://a')\n",
     },
+    "a library's function that is passed on twice": {
+        "shop/compat.py": "from requests import get\n",
+        "shop/__init__.py": "from .compat import *\n",
+        "web.py": "from shop import get\n",
+        "a.py": "from web import get\n\n\ndef call():\n    get('http://a')\n",
+    },
+    "a library's function as an attribute of the project's module": {
+        "shop/compat.py": "from requests import get\n",
+        "a.py": "import shop.compat as web\n\n\ndef call():\n    web.get('http://a')\n",
+    },
+    "a proxy that keeps the method before it hands it on": {
+        "web.py": "import requests\nclass Late:\n    def __getattr__(self, name):\n"
+        "        method = getattr(requests, name)\n"
+        "        return lambda *args: self.pool.submit(method, *args)\nlate = Late()\n",
+        "a.py": "from web import late\n\n\ndef call():\n    late.get('http://a')\n",
+    },
     "a client's own method that passes the timeout on": {
         "web.py": "import requests\nclass Web(requests.Session):\n"
         "    def request(self, *args, **kwargs):\n"

@@ -64,6 +64,28 @@ def _importers(project: Project, path: str, used: str) -> Iterator[str]:
         yield from project.mentioning(used, word)
 
 
+def takers_of_import(project: Project, home: Module, name: str) -> tuple[list[str], list[str]]:
+    """The files that import from `home` what it imports, and those that import such a module.
+
+    Most users of such a name have it from the library, so here the statement has to name the file.
+    """
+    others = [path for path in users_of_global(project, home, name) if path != home.path]
+    takers, modules = [home.path], {""}
+    for taker in takers:
+        if not modules.issuperset(words := taker.removesuffix(".py").split("/")[-2:]):
+            modules.update(words)
+            wanted = {(module, each) for module in modules for each in (name, "*")}
+            fresh = (path for path in others if path not in takers)
+            takers += [path for path in fresh if not wanted.isdisjoint(_sources(project, path))]
+    dotted = {*project.mentioning(f".{name}")}.intersection(others)
+    return takers, [e for e in dotted if any(word in modules for _, word in _sources(project, e))]
+
+
+@concluded
+def _sources(project: Project, path: str) -> list[tuple[str, str]]:
+    return module.names.sources() if (module := project.module(path)) else []
+
+
 def users_of_member(project: Project, classes: Iterable[Scope], name: str, most: int) -> Files:
     """The files that may mean a method or attribute of the first of these related classes."""
     paths = project.mentioning(used := f".{name}")

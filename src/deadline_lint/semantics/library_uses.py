@@ -6,6 +6,7 @@ hold one of the library's things, its name is looked up in the index and followe
 """
 
 import re
+import sys
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
@@ -14,7 +15,12 @@ from deadline_lint.program.bounds import COMMON_HOLDER_FILES
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import BUILT_IN_METHODS
 from deadline_lint.program.imports import import_module
-from deadline_lint.program.name_search import may_import, users_of_global, users_of_member
+from deadline_lint.program.name_search import (
+    may_import,
+    takers_of_import,
+    users_of_global,
+    users_of_member,
+)
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
 from deadline_lint.program.resolver import (
@@ -107,7 +113,7 @@ def leads_by_file(project: Project, purpose: Purpose) -> dict[str, list[str]]:
     paths: set[str] = set()
     for library, words in library_names(project, purpose).spelled.items():
         if project.mentioning(root := library.rpartition("_")[2] if "*" in library else library):
-            for word in words:
+            for word in (*words, "__getattr__"):  # a proxy need spell no other
                 paths.update(project.mentioning(root, *[word] * word.isidentifier()))
     # Queries are sought only to go up from them to coroutines.
     left_out = quiet_packages(project) if purpose == "query" else ()
@@ -151,6 +157,10 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
     ]
     found = set[str]()
     for library in libraries:
+        if library in sys.stdlib_module_names and not _spells_one(
+            project, purpose, module, library
+        ):
+            continue  # half of all files import these for something else
         if isinstance(import_module(project, module, library), Package):
             continue  # the project is that library
         words, imported = importable[library], module.names.imported_from(library.strip("*"))
@@ -159,6 +169,10 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
             found.add(library)
         found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
     return sorted(found - {"*"})
+
+
+def _spells_one(project: Project, purpose: Purpose, module: Module, library: str) -> bool:
+    return any(word in module.text for word in library_names(project, purpose).spelled[library])
 
 
 @cached
@@ -232,7 +246,8 @@ class _Follower:
         if self._any(
             v for b in self.module.scope.bindings(word) for v in values_of(self.project, b)
         ):
-            self._name(self.module.scope, word)
+            bare, dotted = takers_of_import(self.project, self.module, word)
+            self.found.leads.update([(e, word) for e in bare], [(e, f".{word}") for e in dotted])
 
     def _is_worth_parsing(self, mention: Mention) -> bool:
         if (name := mention.dotted_name()) is None:
@@ -275,6 +290,8 @@ class _Follower:
         while node not in self._seen:
             self._seen.add(node)
             parent = node.parent
+            if node.scope.name == "__getattr__":  # a proxy stands for whatever it reads there
+                self._member(node.scope, node.scope.name)
             is_entered = self.purpose in ("resource", "query") and isinstance(parent, Item | Loop)
             is_run = called_as(node) or (self.purpose == "outbound" and isinstance(parent, Arg))
             if self.purpose == "retry" or is_entered or (is_run and self._is_entry(node)):

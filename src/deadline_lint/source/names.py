@@ -62,6 +62,15 @@ class FileNames:
             for name, alias in _IMPORTED.findall(names)
         }
 
+    def sources(self) -> list[tuple[str, str]]:
+        """Each imported name as it is called where it comes from, after that module's last word."""
+        return [
+            (module.rpartition(".")[2].split(" ")[-1], name.rpartition(".")[2])
+            for start, names, end in self._imports
+            for module in [self.code[start : names - len("import")].rstrip()]
+            for name, _ in _IMPORTED.findall(self.code, names, end)
+        ]
+
     def imported_from(self, package: str) -> set[str]:
         """The words that the import statements which name the package bind, before any `as`."""
         statements = (self.code[start:end] for start, _, end in self._imports)
@@ -138,10 +147,6 @@ class FileNames:
         opened = unclosed_bracket(self.code, block.start, offset) if table else None
         is_item = opened is not None and not WORD.match(self.code, opened - 1)
         return table[1] if table and is_item else None
-
-    def words_of(self, block: Block) -> set[str]:
-        text = self.code[block.start : block.end]
-        return {*WORD.findall(text), *("*" if "import" in text and "*" in text else "")}
 
     def may_store_attribute(self, start: int, end: int) -> bool:
         code = self.code

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import stat
+from array import array
 from bisect import bisect_right
 from functools import cached_property
 from importlib.util import decode_source
@@ -47,8 +48,8 @@ class Lines:
         self._text = text
 
     @cached_property
-    def starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self._text))]
+    def starts(self) -> "array[int]":
+        return array("i", [0, *(match.end() for match in re.finditer("\n", self._text))])
 
     def line(self, offset: int) -> int:
         return bisect_right(self.starts, offset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from sys import intern
 from typing import Any, Literal
 
 from deadline_lint.syntax.cursor import Cursor
@@ -103,14 +104,14 @@ class ExpressionReader(Cursor):
         return Suite(self.at, self.at, [])
 
     def _name(self, node: cst.Name) -> Expr:
-        start = self.word(name := node.value)
+        start = self.word(name := intern(node.value))
         if name in _CONSTANTS:
             return Const(start, self.at, _CONSTANTS[name])
         return Name(start, self.at, name)
 
     def _attribute(self, node: cst.Attribute) -> Expr:
         value = self.expr(node.value)
-        self.take(name := node.attr.value)
+        self.take(name := intern(node.attr.value))
         return Attr(self.outer, self.at, value, name)
 
     def _call(self, node: cst.Call) -> Expr:

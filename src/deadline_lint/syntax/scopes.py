@@ -305,8 +305,9 @@ class Scope:
         if name not in self._complete:
             word = name.strip(".[]").rpartition(".")[2] or name
             is_listed = self.kind != "function" and self.blocks
-            binders = self._binders.get(word, ()) if is_listed else None
-            for block in self._blocks_with(word, word == name) if binders is None else binders:
+            for block in (
+                self._binders(word) if is_listed else self._blocks_with(word, word == name)
+            ):
                 self.load(block)
             found = [] if name in self._escaping else self._bindings.get(name, [])
             if self.kind == "function" and name in self.module.text[self.start : self.body_start]:
@@ -315,15 +316,26 @@ class Scope:
             self._complete[name] = sorted(found, key=lambda binding: binding.at)
         return self._complete[name]
 
+    def _binders(self, word: str) -> Iterator[Block]:
+        """The statements of a module or a class that could bind the word."""
+        plain, others = self._by_name
+        yield from plain.get(word, ())
+        span = (next(iter(others)).start, next(reversed(others)).end) if others else (0, 0)
+        for at in occurrences(code := self.module.code, word, *span):
+            if (block := self.block_at(at)) and block in others:
+                if word != "*" or code.find("import", block.start, at) >= 0:
+                    yield block
+
     @cached_property
-    def _binders(self) -> dict[str, list[Block]]:
-        """For each word, the statements of a module or a class that could bind it."""
-        index, found = self.module.names, defaultdict(list)
+    def _by_name(self) -> tuple[dict[str, list[Block]], dict[Block, None]]:
+        """The statements that plainly bind one name, and the others."""
+        index, plain, others = self.module.names, defaultdict(list), dict[Block, None]()
         for block in self.blocks:
-            only = block.name or (self.module.is_outlined and index.only_target(block))
-            for name in [only] if only else index.words_of(block):
-                found[name].append(block)
-        return found
+            if only := block.name or (self.module.is_outlined and index.only_target(block)):
+                plain[only].append(block)
+            else:
+                others[block] = None
+        return plain, others
 
     def _declared_below(self, name: str) -> list[Binding]:
         """Bindings made by nested functions through `global` or `nonlocal`."""
