@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import OUTBOUND_CALLS, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.timeouts import outbound_calls as calls
+from deadline_lint.semantics.timeouts.guessed_calls import known_or_guessed
 from deadline_lint.semantics.wording import limit_source, seconds
 from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for each in calls.outbound_calls(project, nodes):
+    for each in known_or_guessed(project, nodes):
         call = calls.as_it_stands(project, each)
         if call.limit.kind == "fixed" and not (
             calls.is_admitted(project, call) or calls.is_marked_read(project, call)
@@ -22,11 +23,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             evidence, cause = limit_source(call)
             yield Hit(
                 call.node,
-                f"{call.label} has {whose} timeout{length}, whatever time is left",
+                f"{call.label} has {whose} timeout{length}, whatever time is left{call.doubt}",
                 evidence,
                 cause,
                 unless=calls.cover_of(project, call),
-                subject=call,
+                subject=None if call.guessed else call,
             )
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import OUTBOUND_CALLS, Hit, Rule
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.timeouts import outbound_calls as calls
+from deadline_lint.semantics.timeouts.guessed_calls import known_or_guessed
 from deadline_lint.semantics.wording import limit_source
 from deadline_lint.syntax.nodes import Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    for call in calls.outbound_calls(project, nodes):
+    for call in known_or_guessed(project, nodes):
         if call.limit.kind == "unlimited" and not calls.is_marked_read(project, call):
             reason = "has its timeout switched off" if call.limit.origin else "has no timeout"
             if call.limit.setting:
@@ -18,11 +19,12 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             evidence, cause = limit_source(call)
             yield Hit(
                 call.node,
-                f"{call.label} {reason}, so it can wait forever",
+                f"{call.label} {reason}, so it can wait forever{call.doubt}",
                 evidence,
                 cause,
                 unless=calls.cover_of(project, call),
-                subject=call,
+                subject=None if call.guessed else call,
+                severity="warning" if call.guessed else None,
             )
 
 

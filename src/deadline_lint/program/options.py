@@ -1,4 +1,4 @@
-"""Keyword arguments that come from a dict which is kept on an object, or made by a function."""
+"""Keyword arguments that come from a dict: kept on an object, made by a function, or filled in."""
 
 import re
 
@@ -7,8 +7,8 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.syntax.arguments import Passed, entries, passed
-from deadline_lint.syntax.flow import results
-from deadline_lint.syntax.nodes import Attr, Call, Def, Expr
+from deadline_lint.syntax.flow import guards, passed_to, results
+from deadline_lint.syntax.nodes import Attr, Call, Const, Def, Expr, is_op, operands
 from deadline_lint.syntax.scopes import scope_of
 
 _CHANGED = r"\.{}\s*(?:\[|\.\s*(?:update|setdefault)\b)"
@@ -27,6 +27,24 @@ def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:
         else:
             found.values += (value for each in inner for value in each.values)
     return found
+
+
+def is_only_a_default(given: Passed, argument: Argument | None) -> bool:
+    """Whether the function fills its callers' `**kwargs` in only where they leave the key out."""
+    key = argument.keyword if argument else None
+    return bool(given.forwarded and not given.opaque) and all(
+        _yields_to_callers(value, key) for value in given.values
+    )
+
+
+def _yields_to_callers(value: Expr, key: str | None) -> bool:
+    if (taker := passed_to(value)) and taker.name == "setdefault":
+        return True
+    if is_op(value.parent, "pair") and value.parent:
+        items = operands(value.parent.parent, "dict")
+        return any(is_op(each, "spread") and each.start > value.start for each in items)
+    tests = (part for test, _ in guards(value) for part in test.walk())
+    return any(isinstance(each, Const) and each.value == key for each in tests)
 
 
 def _made_by(project: Project, node: Expr) -> list[Expr]:

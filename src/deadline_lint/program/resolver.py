@@ -47,6 +47,7 @@ from deadline_lint.syntax.nodes import (
     Op,
     Param,
     is_none,
+    is_super,
     last_word,
     operands,
 )
@@ -74,6 +75,8 @@ _TESTED = re.compile(r"isinstance[\s\\(]+(\w+)[\s)]*,")
 _INSISTING = re.compile(r"\b(?:assert|not)[\s\\(]+$")
 # The step from a module's name to the module, as if it were an attribute of the string.
 _IMPORTED = "__import__"
+# The packs' name for a task of the project's own job queue.
+_OWN_TASK = "OwnTask()"
 # It ends a list of values that was cut short, so that nobody takes the list for all that can be.
 _OTHERS = Container(())
 
@@ -85,16 +88,15 @@ def evaluate(project: Project, node: Node) -> Values:
     if isinstance(node, Attr):
         if shared := _shared_state(project, node):
             return _of_bindings(project, shared)
-        return _merge(
-            v for base in evaluate(project, node.value) for v in attribute(project, base, node.attr)
-        )
+        holders, is_exact = evaluate(project, node.value), is_super(node.value)
+        return _merge(v for each in holders for v in attribute(project, each, node.attr, is_exact))
     if isinstance(node, Call):
         return _merge(_call(project, node))
     if isinstance(node, Def):
         return _defined(project, node)
     if isinstance(node, Assign):
         return evaluate(project, node.value) if node.value else ()
-    if options := operands(node, "await", "or", "and") or operands(node, "if")[::2]:
+    if options := operands(node, "await", "yield", "or", "and") or operands(node, "if")[::2]:
         return _merge(value for option in options for value in evaluate(project, option))
     if parts := operands(node, "[]"):
         holders = evaluate(project, parts[0])
@@ -275,7 +277,20 @@ def task_of(project: Project, function: Scope) -> Library | None:
             if found.name in project.catalog.role("task"):
                 task = Library(found.name, (call,) if call else (), function)
                 return library(project, f"{found.name}()", task)
+        if any(_can_be_queued(project, v) for own in wrappers for v in _made_inside(project, own)):
+            return Library(_OWN_TASK, (), function)
     return None
+
+
+def _made_inside(project: Project, decorator: Scope) -> Iterator[Value]:
+    made = (each for scope in decorator.family() for each in results(scope))
+    named = (each.func for each in made if isinstance(each, Call))
+    return (value for each in named for value in evaluate(project, each))
+
+
+def _can_be_queued(project: Project, value: Value) -> bool:
+    methods = (e.name for e in value.scope.nested) if isinstance(value, Class) else ()
+    return any(f"{_OWN_TASK}.{name}" in project.catalog.enqueues for name in methods)
 
 
 def decorated_with(function: Scope, *names: str) -> bool:
@@ -450,7 +465,8 @@ def _kept_in(project: Project, space: Library, name: str) -> Values:
     return _of_bindings(project, (b for b, holder in stores if space in evaluate(project, holder)))
 
 
-def attribute(project: Project, value: Value, name: str) -> Values:
+def attribute(project: Project, value: Value, name: str, is_exact: bool = False) -> Values:
+    """`is_exact` if the object is of this very class, as it is for `super()`."""
     if isinstance(value, Library):
         if value.name in project.catalog.role("namespace").names:
             if kept := _kept_in(project, replace(value, via=()), name):
@@ -469,7 +485,8 @@ def attribute(project: Project, value: Value, name: str) -> Values:
     if isinstance(value, Written):
         is_named = name == _IMPORTED and isinstance(value.node, Const)
         return _module_named(project, value.node) if is_named else ()
-    found = _of_bindings(project, members(project, value, name))
+    is_librarys = isinstance(value, Instance) and _is_inherited(project, value, name, is_exact)
+    found = () if is_librarys else _of_bindings(project, members(project, value, name))
     if isinstance(value, Package):
         inner = submodule(project, value, name)
         return found or ((inner,) if inner else ())
@@ -481,6 +498,19 @@ def attribute(project: Project, value: Value, name: str) -> Values:
         behind = (v for each in stands_for(project, value) for v in attribute(project, each, name))
         return _merge((*_inherited(project, value, name), *behind))
     return ()
+
+
+def _is_inherited(project: Project, value: Instance, name: str, is_exact: bool) -> bool:
+    """Whether the method is that of a library's base, although a subclass overrides it."""
+    found = members(project, value, name)
+    if not found or not isinstance(method := found[0].node, Def):
+        return False
+    if method.scope in lineage(project, value.scope):
+        return False
+    inherited = (
+        each.name for each in _inherited(project, value, name) if isinstance(each, Library)
+    )
+    return any(is_exact or value.origin or each in project.catalog.calls for each in inherited)
 
 
 def _is_a_siblings(project: Project, value: Value, cls: Scope) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from deadline_lint.program.callees import edges_from, from_callers, functions
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
-from deadline_lint.program.options import given_to
+from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, is_abstract, libraries
 from deadline_lint.program.roles import entry_for, names_of
@@ -30,7 +30,7 @@ from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import passed, written
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Node, dotted
+from deadline_lint.syntax.nodes import Call, Node, dotted, is_none
 from deadline_lint.syntax.scopes import Scope, function_of
 
 T = TypeVar("T")
@@ -52,11 +52,17 @@ class OutboundCall(Struct, frozen=True):
     # A pool makes the call, as in `to_thread(client.get, url)`. `node` is then the call as the
     # pool makes it, in the place of the hand-off, and is no node of the file.
     pooled: bool = False
+    # Only a name says that it is a call to the wrapper.
+    guessed: bool = False
 
     @property
     def label(self) -> str:
         spelled = ".".join(dotted(self.node.func).split(".")[-2:]) or self.node.name
         return f"`{spelled}`" if spelled else "this call"
+
+    @property
+    def doubt(self) -> str:
+        return " (matched by name)" if self.guessed else ""
 
     @property
     def interruptible(self) -> bool:
@@ -69,10 +75,12 @@ class OutboundCall(Struct, frozen=True):
 
 
 def as_it_stands(project: Project, call: OutboundCall) -> OutboundCall:
-    """One that only passes its `**kwargs` on keeps a fixed limit if no caller is there to judge."""
+    """A wrapper keeps the fixed limit that it falls back on, if no caller is there to judge."""
     limit = call.limit
     while limit.absent:
         limit = limit.absent
+    if limit.otherwise and limit.param and is_none(limit.param.default):
+        limit = limit.otherwise
     if limit is call.limit or limit.kind != "fixed" or call.limit.param is None:
         return call
     edges = edges_into(project, function_of(call.limit.param)).edges
@@ -211,7 +219,7 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
         found = [
             each
             for callee in _may_run(project, call)
-            if (each := _wrapped(project, call, callee.scope, callee.bound))
+            if (each := through_wrapper(project, call, callee.scope, callee.bound))
         ]
     if not found:
         return None
@@ -313,6 +321,8 @@ def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> Ou
     if spec.prepared and given.absent and is_plain:
         target, spec = _with_prepared(project, call, target, spec)
     own = given_limit(project, [*given.values], spec) if given.values else None
+    if own and own.kind == "fixed" and is_only_a_default(given, spec.timeout):
+        return OutboundCall(call, spec, target, unless_passed(given, own), "call", spec.timeout)
     may_defer = own and own.kind == "parameter" and "call" in spec.none_is_default
     if own and not may_defer and not selects_default(project, [*given.values], spec):
         return OutboundCall(call, spec, target, own, "call", spec.timeout)
@@ -359,7 +369,9 @@ def _gathered(function: Scope) -> list[str]:
     return re.findall(r"\*(\w+)", function.module.code[function.start : function.body_start])
 
 
-def _wrapped(project: Project, call: Call, function: Scope, bound: bool) -> OutboundCall | None:
+def through_wrapper(
+    project: Project, call: Call, function: Scope, bound: bool
+) -> OutboundCall | None:
     inner = _left_to_callers(project, function)
     if inner is None:
         return None

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import converted, number, setting_default, strings
+from deadline_lint.program.options import is_only_a_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_named
 from deadline_lint.program.resolver import decorated_with, definitions
@@ -302,6 +303,8 @@ def as_called(project: Project, limit: Limit, call: Call, bound: bool) -> Limit:
     if limit.otherwise and absent.kind in ("unlimited", "unknown"):
         absent = limit.otherwise
     found = limit_among(project, given.values) if given.values else unless_passed(given, absent)
+    if found.kind == "fixed" and is_only_a_default(given, limit.argument(bound)):
+        found = unless_passed(given, found)
     if found.kind == "parameter" and not found.otherwise:
         return replace(found, otherwise=limit.otherwise)
     return limit.otherwise if limit.otherwise and found.kind == "unlimited" else found
