@@ -198,6 +198,8 @@ class Queueing(Timed, frozen=True, kw_only=True):
     copies_context: bool = False
     # On a receiver of unknown class, it counts only if its work is one of the project's functions.
     needs_function: bool = False
+    # What such a call gives, by the name that its waits are listed under.
+    gives: str | None = None
     # It wraps or decorates the work, and a call to what it gives makes the hand-off.
     wrapper: bool = False
     # Its owner waits for it or cancels it, so it cannot be abandoned.

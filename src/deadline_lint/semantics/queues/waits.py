@@ -9,14 +9,14 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import calls_role, entry_for, has_role
 from deadline_lint.semantics.library_uses import is_use
-from deadline_lint.semantics.queues.hand_offs import own_limit
+from deadline_lint.semantics.queues.hand_offs import handoff, own_limit
 from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.outbound_calls import library_targets
 from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Wait
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, written
-from deadline_lint.syntax.flow import dominates, following, guards, loops_around, origins
+from deadline_lint.syntax.flow import dominates, following, guards, loops_around, origins, reaching
 from deadline_lint.syntax.nodes import (
     Call,
     Comp,
@@ -51,6 +51,7 @@ def waiting(project: Project, call: Call) -> Waiting | None:
     # An everyday word, such as `get`, needs resolving only on what is known to be a queue.
     may_wait = call.name not in _everyday_words(project) or is_use(project, "queueing", call)
     spec = next((e for _, e in library_targets(project, call, table)), None) if may_wait else None
+    spec = spec or _on_receipt(project, call)
     if spec is None and (call.keyword("timeout") or call.name == "wait"):
         spec = entry_for(project, call.func, table)
     if spec is None or is_false(project, written(call, spec.block)):
@@ -59,6 +60,15 @@ def waiting(project: Project, call: Call) -> Waiting | None:
         return None
     subject = written(call, spec.subject) if spec.subject else receiver_of(call)
     return Waiting(call, spec, own_limit(project, call, spec), subject)
+
+
+def _on_receipt(project: Project, call: Call) -> Wait | None:
+    """A wait for what a pool of unknown class gave."""
+    subject = receiver_of(call) if call.name not in _everyday_words(project) else None
+    made = [each.value for each in reaching(subject)] if isinstance(subject, Name) else [subject]
+    found = (handoff(project, each) for each in made if isinstance(each, Call))
+    given = (f"{each.spec.gives}.{call.name}" for each in found if each and each.spec.gives)
+    return next(filter(None, map(project.catalog.waits.get, given)), None)
 
 
 @cached

@@ -84,8 +84,11 @@ def as_it_stands(project: Project, call: OutboundCall) -> OutboundCall:
     if limit is call.limit or limit.kind != "fixed" or call.limit.param is None:
         return call
     edges = edges_into(project, function_of(call.limit.param)).edges
-    is_judged = any(edge.call and outbound(project, edge.call) for edge in edges)
-    return call if is_judged else replace(call, limit=limit)
+    judged = [found for edge in edges if edge.call and (found := outbound(project, edge.call))]
+    # One that it writes into the keywords itself is also its own fault, where a caller keeps it.
+    is_own = call.source == "call" and call.limit.absent
+    is_kept = is_own and any(each.source == "default" for each in judged)
+    return call if judged and not is_kept else replace(call, limit=limit)
 
 
 def is_cappable(project: Project, call: OutboundCall) -> bool:
