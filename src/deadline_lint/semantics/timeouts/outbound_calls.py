@@ -86,7 +86,7 @@ def as_it_stands(project: Project, call: OutboundCall) -> OutboundCall:
     edges = edges_into(project, function_of(call.limit.param)).edges
     judged = [found for edge in edges if edge.call and (found := outbound(project, edge.call))]
     # One that it writes into the keywords itself is also its own fault, where a caller keeps it.
-    is_own = call.source == "call" and call.limit.absent
+    is_own = call.source == "call" and not (call.inner or written(call.node, call.argument))
     is_kept = is_own and any(each.source == "default" for each in judged)
     return call if judged and not is_kept else replace(call, limit=limit)
 
