@@ -64,3 +64,41 @@ def test_a_longer_plain_path_comes_before_a_rare_one(tmp_path, way):
     rare = f'\n\n@app.get("/rare")\ndef rare(a, b):\n    {RARE_WAYS[way]}\n'
     _, notes = unbounded_wait(tmp_path, SERVICE + rare + CERTAIN)
     assert notes[0] == "GET /known"
+
+
+OPTIONS = """
+
+def render(a, b=None, c=None, d=None, e=None, f=None):
+    if a.is_large:
+        Reports().build_report()
+
+
+@app.post("/sparse")
+def sparse(a):
+    render(a)
+
+
+@app.post("/full")
+def full(a, options):
+    render(a, **options)
+"""
+TOOLS = """
+
+def tools():
+    return [Reports().build_report]
+
+
+@app.get("/list")
+def listing():
+    return len(tools())
+
+
+@app.post("/run")
+def run(agent):
+    return agent(tools())
+"""
+
+
+@pytest.mark.parametrize(("source", "route"), [(OPTIONS, "POST /full"), (TOOLS, "POST /run")])
+def test_of_two_paths_the_one_that_does_more_is_shown(tmp_path, source, route):
+    assert unbounded_wait(tmp_path, SERVICE + source)[1][0] == route

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.callees import Chain, Descent, callees
 from deadline_lint.program.constants import number
+from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.call_kinds import is_incidental
@@ -18,7 +19,7 @@ from deadline_lint.semantics.retries.helpers import (
     repeated_functions,
     uses_of_helpers,
 )
-from deadline_lint.semantics.retries.resending import attempted, can_run, fails_the_attempt
+from deadline_lint.semantics.retries.resending import attempted, fails_the_attempt
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.outbound_calls import outbound

@@ -27,7 +27,7 @@ MOST_VISITS_DOWNWARDS = 40
 # In a large program some chain of a dozen calls leads almost anywhere, and shows nothing.
 LONGEST_REQUEST_PATH = 8
 # A search for a request path tries this many calls for a sure one, then settles for a short one.
-MOST_TRIES_FOR_SURENESS = 60
+MOST_TRIES_FOR_SURENESS = 120
 # It enters one function with this many different sets of conditions on its arguments.
 MOST_NEEDS = 6
 # What happens further below a retry or a gather says little about it.

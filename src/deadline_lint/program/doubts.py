@@ -16,11 +16,14 @@ from deadline_lint.syntax.flow import assigned_to, called_as, enclosing_clause, 
 from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, Op, is_op
 
 # Each is worth as many calls of a path's length.
-_OVERRIDE, _PER_CONDITION, _PASSED_ON, _FALL_BACK, _UNLIKELY, _KEPT = 1, 1, 1, 4, 6, 6
+_OVERRIDE, _PER_CONDITION, _PASSED_ON = 1, 1, 1
+_SET_UP, _SPARSE, _FALL_BACK, _UNLIKELY, _KEPT = 2, 3, 4, 6, 6
 _MOST_CONDITIONS = 3
+_MANY_OPTIONS = 5
 
 
-def doubt_of(project: Project, edge: Edge, is_unlikely: bool) -> int:
+def doubt_of(project: Project, edge: Edge, is_unlikely: bool, below: int) -> int:
+    """`below` is the doubt of the chain that the edge leads to."""
     site = edge.site
     # An early return mostly turns away bad input, and says little of what is usual.
     around = [each for each in site.ancestors() if isinstance(each, If | Op)]
@@ -30,10 +33,25 @@ def doubt_of(project: Project, edge: Edge, is_unlikely: bool) -> int:
     return (
         _OVERRIDE * (edge.certainty != "resolved")
         + _PER_CONDITION * min(tests, _MOST_CONDITIONS)
+        + _SET_UP * (edge.callee.name == "__init__")
         + _FALL_BACK * bool(enclosing_clause(site))
         + _UNLIKELY * is_unlikely
+        + _SPARSE * bool(below and _is_sparse(edge))
         + (0 if is_called else _PASSED_ON if is_passed and not _is_kept(site) else _KEPT)
     )
+
+
+def _is_sparse(edge: Edge) -> bool:
+    """A call that leaves most of many options unset takes few of the branches below."""
+    if edge.call is None or any(each.star for each in edge.call.args):
+        return False
+    options = sum(each.default is not None for each in edge.callee.params)
+    return options >= _MANY_OPTIONS and len(edge.call.args) * 3 <= options
+
+
+def doubt_of_verbs(verbs: Sequence[str], below: int) -> int:
+    """A request that only reads seldom runs what is kept for later, or far down a branch."""
+    return _FALL_BACK * (below >= _KEPT and bool(verbs) and {*verbs} <= {"GET", "HEAD"})
 
 
 def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
@@ -42,8 +60,21 @@ def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
         return True
     if edge.certainty == "name" and not is_likely(project, edge):
         return True
+    if edge.call and _gives_function(below) and _is_kept(edge.call):
+        kept = [each.attr for each in assigned_to(edge.call) if isinstance(each, Attr)]
+        return not any(called_as(use) for name in kept for use in edge.call.scope.uses(name))
     is_run = edge.call or edge.table or decorated_with(edge.callee, "property")
     return not is_run and is_put_aside(project, edge.node)
+
+
+def _gives_function(below: Sequence[Edge]) -> bool:
+    """Whether the chain starts in a factory, which only returns the next function."""
+    for edge in below:
+        if not isinstance(edge.site.parent, Jump) or decorated_with(edge.callee, "property"):
+            return False
+        if edge.call is None:
+            return True
+    return False
 
 
 def is_put_aside(project: Project, reference: Node) -> bool:

@@ -5,12 +5,13 @@ parameters, and each caller meets that, contradicts it, or asks the same of its 
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from deadline_lint.program.callees import Chain, edges_from
 from deadline_lint.program.callers import may_be_of, may_overlap
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
@@ -20,6 +21,7 @@ from deadline_lint.program.resolver import (
     library_bases,
     lineage,
     members,
+    subclasses,
 )
 from deadline_lint.program.values import Class
 from deadline_lint.settings.pack_schema import Argument
@@ -48,6 +50,7 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
+from deadline_lint.syntax.stores import own_members
 
 _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "override", "contextmanager", "asynccontextmanager"}
@@ -92,10 +95,14 @@ class Passage(NamedTuple):
 ANY = Passage(Needs())
 
 
-def is_feasible(project: Project, edges: Sequence[Edge], place: Node) -> bool:
+def can_run(project: Project, chain: Chain, place: Node) -> bool:
+    """Whether the guards and arguments down a chain of calls leave a way to `place`."""
     needs = needs_at(project, place)
-    for edge in reversed(edges):
-        above = None if needs is None else through(project, edge, needs, None)
+    for call, callee in reversed(chain):
+        edge = next((each for each in edges_from(project, call) if each.callee is callee), None)
+        if needs is None or edge is None:
+            break
+        above = through(project, edge, needs, None)
         needs = above.needs if above else None
     return needs is not None
 
@@ -219,7 +226,7 @@ def _require(project: Project, node: Node, below: tuple[str, ...], test: _Test) 
     if not below and test.kind == "true" and (found := _of_test(project, node, test)) is not None:
         return found
     if not below and test.kind == "instance" and test.outcome:
-        if not any(may_be_of(project, node, e) for e in test.options if isinstance(e, Scope)):
+        if not any(may_be_of(project, node, e) for e in _classes(test)):
             return _NEVER
     found, source = _of_variable(node, below, test), _source(node)
     return found if source is node else found + _require(project, source, below, test)
@@ -321,24 +328,38 @@ def _holds(test: _Test, value: object) -> bool:
     return found is test.outcome
 
 
-def _conflict(project: Project, first: _Fact, second: _Fact) -> bool:
-    if (first.root, first.attributes, first.argument) != (
-        second.root,
-        second.attributes,
-        second.argument,
-    ):
+def _conflict(project: Project, fact: _Fact, known: _Fact) -> bool:
+    if (fact.root, fact.argument) != (known.root, known.argument):
         return False
-    return _excludes(project, first.test, second.test) or _excludes(
-        project, second.test, first.test
-    )
+    if fact.attributes == known.attributes:
+        return _excludes(project, fact.test, known.test) or _excludes(
+            project, known.test, fact.test
+        )
+    is_field = fact.attributes[:-1] == known.attributes and known.test.outcome
+    if not is_field or known.test.kind != "instance" or fact.test.kind not in ("true", "among"):
+        return False
+    flags = (_flag(project, cls, fact.attributes[-1], fact.test) for cls in _classes(known.test))
+    return all(each and not _holds(fact.test, each[0]) for each in flags)
+
+
+def _flag(project: Project, cls: Scope, name: str, test: _Test) -> tuple[object] | None:
+    """A constant by which a class differs from its base, and that no object or heir changes."""
+    found = [each for above in lineage(project, cls) for each in own_members(above, name)]
+    if len(found) < 2 or any(each.node.scope.kind != "class" for each in found):
+        return None
+    is_final = not found[0].annotation and not subclasses(project, cls, name)
+    return _constant(project, found[0].value, test) if found[0].value and is_final else None
+
+
+def _classes(test: _Test) -> list[Scope]:
+    return [each for each in test.options if isinstance(each, Scope)]
 
 
 def _excludes(project: Project, known: _Test, other: _Test) -> bool:
     if known.kind == "among" and known.outcome:
         return not any(_holds(other, value) for value in known.options)
     if known.kind == "instance" and known.outcome:
-        classes = (each for each in known.options if isinstance(each, Scope))
-        return not any(_may_pass(project, cls, other) for cls in classes)
+        return not any(_may_pass(project, cls, other) for cls in _classes(known))
     return known == replace(other, outcome=not other.outcome)
 
 
@@ -354,7 +375,7 @@ def _may_pass(project: Project, cls: Scope, test: _Test) -> bool:
         )
     if test.kind != "instance":
         return True
-    others = [each for each in test.options if isinstance(each, Scope)]
+    others = _classes(test)
     if not test.outcome:
         return {*others}.isdisjoint(lineage(project, cls))
     return any(may_overlap(project, cls, other) for other in others)

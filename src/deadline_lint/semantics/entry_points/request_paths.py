@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_NEEDS, MOST_TRIES_FOR_SURENESS
 from deadline_lint.program.callers import Candidate, candidates, confirm, is_trusted, receiver_above
-from deadline_lint.program.doubts import doubt_of, is_put_aside, leads_nowhere
+from deadline_lint.program.doubts import doubt_of, doubt_of_verbs, is_put_aside, leads_nowhere
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import ANY, Needs, allows_verbs, needs_at, through
 from deadline_lint.program.project import Project
@@ -159,13 +159,16 @@ def _longer(
                 continue
             passage = through(project, edge, way.needs, way.receiver) if is_strict else ANY
             if passage and not (is_strict and leads_nowhere(project, edge, way.edges)):
+                doubt = way.doubt + doubt_of(project, edge, passage.is_unlikely, way.doubt)
+                handler = None if rest else handler_of(project, caller)
+                doubt += doubt_of_verbs(handler.methods if handler else (), doubt)
                 yield _Way(
                     caller,
                     passage.needs,
                     receivers[0],
                     (edge, *way.edges),
                     way.calls + left - rest,
-                    way.doubt + doubt_of(project, edge, passage.is_unlikely) * is_strict,
+                    doubt * is_strict,
                     way.is_by_name or edge.certainty == "name",
                 )
 

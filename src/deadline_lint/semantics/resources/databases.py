@@ -94,9 +94,11 @@ def earlier_twins(project: Project, set_up: SetUp) -> list[SetUp]:
     module = set_up.node.scope.module
     paths = project.mentioning(*set_up.spec.names) if set_up.alias else []
     modules = {module, *project.modules([e for e in paths if dirname(e) == dirname(module.path)])}
-    # Settings that import others with `*` come after those, and a bare connection after a pool.
+    # Settings that import others with `*` come after those. A bare connection comes after a pool,
+    # and a local file after a server.
     ordered = sorted(modules, key=lambda each: ("*" in each.names.imported, each.path))
-    found = sorted((e for other in ordered for e in set_ups_in(project, other)), key=_is_bare)
+    found = [each for other in ordered for each in set_ups_in(project, other)]
+    found.sort(key=lambda each: (_is_bare(each), "sqlite" in each.options.text))
     is_extra = _is_bare(set_up) and not opens_unseen(project, set_up)
     return [
         each
@@ -115,11 +117,12 @@ def _holder(set_up: SetUp) -> object:
 
 
 def _address(set_up: SetUp) -> object:
-    """A local variable may be another address in each function."""
+    """A class talks to one database. Elsewhere, a variable is known by where it is set."""
     given = next((each.value for each in getattr(set_up.node, "args", ())), None)
     if given is None or isinstance(given, Const):
         return set_up
-    return given.scope.enclosing_class, reaching(given) if isinstance(given, Name) else given.text
+    named = reaching(given) if isinstance(given, Name) else given.text
+    return given.scope.enclosing_class or named
 
 
 @cached

@@ -1,10 +1,8 @@
 """Whether a retry can start again after an effect has taken place."""
 
-from itertools import takewhile
-
-from deadline_lint.program.callees import Chain, callees, edges_from, functions
+from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import strings
-from deadline_lint.program.feasibility import is_feasible
+from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import (
@@ -84,15 +82,6 @@ def _tells_verbs(project: Project, node: Node) -> bool:
     sides = operands(node, "==", "!=", "in", "not in")
     verbs = {text.upper() for side in sides[1:] for text in strings(project, side)}
     return verbs <= {*HTTP_METHODS, "TRACE"} and ("GET" in verbs) != ("POST" in verbs)
-
-
-def can_run(project: Project, chain: Chain, call: Call) -> bool:
-    """Whether the constants that are passed down the chain leave a way to the call."""
-    edges = [
-        next(each for each in edges_from(project, link) if each.callee is callee)
-        for link, callee in takewhile(lambda step: step[1] in callees(project, step[0]), chain)
-    ]
-    return is_feasible(project, edges, call if len(edges) == len(chain) else chain[len(edges)][0])
 
 
 def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
