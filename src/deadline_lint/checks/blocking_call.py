@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
-from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.entry_points.request_paths import request_path
@@ -21,7 +20,7 @@ from deadline_lint.syntax.nodes import Call, Node
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for node in filter(may_wait, nodes) if nodes and is_coroutine(nodes[0].scope) else ():
         found = blocked_at(project, node, LONGEST_REQUEST_PATH)
-        if found and can_run(project, found.chain, found.wait) and not _is_start_up(project, node):
+        if found and not _is_start_up(project, node):
             name = f"`{node.name}()`" if isinstance(node, Call) and node.name else "this"
             message = f"{name} blocks the event loop while it waits for {found.noun}"
             wait = (found.wait, "it blocks here") if found.chain else None

@@ -7,6 +7,7 @@ from msgspec import Struct
 from deadline_lint.checks.rule import QUEUEING, Hit, Rule, Trigger
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import Waiting, is_finished, joining_block, waitings
@@ -65,10 +66,12 @@ class _Cover(Struct, frozen=True):
 
 def _ends_by_itself(project: Project, wait: Waiting) -> bool:
     """Whether the work has a timeout of its own, and no other request's can be ahead of it."""
-    calls = [e for e in origins(wait.subject) if isinstance(e, Call)] if wait.subject else []
-    for call in calls:
-        if calls_role(project, call, "runs-on-loop") and call.positional:
-            return _has_timeout(call.positional[0])
+    if wait.subject is None:
+        return False
+    calls = [each for each in origins(wait.subject) if isinstance(each, Call)]
+    makers = (maker for each in libraries(project, wait.subject) for maker in each.origins)
+    if any(calls_role(project, each, "runs-on-loop") for each in makers):
+        return any(map(_has_timeout, calls))
     queued = [each for call in calls if (each := handoff(project, call))]
     return bool(queued) and all(
         each.target

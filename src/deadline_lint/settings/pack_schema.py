@@ -192,6 +192,8 @@ class Queueing(Timed, frozen=True, kw_only=True):
     block: Argument | None = None
     # Where a task's decorator takes its base class, which may defer every enqueue to commit.
     base: Argument | None = None
+    # The call holds its thread until the broker has answered.
+    blocks: bool = False
     # Awaiting or iterating over the result waits for the work.
     awaitable: bool = False
     # Whether the work sees the caller's context variables, and so its deadline.

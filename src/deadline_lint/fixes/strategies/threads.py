@@ -8,6 +8,7 @@ from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.roles import names_of
 from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
+from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.resources.blocking import Blocked, blocked_at
 from deadline_lint.semantics.resources.ingress import is_under_ingress
 from deadline_lint.semantics.resources.waits import resource_wait
@@ -22,6 +23,8 @@ def move_to_thread(draft: Draft, found: Blocked) -> None:
     wait = resource_wait(project, found.wait)
     if wait and wait.spec.thread_bound:
         raise Declined(f"it waits for {found.noun} of a kind that belongs to one thread")
+    if isinstance(found.wait, Call) and handoff(project, found.wait):
+        raise Declined("a job that must run could be refused while it waits for a thread")
     if not isinstance(node, Call) or isinstance(node.parent, Item | Loop):
         raise Declined("the statement around it blocks too: move that into a function first")
     if any(isinstance(each, Comp) and each.kind == "generator" for each in node.ancestors()):

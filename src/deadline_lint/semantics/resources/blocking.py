@@ -1,6 +1,7 @@
 """Calls that hold their thread, and the plain functions through which a coroutine gets to one."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ from deadline_lint.program.callees import Chain, callees
 from deadline_lint.program.callers import candidates, confirm
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import in_cleanup
+from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import decorated_with
@@ -17,7 +19,7 @@ from deadline_lint.semantics.coroutine_reach import has_few_coroutines, quiet_pa
 from deadline_lint.semantics.library_uses import leads_by_file, uses_in
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.one_time import is_one_time
-from deadline_lint.semantics.queues.hand_offs import queueing_places
+from deadline_lint.semantics.queues.hand_offs import handoff, queueing_places
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.queues.waits import is_finished, waiting
 from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
@@ -34,6 +36,7 @@ from deadline_lint.syntax.scopes import Scope
 # A function with more calls than this counts as several steps down. Far below a few such, some
 # branch nearly always blocks, and is seldom taken.
 _NARROW, _WIDE_STEP = 8, 2
+_MOST_WAITS_TRIED = 4
 
 
 class Blocked(Struct, frozen=True):
@@ -62,11 +65,18 @@ def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
         return None
     found = Blocked(node, noun) if (noun := _waits_for(project, node)) else None
     if not found and depth > 0 and isinstance(node, Call) and _is_defined(project, node):
-        for callee in callees(project, node):
-            if _runs_in_place(project, callee) and (below := _first(project, callee, depth)):
-                found = Blocked(below.wait, below.noun, ((node, callee), *below.chain))
-                break
+        found = next(_below(project, node, depth), None)
     return found if found and not (_is_set_up(node) or is_one_time(project, node)) else None
+
+
+def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
+    """The waits that the call's arguments and guards leave a way to."""
+    for callee in (each for each in callees(project, call) if _runs_in_place(project, each)):
+        for index in range(_MOST_WAITS_TRIED):
+            if (below := _nth(project, callee, depth, index)) is None:
+                break
+            if can_run(project, chain := ((call, callee), *below.chain), below.wait):
+                yield Blocked(below.wait, below.noun, chain)
 
 
 def _is_defined(project: Project, call: Call) -> bool:
@@ -89,12 +99,13 @@ def _is_set_up(node: Node) -> bool:
 
 
 @cached
-def _first(project: Project, function: Scope, depth: int) -> Blocked | None:
+def _nth(project: Project, function: Scope, depth: int, index: int) -> Blocked | None:
     """Its own waits come before those of its callees."""
     nodes = [*filter(may_wait, _nodes_to_ask(project, function))]
     left = depth - _steps(function)
     found = (blocked_at(project, node, most) for most in (0, left) for node in nodes)
-    return next((each for each in found if each and not in_cleanup(each.node)), None)
+    kept = (each for each in found if each and not in_cleanup(each.node))
+    return next(islice(kept, index, None), None)
 
 
 def _steps(function: Scope) -> int:
@@ -132,6 +143,8 @@ def _waits_for(project: Project, node: Node) -> str:
         and has_role(project, node.func, "blocking-sleep")
     ):
         return "" if is_false(project, node.args[0].value) else "a sleep"
+    if (job := handoff(project, node)) and job.spec.blocks and not job.inner:
+        return "the broker"
     queued = waiting(project, node)
     if queued and queued.spec.queued and not queued.spec.asynchronous:
         return "" if is_finished(project, queued) or queued.limit.seconds == 0 else "queued work"
