@@ -17,7 +17,18 @@ from deadline_lint.syntax.flow import (
     passed_to,
     reaching,
 )
-from deadline_lint.syntax.nodes import Item, Jump, Loop, Name, Node, Param, is_op, last_word
+from deadline_lint.syntax.nodes import (
+    Call,
+    Item,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Param,
+    is_op,
+    last_word,
+    words,
+)
 from deadline_lint.syntax.scopes import function_of
 
 # A parameter is a total by its name. `read_timeout`, `interval` and the like are not.
@@ -104,8 +115,10 @@ def _encloses(outer: Timing, inner: Node) -> bool:
 
 def _repeating(project: Project, wait: Timing, total: Node) -> Loop | None:
     for loop in loops_around(wait.node) if not wait.deferred else ():
-        # In a loop that serves until it is stopped, the timeout is how long to sit idle.
-        serves = loop.target is None and not wait.outbound and not retry_at(project, loop)
+        # To wait again and again for one and the same thing is to pause between looks.
+        counts = isinstance(loop.source, Call) and loop.source.name == "range"
+        is_same = not loop.target or (counts and words(loop.target).isdisjoint(words(wait.node)))
+        serves = is_same and not wait.outbound and not retry_at(project, loop)
         if not serves and not loop.contains(total) and goes_round(exits(loop.body.statements)):
             return loop
     return None

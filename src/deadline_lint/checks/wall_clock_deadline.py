@@ -104,7 +104,10 @@ def _limited_wait(project: Project, assignment: Assign, nodes: list[Node]) -> No
 
 def _waits(project: Project, loop: Loop) -> bool:
     return any(map(suspends, loop.walk())) or any(
-        is_pause(project, each) or outbound(project, each) or any(timings(project, [each]))
+        is_pause(project, each)
+        or each.keyword("timeout")
+        or outbound(project, each)
+        or any(timings(project, [each]))
         for each in calls_in(loop)
     )
 

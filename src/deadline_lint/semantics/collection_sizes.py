@@ -8,6 +8,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import loops_around, origins, reaching, results
@@ -67,7 +68,7 @@ def _gives_few(project: Project, call: Call) -> bool:
 
 
 @remembered(False)
-def grows_with_input(project: Project, node: Node) -> bool:
+def grows_with_input(project: Project, node: Node, is_holder: bool = False) -> bool:
     """Whether a request or stored data is seen to set the size. A configured list is neither."""
     if says(project, " ".join(map(last_word, _spine(node))), "setting-word"):
         return False
@@ -75,9 +76,10 @@ def grows_with_input(project: Project, node: Node) -> bool:
         return True
     if isinstance(node, Name):
         params = [each.node for each in reaching(node) if isinstance(each.node, Param)]
-        if any(_is_input(project, each) for each in params):
+        if any(_is_input(project, each, is_holder) for each in params):
             return True
-    return any(grows_with_input(project, each) for each in _made_from(project, node))
+    is_holder |= isinstance(node, Attr)
+    return any(grows_with_input(project, each, is_holder) for each in _made_from(project, node))
 
 
 def _spine(node: Node) -> list[Node]:
@@ -88,16 +90,19 @@ def _spine(node: Node) -> list[Node]:
 
 
 def _gives_data(project: Project, call: Call) -> bool:
-    is_named = isinstance(call.func, Attr) and says(project, call.name, "data-word")
+    verb = snake_case(call.name).partition("_")[0]
+    is_named = isinstance(call.func, Attr) and verb in project.catalog.role("data-word")
     return is_named and not functions(project, call.func)
 
 
-def _is_input(project: Project, param: Param) -> bool:
-    function = function_of(param)
+def _is_input(project: Project, param: Param, is_holder: bool) -> bool:
+    """With no caller to read, a collection counts as input, but not an object that has one."""
     if param.name in ("self", "cls"):
         return False
-    given = [] if handler_of(project, function) else given_for(project, param)
-    return not given or any(grows_with_input(project, each) for each in given)
+    if handler_of(project, function_of(param)):
+        return True
+    given = given_for(project, param)
+    return any(grows_with_input(project, e, is_holder) for e in given) if given else not is_holder
 
 
 def _made_from(project: Project, node: Node) -> Sequence[Node]:

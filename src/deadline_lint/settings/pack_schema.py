@@ -34,7 +34,7 @@ Role = Literal[
     "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
     "transient-word", "rollback-word", "failure-word", "preposition", "idle-name", "usual-method",
     "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
-    "probe-word", "sleep-name", "clock-name", "clash-word", "fallback-word",
+    "probe-word", "sleep-name", "clock-name", "clash-word", "fallback-word", "getter-word",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",

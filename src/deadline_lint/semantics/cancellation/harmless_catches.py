@@ -88,7 +88,8 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
         return True
     error = dotted(clause.name)
     if any(
-        call.name in ("set_exception", "throw", "athrow", "__aexit__", "reraise")
+        call.name in ("set_exception", "throw", "athrow", "__aexit__")
+        or "reraise" in call.name.split("_")
         or (call.name in _HANDING_OVER and error and error in map(dotted, call.positional))
         or (call.name == "cancel" and "current_task" in words(call))
         for call in calls

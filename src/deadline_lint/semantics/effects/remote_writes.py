@@ -16,7 +16,7 @@ from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.settings.catalog import snake_case
-from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.settings.pack_schema import Argument, Role
 from deadline_lint.syntax.arguments import (
     argument_for,
     as_bound,
@@ -249,6 +249,11 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
     if any(snake_case(e).split("_")[-1] in project.catalog.role("repeatable-url") for e in ends):
         return True
+    # A shared sender's own name says nothing of what it is told to send.
+    is_shared = url is None or any(map(own_parameter, origins(url, 2)))
+    names = [*ends, *([] if is_shared else [call.node.scope.named.name])]
+    if any(_starts_with(project, name, "getter-word") for name in names):
+        return True
     senders = (each.scope.named.name for each in (call.node, *(step for step, _ in chain)))
     if any(is_named_as_repeatable(project, name) for name in senders):
         return True
@@ -269,5 +274,12 @@ def is_named_as_repeatable(project: Project, name: str) -> bool:
     role = project.catalog.role
     spelled = snake_case(name).split("_")
     doing = takewhile(lambda word: word not in role("preposition"), spelled)
-    is_repeatable = spelled[0] in role("repeatable-url") and "and" not in spelled
-    return is_repeatable or says(project, "_".join(doing), "read-name")
+    return _starts_with(project, name, "repeatable-url") or says(
+        project, "_".join(doing), "read-name"
+    )
+
+
+def _starts_with(project: Project, name: str, verb: Role) -> bool:
+    """Whether the name says only that, unlike `get_or_create`."""
+    first, *others = snake_case(name).split("_")
+    return first in project.catalog.role(verb) and {"and", "or"}.isdisjoint(others)

@@ -13,8 +13,8 @@ from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Const, Node, last_word
 
 # The service has answered, and says that it did nothing.
-_REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422, 423})
-_THROTTLED = frozenset({425, 429})
+_REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422})
+_THROTTLED = frozenset({423, 425, 429})
 _REJECTION: tuple[Role, ...] = ("refusal-word", "throttle-word")
 _OUTAGE: tuple[Role, ...] = ("transient-word", "throttle-word", "retry-word", "rollback-word")
 

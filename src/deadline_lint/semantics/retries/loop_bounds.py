@@ -150,11 +150,19 @@ def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
 
 def _counters(loop: Loop) -> set[str]:
     """The variables that move on a failed attempt: counters, and flags such as `refreshed`."""
-    steps = (node for node in loop.walk() if isinstance(node, Assign) and is_step(node))
+    steps = (node for node in loop.walk() if isinstance(node, Assign) and _moves(node))
     found = {dotted(step.targets[0]) for step in steps if _runs_on_failure(loop, step)}
     flags = (node for node in loop.walk() if _sets_flag(node) and enclosing_clause(node, loop))
     found |= {dotted(flag.targets[0]) for flag in flags if isinstance(flag, Assign)}
     return found | (words(loop.target) if loop.target else set())
+
+
+def _moves(node: Assign) -> bool:
+    """A step, or one under a cap, as in `delay = min(delay * 2, 60)`."""
+    capped = (
+        node.value.positional if isinstance(node.value, Call) and node.value.name == "min" else []
+    )
+    return is_step(node) or any(last_word(node.targets[0]) in words(each) for each in capped)
 
 
 def _sets_flag(node: Node) -> bool:

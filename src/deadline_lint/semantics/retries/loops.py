@@ -18,7 +18,11 @@ from deadline_lint.semantics.effects.local_work import is_local_work, is_plain
 from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
-from deadline_lint.semantics.retries.failure_kinds import is_rejection, meets_outages
+from deadline_lint.semantics.retries.failure_kinds import (
+    is_rejection,
+    meets_outages,
+    only_rejections,
+)
 from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import (
@@ -72,7 +76,7 @@ _LOCAL_ERROR = re.compile(
     r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
     r"|queue\.|asyncio\.(Queue|Cancel)|json\."
 )
-_INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError"})
+_INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError", "AssertionError"})
 _LOCKING = frozenset({"acquire", "flock", "lockf", "locking"})
 _IDLE_WAITS = frozenset({"wait", "get", "receive", "recv", "join"})
 # An attempt's number may go into these without making it another request.
@@ -111,7 +115,9 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         retry.ends_by_test = mentions_status(loop.source) or any(map(_denied, loop.source.walk()))
     read_bounds(project, retry, loop, tested)
     is_counted = bool(loop.target or any(map(is_step, own))) and retry.attempts != 2
-    is_insistent = meets_outages(project, failures) or (is_counted and failures.selectors)
+    is_insistent = meets_outages(project, failures) or (
+        is_counted and failures.selectors and not only_rejections(project, failures)
+    )
     retry.is_fallback = not pauses and (not is_insistent or _moves_on(project, loop, own, work))
     if retry.attempts is not None and retry.attempts <= 1:
         retry.attempts = None  # that is only a default: nobody writes the loop for one turn
@@ -215,15 +221,17 @@ def _takes_another(loop: Loop, work: list[Call]) -> bool:
 
 
 def _moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
-    """It names a fallback, or after a clash in a database it asks for the next number."""
-    handling = (last_word(node) for node in own if enclosing_clause(node, loop))
-    if says(project, " ".join(handling), "fallback-word"):
-        return True
-    steps = (e for e in own if isinstance(e, Assign) and is_step(e) and enclosing_clause(e, loop))
-    moved = {dotted(each.targets[0]) for each in steps} - words(loop.source)
-    clauses = (each.type for call in work for each in handlers_around(call) if each.type)
-    return any(says(project, each.text, "rollback-word") for each in clauses) and any(
-        words(call) & moved for call in work if any(handlers_around(call))
+    """A failure changes what is asked for, or where, or it names a fallback."""
+    handling = [node for node in own if enclosing_clause(node, loop)]
+    stored = (dotted(node.targets[0]) for node in handling if isinstance(node, Assign))
+    roles: tuple[Role, ...] = ("count-word", "retry-word")
+    changed = {name for name in stored if name and not any(says(project, name, e) for e in roles)}
+    args = (arg for call in work if any(handlers_around(call)) for arg in call.args)
+    asked = (
+        node for arg in args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS for node in arg.walk()
+    )
+    return not changed.isdisjoint(map(dotted, asked)) or says(
+        project, " ".join(map(last_word, handling)), "fallback-word"
     )
 
 
@@ -376,7 +384,7 @@ def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) 
         elif (
             isinstance(node, Call)
             and any(is_error(arg.value) for arg in node.args)
-            and can_raise(project, node)
+            and (can_raise(project, node) or "raise" in snake_case(node.name).split("_"))
         ):
             yield node
 
@@ -389,17 +397,16 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
         or any(_leaves_process(project, call) for call in work)
     ):
         return True
-    if failures.by_result:
-        return not all(_stays_local(project, call) for call in work)
     errors = [short(name) for name in failures.errors]
     tried = [call for call in work if any(handlers_around(call))]
     spelled = {word for call in tried or work for word in words(call)}
     only_waits = bool(tried) and all(
         waiting(project, call) or call.name in ("wait", "result") for call in tried
     )
-    if (
-        (spelled & _LOCKING and "pool" not in snake_case(" ".join(spelled)).split("_"))
-        or all("Lock" in name or name == "TimeoutExpired" for name in errors)
+    if spelled & _LOCKING and "pool" not in snake_case(" ".join(spelled)).split("_"):
+        return False
+    if errors and (
+        all("Lock" in name or name == "TimeoutExpired" for name in errors)
         or (only_waits and all("Timeout" in name for name in errors))
     ):
         return False
