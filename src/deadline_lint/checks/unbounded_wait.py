@@ -12,7 +12,11 @@ from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import Waiting, is_finished, joining_block, waitings
 from deadline_lint.semantics.resources.ingress import is_under_ingress
-from deadline_lint.semantics.resources.unwaited import is_left_running, is_start_up_migration
+from deadline_lint.semantics.resources.unwaited import (
+    is_handshake,
+    is_left_running,
+    is_start_up_migration,
+)
 from deadline_lint.semantics.resources.waits import (
     NOUNS,
     has_ended,
@@ -34,6 +38,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             and wait.limit.kind == "unlimited"
             and not is_finished(project, wait)
             and not _is_idle(project, wait.node, wait.spec.asynchronous)
+            and not is_handshake(wait)
             and not _ends_by_itself(project, wait)
         ):
             message = f"`{wait.node.name}()` waits for queued work with no limit"

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import Chain, edges_from
-from deadline_lint.program.callers import may_be_of, may_overlap
+from deadline_lint.program.callers import may_be_of, may_overlap, receiver_above
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
@@ -97,13 +97,18 @@ ANY = Passage(Needs())
 
 def can_run(project: Project, chain: Chain, place: Node) -> bool:
     """Whether the guards and arguments down a chain of calls leave a way to `place`."""
-    needs = needs_at(project, place)
+    needs, receiver = needs_at(project, place), None
     for call, callee in reversed(chain):
         edge = next((each for each in edges_from(project, call) if each.callee is callee), None)
         if needs is None or edge is None:
             break
-        above = through(project, edge, needs, None)
-        needs = above.needs if above else None
+        above, receivers = (
+            through(project, edge, needs, receiver),
+            receiver_above(project, edge, receiver),
+        )
+        if not (above and receivers):
+            return False
+        needs, receiver = above.needs, receivers[0]
     return needs is not None
 
 

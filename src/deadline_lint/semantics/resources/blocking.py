@@ -22,6 +22,7 @@ from deadline_lint.semantics.one_time import is_one_time
 from deadline_lint.semantics.queues.hand_offs import handoff, queueing_places
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.queues.waits import is_finished, waiting
+from deadline_lint.semantics.resources.unwaited import is_handshake
 from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.semantics.wrappers import Calls
@@ -146,7 +147,7 @@ def _waits_for(project: Project, node: Node) -> str:
     if (job := handoff(project, node)) and job.spec.blocks and not job.inner:
         return "the broker"
     queued = waiting(project, node)
-    if queued and queued.spec.queued and not queued.spec.asynchronous:
+    if queued and queued.spec.queued and not (queued.spec.asynchronous or is_handshake(queued)):
         return "" if is_finished(project, queued) or queued.limit.seconds == 0 else "queued work"
     return ""
 

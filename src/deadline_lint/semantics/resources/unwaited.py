@@ -4,8 +4,9 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, says
 from deadline_lint.semantics.queues.hand_offs import handoff, outcome
 from deadline_lint.semantics.queues.task_uses import fates
-from deadline_lint.syntax.flow import passed_to
-from deadline_lint.syntax.nodes import Call, Node, last_word
+from deadline_lint.semantics.queues.waits import Waiting
+from deadline_lint.syntax.flow import guards, passed_to
+from deadline_lint.syntax.nodes import Call, Node, is_none, is_on_self, last_word, operands
 
 
 def is_start_up_migration(project: Project, site: Node) -> bool:
@@ -24,3 +25,10 @@ def is_left_running(project: Project, site: Node) -> bool:
     if queued is None or queued.spec.kind not in ("task", "pool") or queued.spec.supervised:
         return False
     return outcome(project, queued).isdisjoint(("waited", "returned"))
+
+
+def is_handshake(wait: Waiting) -> bool:
+    """An object's wait for its own thread to come up, behind `if self._loop is None`."""
+    unset = (operands(test, "is") for test, outcome in guards(wait.node) if outcome)
+    is_lazy = any(parts and is_on_self(parts[0]) and is_none(parts[-1]) for parts in unset)
+    return is_lazy and wait.subject is not None and is_on_self(wait.subject)
