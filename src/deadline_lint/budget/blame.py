@@ -23,6 +23,8 @@ class Blame(NamedTuple):
     costs: list[Cost]
     # Whether the rest is bounded, and fits the budget, without it.
     cures: bool
+    # If not, the way to it may be one that the request cannot take.
+    is_sure: bool = True
 
 
 def culprit_of(cost: Cost) -> Culprit:

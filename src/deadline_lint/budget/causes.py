@@ -18,6 +18,8 @@ class Cause(Struct):
     # Those that it makes unbounded or puts over budget, and those of them that need no other fix.
     handlers: list[HandlerBudget] = []
     cured: list[HandlerBudget] = []
+    # Those whose way to it is in doubt.
+    perhaps: list[HandlerBudget] = []
     # Those that it only hurts when they are the first to need something.
     at_first_use: list[HandlerBudget] = []
     # The names of the hooks that it hurts, if no known endpoint runs them.
@@ -34,17 +36,18 @@ def causes_of(handlers: Iterable[HandlerBudget]) -> list[Cause]:
     for handler in sorted(handlers, key=lambda each: each.is_hook):
         usual = {each.culprit for each in handler.blamed}
         at_first = [each for each in handler.blamed_at_first_use if each.culprit not in usual]
-        for culprit, costs, cures in [*handler.blamed, *at_first]:
+        for culprit, costs, cures, is_sure in [*handler.blamed, *at_first]:
             cause = found.setdefault(culprit, Cause(culprit))
-            if handler.is_hook and (cause.handlers or cause.at_first_use):
+            if handler.is_hook and (cause.handlers or cause.perhaps or cause.at_first_use):
                 continue
             cause.costs += costs
             if handler.is_hook:
                 cause.hooks.append(handler.name)
-                continue
-            (cause.handlers if culprit in usual else cause.at_first_use).append(handler)
-            if cures and culprit in usual:
-                cause.cured.append(handler)
+            elif culprit not in usual:
+                cause.at_first_use.append(handler)
+            else:
+                (cause.handlers if is_sure else cause.perhaps).append(handler)
+                cause.cured += [handler] * (cures and is_sure)
     causes = _by_function(found.values())
     for cause in causes:
         waits = sorted(cause.costs, key=lambda cost: (cost.span.seconds, cost.label == "retry"))
@@ -59,7 +62,7 @@ def _by_function(causes: Iterable[Cause]) -> list[Cause]:
     for each in sorted(causes, key=lambda each: each.culprit.site):
         kind, site = each.culprit
         is_loose = kind in ("call", "wait") and each.is_endless
-        hurt = tuple(map(id, each.handlers)), tuple(map(id, each.at_first_use))
+        hurt = tuple(tuple(map(id, e)) for e in (each.handlers, each.perhaps, each.at_first_use))
         groups[(kind, site.path, site.function, hurt) if is_loose else each.culprit].append(each)
     for first, *others in (group for group in groups.values() if group[1:]):
         culprits = {each.culprit for each in (first, *others)}
@@ -71,9 +74,11 @@ def _by_function(causes: Iterable[Cause]) -> list[Cause]:
 def _urgency(cause: Cause) -> tuple[object, ...]:
     return (
         -len(cause.handlers),
-        -len(cause.at_first_use) * (not cause.handlers),
+        not (cause.handlers or cause.perhaps),
         not cause.is_endless,
         -len(cause.cured),
+        -len(cause.perhaps),
+        -len(cause.at_first_use),
         cause.culprit.kind == "policy",
         cause.culprit.site,
     )

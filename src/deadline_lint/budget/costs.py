@@ -19,9 +19,11 @@ _DEEPEST = 120
 class Site(Struct, frozen=True, order=True):
     path: str
     line: int
-    column: int = 1
+    # The offset, and the file as the project names it.
+    start: int
+    module: str
     # The dotted name, within its file, of the function that it is in.
-    function: str = ""
+    function: str
 
 
 class Recursion(NamedTuple):

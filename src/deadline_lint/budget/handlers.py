@@ -6,9 +6,10 @@ from math import inf
 from msgspec.structs import replace
 
 from deadline_lint.budget.blame import Blame, blame, culprit_of
-from deadline_lint.budget.costs import Cost, descendants, group
+from deadline_lint.budget.costs import Cost, Site, descendants, group
 from deadline_lint.budget.declared import ingress_budget
 from deadline_lint.budget.leaves import site_of
+from deadline_lint.budget.reaching import Start, handlers_reaching
 from deadline_lint.budget.summary import HandlerBudget, Share, doubts, leaf_shares
 from deadline_lint.budget.tree import function_costs
 from deadline_lint.budget.unknowns import unknowns_below
@@ -23,7 +24,9 @@ from deadline_lint.semantics.entry_points.endpoints import (
 )
 from deadline_lint.semantics.entry_points.handlers import handlers_in
 from deadline_lint.semantics.entry_points.hooks import is_hook
+from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Call, Loop
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -34,6 +37,9 @@ def file_budgets(project: Project, module: Module, default: float | None) -> lis
         budget = handler_budget(project, endpoint, run, default)
         listed = {cost.site for cost in budget.unresolved}
         budget.unresolved += (e for e in unknowns_below(project, run) if e.site not in listed)
+        budget.blamed = [
+            each._replace(is_sure=_is_sure(project, each, endpoint)) for each in budget.blamed
+        ]
         found.append(budget)
     for handler in handlers_in(project, module):
         if is_hook(project, handler):
@@ -42,6 +48,28 @@ def file_budgets(project: Project, module: Module, default: float | None) -> lis
             budget = handler_budget(project, alone, {function: ""}, default)
             found += [replace(budget, is_hook=True)] if budget.blamed else []
     return found
+
+
+def _is_sure(project: Project, blamed: Blame, endpoint: Endpoint) -> bool:
+    """A tree takes every branch and override. For a hang, `check`'s answer says which are real."""
+    hangs = dict.fromkeys(cost.site for cost in blamed.costs if cost.span.heedless == inf)
+    if blamed.culprit.kind == "database" or not hangs:
+        return True
+    run, view = run_for(project, endpoint), endpoint.view
+    return any(
+        function in run and (not (receiver and view) or receiver in lineage(project, view))
+        for site in hangs
+        for function, receiver in _reaching(project, site)
+    )
+
+
+@cached
+def _reaching(project: Project, site: Site) -> list[Start]:
+    module = project.open(site.module)
+    function = module.scope.scope_at(site.start)
+    nodes = (node for each in function.family() for node in each.nodes if node.start == site.start)
+    waits = [each for each in nodes if isinstance(each, Call | Loop)]
+    return handlers_reaching(project, waits[0] if waits else function)
 
 
 def handler_budget(

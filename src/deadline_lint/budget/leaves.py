@@ -28,7 +28,7 @@ _LONGEST_LABEL = 48
 
 def site_of(project: Project, node: Node) -> Site:
     module, function = node.scope.module, node.scope.named.qualname
-    return Site(project.absolute(module), *module.lines.position(node.start), function)
+    return Site(project.absolute(module), node.line, node.start, module.path, function)
 
 
 def label_of(node: Node) -> str:

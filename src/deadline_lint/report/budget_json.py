@@ -21,8 +21,10 @@ def budget_document(
                 "handlers": len(cause.handlers),
                 "cures": len(cause.cured),
                 "endpoints": [each.name for each in cause.handlers],
-                "cured": [each.name for each in cause.cured],
-                "at_first_use": [each.name for each in cause.at_first_use],
+                **{
+                    field: [each.name for each in getattr(cause, field)]
+                    for field in ("cured", "perhaps", "at_first_use")
+                },
                 "calls": [{"name": cost.label, **site_fields(cost.site)} for cost in cause.costs],
             }
             for cause in causes

@@ -77,7 +77,12 @@ def _causes(causes: Sequence[Cause], paint: Painter) -> list[str]:
         hurts = paint(f"{len(cause.handlers):,}", "error" if cause.is_endless else "warning")
         where = paint(place(cause.culprit.site), "dim")
         rows.append([hurts, f"{len(cause.cured):,}", f"{paint(cause_title(cause))}  {where}"])
-        for lead, hurt in ("", cause.handlers), ("at first use only: ", cause.at_first_use):
+        leads = {
+            "": cause.handlers,
+            "perhaps: ": cause.perhaps,
+            "at first use only: ": cause.at_first_use,
+        }
+        for lead, hurt in leads.items():
             if hurt:
                 rows.append(["", "", paint(f"  {lead}{some([each.name for each in hurt])}")])
         if cause.hooks:

@@ -10,24 +10,15 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from deadline_lint.budget.steps import is_taken, is_wrapper, wrappers_of
+from deadline_lint.budget.reaching import handlers_reaching
 from deadline_lint.checks import RULES
 from deadline_lint.findings import Finding, Step
-from deadline_lint.program.callers import confirm, edges_into, receiver_above
-from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import lineage
 from deadline_lint.run.analysis import Fault
 from deadline_lint.run.weighing import weigh
 from deadline_lint.semantics.entry_points.endpoints import endpoints_in, run_for
-from deadline_lint.semantics.entry_points.handlers import handler_of
-from deadline_lint.semantics.entry_points.liveness import Cover, scope_at
-from deadline_lint.semantics.entry_points.request_paths import (
-    possible_callers,
-    seems_on_request_path,
-)
 from deadline_lint.semantics.one_time import is_one_time
-from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Node
 from deadline_lint.syntax.scopes import Scope
@@ -76,12 +67,10 @@ def handlers_above(project: Project, fault: Fault, is_ranked: bool) -> list[Reac
     if not (path and hit):
         return []
     found = [_reached(project, path.handler.function, None)]
-    is_minor = finding.is_doubtful or finding.is_local or finding.is_vendored
     # A fault in the set-up is shown at one of its uses, whose endpoints are not all of them.
-    if is_ranked and not (is_minor or RULES[finding.code].at_set_up):
+    if is_ranked and not (finding.is_local or finding.is_vendored or RULES[finding.code].at_set_up):
         place = hit.place or hit.node
-        if not (isinstance(place, Node) and is_one_time(project, place)):
-            found += _walk(project, scope_at(place), hit.unless)
+        found += (_reached(project, *e) for e in handlers_reaching(project, place, hit.unless))
         sites = [] if found[1:] else [place, *(edge.site for edge in path.edges)]
         finding.at_first_use = any(isinstance(e, Node) and is_one_time(project, e) for e in sites)
     return found
@@ -91,42 +80,6 @@ def _reached(project: Project, handler: Scope, receiver: Scope | None) -> Reache
     endpoints = endpoints_in(project, handler.module)
     is_own = any(each.handler.function is handler and not each.view for each in endpoints)
     return Reached(_key(handler), _key(receiver), handler.module.path if is_own else "")
-
-
-@cached
-def _walk(project: Project, start: Scope, cover: Cover | None) -> list[Reached]:
-    """Nearest first. It ends at one-time work, above which is usually most of the program."""
-    states: list[tuple[Scope, Scope | None]] = [(start, None)]
-    seen = set(states)
-    for function, receiver in states:
-        for edge in _steps_into(project, function):
-            needed = receiver_above(project, edge, receiver)
-            if not (cover and cover(project, edge.site)):
-                states += (fresh := [s for e in needed if (s := (edge.caller, e)) not in seen])
-                seen.update(fresh)
-    return [_reached(project, *each) for each in states if handler_of(project, each[0])]
-
-
-@cached
-def _steps_into(project: Project, function: Scope) -> list[Edge]:
-    """A match by name is left out: one wrong match can bring in every endpoint."""
-    edges = _uses(project, function) if function.name else edges_into(project, function).edges
-    found = [e for e in edges if is_taken(project, e) and not is_one_time(project, e.site)]
-    for outer in [*function.functions_outwards()][1:] if is_wrapper(function) else ():
-        for edge in _uses(project, outer):
-            if any(function is each for _, each in wrappers_of(project, edge.caller)):
-                found.append(edge)
-    return found
-
-
-def _uses(project: Project, function: Scope) -> list[Edge]:
-    edges = (
-        confirm(project, function, mention)
-        for caller, mentions in possible_callers(project, function)[0].items()
-        if seems_on_request_path(project, caller) == "yes"
-        for mention in mentions
-    )
-    return [each for each in edges if each and each.certainty != "name"]
 
 
 def name_endpoints(reached: Iterable[tuple[Finding, list[Reached]]], listed: list[Listed]) -> None:

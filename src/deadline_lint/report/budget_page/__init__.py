@@ -44,7 +44,7 @@ def budget_page(
                 "calls": [table.index(outliner.outline(cost)) for cost in cause.costs],
                 **{
                     field: [numbers[id(handler)] for handler in getattr(cause, field)]
-                    for field in ("handlers", "cured", "at_first_use")
+                    for field in ("handlers", "cured", "perhaps", "at_first_use")
                 },
             }
             for cause in causes

@@ -52,7 +52,7 @@ function causeDetails(cause) {
   const cured = new Set(cause.cured);
   const hurt = [...cured, ...cause.handlers.filter((index) => !cured.has(index))];
   const endpoint = (index) => linkTo("endpoints", handlers[index], cured.has(index) && "cured");
-  const calls = ["client", "database"].includes(cause.kind) ? cause.calls : [];
+  const calls = cause.calls.length > 1 || ["client", "database"].includes(cause.kind) ? cause.calls : [];
   const effect = cause.status === "unbounded" ? "can wait forever" : "put over budget";
   return [
     element("small", {}, ...place(cause)),
@@ -68,6 +68,7 @@ function causeDetails(cause) {
     cause.hooks.length > 0 &&
       element("p", {}, `It hurts ${cause.hooks.join(", ")}, whose endpoints are not known.`),
     ...section("Endpoints", hurt, endpoint, 12),
+    ...section("Perhaps hurt, by a way that is in doubt", cause.perhaps, endpoint),
     ...section("Hurt only at first use", cause.at_first_use, endpoint),
     ...section("Its calls", calls.map((index) => [index, costs[index].duration]), withSource),
   ];

@@ -30,7 +30,7 @@ const LISTS = {
     // A line's number is no part of an id, so that a link outlives edits above it.
     id: (cause) => `${cause.path} ${sources[cause.path][cause.line]?.trim()}`,
     hidden: (cause) => [
-      ...[...cause.handlers, ...cause.at_first_use].flatMap((index) => handlers[index].names),
+      ...[...cause.handlers, ...cause.perhaps, ...cause.at_first_use].flatMap((index) => handlers[index].names),
       ...cause.calls.map((index) => described(costs[index])),
     ],
   },
@@ -213,7 +213,9 @@ for (const handler of handlers) {
 // An endpoint lists first what makes it unbounded.
 for (const cause of causes.toSorted((a, b) => b.status.localeCompare(a.status))) {
   const cured = new Set(cause.cured);
-  for (const index of cause.handlers) handlers[index].causes.push([cause, cured.has(index)]);
+  for (const index of [...cause.handlers, ...cause.perhaps]) {
+    handlers[index].causes.push([cause, cured.has(index)]);
+  }
 }
 for (const list of Object.values(LISTS)) {
   const seen = new Map();
