@@ -100,6 +100,20 @@ def test_an_endless_retry_is_the_cause_and_not_its_call(causes):
     assert causes(retried, view("a", "stock()"), budget=None) == [("@tenacity.retry", 1, 1)]
 
 
+def test_a_way_that_the_arguments_rule_out_is_only_perhaps(causes):
+    stock = "def stock(fresh):\n    if fresh:\n        requests.get('s')\n"
+    found = causes(stock, view("a", "stock(True)"), view("b", "stock(False)"), budget=None)
+    assert found == [("requests.get('s')", 1, 1)]
+    assert causes.document["causes"][0]["perhaps"] == ["GET /b"]
+
+
+def test_a_loop_that_looks_for_a_free_name_is_no_endless_retry(causes):
+    loop = "while True:", "    try:", "        return requests.put('a', timeout=1)"
+    assert (
+        causes(view("a", *loop, "    except FileExistsError:", "        pass"), budget=None) == []
+    )
+
+
 def test_time_left_with_no_budget_is_told_to_set_one(causes):
     causes(view("a", "requests.get('a', timeout=deadlines.remaining())"), budget=None)
     assert "--budget" in causes.document["causes"][0]["advice"]

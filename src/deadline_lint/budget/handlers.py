@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from deadline_lint.budget.blame import Blame, blame, culprit_of
 from deadline_lint.budget.costs import Cost, Site, descendants, group
 from deadline_lint.budget.declared import ingress_budget
-from deadline_lint.budget.leaves import site_of
+from deadline_lint.budget.leaves import in_turn
 from deadline_lint.budget.reaching import Start, handlers_reaching
 from deadline_lint.budget.summary import HandlerBudget, Share, doubts, leaf_shares
 from deadline_lint.budget.tree import function_costs
@@ -77,9 +77,8 @@ def handler_budget(
 ) -> HandlerBudget:
     """`run` is what the request runs, and `default` stands in for the config's budget."""
     function = endpoint.handler.function
-    site = site_of(project, function.node)
     costs = _request_costs(project, endpoint, run)
-    tree = group("sequence", f"{endpoint.qualname}()", site, costs)
+    tree = in_turn(project, f"{endpoint.qualname}()", function.node, costs)
     # A `within` can only shorten what the middleware allows.
     in_code = [(_own_budget(tree), "within"), (ingress_budget(project, endpoint), "middleware")]
     assumed = [(default, "--budget"), (project.settings(function.module).budget, "settings")]
@@ -93,7 +92,7 @@ def handler_budget(
         name=endpoint.name,
         routes=endpoint.route_names,
         function=full_name(project, endpoint),
-        site=site,
+        site=tree.site,
         tree=tree,
         budget=budget,
         budget_source=source,
@@ -140,8 +139,7 @@ def _request_costs(project: Project, endpoint: Endpoint, run: dict[Scope, str]) 
             project, function, None, Instance(view) if view and is_views else None
         )
         if kind and inner:
-            site = site_of(project, function.node)
-            inner = [group("sequence", f"{function.qualname}()", site, inner, kind)]
+            inner = [in_turn(project, f"{function.qualname}()", function.node, inner, kind)]
         costs += inner
     return costs
 

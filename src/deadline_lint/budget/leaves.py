@@ -1,11 +1,12 @@
 """The cost of one outbound call, sleep or wait."""
 
+from collections.abc import Sequence
 from math import inf
 
 from msgspec.structs import replace
 
 from deadline_lint.budget.backoffs import library_pauses, mean_sleep
-from deadline_lint.budget.costs import Cost, Leaf, Site, unresolved
+from deadline_lint.budget.costs import Cost, Leaf, Site, group, unresolved
 from deadline_lint.budget.spans import duration, one_after_another, repeated, single_wait
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
@@ -29,6 +30,16 @@ _LONGEST_LABEL = 48
 def site_of(project: Project, node: Node) -> Site:
     module, function = node.scope.module, node.scope.named.qualname
     return Site(project.absolute(module), node.line, node.start, module.path, function)
+
+
+def in_turn(
+    project: Project, label: str, node: Node, costs: Sequence[Cost], note: str = ""
+) -> Cost:
+    return group("sequence", label, site_of(project, node), costs, note)
+
+
+def unknown(project: Project, node: Node, doubt: str, kind: Leaf = "unresolved") -> Cost:
+    return unresolved(label_of(node), site_of(project, node), doubt, kind)
 
 
 def label_of(node: Node) -> str:
@@ -65,7 +76,7 @@ def limited_wait(
     """A wait that is `cut` ends with the budget, whatever its own limit says."""
     label, site, seconds = label_of(node), site_of(project, node), limit_seconds(project, limit)
     if seconds is None:
-        return unresolved(label, site, "its timeout is not known", kind)
+        return unknown(project, node, "its timeout is not known", kind)
     derived = cut or follows_budget(project, limit)
     if derived:
         note = "the time left" + (f", at most {duration(seconds)}" if seconds < inf else "")
@@ -137,7 +148,7 @@ def sleep_cost(project: Project, call: Call, turns: float | None) -> Cost | None
     if seconds is None and (limit := limit_of(project, delay)).kind == "derived":
         return limited_wait(project, "wait", call, limit, is_awaited(call))
     if seconds is None:
-        return unresolved(label, site, "how long it sleeps is not known", "wait")
+        return unknown(project, call, "how long it sleeps is not known", "wait")
     heeds = has_role(project, call.func, "budget-check")
     span = single_wait(seconds, derived=heeds, awaited=is_awaited(call))
     varies = loop and seconds != mean_sleep(project, delay, loop, 1)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from deadline_lint.budget.backoffs import library_pauses, strategy_pauses
 from deadline_lint.budget.costs import Cost, group, unresolved
-from deadline_lint.budget.leaves import excerpt, site_of
+from deadline_lint.budget.leaves import excerpt, in_turn, site_of
 from deadline_lint.budget.spans import (
     capped,
     duration,
@@ -20,6 +20,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import calls_role, names_of
 from deadline_lint.program.values import Written
+from deadline_lint.semantics.retries.failure_kinds import only_refusals
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import policy_of
@@ -30,7 +31,7 @@ from deadline_lint.syntax.nodes import Call, Loop, Node, is_op, operands
 def turns_of(project: Project, loop: Loop) -> float | None:
     """How often a loop can go round, where the code says."""
     if retry := retry_at(project, loop):
-        return _attempts(retry)
+        return _attempts(project, retry)
     source = loop.source
     if loop.target and isinstance(source, Call) and source.name == "range":
         bounds = [number(project, each) for each in source.positional]
@@ -53,7 +54,7 @@ def loop_cost(project: Project, loop: Loop, body: Sequence[Cost]) -> Cost:
     label = (
         f"for each of {excerpt(loop.source)}" if loop.target else f"while {excerpt(loop.source)}"
     )
-    cost = group("sequence", label, site_of(project, loop.source), body)
+    cost = in_turn(project, label, loop.source, body)
     if (turns := turns_of(project, loop)) is None:
         return in_doubt(cost, "counted once, as its turns are not known")
     return replace(cost, span=repeated(cost.span, turns), times=turns, note=f"{turns:,.0f} times")
@@ -61,7 +62,7 @@ def loop_cost(project: Project, loop: Loop, body: Sequence[Cost]) -> Cost:
 
 def retry_cost(project: Project, retry: Retry, attempt: Sequence[Cost]) -> Cost:
     """A loop's sleeps are part of each attempt; a library's pauses come between them."""
-    site, attempts = site_of(project, retry.node), _attempts(retry)
+    site, attempts = site_of(project, retry.node), _attempts(project, retry)
     once = group("sequence", "retry", site, attempt)
     if attempts is None and not retry.time_limit:
         return in_doubt(once, "counted once, as its attempts are not known")
@@ -91,8 +92,12 @@ def in_doubt(cost: Cost, doubt: str) -> Cost:
     return replace(cost, doubt=doubt, complete=False)
 
 
-def _attempts(retry: Retry) -> float | None:
-    return retry.attempts if retry.bounded else inf
+def _attempts(project: Project, retry: Retry) -> float | None:
+    """A loop that only a refusal sends round, such as a name that is taken, ends soon enough."""
+    if retry.bounded:
+        return retry.attempts
+    is_refused = retry.failures.errors and only_refusals(project, retry.failures)
+    return None if retry.kind == "loop" and is_refused and not retry.failures.statuses else inf
 
 
 def _settings(retry: Retry) -> list[Node]:

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from deadline_lint.budget.costs import Cost, unresolved
+from deadline_lint.budget.costs import Cost
 from deadline_lint.budget.databases import databases_for, is_write
-from deadline_lint.budget.leaves import label_of, limited_wait, site_of
+from deadline_lint.budget.leaves import limited_wait, unknown
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.resources.ingress import is_under_ingress
@@ -18,7 +18,7 @@ def resource_costs(project: Project, node: Node) -> list[Cost]:
     if wait is None or has_ended(project, wait):
         return []
     if wait.spec.kind == "commit":
-        return [_in_doubt(project, node, "a commit is never cut")]
+        return [unknown(project, node, "a commit is never cut", "wait")]
     is_cut = wait.spec.watched and is_under_ingress(project, node)
     if wait.spec.kind == "query" and wait.limit.kind == "unlimited":
         return _query_costs(project, wait, is_cut)
@@ -37,7 +37,7 @@ def _query_costs(project: Project, wait: ResourceWait, is_cut: bool) -> list[Cos
         if is_uncut and writes:
             is_cut, noun = False, "a write, which the runtime does not cut"
         elif is_uncut or (writes and any(each.autocommits for each in found)):
-            return [_in_doubt(project, wait.node, "it may be a write that is never cut")]
+            return [unknown(project, wait.node, "it may be a write that is never cut", "wait")]
     if (count := len({each.alias or each.site for each in found})) > 1:
         noun += f" on one of {count} databases"
     limit = UNKNOWN if any(each.may_be_limited for each in found) else wait.limit
@@ -50,7 +50,3 @@ def _cost(project: Project, wait: ResourceWait, noun: str, limit: Limit, is_cut:
         limit = Limit("unlimited")
     cost = limited_wait(project, "wait", wait.node, limit, wait.is_asynchronous, is_cut)
     return replace(cost, note=", ".join(filter(None, (noun, cost.note))))
-
-
-def _in_doubt(project: Project, node: Node, doubt: str) -> Cost:
-    return unresolved(label_of(node), site_of(project, node), doubt, "wait")

@@ -1,7 +1,6 @@
 """The functions that a request goes into, and waits for, at one place.
 
-The budget's trees take these steps down from an endpoint. `check` takes the same ones up from a
-finding, so the two count the same endpoints.
+The budget's trees take these steps down from an endpoint, and `reaching` takes them up.
 """
 
 from collections.abc import Iterator

@@ -5,18 +5,20 @@ from math import inf, prod
 
 from msgspec.structs import replace
 
-from deadline_lint.budget.costs import Cost, Recursion, group, only_recursion, recursion, unresolved
+from deadline_lint.budget.costs import Cost, Recursion, group, only_recursion, recursion
 from deadline_lint.budget.doubts import NOT_KNOWN, doubt_about
 from deadline_lint.budget.joins import joins_in
 from deadline_lint.budget.leaves import (
     call_cost,
     excerpt,
     follows_budget,
+    in_turn,
     label_of,
     limit_seconds,
     limited_wait,
     site_of,
     sleep_cost,
+    unknown,
 )
 from deadline_lint.budget.repeats import in_doubt, loop_cost, retry_cost, turns_of
 from deadline_lint.budget.resources import resource_costs
@@ -102,6 +104,10 @@ def _function_costs(
     return costs
 
 
+def _as_one(costs: Costs) -> Cost:
+    return costs[0] if len(costs) == 1 else group("sequence", "in turn", costs[0].site, costs)
+
+
 def _awaited(cost: Cost) -> Cost:
     return replace(cost, span=replace(cost.span, blocking=0))
 
@@ -177,7 +183,7 @@ class _Walker:
             ways = [way[:-1] for way in ways]
         options: Costs = []
         for way in sorted(ways, key=lambda way: way[0].site):
-            option = way[0] if len(way) == 1 else group("sequence", "in turn", way[0].site, way)
+            option = _as_one(way)
             options += option.children if option.kind == "either" else [option]
         site = site_of(self.project, node)
         return [group("either", "one of", site, list(dict.fromkeys(options))), *shared]
@@ -222,7 +228,7 @@ class _Walker:
     def _unless_one_time(self, node: Node, costs: Costs) -> Costs:
         if not costs or only_recursion(costs) or not is_one_time(self.project, node):
             return costs
-        cost = group("sequence", "at first use only", site_of(self.project, node), costs)
+        cost = in_turn(self.project, "at first use only", node, costs)
         return [replace(cost, span=Span(), once=True)]
 
     def _running(self, call: Call) -> Costs:
@@ -262,14 +268,7 @@ class _Walker:
 
     def entering(self, call: Node, targets: Iterable[Scope], given: Limit | None = None) -> Costs:
         entered = [
-            [
-                group(
-                    "sequence",
-                    f"{target.qualname or 'lambda'}()",
-                    site_of(self.project, call),
-                    costs,
-                )
-            ]
+            [in_turn(self.project, f"{target.qualname or 'lambda'}()", call, costs)]
             for target in targets
             if (costs := function_costs(self.project, target, given, self._self_in(call, target)))
         ]
@@ -300,7 +299,7 @@ class _Walker:
         if isinstance(node, Call):
             waits = not only_if_it_waits or is_awaited(node) or node.keyword("timeout")
             doubt = doubt_about(self.project, node) if waits else ""
-        return [unresolved(label_of(node), site_of(self.project, node), doubt)] if doubt else []
+        return [unknown(self.project, node, doubt)] if doubt else []
 
     def _work(self, job: Handoff) -> Costs:
         work = job.work
@@ -325,11 +324,7 @@ class _Walker:
             if costs and loops:
                 branches.append(self._fanned_out(loops, costs))
             elif costs:
-                branches += (
-                    costs
-                    if len(costs) == 1
-                    else [group("sequence", "in turn", costs[0].site, costs)]
-                )
+                branches.append(_as_one(costs))
         if len(branches) < 2:
             return branches
         return [group("parallel", "side by side", site_of(self.project, join), branches)]
@@ -337,7 +332,7 @@ class _Walker:
     def _fanned_out(self, loops: list[Loop], costs: Costs) -> Cost:
         source = loops[-1].source
         label = f"side by side, for each of {excerpt(source)}"
-        cost = group("sequence", label, site_of(self.project, source), costs)
+        cost = in_turn(self.project, label, source, costs)
         turns = [turns_of(self.project, loop) for loop in loops]
         if None in turns:
             return in_doubt(cost, "how many is not known")
@@ -346,14 +341,13 @@ class _Walker:
     def _cut_off(self, call: Call, limit: Limit, costs: Costs) -> Costs:
         if not costs or limit.kind == "unlimited":
             return costs
-        cost = group("sequence", label_of(call), site_of(self.project, call), costs)
-        return [self._ended_by(limit, _awaited(cost))]
+        return [self._ended_by(limit, _awaited(in_turn(self.project, label_of(call), call, costs)))]
 
     def limited(self, scope: TimeScope, costs: Costs) -> Costs:
         """The costs under `asyncio.timeout`, `deadlines.within` and the like."""
         if not costs:
             return []
-        cost = group("sequence", label_of(scope.node), site_of(self.project, scope.node), costs)
+        cost = in_turn(self.project, label_of(scope.node), scope.node, costs)
         if not scope.spec.budget:
             return [self._ended_by(scope.limit, cost)]
         span = (

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from deadline_lint.budget.costs import Cost, unresolved
+from deadline_lint.budget.costs import Cost
 from deadline_lint.budget.doubts import NOT_KNOWN, doubt_about
-from deadline_lint.budget.leaves import label_of, site_of
+from deadline_lint.budget.leaves import unknown
 from deadline_lint.budget.steps import (
     called_at,
     is_stub,
@@ -73,5 +73,5 @@ def _unknowns_in(project: Project, function: Scope) -> tuple[list[Cost], list[Sc
             continue
         sent, waits = outbound(project, call), resource_wait(project, call)
         if not ((sent and not sent.spec.connected) or waits or waiting(project, call)):
-            doubts[doubt] = unresolved(label_of(call), site_of(project, call), doubt)
+            doubts[doubt] = unknown(project, call, doubt)
     return list(doubts.values()), list(below)

@@ -1,6 +1,7 @@
 """Shortens a tree of waits for reading. In real services most of it is plumbing."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -10,39 +11,23 @@ from deadline_lint.budget.summary import Share, share_of
 SHORTEST_FOLDED_CHAIN = 3
 
 
-class Outliner:
-    """Remembers its work, so that subtrees that were shared stay shared."""
-
-    def __init__(self) -> None:
-        self._outlines: dict[Cost, Cost] = {}
-        self._chains: dict[Cost, Cost] = {}
-
-    def outline(self, cost: Cost) -> Cost:
-        """Branches with no known wait come last, as one `unresolved` node."""
-        if cost not in self._outlines:
-            children = [self._shortened(child) for child in cost.children]
-            unknown = [child for child in children if child.kind == "unresolved"]
-            known = [child for child in children if child not in unknown]
-            if children and not known and not cost.span.seconds:
-                is_filler = cost.label in ("one of", "in turn")
-                label = f"{len(children)} with no known wait" if is_filler else cost.label
-                self._outlines[cost] = replace(
-                    cost, kind="unresolved", label=label, children=tuple(children)
-                )
-            else:
-                children = known + (unknown if len(unknown) < 2 else [_together(unknown)])
-                self._outlines[cost] = replace(cost, children=tuple(children))
-        return self._outlines[cost]
-
-    def _shortened(self, cost: Cost) -> Cost:
-        if cost not in self._chains:
-            self._chains[cost] = _without_chain(cost)
-        return self.outline(self._chains[cost])
+# This and `_without_chain` remember their work, so that subtrees that were shared stay shared.
+@cache
+def outline(cost: Cost) -> Cost:
+    """Branches with no known wait come last, as one `unresolved` node."""
+    children = [outline(_without_chain(child)) for child in cost.children]
+    unknown = [child for child in children if child.kind == "unresolved"]
+    known = [child for child in children if child.kind != "unresolved"]
+    if children and not known and not cost.span.seconds:
+        is_filler = cost.label in ("one of", "in turn")
+        label = f"{len(children)} with no known wait" if is_filler else cost.label
+        return replace(cost, kind="unresolved", label=label, children=tuple(children))
+    return replace(cost, children=(*known, *([_together(unknown)] if unknown[1:] else unknown)))
 
 
-def costliest_path(outline: Cost, shares: Sequence[Share]) -> list[Cost]:
+def costliest_path(tree: Cost, shares: Sequence[Share]) -> list[Cost]:
     """The nodes that lead down to the wait that costs most."""
-    path = [outline]
+    path = [tree]
     for wanted in shares[:1]:
         while below := [each for each in path[-1].children if share_of(wanted.cost, each)]:
             path.append(max(below, key=lambda each: each.span.seconds))
@@ -54,6 +39,7 @@ def _together(unknown: list[Cost]) -> Cost:
     return Cost("unresolved", label, unknown[0].site, children=tuple(unknown), complete=False)
 
 
+@cache
 def _without_chain(cost: Cost) -> Cost:
     """Functions that do nothing but call the next become one node."""
     chain = [cost]

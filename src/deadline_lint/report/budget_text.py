@@ -9,7 +9,7 @@ from textwrap import shorten
 from deadline_lint.budget.causes import Cause
 from deadline_lint.budget.costs import Cost, descendants
 from deadline_lint.budget.summary import HandlerBudget
-from deadline_lint.report.budget_outline import Outliner, costliest_path
+from deadline_lint.report.budget_outline import costliest_path, outline
 from deadline_lint.report.budget_wording import (
     cause_advice,
     cause_title,
@@ -52,9 +52,8 @@ def budget_lines(
     if shown:
         yield from _ranking(shown, paint)
         yield ""
-    outliner = Outliner()
     for handler in shown:
-        yield from _tree(handler, outliner, paint)
+        yield from _tree(handler, paint)
         yield ""
     yield from _unknowns(handlers, paint)
     statuses = Counter(handler.status for handler in handlers)
@@ -118,7 +117,7 @@ def _ranking(handlers: Sequence[HandlerBudget], paint: Painter) -> list[str]:
     return table(rows, right={0, 1, 2})
 
 
-def _tree(handler: HandlerBudget, outliner: Outliner, paint: Painter) -> Iterator[str]:
+def _tree(handler: HandlerBudget, paint: Painter) -> Iterator[str]:
     cells = handler_cells(handler)
     budget = f", budget {cells.budget} ({handler.budget_source})" if handler.budget else ""
     yield (
@@ -130,7 +129,7 @@ def _tree(handler: HandlerBudget, outliner: Outliner, paint: Painter) -> Iterato
     if (share := handler.most_attempted) and share.attempts > 1:
         call = f"{cells.attempts}, by {share.cost.label}"
         yield f"{'attempts':>{FIGURE_WIDTH}}  {paint(call)}  {paint(place(share.cost.site), 'dim')}"
-    tree = outliner.outline(handler.tree)
+    tree = outline(handler.tree)
     # A large tree is opened only along its costliest path.
     is_small = len(descendants(tree, lambda cost: cost.kind != "unresolved")) <= LARGEST_OPEN_TREE
     path = costliest_path(tree, handler.shares)

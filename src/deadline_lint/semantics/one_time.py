@@ -1,5 +1,6 @@
 """Work that a process does once, for the first request that needs it."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -26,6 +27,10 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope
 
+_TEST_OF_STATE = re.compile(
+    r"\bis\s+(?:not\s+)?None\b|\b(?:if|elif|not|or|and)[\s(]+[\w.]+[\s)]*(?::|or\b|and\b)"
+)
+
 
 @remembered(False)
 def is_one_time(project: Project, node: Node) -> bool:
@@ -36,8 +41,9 @@ def is_one_time(project: Project, node: Node) -> bool:
     if _is_memoised(project, function) or _makes_singleton(project, function):
         return True
     # Reading the guards takes a parse of the whole function.
-    can_keep = function.holds("if") and (function.owner or function.holds("global"))
-    return bool(can_keep) and any(
+    can_keep = function.owner or function.holds("global")
+    is_tested = _TEST_OF_STATE.search(function.module.code, function.body_start, node.start)
+    return bool(can_keep and is_tested) and any(
         _is_set_after(project, held) and _lasts(project, held, function)
         for test, outcome in guards(node)
         for held in _missing(test, outcome)

@@ -15,7 +15,7 @@ from deadline_lint.budget.causes import Cause
 from deadline_lint.budget.costs import Cost, Site
 from deadline_lint.budget.summary import HandlerBudget, Share
 from deadline_lint.report.budget_json import cause_fields, figure, handler_fields, site_fields
-from deadline_lint.report.budget_outline import Outliner, costliest_path
+from deadline_lint.report.budget_outline import costliest_path, outline
 from deadline_lint.report.budget_wording import cost_duration, cost_note, handler_cells, share_total
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import printable
@@ -31,7 +31,7 @@ def budget_page(
     unanalysed: Sequence[str],
     project: str,
 ) -> str:
-    table, outliner = _CostTable(), Outliner()
+    table = _CostTable()
     numbers = {id(handler): number for number, handler in enumerate(handlers)}
     for cause in causes:
         table.quote(cause.culprit.site)
@@ -41,7 +41,7 @@ def budget_page(
         "causes": [
             {
                 **cause_fields(cause),
-                "calls": [table.index(outliner.outline(cost)) for cost in cause.costs],
+                "calls": [table.index(outline(cost)) for cost in cause.costs],
                 **{
                     field: [numbers[id(handler)] for handler in getattr(cause, field)]
                     for field in ("handlers", "cured", "perhaps", "at_first_use")
@@ -49,7 +49,7 @@ def budget_page(
             }
             for cause in causes
         ],
-        "handlers": [_handler(handler, table, outliner) for handler in handlers],
+        "handlers": [_handler(handler, table) for handler in handlers],
         "costs": table.rows,
         "sources": table.sources,
         "unanalysed": [shown_path(path) for path in unanalysed],
@@ -119,11 +119,11 @@ class _CostTable:
                 excerpts[line] = printable(text.rstrip().expandtabs(4)[:LONGEST_LINE])
 
 
-def _handler(handler: HandlerBudget, table: _CostTable, outliner: Outliner) -> dict[str, Any]:
+def _handler(handler: HandlerBudget, table: _CostTable) -> dict[str, Any]:
     def listed(shares: Sequence[Share]) -> list[tuple[int, str]]:
-        return [(table.index(outliner.outline(each.cost)), share_total(each)) for each in shares]
+        return [(table.index(outline(each.cost)), share_total(each)) for each in shares]
 
-    tree, most = outliner.outline(handler.tree), handler.most_attempted
+    tree, most = outline(handler.tree), handler.most_attempted
     return {
         **handler_fields(handler),
         **handler_cells(handler)._asdict(),
@@ -131,8 +131,8 @@ def _handler(handler: HandlerBudget, table: _CostTable, outliner: Outliner) -> d
         "costliest_path": [table.index(cost) for cost in costliest_path(tree, handler.shares)],
         "calls": listed(handler.shares),
         "first_use": listed(handler.first_use),
-        "most_attempted": most and table.index(outliner.outline(most.cost)),
-        "unresolved": [table.index(outliner.outline(cost)) for cost in handler.unresolved],
+        "most_attempted": most and table.index(outline(most.cost)),
+        "unresolved": [table.index(outline(cost)) for cost in handler.unresolved],
     }
 
 
