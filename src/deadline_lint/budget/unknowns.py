@@ -30,7 +30,7 @@ from deadline_lint.syntax.scopes import Scope
 def _namesakes(project: Project, call: Call) -> list[Scope]:
     """On an unknown object, a method that only the project has is one of these."""
     name = call.name
-    is_common = name in BUILT_IN_METHODS or name in project.catalog.method_words
+    is_common = name in BUILT_IN_METHODS or name in project.catalog.method_owners
     if is_common or not isinstance(call.func, Attr) or name in project.catalog.resources.words:
         return []
     return [each for each in methods_named(project, name) if not is_stub(each)]

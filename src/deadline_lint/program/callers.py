@@ -135,8 +135,10 @@ def _most_files(project: Project, method: str) -> int:
     return bounds.SHARED_NAME_FILES if _is_shared(project, method) else bounds.COMMON_NAME_FILES
 
 
+@cached
 def _is_a_librarys(project: Project, method: str) -> bool:
-    return method in BUILT_IN_METHODS or method in project.catalog.method_words
+    owners = sorted(project.catalog.method_owners.get(method, ()))
+    return method in BUILT_IN_METHODS or any(e == "?" or project.mentioning(e) for e in owners)
 
 
 def possible_calls(project: Project, function: Scope) -> list[Mention]:

@@ -6,6 +6,7 @@ A name is the path from an import: `requests.Session().get` is the `get` of what
 """
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
@@ -167,10 +168,16 @@ class Catalog:
         self._role_tables: dict[tuple[Role, ...], Table[bool]] = {}
 
     @cached_property
-    def method_words(self) -> frozenset[str]:
-        """The names of the methods that libraries are known to have."""
-        described = self.calls.words | self.enqueues.words | self.waits.words
-        return described | self.words("usual-method")
+    def method_owners(self) -> dict[str, set[str]]:
+        """For each method's name, the libraries that have one. `?` stands for any object."""
+        found = {word: {"?"} for word in self.words("usual-method")}
+        for pack in self.packs:
+            listed = (e.names for e in (*pack.call, *pack.enqueue, *pack.wait))
+            for name in names(each for group in listed for each in group).names:
+                root, word = name.partition(".")[0], name.removesuffix("()").rpartition(".")[2]
+                is_anywhere = root in sys.stdlib_module_names or not root.isidentifier()
+                found.setdefault(word, set()).update("?" if is_anywhere else (root, *pack.modules))
+        return found
 
     def role(self, *roles: Role) -> Table[bool]:
         """The names that have any of the roles."""

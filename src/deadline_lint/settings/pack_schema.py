@@ -331,6 +331,8 @@ class HandlerKind(Schema, frozen=True, kw_only=True):
     next_parameter: str | None = None
     # Parameter names that mark a module-level function that nothing calls.
     signature: tuple[str, ...] = ()
+    # The same for the leading ones of any function or method, which is then no endpoint.
+    first_parameters: tuple[str, ...] = ()
 
 
 class Routing(Entry, frozen=True, kw_only=True):

@@ -13,7 +13,7 @@ from deadline_lint.fixes.strategies.write_marks import watch_connection
 from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.applications import apps_of
-from deadline_lint.semantics.entry_points.handlers import RequestHandler
+from deadline_lint.semantics.entry_points.request_handler import RequestHandler
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.queues.hand_offs import Handoff
 from deadline_lint.semantics.queues.pools import is_thread_pool

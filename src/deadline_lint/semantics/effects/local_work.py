@@ -4,27 +4,51 @@ import io
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
+from deadline_lint.program.bounds import DEEPEST_DESCENT
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.resolver import evaluate, is_abstract, libraries
 from deadline_lint.program.roles import has_role
-from deadline_lint.program.values import Class, Library
+from deadline_lint.program.values import Class, Function, Library
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import called_as
 from deadline_lint.syntax.nodes import Call, Node
 
+_Deed = Literal["files", "more"]
 
-def is_local_work(project: Project, work: Node | None, depth: int = 2) -> bool:
+
+def is_local_work(project: Project, work: Node | None) -> bool:
     """Whether the work only touches local files."""
     if isinstance(work, Call) and work.name == "partial" and work.positional:
         work = work.positional[0]
-    if work is None or has_role(project, work, "local-work"):
-        return work is not None
-    calls = (
-        [call for each in functions(project, work) for call in each.scope.calls] if depth else []
-    )
-    local = [call for call in calls if is_local_work(project, call.func, depth - 1)]
-    others = (call for call in calls if call not in local)
-    return bool(local) and all(is_plain(project, call) for call in others)
+    return work is not None and _deeds(project, work, DEEPEST_DESCENT) == {"files"}
+
+
+@remembered(frozenset())
+def _deeds(project: Project, func: Node, depth: int) -> frozenset[_Deed]:
+    """What a call to it does, other than compute."""
+    if _may_wait(project, func):
+        return frozenset({"more"})
+    if has_role(project, func, "local-work"):
+        return frozenset({"files"})
+    call = called_as(func)
+    is_own = any(isinstance(each, Function) for each in evaluate(project, func))
+    if call and not is_own and is_plain(project, call):
+        return frozenset()
+    own = [each.scope for each in functions(project, func)] if depth else []
+    found: set[_Deed] = set() if own and not any(map(is_abstract, own)) else {"more"}
+    for inner in (each for function in own for each in function.calls):
+        if "more" not in found:
+            found |= _deeds(project, inner.func, depth - 1)
+    return frozenset(found)
+
+
+def _may_wait(project: Project, func: Node) -> bool:
+    catalog = project.catalog
+    tables = (catalog.calls, catalog.resources, catalog.waits, catalog.role("sleep"))
+    return any(each.name in table for each in libraries(project, func) for table in tables)
 
 
 @cache
@@ -38,7 +62,7 @@ def _plain_methods() -> frozenset[str]:
 def is_plain(project: Project, call: Call) -> bool:
     """A call to the standard library, a logger, or a method that built-in types have."""
     if call.name in _plain_methods():
-        return True
+        return not any(each.name in project.catalog.calls for each in libraries(project, call.func))
     found = evaluate(project, call.func)
     if any(isinstance(value, Class) for value in found):
         return True

@@ -12,7 +12,7 @@ from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.declarations import is_declared, matches_any
-from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
+from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.settings.catalog import snake_case

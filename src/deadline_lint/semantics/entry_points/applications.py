@@ -11,7 +11,8 @@ from deadline_lint.program.references import calls_spelled, spelled
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import calls_with_role, entry_for, names_of
 from deadline_lint.program.values import Instance, Library
-from deadline_lint.semantics.entry_points.handlers import RequestHandler, handler_of
+from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.entry_points.request_handler import RequestHandler
 from deadline_lint.semantics.entry_points.request_paths import RequestPath, request_path
 from deadline_lint.semantics.offline_files import is_command_file, is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import starts_budget

@@ -11,14 +11,9 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases, subclasses
 from deadline_lint.program.roles import qualified_name
 from deadline_lint.semantics.entry_points import hooks
-from deadline_lint.semantics.entry_points.handlers import (
-    RequestHandler,
-    handler_of,
-    handlers_in,
-    view_kinds,
-    view_method,
-)
+from deadline_lint.semantics.entry_points.handlers import handler_of, handlers_in
 from deadline_lint.semantics.entry_points.registrations import routing
+from deadline_lint.semantics.entry_points.request_handler import RequestHandler
 from deadline_lint.semantics.entry_points.routes import (
     Route,
     is_routed,
@@ -27,6 +22,7 @@ from deadline_lint.semantics.entry_points.routes import (
     paired_routes,
     routes_of,
 )
+from deadline_lint.semantics.entry_points.view_classes import view_kinds, view_method
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import written

@@ -8,10 +8,10 @@ from deadline_lint.program.resolver import definitions, evaluate, library_bases,
 from deadline_lint.program.roles import entry_for, has_role
 from deadline_lint.program.values import Class, Instance
 from deadline_lint.semantics.entry_points.applications import makers_of
-from deadline_lint.semantics.entry_points.handlers import (
-    RequestHandler,
+from deadline_lint.semantics.entry_points.handlers import handlers_in
+from deadline_lint.semantics.entry_points.request_handler import RequestHandler
+from deadline_lint.semantics.entry_points.view_classes import (
     chained_middleware,
-    handlers_in,
     view_method,
     view_methods,
 )
@@ -195,7 +195,7 @@ def _middleware_files(project: Project) -> list[str]:
         signs += [(kind.next_handler, "def __call__")] if kind.next_handler else []
         signs += [(kind.next_parameter,)] if kind.next_parameter else []
     paths = sorted({path for words in signs for path in project.mentioning(*words)})
-    return [path for path in paths if _has_middleware(project, path)]
+    return sorted(e for e in project.nearest_first(paths) if _has_middleware(project, e))
 
 
 @concluded

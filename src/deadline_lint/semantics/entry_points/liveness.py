@@ -58,9 +58,17 @@ def liveness(project: Project, place: Place, cover: Cover | None) -> Answer:
 
 def serves_live_code(project: Project, node: Node) -> bool:
     """Whether something that is set up at import is kept for live code to use."""
+    if node.scope.kind != "function":
+        return _is_imported(project, node)
+    edges = edges_into(project, node.scope).edges  # a factory, whose result a global keeps
+    kept = (each.call for each in edges if each.call and assigned_to(each.call))
+    return any(each.scope.kind != "function" and _is_imported(project, each) for each in kept)
+
+
+def _is_imported(project: Project, node: Node) -> bool:
     module = node.scope.module
-    at_import = node.scope.kind != "function" and not under_main_guard(node)
-    return at_import and not is_offline_file(project, module) and not module.scope.holds("__main__")
+    is_script = under_main_guard(node) or module.scope.holds("__main__")
+    return not is_script and not is_offline_file(project, module)
 
 
 def exposure(project: Project, place: Place, cover: Cover) -> Answer:

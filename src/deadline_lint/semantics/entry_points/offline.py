@@ -1,11 +1,16 @@
 """Code that no request waits for, and cleanup that must run whatever time is left."""
 
+import re
+
+from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import candidates, confirm
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import libraries, library_bases, task_of
+from deadline_lint.program.resolver import evaluate, libraries, library_bases, lineage, task_of
 from deadline_lint.program.roles import calls_role, entry_for, has_decorator, has_role
+from deadline_lint.program.values import Class
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import called_as, passed_to
 from deadline_lint.syntax.nodes import Attr, Call, If, Name, Node, last_word, words
 from deadline_lint.syntax.scopes import Scope
@@ -35,7 +40,7 @@ def _is_run_inline(project: Project, task: Scope) -> bool:
     verbs = project.catalog.words("runs-task-inline")
     for each in candidates(project, task).found:
         after = (each.mention.dotted_name() or ([], []))[1]
-        seems_so = each.mention.is_called or not verbs.isdisjoint(after)
+        seems_so = not after or not verbs.isdisjoint(after)
         if seems_so and not is_offline_file(project, each.caller.module):
             if (edge := confirm(project, task, each)) and not _is_queued(project, edge.node):
                 return True
@@ -50,7 +55,23 @@ def _is_queued(project: Project, reference: Node) -> bool:
         return False
     if called_as(named):
         return entry_for(project, named, project.catalog.enqueues) is not None
+    if taker := passed_to(named):
+        return not _calls_its_argument(project, taker, named)
     return last_word(named.parent) not in project.catalog.words("runs-task-inline")
+
+
+def _calls_its_argument(project: Project, taker: Call, argument: Node) -> bool:
+    """The project's function does, or the object that its constructor keeps it on."""
+    classes = [each.scope for each in evaluate(project, taker.func) if isinstance(each, Class)]
+    family = [each for cls in classes for each in lineage(project, cls)]
+    for callee in functions(project, taker.func):
+        for param in callee.scope.params:
+            if passed_for(taker, param, callee.bound) is argument:
+                homes = family or [callee.scope]
+                store = re.compile(rf"(self\.\w+)\s*=[\s(]*{param.name}\b")
+                kept = (each for home in homes for each in store.findall(home.code))
+                return any(homes[0].find(f"{each}(") for each in (param.name, *kept))
+    return False
 
 
 def is_registered_offline(project: Project, reference: Node) -> bool:

@@ -57,10 +57,10 @@ def _registered(project: Project) -> dict[str, list[str]]:
             for user in users if len(users) <= COMMON_NAME_FILES else [path]:
                 words.setdefault(user, set()).add(helper)
     found: dict[str, list[str]] = {}
-    for path in sorted(words):
+    for path in project.nearest_first(words):
         for name in _given_in(project, path, tuple(sorted(words[path]))):
             found.setdefault(name, []).append(path)
-    return found
+    return {name: sorted(found[name]) for name in sorted(found)}
 
 
 @concluded

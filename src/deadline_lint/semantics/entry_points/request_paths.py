@@ -22,10 +22,11 @@ from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import ANY, Needs, allows_verbs, needs_at, through
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role
-from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS, RequestHandler, handler_of
+from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
 from deadline_lint.semantics.entry_points.registrations import of_family
+from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS, RequestHandler
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
 from deadline_lint.storage.conclusions import concluded

@@ -14,8 +14,8 @@ from deadline_lint.program.resolver import definitions, evaluate, lineage
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Class, Function, Given, Instance, Library, Package, Written
 from deadline_lint.semantics.entry_points.applications import makers_of
-from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
 from deadline_lint.semantics.entry_points.registrations import routing
+from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.pack_schema import Routing
 from deadline_lint.storage.conclusions import concluded
@@ -189,8 +189,9 @@ def _index(project: Project) -> dict[str, list[tuple[str, str]]]:
             library, *_, word = name.split(".")
             paths.update(project.mentioning(*[library][: library != "?"], word))
     found: dict[str, list[tuple[str, str]]] = {}
+    placed = {path: _placed_in(project, path) for path in project.nearest_first(paths)}
     for path in sorted(paths):
-        for target, call in _placed_in(project, path):
+        for target, call in placed[path]:
             found.setdefault(target, []).append((path, call))
     return found
 

@@ -16,7 +16,7 @@ from deadline_lint.semantics.caught_errors import (
     short,
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
-from deadline_lint.semantics.entry_points.handlers import HTTP_METHODS
+from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
 from deadline_lint.semantics.retries.failure_kinds import after_sending
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status

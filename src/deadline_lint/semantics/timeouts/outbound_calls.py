@@ -12,6 +12,7 @@ from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import evaluate, is_abstract, libraries
 from deadline_lint.program.roles import entry_for, names_of
 from deadline_lint.program.values import Function, Given, Library, Partial, Written
@@ -35,6 +36,7 @@ from deadline_lint.syntax.scopes import Scope, function_of
 
 T = TypeVar("T")
 
+_ASSIGNED = re.compile(r"\b(\w+)\s*=[\s(]*(?:\w+\.)?$")
 _UNIT_SECONDS = {"s": 1, "whole-s": 1, "ms": 0.001}
 
 
@@ -57,8 +59,8 @@ class OutboundCall(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        spelled = ".".join(dotted(self.node.func).split(".")[-2:]) or self.node.name
-        return f"`{spelled}`" if spelled else "this call"
+        name = ".".join(dotted(self.node.func).split(".")[-2:]) or self.node.name
+        return f"`{name}`" if name else "this call"
 
     @property
     def doubt(self) -> str:
@@ -127,7 +129,15 @@ def cover_of(project: Project, call: OutboundCall) -> Callable[[Project, Node], 
 @cached
 def _ends(project: Project, module: Module) -> frozenset[int]:
     """Where the name ends in each call that may go out."""
-    return uses_in(project, "outbound", module).union(entry_of(project, wrapper_calls, module.path))
+    wrapped = entry_of(project, wrapper_calls, module.path)
+    return uses_in(project, "outbound", module).union(wrapped, _calls_to_partials(project, module))
+
+
+def _calls_to_partials(project: Project, module: Module) -> Iterator[int]:
+    """To the names that the file gives to partials, any of which may be of a wrapper."""
+    for made in spelled(project, module, project.catalog.words("partial")):
+        if target := _ASSIGNED.search(module.code, max(0, made.start - 120), made.start):
+            yield from (e.end for e in module.mentions(target[1]) if e.is_called and e.is_read)
 
 
 def may_call_out(project: Project, function: Scope) -> bool:
@@ -218,16 +228,23 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
         if _connects(project, call, spec) and call.name not in names(spec.local)
     ]
     found += _partials(project, call)
-    if not found:
-        found = [
-            each
-            for callee in _may_run(project, call)
-            if (each := through_wrapper(project, call, callee.scope, callee.bound))
-        ]
+    for callee in () if found else _may_run(project, call):
+        whole = _in_full(project, call)
+        if each := through_wrapper(project, whole, callee.scope, callee.bound):
+            found.append(each if whole is call else replace(each, node=call, argument=None))
     if not found:
         return None
     verdict = either(each.limit for each in found)
     return next((each for each in found if each.limit == verdict), replace(found[0], limit=verdict))
+
+
+def _in_full(project: Project, call: Call) -> Call:
+    """With the arguments that a partial has bound. The call's own keywords override those."""
+    for bound in (e.call for e in evaluate(project, call.func) if isinstance(e, Partial)):
+        own = {arg.keyword for arg in call.args if arg.keyword}
+        args = [*(arg for arg in bound.args[1:] if arg.keyword not in own), *call.args]
+        return replace(call, args=sorted(args, key=lambda e: bool(e.keyword or e.star == "**")))
+    return call
 
 
 def _may_run(project: Project, call: Call) -> list[Function]:
