@@ -10,9 +10,15 @@ from deadline_lint.program.feasibility import conditions
 from deadline_lint.program.name_matches import is_likely
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with
-from deadline_lint.program.roles import has_role
+from deadline_lint.program.roles import has_role, says
 from deadline_lint.syntax.arguments import passed_for
-from deadline_lint.syntax.flow import assigned_to, called_as, enclosing_clause, passed_to
+from deadline_lint.syntax.flow import (
+    assigned_to,
+    called_as,
+    enclosing_clause,
+    is_awaited,
+    passed_to,
+)
 from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, Op, is_op
 
 # Each is worth as many calls of a path's length.
@@ -98,6 +104,8 @@ def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "ret
         return set()
     if taker and has_role(project, taker.func, "subscription", "runs-later", "after-response"):
         return {"aside"}
+    if taker and _adds_listener(project, taker):
+        return {"aside"}
     if taker and has_role(project, taker.func, "partial"):
         return _fates(project, taker, hops)
     targets = assigned_to(node)
@@ -118,6 +126,12 @@ def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "ret
                 found |= _fates(project, use, hops - bool(taker))
     # A helper that gives back either the function or its name is taken to give the name.
     return _fates(project, taker, hops - 1) if taker and found == {"returned"} else found
+
+
+def _adds_listener(project: Project, call: Call) -> bool:
+    """By its name, and as it waits for nothing."""
+    is_named = says(project, call.name, "listener-word") and says(project, call.name, "adding-word")
+    return is_named and not is_awaited(call) and bool(functions(project, call.func))
 
 
 def _is_target(node: Node) -> bool:

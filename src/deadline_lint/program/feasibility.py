@@ -25,10 +25,12 @@ from deadline_lint.program.resolver import (
 )
 from deadline_lint.program.values import Class
 from deadline_lint.settings.pack_schema import Argument
-from deadline_lint.storage.memo import cached
+from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import argument_for, as_bound, passed
-from deadline_lint.syntax.flow import guards, reaching
+from deadline_lint.syntax.bindings import Binding
+from deadline_lint.syntax.flow import dominates, guards, reaching
 from deadline_lint.syntax.nodes import (
+    Arg,
     Attr,
     Call,
     Comp,
@@ -43,6 +45,7 @@ from deadline_lint.syntax.nodes import (
     Try,
     calls_in,
     dotted,
+    is_op,
     is_super,
     last_word,
     operands,
@@ -50,18 +53,17 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
-from deadline_lint.syntax.stores import own_members
+from deadline_lint.syntax.stores import ADDERS, own_members
 
 _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "override", "contextmanager", "asynccontextmanager"}
 )
-_MOST_CLAUSES = 12
-_METHOD = r"|\.\w+\("
+_MOST_CLAUSES = 32
 
 
 class _Test(Struct, frozen=True):
-    # Whether a value is true, is among constants, is of one of some classes, or has a method.
-    kind: Literal["true", "among", "instance", "implements"]
+    # Whether a value is true, is among constants, holds one, is of some class, or has a method.
+    kind: Literal["true", "among", "holding", "instance", "implements"]
     outcome: bool
     options: frozenset[object] = frozenset()
 
@@ -184,7 +186,7 @@ def _at_call(project: Project, edge: Edge, fact: _Fact) -> list[_Clause] | None:
     return by_default if given.absent else None if by_default == _NEVER else []
 
 
-@cached
+@remembered([])
 def _guarded(project: Project, site: Node) -> list[_Clause]:
     tests = [
         clause
@@ -213,28 +215,73 @@ def conditions(site: Node) -> Iterator[tuple[Node, bool]]:
 
 
 def _may_change(fact: _Fact, site: Node) -> bool:
-    """An object's field may be set on the way to `site`, by a store or by one of its methods."""
-    if not (fact.root and fact.attributes) or fact.test.kind == "implements":
-        return False
-    root, scope = fact.root[0], site.scope
+    """Before `site`, a collection may be added to, and a field set by a store or a method."""
+    kind, root, scope = fact.test.kind, next(iter(fact.root), None), site.scope
+    changes = [rf"\.(?:{'|'.join(sorted(ADDERS))})\("] * (kind == "holding")
+    if fact.attributes and kind != "implements":
+        changes.append(rf"[\w.]*\.{fact.attributes[-1]}\b[^=(\n]*[^=!<>]=[^=]")
+        changes += [r"\.\w+\("] * (kind != "instance")  # a method seldom changes a field's class
     name = root.name if isinstance(root, Param) else last_word(root)
-    store = rf"[\w.]*\.{fact.attributes[-1]}\b[^=(\n]*[^=!<>]=[^=]"
-    # A method seldom changes a field's class.
-    change = re.compile(rf"\b{name}(?:{store}{'' if fact.test.kind == 'instance' else _METHOD})")
-    return bool(change.search(scope.module.code, scope.body_start, site.start))
+    code, start = scope.module.code, scope.body_start
+    return any(re.compile(rf"\b{name}{e}").search(code, start, site.start) for e in changes)
 
 
+@remembered([])
 def _require(project: Project, node: Node, below: tuple[str, ...], test: _Test) -> list[_Clause]:
     """What must hold for the test of `node`, or of an attribute below it, to come out so."""
-    if not below and (value := _constant(project, node, test)) is not None:
-        return [] if _holds(test, value[0]) else _NEVER
+    if not below and (holds := _decided(project, node, test)) is not None:
+        return [] if holds else _NEVER
     if not below and test.kind == "true" and (found := _of_test(project, node, test)) is not None:
         return found
-    if not below and test.kind == "instance" and test.outcome:
-        if not any(may_be_of(project, node, e) for e in _classes(test)):
-            return _NEVER
-    found, source = _of_variable(node, below, test), _source(node)
-    return found if source is node else found + _require(project, source, below, test)
+    if choices := _choices(node):
+        return _either(
+            [
+                _require(project, chooser, (), _Test("true", outcome))
+                + _require(project, value, below, test)
+                for value, chooser, outcome in choices
+            ]
+        )
+    bindings = reaching(node) if isinstance(node, Name) and node.scope.kind == "function" else []
+    ways = [_of_binding(project, each, node, below, test) for each in bindings]
+    return _of_variable(node, below, test) + (_either(ways) if ways else [])
+
+
+def _decided(project: Project, node: Node, test: _Test) -> bool | None:
+    if (value := _constant(project, node, test)) is not None:
+        return _holds(test, value[0])
+    if test.kind == "instance" and test.outcome:
+        return None if any(may_be_of(project, node, each) for each in _classes(test)) else False
+    if not is_op(node, "list", "tuple", "set", "dict"):
+        return None
+    if test.kind == "among" and test.options == {None}:
+        return not test.outcome
+    # A collection that is kept in a variable may be added to.
+    items = [_constant(project, each, test) for each in operands(node, "list", "tuple", "set")]
+    if test.kind == "holding" and items and None not in items and isinstance(node.parent, Arg):
+        return any(each and each[0] in test.options for each in items) is test.outcome
+    return None
+
+
+def _choices(node: Node) -> list[tuple[Node, Node, bool]]:
+    """Each value of `a if b else c` or of `a or b`, with the test and outcome that choose it."""
+    if parts := operands(node, "if"):
+        return [(parts[0], parts[1], True), (parts[2], parts[1], False)]
+    parts = operands(node, "or")
+    return [(parts[0], parts[0], True), (parts[1], parts[0], False)] if len(parts) == 2 else []
+
+
+def _of_binding(
+    project: Project, binding: Binding, use: Node, below: tuple[str, ...], test: _Test
+) -> list[_Clause]:
+    """What must hold for this to be the binding that `use` reads, and to pass the test."""
+    node, value = binding.node, binding.value
+    if isinstance(node, Param):
+        return [frozenset([_Fact((node,), below, test)])]
+    if node.scope is not use.scope or binding.at > use.start:
+        return []
+    is_plain = binding.kind == "assign" and not binding.unpacked
+    passing = _require(project, value, below, test) if value and is_plain else []
+    return passing if dominates(node, use) else passing + _guarded(project, node)
 
 
 def _of_test(project: Project, node: Node, test: _Test) -> list[_Clause] | None:
@@ -257,9 +304,12 @@ def _of_test(project: Project, node: Node, test: _Test) -> list[_Clause] | None:
         left, right = node.operands
         among = _Test("among", test.outcome is (node.op in ("==", "is", "in")))
         options = operands(right, "tuple", "list", "set") if node.op.endswith("in") else [right]
-        typed = _source(left)
-        if isinstance(typed, Call) and typed.name == "type" and typed.positional and among.outcome:
-            return _is_one_of(project, typed.positional[0], options, True)
+        if not options and (item := _constant(project, left, among)):
+            return _require(project, right, (), _Test("holding", among.outcome, frozenset(item)))
+        typed = [e.value for e in reaching(left)] if isinstance(left, Name) else [left]
+        if len(typed) == 1 and isinstance(call := typed[0], Call) and call.name == "type":
+            is_told = among.outcome and call.positional
+            return _is_one_of(project, call.positional[0], options, True) if is_told else []
         values = [_constant(project, each, among) for each in options]
         if values and None not in values:
             among = replace(among, options=frozenset(each[0] for each in values if each))
@@ -273,19 +323,10 @@ def _is_one_of(project: Project, node: Node, types: list[Expr], outcome: bool) -
     return _require(project, node, (), _Test("instance", outcome, classes)) if is_known else []
 
 
-def _source(node: Node) -> Node:
-    """What a variable that is set in one place is set to. Anything else is its own source."""
-    bindings = reaching(node) if isinstance(node, Name) and node.scope.kind == "function" else []
-    if len(bindings) == 1 and bindings[0].kind == "assign" and not bindings[0].unpacked:
-        value = bindings[0].value
-        return value if value and value.scope is node.scope and value.end <= node.start else node
-    return node
-
-
 def _either(ways: list[list[_Clause]]) -> list[_Clause]:
     found = _NEVER
     for way in ways:
-        found = [first | second for first in found for second in way]
+        found = [*dict.fromkeys(first | second for first in found for second in way)]
         if len(found) > _MOST_CLAUSES:
             return []
     return found
@@ -310,7 +351,8 @@ def _constant(project: Project, node: Node, test: _Test) -> tuple[object] | None
         # Only the start of a string is kept, with its escapes as written.
         is_whole = not isinstance(node.value, str) or node.text[1:-1] == node.value
         return (node.value,) if is_whole else None
-    if test.kind == "among" and isinstance(node, Attr) and last_word(node.value)[:1].isupper():
+    is_compared = test.kind in ("among", "holding")
+    if is_compared and isinstance(node, Attr) and last_word(node.value)[:1].isupper():
         cls = _plain_class(project, node.value)
         if cls and any(each.startswith("enum.") for each in library_bases(project, cls)):
             for each in definitions(project, node)[:1]:
@@ -327,7 +369,7 @@ def _plain_class(project: Project, node: Node) -> Scope | None:
 
 
 def _holds(test: _Test, value: object) -> bool:
-    if test.kind == "implements":
+    if test.kind in ("implements", "holding"):
         return True
     found = bool(value) if test.kind == "true" else test.kind == "among" and value in test.options
     return found is test.outcome
