@@ -96,7 +96,7 @@ def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "ret
     """Through variables and the project's own functions. What is not followed may be run."""
     parent, taker = node.parent, passed_to(node)
     if isinstance(parent, Attr):
-        is_described = parent.attr.startswith("__") and not called_as(parent)
+        is_described = parent.attr.startswith("_") and not called_as(parent)
         return {"aside" if is_described or _is_target(parent) else "run"}
     if isinstance(parent, Jump):
         return {"returned"}

@@ -251,7 +251,7 @@ def _decided(project: Project, node: Node, test: _Test) -> bool | None:
         return _holds(test, value[0])
     if test.kind == "instance" and test.outcome:
         return None if any(may_be_of(project, node, each) for each in _classes(test)) else False
-    if not is_op(node, "list", "tuple", "set", "dict"):
+    if not is_op(node, "list", "tuple", "set", "dict", "format"):
         return None
     if test.kind == "among" and test.options == {None}:
         return not test.outcome
