@@ -246,6 +246,8 @@ class Database(Entry, frozen=True, kw_only=True):
     through_models: bool = False
     # The project does not use it unless it writes one of these attributes.
     queried_by: tuple[str, ...] = ()
+    # With one of these settings, any query may go to any alias.
+    routed_by: tuple[str, ...] = ()
     # Words that limit its statements, besides those of the role `statement-limit`.
     limits: tuple[str, ...] = ()
     watched: bool = True

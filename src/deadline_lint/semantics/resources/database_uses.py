@@ -1,5 +1,6 @@
 """Follows a database from where it is set up to a request that uses it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice, product
 
@@ -47,19 +48,31 @@ def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     module, alias = set_up.node.scope.module, set_up.alias
     if (signs := set_up.spec.queried_by) and not any(project.mentioning(f".{e}") for e in signs):
         return
-    if alias.isidentifier() and alias != "default" and module.text.count(alias) == 1:
-        if project.mentioning(alias) == [module.path]:
-            return
+    if alias not in ("", "default") and not module.scope.holds(*set_up.spec.routed_by):
+        yield from _asking_for(project, set_up)
+        return
     frameworks = sorted({kind.framework for kind in project.catalog.handler_kinds} - {""})
     # One that is seen to query comes first.
     for sign, framework in product([*signs[:1], ""], frameworks):
         paths = project.mentioning(framework, f".{sign}") if sign else project.mentioning(framework)
-        for other in filter(
-            None, map(project.module, project.beside(project.member(module), paths))
-        ):
+        near = project.beside(project.member(module), paths)
+        for other in filter(None, map(project.module, near)):
             for function in (each.function for each in handlers_in(project, other)):
                 found = other.mentions(sign, function.body_start, function.end) if sign else []
                 yield from islice(_parsed(project, found) if sign else function.body, 1)
+
+
+def _asking_for(project: Project, set_up: SetUp) -> Iterator[Node]:
+    """Where functions name the alias, or a setting that holds it."""
+    module, alias = set_up.node.scope.module, re.escape(set_up.alias)
+    settings = re.findall(rf"(?m)^\s*([A-Z_]+) = ['\"]{alias}['\"]", module.text)
+    naming = re.compile("|".join([rf"['\"]{alias}['\"]", *settings]))
+    words = [re.findall(r"\w+", each) for each in (set_up.alias, *settings)]
+    paths = sorted({path for each in words for path in project.mentioning(*each)})
+    for other in project.modules(project.beside(project.member(module), paths)):
+        for found in () if is_offline_file(project, other) else naming.finditer(other.text):
+            if (scope := other.scope.scope_at(found.start())).kind == "function":
+                yield from scope.statements_at(found.start())[:1]
 
 
 def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
