@@ -264,13 +264,19 @@ def test_an_excluded_test_is_no_caller(root, fix):
     assert "remaining(cap=5)" in (root / "helper.py").read_text()
 
 
-@pytest.mark.parametrize("is_cleanup", [False, True])
-def test_cleanup_is_found_however_common_the_methods_name(is_cleanup, root, fix):
+@pytest.mark.parametrize("others", [0, 90])
+def test_cleanup_above_a_call_on_an_unknown_object_is_never_cut(others, root, fix):
     method = "class Lease:\n    def drop(self, url):\n        requests.get(url, timeout=5)\n"
-    others = {f"other{n}/user.py": "def use(thing):\n    thing.drop()\n" for n in range(90)}
-    ending = "finally" if is_cleanup else "except OSError:\n        raise\n    else"
-    user = f"def work(held):\n    try:\n        pass\n    {ending}:\n        held.drop('url')\n"
-    write_project(
-        root, {"a/net.py": as_rpc(f"import requests\n{method}"), "b/work.py": user, **others}
+    users = {f"other{n}/user.py": "def use(thing):\n    thing.drop()\n" for n in range(others)}
+    work = (
+        "def let_go(held):\n    held.drop('url')\n"
+        "def work(held):\n    try:\n        let_go(held)\n    finally:\n        let_go(held)\n"
     )
-    assert ("b/work.py:5 may call `drop`" if is_cleanup else "Fixed 1 finding") in fix()
+    net = as_rpc(f"import requests\n{method}")
+    write_project(root, {"a/net.py": net, "b/work.py": work, **users})
+    summary = fix()
+    if others:
+        assert "`drop` is too common a name to find all its callers" in summary
+        assert (root / "a/net.py").read_text() == net
+    else:
+        assert "deadlines.detached()" in (root / "b/work.py").read_text()
