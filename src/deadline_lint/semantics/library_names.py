@@ -25,6 +25,8 @@ class LibraryNames(Struct):
     # For each library, the words that a file may import from it, and those that it must spell.
     importable: dict[str, Table[bool]]
     spelled: dict[str, set[str]]
+    # Base classes that matter for one attribute only, each with its name.
+    models: dict[str, str]
 
 
 @cached
@@ -54,7 +56,8 @@ def library_names(project: Project, purpose: Purpose) -> LibraryNames:
         importable[words[0]].update(words)
         spelled[words[0]].add(words[-1].lstrip("*") if "*" not in words[0] else "")
     tables = {library: names(sorted(words)) for library, words in importable.items()}
-    return LibraryNames(names(entries), on_the_way, tables, dict(spelled))
+    models = (e.rpartition(".")[::2] for e in catalog.role("model-attribute").names if e in ends)
+    return LibraryNames(names(entries), on_the_way, tables, dict(spelled), dict(models))
 
 
 @observed

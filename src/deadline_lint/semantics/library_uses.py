@@ -48,6 +48,7 @@ from deadline_lint.program.values import (
 )
 from deadline_lint.semantics.coroutine_reach import quiet_packages
 from deadline_lint.semantics.library_names import Purpose, library_names
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.storage.tables import entry_of
@@ -119,6 +120,9 @@ def leads_by_file(project: Project, purpose: Purpose) -> dict[str, list[str]]:
     left_out = quiet_packages(project) if purpose == "query" else ()
     kept = project.nearest_first(path for path in paths if not path.startswith(left_out))
     starts = [(path, word) for path in kept for word in _starts(project, purpose, path)]
+    for base, word in library_names(project, purpose).models.items():
+        users = project.mentioning(f".{word}") if project.mentioning(base.partition(".")[0]) else ()
+        starts += ((path, f".{word}") for path in users if not path.startswith(left_out))
     return _pursued(project, purpose, starts, lambda path: not path.startswith(left_out))
 
 
@@ -184,7 +188,8 @@ def _roots(project: Project, purpose: Purpose) -> tuple[frozenset[str], list[str
 @concluded
 def _follow(project: Project, purpose: Purpose, path: str, word: str) -> _Found:
     """One step of the search: all that one file does with one name."""
-    if (module := project.module(path)) is None:
+    module = project.module(path)
+    if module is None or (purpose == "query" and is_offline_file(project, module)):
         return _Found()
     follower, name = _Follower(project, purpose, module), word.lstrip(".")
     aliases = [alias for alias, each in module.names.aliases.items() if each == word]
@@ -201,12 +206,13 @@ def _follow(project: Project, purpose: Purpose, path: str, word: str) -> _Found:
 @remembered(False)
 def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
     """Whether the value is one of the things that are sought, or can give one."""
-    on_the_way = library_names(project, purpose).on_the_way
+    known = library_names(project, purpose)
     inner: Iterable[Value] = ()
     if isinstance(value, Library):
-        return value.name.removesuffix(".?") in on_the_way
+        return value.name.removesuffix(".?") in known.on_the_way
     if isinstance(value, Class | Instance):
-        if any(base in on_the_way for base in library_bases(project, value.scope)):
+        bases = library_bases(project, value.scope)
+        if any(base in known.on_the_way and base not in known.models for base in bases):
             return True
         made = Instance(value.scope) if isinstance(value, Class) else value
         inner = (*stands_for(project, made), *entered(project, made, "__enter__", "__aenter__"))

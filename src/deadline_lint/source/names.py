@@ -25,7 +25,7 @@ _ASSIGNED = re.compile(r"\s*=(?!=)")
 # It also takes the parenthesis that follows a mark, as in `writing(post, raises=Timeout)(url)`.
 _CALLED = re.compile(r"[ \t]*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
 _QUALIFIERS = re.compile(r"(?>\.\w+)*+")
-_DECORATOR = re.compile(r"^[ \t]*@\s*(?:\w+(?:\(\))?\.)*(\w+)", re.MULTILINE)
+_DECORATOR = re.compile(r"@\s*(?:\w+(?:\(\))?\.)*(\w+)")
 _UNCALLED = re.compile(r"\b(\w+)\s*[,)\]]")
 _ONE_TARGET = re.compile(r"\s*(\w+)\s*(?::[^=\n]*)?=(?!=)(?![^(\[{\n]*=)")
 _TABLE = re.compile(r"(\w+)\s*(?::[^=\n]*)?=\s*(?:[\[{]|\((?!\s*[\w.]+\())")
@@ -123,9 +123,8 @@ class FileNames:
 
     def decorators(self, start: int, end: int) -> list[tuple[str, int]]:
         """The last word of each decorator's name, and where it stands."""
-        if self.code.find("@", start, end) < 0:
-            return []
-        return [(each[1], each.start(1)) for each in _DECORATOR.finditer(self.code, start, end)]
+        found = _DECORATOR.finditer(self.code, start, end)
+        return [(e[1], e.start(1)) for e in found if not before(self.code, e.start()).strip(" \t")]
 
     def passed(self, opening: int) -> list[str]:
         """The words that stand uncalled in `(a)(b)`."""
