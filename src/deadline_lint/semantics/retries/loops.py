@@ -148,7 +148,6 @@ def speaks_of(project: Project, loop: Loop, own: list[Node], role: Role) -> bool
 def _retries_on_a_result(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
     """It counts retries, and is left on what a call gives, which is no state that it polls."""
     tests = [test for jump in jumps(own, "break", "return") for test, _ in guards(jump, loop.body)]
-    tests += operands(loop.source, "and")
     return (
         speaks_of(project, loop, own, "retry-word")
         and not speaks_of(project, loop, own, "state-word")
