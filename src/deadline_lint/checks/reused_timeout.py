@@ -84,11 +84,12 @@ def _total(project: Project, wait: Timing) -> Node | None:
 
 def _caps_each_call(project: Project, wait: Timing, param: Param) -> bool:
     """A client's `timeout` is for one call, and so is an option that is only handed on to it."""
-    call = outbound(project, wait.node)
-    if call is None or param.name.startswith(("total", "overall", "budget", "time_limit")):
+    if param.name.startswith(("total", "overall", "budget", "time_limit")):
         return False
-    is_per_item = any(not retry_at(project, loop) for loop in loops_around(wait.node))
-    return is_per_item or call.inner is not None or param.default is not None
+    retried = [retry_at(project, loop) for loop in loops_around(wait.node)]
+    if call := outbound(project, wait.node):
+        return not all(retried) or call.inner is not None or param.default is not None
+    return any(retried) and param.default is not None
 
 
 def _runs_before(first: Node, second: Node) -> bool:

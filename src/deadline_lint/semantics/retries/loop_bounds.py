@@ -117,6 +117,10 @@ def _summed_pauses(retry: Retry, loop: Loop, own: list[Node]) -> Iterator[Node]:
 def _checks_time(project: Project, node: Node) -> bool:
     if isinstance(node, Arg):  # whatever is handed the deadline can be expected to keep it
         return says(project, last_word(node.value), "deadline-word")
+    compared = (e for side in operands(node, "<", "<=", ">", ">=") for e in origins(side, 2))
+    clocks = project.catalog.role("clock-name")  # such as another library's, which no pack has
+    if any(isinstance(each, Call) and each.name in clocks for each in compared):
+        return not says(project, node.text, "retry-after-word")
     scope = time_scope(project, node) if isinstance(node, Call) else None
     return bool(scope and scope.spec.absolute) or (
         isinstance(node, Call | Op) and minds_time(project, node)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import has_role, says
-from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause, is_prompt
+from deadline_lint.program.roles import says
+from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause
 from deadline_lint.semantics.caught_errors import (
     EVERYTHING,
     EXCEPTION,
@@ -14,23 +14,22 @@ from deadline_lint.semantics.caught_errors import (
     is_own_error,
     short,
 )
-from deadline_lint.semantics.effects.local_work import is_local_work, is_plain
+from deadline_lint.semantics.effects.local_work import is_plain
 from deadline_lint.semantics.effects.remote_writes import effect_of
-from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.queues.waits import waiting
+from deadline_lint.semantics.retries.alternatives import is_over_attempts, moves_on, takes_another
 from deadline_lint.semantics.retries.failure_kinds import (
     is_rejection,
     meets_outages,
     only_rejections,
 )
 from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds
+from deadline_lint.semantics.retries.remote_attempts import is_retrying
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import (
     mentions_status,
     retried_statuses,
     sets_what_is_awaited,
 )
-from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Role
@@ -42,7 +41,6 @@ from deadline_lint.syntax.flow import (
     goes_round,
     guards,
     handlers_around,
-    is_awaited,
     origins,
     own_nodes,
     reaching,
@@ -67,8 +65,6 @@ from deadline_lint.syntax.nodes import (
     jumps,
     last_word,
     operands,
-    receiver_of,
-    words,
 )
 from deadline_lint.syntax.scopes import Scope
 
@@ -77,10 +73,6 @@ _LOCAL_ERROR = re.compile(
     r"|queue\.|asyncio\.(Queue|Cancel)|json\."
 )
 _INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError", "AssertionError"})
-_LOCKING = frozenset({"acquire", "flock", "lockf", "locking"})
-_IDLE_WAITS = frozenset({"wait", "get", "receive", "recv", "join"})
-# An attempt's number may go into these without making it another request.
-_PER_ATTEMPT_ARGUMENTS = ("timeout", "headers", "attempt")
 
 
 def retry_loop(project: Project, loop: Loop) -> Retry | None:
@@ -93,7 +85,7 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         for node in attempt
         if isinstance(node, Call) and node not in pauses and not is_incidental(node)
     ]
-    if loop.target and not _is_over_attempts(project, loop, work, pauses):
+    if loop.target and not is_over_attempts(project, loop, work, pauses):
         return None
     failures = Failures(statuses=retried_statuses(project, loop, own))
     for statement in own:
@@ -106,7 +98,7 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     if pauses and not failures.seen and not any(isinstance(node, Handler) for node in own):
         failures = Failures(by_result=_retries_on_a_result(project, loop, own, work))
     insists = bool(pauses) or _is_meant_to_retry(project, loop, own, work, failures)
-    if not is_retrying(project, work, failures, insists, calls_in(loop)) or _takes_another(
+    if not is_retrying(project, work, failures, insists, calls_in(loop)) or takes_another(
         loop, work
     ):
         return None
@@ -118,21 +110,10 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     is_insistent = meets_outages(project, failures) or (
         is_counted and failures.selectors and not only_rejections(project, failures)
     )
-    retry.is_fallback = not pauses and (not is_insistent or _moves_on(project, loop, own, work))
+    retry.is_fallback = not pauses and (not is_insistent or moves_on(project, loop, own, work))
     if retry.attempts is not None and retry.attempts <= 1:
         retry.attempts = None  # that is only a default: nobody writes the loop for one turn
     return retry
-
-
-def is_retrying(
-    project: Project, work: list[Call], failures: Failures, pauses: bool, calls: list[Call]
-) -> bool:
-    """Whether going round on these failures is the code's own choice, and repeats remote work."""
-    return (
-        failures.seen
-        and _is_remote(project, work, failures, pauses)
-        and not any(is_prompt(project, call) for call in calls)
-    )
 
 
 def speaks_of(project: Project, loop: Loop, own: list[Node], role: Role) -> bool:
@@ -206,58 +187,6 @@ def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
                 tests = [each.test for each in clause.walk() if isinstance(each, If)]
                 failures.filters += tests
     return failures
-
-
-def _takes_another(loop: Loop, work: list[Call]) -> bool:
-    """Each turn tries the next of some alternatives."""
-    inputs = (each for call in work if any(handlers_around(call)) for each in origins(call))
-    takes = (each for each in inputs if isinstance(each, Call) and loop.contains(each))
-    return any(
-        dotted(each.func) == "next"
-        or (each.name in ("pop", "popleft") and last_word(receiver_of(each)) in words(loop.source))
-        for each in takes
-    )
-
-
-def _moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
-    """A failure changes what is asked for, or where, or it names a fallback."""
-    handling = [node for node in own if enclosing_clause(node, loop)]
-    stored = (dotted(node.targets[0]) for node in handling if isinstance(node, Assign))
-    roles: tuple[Role, ...] = ("count-word", "retry-word")
-    changed = {name for name in stored if name and not any(says(project, name, e) for e in roles)}
-    args = (arg for call in work if any(handlers_around(call)) for arg in call.args)
-    asked = (
-        node for arg in args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS for node in arg.walk()
-    )
-    return not changed.isdisjoint(map(dotted, asked)) or says(
-        project, " ".join(map(last_word, handling)), "fallback-word"
-    )
-
-
-def _is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: list[Call]) -> bool:
-    """A `for` is over attempts, or over delays, when its variable plays no part in the work."""
-    variables = words(loop.target) if loop.target else set()
-
-    def depends(node: Node) -> bool:
-        return any(isinstance(each, Name) and each.id in variables for each in origins(node, 2))
-
-    sources = [each for each in origins(loop.source, 2) if isinstance(each, Call)]
-    counts = any(
-        each.name == "range" or has_role(project, each.func, "endless") for each in sources
-    )
-    is_unused = isinstance(loop.target, Name) and isinstance(loop.body.statements[0], Try)
-    is_unused &= variables.isdisjoint(words(loop.body))
-    if not counts and not is_unused and not any(map(depends, pauses)):
-        return False
-    for call in work:
-        inputs = [
-            call.func,
-            *(arg for arg in call.args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS),
-        ]
-        indices = [index for node in call.walk() for index in operands(node, "[]")[1:]]
-        if any(map(depends, inputs if outbound(project, call) or not counts else indices)):
-            return False
-    return True
 
 
 def _is_attempt(loop: Loop, statement: Try, tests_status: bool) -> bool:
@@ -386,48 +315,3 @@ def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) 
             and (can_raise(project, node) or "raise" in snake_case(node.name).split("_"))
         ):
             yield node
-
-
-def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: bool) -> bool:
-    """Whether the attempts look like calls to another service, and not prompts or local waits."""
-    if (
-        failures.statuses
-        or failures.absorbed
-        or any(_leaves_process(project, call) for call in work)
-    ):
-        return True
-    errors = [short(name) for name in failures.errors]
-    tried = [call for call in work if any(handlers_around(call))]
-    spelled = {word for call in tried or work for word in words(call)}
-    only_waits = bool(tried) and all(
-        waiting(project, call) or call.name in ("wait", "result") for call in tried
-    )
-    if spelled & _LOCKING and "pool" not in snake_case(" ".join(spelled)).split("_"):
-        return False
-    if errors and (
-        all("Lock" in name or name == "TimeoutExpired" for name in errors)
-        or (only_waits and all("Timeout" in name for name in errors))
-    ):
-        return False
-    if set(errors) == {"TimeoutError"} and any(time_scope(project, call) for call in work):
-        return not spelled & _IDLE_WAITS
-    if any(own_parameter(call.func) for call in work) or any(
-        says(project, each, "remote-error-word") for each in errors
-    ):
-        return True
-    is_own = all(is_own_error(project, each) for each in failures.errors)
-    if pauses or (any(map(is_awaited, tried)) and not is_own):
-        return not all(_stays_local(project, call) for call in work)
-    return any(outbound(project, call) for call, _ in Descent(project, tried, (), may_call_out))
-
-
-def _stays_local(project: Project, call: Call) -> bool:
-    queued = handoff(project, call)
-    return is_local_work(project, queued.work if queued else call.func)
-
-
-def _leaves_process(project: Project, call: Call) -> bool:
-    queued = handoff(project, call)
-    return outbound(project, call) is not None or (
-        queued is not None and queued.spec.kind == "broker"
-    )

@@ -8,7 +8,7 @@ from deadline_lint.semantics.caught_errors import error_types
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.retries.failure_kinds import meets_outages
 from deadline_lint.semantics.retries.loop_bounds import is_step
-from deadline_lint.semantics.retries.loops import is_retrying
+from deadline_lint.semantics.retries.remote_attempts import is_retrying
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import failures_behind, mentions_status
 from deadline_lint.semantics.timeouts.deadline_contexts import minds_time

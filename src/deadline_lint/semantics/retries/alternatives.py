@@ -1,0 +1,79 @@
+"""Whether each turn of a loop asks for the same thing again, or for another."""
+
+from deadline_lint.program.project import Project
+from deadline_lint.program.roles import has_role, says
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.settings.pack_schema import Role
+from deadline_lint.syntax.flow import (
+    enclosing_clause,
+    handlers_around,
+    origins,
+)
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Call,
+    Loop,
+    Name,
+    Node,
+    Try,
+    dotted,
+    last_word,
+    operands,
+    receiver_of,
+    words,
+)
+
+# An attempt's number may go into these without making it another request.
+_PER_ATTEMPT_ARGUMENTS = ("timeout", "headers", "attempt")
+
+
+def takes_another(loop: Loop, work: list[Call]) -> bool:
+    """Each turn tries the next of some alternatives."""
+    inputs = (each for call in work if any(handlers_around(call)) for each in origins(call))
+    takes = (each for each in inputs if isinstance(each, Call) and loop.contains(each))
+    return any(
+        dotted(each.func) == "next"
+        or (each.name in ("pop", "popleft") and last_word(receiver_of(each)) in words(loop.source))
+        for each in takes
+    )
+
+
+def moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
+    """A failure changes what is asked for, or where, or it names a fallback."""
+    handling = [node for node in own if enclosing_clause(node, loop)]
+    stored = (dotted(node.targets[0]) for node in handling if isinstance(node, Assign))
+    roles: tuple[Role, ...] = ("count-word", "retry-word")
+    changed = {name for name in stored if name and not any(says(project, name, e) for e in roles)}
+    args = (arg for call in work if any(handlers_around(call)) for arg in call.args)
+    asked = (
+        node for arg in args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS for node in arg.walk()
+    )
+    return not changed.isdisjoint(map(dotted, asked)) or says(
+        project, " ".join(map(last_word, handling)), "fallback-word"
+    )
+
+
+def is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: list[Call]) -> bool:
+    """A `for` is over attempts, or over delays, when its variable plays no part in the work."""
+    variables = words(loop.target) if loop.target else set()
+
+    def depends(node: Node) -> bool:
+        return any(isinstance(each, Name) and each.id in variables for each in origins(node, 2))
+
+    sources = [each for each in origins(loop.source, 2) if isinstance(each, Call)]
+    counts = any(
+        each.name == "range" or has_role(project, each.func, "endless") for each in sources
+    )
+    is_unused = isinstance(loop.target, Name) and isinstance(loop.body.statements[0], Try)
+    is_unused &= variables.isdisjoint(words(loop.body))
+    if not counts and not is_unused and not any(map(depends, pauses)):
+        return False
+    for call in work:
+        inputs = [
+            call.func,
+            *(arg for arg in call.args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS),
+        ]
+        indices = [index for node in call.walk() for index in operands(node, "[]")[1:]]
+        if any(map(depends, inputs if outbound(project, call) or not counts else indices)):
+            return False
+    return True
