@@ -56,8 +56,10 @@ class Finding(Struct, array_like=True):
     at_first_use: bool = False
     # The way to it rests on a match by name.
     is_doubtful: bool = False
-    # It waits for a file or a child process on the service's own machine.
+    # It waits for a file, a child process or a port on the service's own machine.
     is_local: bool = False
+    # Its author has switched the timeout off in so many words.
+    is_deliberate: bool = False
     # It is in a copy of another project.
     is_vendored: bool = False
     # It is in a test, a script, a migration or the like.

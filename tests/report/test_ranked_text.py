@@ -80,13 +80,17 @@ RANKED = {
 
         app = Flask(__name__)
 
-        def unreached():
+        def streams():
+            requests.get("chosen", timeout=None)
+
+        def forgotten():
             requests.get("unreached")
 
         @app.get("/local")
         def local():
             sqlite3.connect("local.db").execute("select 1")
             subprocess.run(["git", "describe"])
+            requests.get("http://localhost:9/")
             copied.fetch()
 
         @app.get("/remote")
@@ -100,9 +104,9 @@ RANKED = {
 
 def test_remote_peers_come_before_local_ones_and_those_before_vendored_code(tmp_path):
     excerpts = re.findall(r"\d \| .*?[\"'](\w+)", check(write_project(tmp_path, RANKED)))
-    assert excerpts[:3] == ["reached", "postgresql", "unreached"]
-    assert sorted(excerpts[3:5]) == ["git", "local"]
-    assert excerpts[5:] == ["copied"]
+    assert excerpts[:4] == ["reached", "postgresql", "unreached", "chosen"]
+    assert sorted(excerpts[4:7]) == ["git", "http", "local"]
+    assert excerpts[7:] == ["copied"]
 
 
 def test_in_a_folded_text_only_the_projects_own_hangs_are_in_full(tmp_path):

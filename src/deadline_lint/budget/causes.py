@@ -1,12 +1,12 @@
 """Turns the handlers' blame around: each place to edit, with the endpoints that it hurts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from math import inf
 
 from msgspec import Struct
 
-from deadline_lint.budget.blame import Culprit
+from deadline_lint.budget.blame import Blame, Culprit
 from deadline_lint.budget.costs import Cost
 from deadline_lint.budget.summary import HandlerBudget
 
@@ -27,48 +27,44 @@ class Cause(Struct):
 
     @property
     def is_endless(self) -> bool:
-        return any(cost.span.seconds == inf for cost in self.costs)
+        return self.costs[0].span.seconds == inf
 
 
-def causes_of(handlers: Iterable[HandlerBudget]) -> list[Cause]:
+def causes_of(handlers: Sequence[HandlerBudget]) -> list[Cause]:
     """Worst first."""
-    found: dict[Culprit, Cause] = {}
+    found: dict[object, Cause] = {}
     for handler in sorted(handlers, key=lambda each: each.is_hook):
-        usual = {each.culprit for each in handler.blamed}
-        at_first = [each for each in handler.blamed_at_first_use if each.culprit not in usual]
-        for culprit, costs, cures, is_sure in [*handler.blamed, *at_first]:
-            cause = found.setdefault(culprit, Cause(culprit))
+        usual = _by_repair(handler.blamed)
+        for key, blames in (_by_repair(handler.blamed_at_first_use) | usual).items():
+            cause = found.setdefault(key, Cause(blames[0].culprit))
             if handler.is_hook and (cause.handlers or cause.perhaps or cause.at_first_use):
                 continue
-            cause.costs += costs
+            cause.culprit = min(cause.culprit, *(each.culprit for each in blames))
+            cause.costs += (cost for each in blames for cost in each.costs)
             if handler.is_hook:
                 cause.hooks.append(handler.name)
-            elif culprit not in usual:
+            elif key not in usual:
                 cause.at_first_use.append(handler)
+            elif any(each.is_sure for each in blames):
+                cause.handlers.append(handler)
+                cause.cured += [handler] * (len(usual) == 1 or blames[0].cures)
             else:
-                (cause.handlers if is_sure else cause.perhaps).append(handler)
-                cause.cured += [handler] * (cures and is_sure)
-    causes = _by_function(found.values())
-    for cause in causes:
+                cause.perhaps.append(handler)
+    for cause in found.values():
         waits = sorted(cause.costs, key=lambda cost: (cost.span.seconds, cost.label == "retry"))
         cause.costs = [*{cost.site: cost for cost in waits}.values()]
         cause.costs.sort(key=lambda cost: (-cost.span.seconds, cost.site))
-    return sorted(causes, key=_urgency)
+    return sorted(found.values(), key=_urgency)
 
 
-def _by_function(causes: Iterable[Cause]) -> list[Cause]:
-    """One function's waits with no limit are one cause, if they hurt the same endpoints."""
-    groups: dict[object, list[Cause]] = defaultdict(list)
-    for each in sorted(causes, key=lambda each: each.culprit.site):
+def _by_repair(blamed: list[Blame]) -> dict[object, list[Blame]]:
+    """One function's waits with no limit are one cause, as they are one problem in `check`."""
+    found: dict[object, list[Blame]] = defaultdict(list)
+    for each in blamed:
         kind, site = each.culprit
-        is_loose = kind in ("call", "wait") and each.is_endless
-        hurt = tuple(tuple(map(id, e)) for e in (each.handlers, each.perhaps, each.at_first_use))
-        groups[(kind, site.path, site.function, hurt) if is_loose else each.culprit].append(each)
-    for first, *others in (group for group in groups.values() if group[1:]):
-        culprits = {each.culprit for each in (first, *others)}
-        first.costs += (cost for each in others for cost in each.costs)
-        first.cured = [e for e in first.handlers if all(b.culprit in culprits for b in e.blamed)]
-    return [group[0] for group in groups.values()]
+        is_loose = kind in ("call", "wait") and each.costs[0].span.seconds == inf
+        found[(kind, site.path, site.function) if is_loose else each.culprit].append(each)
+    return found
 
 
 def _urgency(cause: Cause) -> tuple[object, ...]:

@@ -98,7 +98,8 @@ def call_cost(project: Project, call: OutboundCall, limit: Limit) -> Cost:
     if call.source == "default" and limit.kind == "fixed" and not cut:
         cost = replace(cost, note=f"default {cost.note}")
     maker = next(iter(call.target.origins), None)
-    if maker and call.source != "call" and limit == call.limit and call.spec.client_timeout:
+    is_shared = call.spec.client_timeout or limit.kind == "unlimited"
+    if maker and call.source != "call" and limit == call.limit and is_shared:
         cost = replace(cost, client=None if call.node.contains(maker) else site_of(project, maker))
     if (period := call.spec.retries_for) and not cut:
         if all(passed(call.node, each).absent for each in call.spec.retries):

@@ -69,7 +69,7 @@ def _harm(finding: Finding) -> int:
     is_lowered = finding.severity != RULES[finding.code].severity and not finding.is_doubtful
     if is_lowered or finding.in_offline_file or finding.is_vendored:
         return 0
-    return 1 if finding.is_local else HARM.get(finding.code, 0)
+    return 1 if finding.is_local else HARM.get(finding.code, 0) - finding.is_deliberate
 
 
 def _rank(finding: Finding) -> tuple[int, ...]:

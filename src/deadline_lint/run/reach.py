@@ -19,6 +19,7 @@ from deadline_lint.run.analysis import Fault
 from deadline_lint.run.weighing import weigh
 from deadline_lint.semantics.entry_points.endpoints import endpoints_in, run_for
 from deadline_lint.semantics.one_time import is_one_time
+from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Node
 from deadline_lint.syntax.scopes import Scope
@@ -71,7 +72,10 @@ def handlers_above(project: Project, fault: Fault, is_ranked: bool) -> list[Reac
     if is_ranked and not (finding.is_local or finding.is_vendored or RULES[finding.code].at_set_up):
         place = hit.place or hit.node
         found += (_reached(project, *e) for e in handlers_reaching(project, place, hit.unless))
-        sites = [] if found[1:] else [place, *(edge.site for edge in path.edges)]
+        # A policy that is given to a client once holds for every request after.
+        retry = retry_at(project, hit.node)
+        lasts = hit.set_up or (retry and retry.kind == "transport")
+        sites = [] if found[1:] or lasts else [place, *(edge.site for edge in path.edges)]
         finding.at_first_use = any(isinstance(e, Node) and is_one_time(project, e) for e in sites)
     return found
 

@@ -1,12 +1,17 @@
 """What makes a finding less pressing than its rule alone would say."""
 
+import re
+
 from deadline_lint.budget.databases import databases_for, is_local
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
 from deadline_lint.syntax.nodes import Node
+
+_LOOPBACK = re.compile(r"""\(?f?["'](\w+://)?(localhost|127\.0\.0\.1|\[?::1\]?)["':/]""")
 
 
 def weigh(project: Project, fault: Fault) -> None:
@@ -19,6 +24,9 @@ def weigh(project: Project, fault: Fault) -> None:
     finding.is_doubtful = bool(fault.path and fault.path.is_doubtful)
     if isinstance(hit.subject, SetUp):
         finding.is_local = is_local(project, hit.subject)
+    elif isinstance(call := hit.subject, OutboundCall) and finding.code == "DL102":
+        finding.is_deliberate = bool(call.limit.origin and not call.limit.setting)
+        finding.is_local = any(_LOOPBACK.match(each.text) for each in call.node.positional[:1])
     else:
         waits = [hit.node, *(hit.cause[:1] if hit.cause else ())]
         finding.is_local = any(_waits_locally(project, each) for each in waits)
