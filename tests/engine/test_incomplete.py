@@ -3,7 +3,7 @@
 import pytest
 
 from deadline_lint import engine
-from deadline_lint.program.bounds import SHARED_NAME_FILES
+from deadline_lint.program.bounds import MOST_CALLERS_READ, MOST_SUBCLASSES, SHARED_NAME_FILES
 from engine.projects import write
 
 SERVICE = {
@@ -31,3 +31,43 @@ def test_a_caller_hidden_by_a_common_name_is_counted(
     report = engine.check([write(tmp_path, SERVICE | others)], options)
     assert [each.code for each in report.findings] == codes
     assert report.incomplete == incomplete
+
+
+def outcome(root, files, sliced):
+    options = engine.Options(use_cache=False, jobs=1, sliced=sliced)
+    report = engine.check([write(root, files)], options)
+    return {each.code for each in report.findings}, report.incomplete
+
+
+@pytest.mark.parametrize(
+    ("others", "sliced", "codes", "incomplete"),
+    [
+        (1, True, {"DL102"}, 0),
+        (MOST_CALLERS_READ + 1, True, set(), 1),
+        (MOST_CALLERS_READ + 1, False, {"DL102"}, 0),
+    ],
+)
+def test_a_client_from_a_caller_that_is_not_read_is_counted(
+    tmp_path, others, sliced, codes, incomplete
+):
+    text = "import requests\ndef load(source):\n    source.get('a')\ndef start():\n"
+    text += "    load({})\n" * others + "    load(requests.Session())\n"
+    assert outcome(tmp_path, {"loading.py": text}, sliced) == (codes, incomplete)
+
+
+@pytest.mark.parametrize(
+    ("heirs", "sliced", "is_found"),
+    [(2, True, True), (MOST_SUBCLASSES, True, False), (MOST_SUBCLASSES, False, True)],
+)
+def test_a_write_in_one_of_very_many_subclasses_is_counted(tmp_path, heirs, sliced, is_found):
+    base = (
+        "import stamina\nclass Channel:\n    def deliver(self): ...\n"
+        "    @stamina.retry(on=TimeoutError)\n    def notify(self):\n        self.deliver()\n"
+    )
+    heir = (
+        "import requests\nfrom base import Channel\nclass Hook(Channel):\n"
+        "    def deliver(self):\n        requests.post('https://hooks.test/', timeout=1)\n"
+    )
+    files = {"base.py": base} | {f"hook{number}.py": heir for number in range(heirs)}
+    codes, incomplete = outcome(tmp_path, files, sliced)
+    assert ("DL201" in codes, bool(incomplete)) == (is_found, not is_found)

@@ -7,10 +7,13 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.timeouts import outbound_calls as calls
 from deadline_lint.semantics.timeouts.guessed_calls import known_or_guessed
 from deadline_lint.semantics.wording import limit_source, seconds
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.nodes import Call, Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for node in nodes:
+        if isinstance(node, Call) and calls.rests_on_some_callers(project, node):
+            yield Hit(node.func, "", is_settled=False)
     for each in known_or_guessed(project, nodes):
         call = calls.as_it_stands(project, each)
         if call.limit.kind == "fixed" and not (

@@ -6,7 +6,14 @@ from deadline_lint.program import bounds
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.edges import Certainty, Edge, edge_at
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import attribute, evaluate, follow, lineage, subclasses
+from deadline_lint.program.resolver import (
+    attribute,
+    evaluate,
+    follow,
+    has_many_heirs,
+    lineage,
+    subclasses,
+)
 from deadline_lint.program.values import Class, Function, Given, Instance, Partial, Values
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.nodes import Attr, Call, Def, Name, Node, is_on_self, is_super
@@ -53,6 +60,19 @@ def _targets(
     ]
     certain: dict[Function, Certainty] = dict.fromkeys(found, "resolved")
     return [(each, certain.get(each, "override")) for each in dict.fromkeys(found + overrides)]
+
+
+def _has_unseen_overrides(project: Project, call: Call, own: Instance | None) -> bool:
+    func = call.func
+    if not isinstance(func, Attr) or is_super(func.value) or not _targets(project, call, own):
+        return False
+    return any(
+        isinstance(each, Instance)
+        and each.origin is None
+        and len(project.mentioning(f"def {func.attr}")) > 1
+        and has_many_heirs(project, each.scope, func.attr)
+        for each in ([own] if own and is_on_self(func) else evaluate(project, func.value))
+    )
 
 
 def callees(project: Project, call: Call, own: Instance | None = None) -> list[Scope]:
@@ -141,6 +161,7 @@ class Descent:
                 if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_DOWNWARDS):
                     self.complete = False
                     return
+                self.complete &= not _has_unseen_overrides(project, call, own)
                 for edge in edges_from(project, call, own):
                     if edge.kind != "hand-off" and (callee := edge.callee) not in seen:
                         seen.add(callee)

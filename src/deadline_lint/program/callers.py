@@ -20,6 +20,7 @@ from deadline_lint.program.resolver import (
     attribute,
     decorated_with,
     evaluate,
+    has_many_heirs,
     library_bases,
     lineage,
     subclasses,
@@ -166,7 +167,7 @@ def _uses_of_class(project: Project, owner: Scope, name: str) -> Candidates:
     for cls in family:
         named, is_all = mentions_of_definition(project, cls)
         found += [*named, *cls.module.mentions("cls", cls.start, cls.end)]
-        complete &= is_all
+        complete &= is_all and not has_many_heirs(project, cls, cls.name)
         for heir in subclasses(project, cls, cls.name):
             if heir.bindings(name):
                 found += heir.module.mentions(name, heir.start, heir.end)
@@ -402,3 +403,10 @@ def given_for(project: Project, param: Param) -> list[Expr]:
             if bounds.exceeds(project, read := read + 1, bounds.MOST_CALLERS_READ):
                 break
     return found
+
+
+def has_unread_callers(project: Project, param: Param) -> bool:
+    """Whether `given_for` may leave some out, so that what rests on it is incomplete."""
+    found, complete = candidates(project, function_of(param))
+    calls = sum(each.mention.is_called for each in found)
+    return not complete or bounds.exceeds(project, calls - 1, bounds.MOST_CALLERS_READ)

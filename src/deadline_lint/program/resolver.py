@@ -688,11 +688,14 @@ def library_bases(project: Project, cls: Scope) -> list[str]:
 @remembered()
 def subclasses(project: Project, cls: Scope, word: str) -> list[Scope]:
     """The direct subclasses in files that mention `word`, unless there are very many."""
-    paths = project.mentioning(cls.name, word)
-    if exceeds(project, len(paths), MOST_SUBCLASSES):
-        return []
+    paths = [] if has_many_heirs(project, cls, word) else project.mentioning(cls.name, word)
     heirs = (heir for module in project.modules(paths) for heir in _may_inherit(module, cls.name))
     return [heir for heir in dict.fromkeys(heirs) if Class(cls) in bases(project, heir)]
+
+
+def has_many_heirs(project: Project, cls: Scope, word: str) -> bool:
+    """Whether `subclasses` gives up, so that what rests on it is incomplete."""
+    return exceeds(project, len(project.mentioning(cls.name, word)), MOST_SUBCLASSES)
 
 
 def _may_inherit(module: Module, base: str) -> Iterator[Scope]:

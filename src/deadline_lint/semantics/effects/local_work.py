@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from deadline_lint.program.bounds import DEEPEST_DESCENT
+from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, is_abstract, libraries
@@ -23,7 +23,7 @@ def is_local_work(project: Project, work: Node | None) -> bool:
     """Whether the work only touches local files."""
     if isinstance(work, Call) and work.name == "partial" and work.positional:
         work = work.positional[0]
-    return work is not None and _deeds(project, work, DEEPEST_DESCENT) == {"files"}
+    return work is not None and _deeds(project, work, LONGEST_REQUEST_PATH) == {"files"}
 
 
 @remembered(frozenset())

@@ -38,6 +38,8 @@ class Limit(Struct, frozen=True):
     # they do not.
     spread: Argument | None = None
     absent: "Limit | None" = None
+    # It was read off only some of the callers that choose it.
+    sampled: bool = False
 
     def argument(self, bound: bool) -> Argument:
         """Where a call to the parameter's function passes it."""

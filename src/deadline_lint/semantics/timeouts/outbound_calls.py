@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import edges_from, from_callers, functions
-from deadline_lint.program.callers import edges_into
+from deadline_lint.program.callers import edges_into, has_unread_callers
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
@@ -401,6 +401,15 @@ def through_wrapper(
         limit = _in_seconds(limit, inner.spec)
     source: Literal["call", "default"] = "call" if is_given else "default"
     return OutboundCall(call, inner.spec, inner.target, limit, source, argument, inner)
+
+
+def rests_on_some_callers(project: Project, call: Call) -> bool:
+    """Whether its client or its timeout comes from more callers than were read."""
+    if found := outbound(project, call):
+        return found.limit.sampled
+    values = evaluate(project, call.func) if is_use(project, "outbound", call) else ()
+    given = (each for each in values if isinstance(each, Given) and is_handed_in(each))
+    return any(has_unread_callers(project, each.param) for each in given)
 
 
 def outbound_calls(project: Project, nodes: list[Node]) -> Iterator[OutboundCall]:

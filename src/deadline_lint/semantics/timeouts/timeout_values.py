@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import given_for
+from deadline_lint.program.callers import given_for, has_unread_callers
 from deadline_lint.program.constants import converted, number, setting_default, strings
 from deadline_lint.program.options import is_only_a_default
 from deadline_lint.program.project import Project
@@ -229,16 +229,21 @@ def settled(project: Project, limit: Limit) -> Limit:
     if limit.absent:
         usual = limit.otherwise or settled(project, limit.absent)
         return replace(usual, origin=limit.param) if usual.kind == "fixed" else UNKNOWN
-    given = [limit_of(project, each) for each in given_for(project, limit.param)]
+    found = _as_callers_set(project, limit, limit.param)
+    return replace(found, sampled=True) if has_unread_callers(project, limit.param) else found
+
+
+def _as_callers_set(project: Project, limit: Limit, param: Param) -> Limit:
+    given = [limit_of(project, each) for each in given_for(project, param)]
     if derived := [each for each in given if each.kind == "derived"]:
         return replace(derived[0], raw=False, extended="")
-    default = limit_of(project, limit.param.default) if limit.param.default else UNKNOWN
+    default = limit_of(project, param.default) if param.default else UNKNOWN
     if default.kind == "unlimited" and limit.otherwise:
-        return Limit("fixed", limit.param) if limit.otherwise is UNKNOWN else limit.otherwise
+        return Limit("fixed", param) if limit.otherwise is UNKNOWN else limit.otherwise
     if default.kind == "unlimited" and all(each.kind == "unlimited" for each in given):
         return replace(default, setting=True)
     fixed = [each for each in (*given, default) if each.kind == "fixed"]
-    return either(fixed) if fixed else Limit("fixed", limit.param)
+    return either(fixed) if fixed else Limit("fixed", param)
 
 
 def _called(project: Project, node: Call) -> Limit:
