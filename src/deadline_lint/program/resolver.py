@@ -802,7 +802,10 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
         )
         return _merge(found) if word == "?" or str(word).isidentifier() else ()
     fields = project.catalog.role("field")
-    if name in fields and (factory := call.keyword("default_factory")):
+    factory = call.keyword("default_factory") if name in fields else None
+    if given and name in project.catalog.role("lazy-proxy") and not given[1:]:
+        factory = given[0] if last_word(given[0]) else None  # no search follows a lambda
+    if factory:
         makers = (v for v in evaluate(project, factory) if getattr(v, "name", "") not in fields)
         return _merge(value for each in makers for value in called(project, each, call))
     if given and name in project.catalog.role("partial"):

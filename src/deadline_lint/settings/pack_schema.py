@@ -18,7 +18,7 @@ Role = Literal[
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
-    "namespace", "piped", "field", "model-attribute",
+    "namespace", "lazy-proxy", "piped", "field", "model-attribute",
     "streaming-response", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
@@ -200,6 +200,8 @@ class Queueing(Timed, frozen=True, kw_only=True):
     copies_context: bool = False
     # On a receiver of unknown class, it counts only if its work is one of the project's functions.
     needs_function: bool = False
+    # Methods that are taken for it on an object of unknown class, if the project uses its library.
+    assumed: tuple[str, ...] = ()
     # What such a call gives, by the name that its waits are listed under.
     gives: str | None = None
     # It wraps or decorates the work, and a call to what it gives makes the hand-off.
@@ -231,6 +233,8 @@ class Resource(Timed, frozen=True, kw_only=True):
     forever: float | None = None
     block: Argument | None = None
     asynchronous: bool = False
+    # It waits only if its second argument is just one of these constants.
+    flags: tuple[str, ...] = ()
     # The runtime ends it at the deadline, with no edit.
     watched: bool = False
     # Its connection or lock belongs to one thread.

@@ -11,7 +11,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import decorators_that_may_be, entry_for
-from deadline_lint.program.values import Function, Library, Partial
+from deadline_lint.program.values import Function, Given, Library, Partial
 from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit
@@ -163,10 +163,33 @@ def _direct(project: Project, call: Call) -> Handoff | None:
     for made in libraries(project, call.func):
         if (maker := table.get(made.name.removesuffix("()"))) and maker.wrapper and made.origins:
             return Handoff(call, maker, None, written(made.origins[-1], maker.work))
-    unresolved = entry_for(project, call.func, table)
+    unresolved = entry_for(project, call.func, table) or _assumed(project, call)
     if unresolved and _fits(project, call, unresolved):
         return Handoff(call, unresolved, None, written(call, unresolved.work))
     return None
+
+
+def _assumed(project: Project, call: Call) -> Queueing | None:
+    """As in `self.task.delay(order)`. What is given a function is a pool of processes instead."""
+    spec = _assumed_methods(project).get(call.name) if isinstance(call.func, Attr) else None
+    if spec is None or any(functions(project, each) for each in call.positional[:1]):
+        return None
+    is_unknown = all(
+        isinstance(each, Given) or (isinstance(each, Library) and each.owner)
+        for each in evaluate(project, call.func)
+    )
+    return spec if is_unknown else None
+
+
+@cached
+def _assumed_methods(project: Project) -> dict[str, Queueing]:
+    return {
+        word: spec
+        for pack in project.catalog.packs
+        for spec in pack.enqueue
+        for word in spec.assumed
+        if any(map(project.mentioning, pack.modules))
+    }
 
 
 def _pool_decorator(project: Project, function: Scope) -> Queueing | None:
@@ -215,7 +238,7 @@ def outcome(project: Project, found: Handoff) -> frozenset[str]:
     """What becomes of the work. Through a wrapper that returns it, the caller decides."""
     own: frozenset[str] = fates(project, found.node)
     if found.spec.kind == "broker" and not found.spec.awaitable:
-        own = _of_receipt(project, found.node)
+        own = _of_receipt(project, found)
     if found.spec.timeout and found.spec.awaitable:  # its results are iterated over
         own |= (
             {"waited"} if found.node.parent and not isinstance(found.node.parent, Suite) else set()
@@ -264,16 +287,16 @@ def _waits_for_answer(put: Call) -> bool:
     return False
 
 
-def _of_receipt(project: Project, call: Call) -> frozenset[str]:
+def _of_receipt(project: Project, found: Handoff) -> frozenset[str]:
     """Awaiting a broker only sends the job. What comes back may be a handle, or a mere receipt."""
-    waits = project.catalog.waits
+    call, waits = found.node, project.catalog.waits
     own: frozenset[str] = fates(
         project, call.parent if call.parent and is_op(call.parent, "await") else call
     )
     is_handle = any(
         f"{each.name}.{word}" in waits for each in libraries(project, call) for word in waits.words
     )
-    return own if is_handle else own - {"waited"}
+    return own if is_handle or found.spec.gives else own - {"waited"}
 
 
 def own_limit(project: Project, call: Call, spec: Timed) -> Limit:

@@ -94,6 +94,10 @@ def _wait(project: Project, node: Node, values: Values, call: Call | None) -> Re
             maker = value.origins[-1] if value.origins else None
             if any(is_false(project, written(each, spec.block)) for each in (call, maker) if each):
                 return None
+            if spec.flags and not (
+                call and {*map(last_word, call.positional[1:2])} & {*spec.flags}
+            ):
+                return None
             limit = _limit(project, spec, call, spec.timeout) or _makers_limit(project, spec, maker)
             return ResourceWait(node, spec, limit, maker, call is not None, value.name)
     return None
