@@ -21,10 +21,11 @@ from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Given, Library
 from deadline_lint.semantics.entry_points.liveness import is_live
+from deadline_lint.semantics.timeouts.client_defaults import set_up
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, can_be_cut, is_admitted
 from deadline_lint.syntax.arguments import passed, written
 from deadline_lint.syntax.flow import handlers_around, is_awaited, loops_around
-from deadline_lint.syntax.nodes import Const, Node, is_none, is_op, operands
+from deadline_lint.syntax.nodes import Const, Node, is_none, is_op, last_word, operands
 
 _MARKS = {"fetch": "reading", "read": "reading", "write": "writing", "either": "sending"}
 _UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}
@@ -136,6 +137,10 @@ def _cap_private_client(draft: Draft, call: OutboundCall) -> None:
     is_beside = maker.scope is node.scope and loops_around(maker) == loops_around(node)
     if not is_beside or call.spec.attempts > 1 or is_kept(maker):
         raise Declined("this call takes no timeout, and its client's cannot follow the deadline")
+    harmless = (*draft.facts.words("read"), "close", "aclose")
+    further = (each for each in set_up(call.target) if each is not node)
+    if any(not last_word(getattr(e, "func", e)).startswith(harmless) for e in further):
+        raise Declined("its client's timeout also limits other calls, which may write")
     others = [each for each in node.scope.calls if each.func.text == node.func.text]
     if others != [node] or [*handlers_around(maker)] != [*handlers_around(node)]:
         draft.unsafe("its client's timeout is read before other calls, or outside their `try`")
