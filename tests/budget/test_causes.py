@@ -77,6 +77,12 @@ def test_the_queries_of_a_database_are_one_cause(causes):
     assert "statement timeout" in causes.document["causes"][0]["advice"]
 
 
+def test_one_file_that_opens_a_database_twice_has_one_cause(causes):
+    query = "sqlite3.connect(app.name).execute('select {}')"
+    views = view("a", query.format(1)), view("b", query.format(2))
+    assert causes("import sqlite3\n", *views, budget=None) == [(query.format(1), 2, 2)]
+
+
 def test_the_fixed_wait_that_overruns_is_blamed_and_not_the_call_that_obeys(causes):
     obeys = "requests.get('b', timeout=deadlines.remaining(cap=30))"
     found = causes(view("a", "requests.get('a', timeout=1)", obeys, "time.sleep(0.3)"))

@@ -409,6 +409,38 @@ def test_a_method_is_judged_by_what_may_stand_behind_it(tmp_path, method, body, 
     assert report(root)["handlers"][0]["status"] == status
 
 
+SHELF = "import typing\nclass Shelf(typing.Protocol):\n    def tally(self): ...\n"
+SIZED = "class {}:\n    @property\n    def size(self):\n        {}\n"
+
+
+@pytest.mark.parametrize(
+    ("above", "body", "status"),
+    [
+        (SHELF, "shelf: Shelf = thing; shelf.tally()", "unresolved"),
+        (
+            f"{SHELF}class Far:\n    def tally(self):\n        requests.get('a')",
+            "shelf: Shelf = thing; shelf.tally()",
+            "unbounded",
+        ),
+        (
+            SIZED.format("Shelf", "raise NotImplementedError")
+            + SIZED.format("Far(Shelf)", "requests.get('a')"),
+            "Shelf().size",
+            "unbounded",
+        ),
+        (
+            "def make(work):\n    def run():\n        work()\n    return run\n"
+            "run = make(ledger.total)",
+            "run()",
+            "unresolved",
+        ),
+    ],
+    ids=["protocol", "its implementation", "abstract property", "factory"],
+)
+def test_what_stands_for_other_code_is_not_taken_to_be_empty(tmp_path, above, body, status):
+    assert report(one_view(tmp_path, body, above))["handlers"][0]["status"] == status
+
+
 def test_a_pack_can_say_that_a_library_never_waits(tmp_path):
     root = one_view(tmp_path, "return ledger.total()", config='rule-packs = ["ledger.toml"]')
     pack = 'library = "ledger"\nversion = "1"\n[roles]\nnever-waits = ["ledger.**"]\n'

@@ -29,8 +29,8 @@ _FIRST_WORD = re.compile(r"""(?:[rf]*["']+)?\s*(\w*)""")
 class Database(Struct):
     site: Site
     library: str
-    # Set-ups with one alias are alternatives for one database.
-    alias: str
+    # Set-ups that share this are of one database: an alias, or one file's way to name it.
+    identity: str
     through_models: bool
     is_private: bool
     is_local: bool
@@ -48,10 +48,11 @@ def _databases(project: Project, folder: str) -> list[Database]:
 def _described(project: Project, set_up: SetUp) -> Database:
     node = set_up.node
     name = next(iter(names_of(project, node.func)), "") if isinstance(node, Call) else ""
+    address = node.args[0].text if isinstance(node, Call) and node.args else ""
     return Database(
         site_of(project, node),
         name.partition(".")[0],
-        set_up.alias,
+        set_up.alias or f"{node.scope.module.path} {name} {address or node.start}",
         set_up.spec.through_models,
         is_private(project, set_up),
         is_local(project, set_up),
@@ -91,8 +92,8 @@ def databases_for(project: Project, query: ResourceWait) -> list[Database]:
     known = _databases(project, project.member(node.scope.module).folder)
     values = libraries(project, node.func if isinstance(node, Call) else node)
     makings = [site_of(project, call) for each in values for call in each.origins]
-    if made := [each for each in known if each.site in makings]:
-        return made
+    if made := {each.identity for each in known if each.site in makings}:
+        return [each for each in known if each.identity in made]
     library, shared = query.name.partition(".")[0], [e for e in known if not e.is_private]
     alike = (
         [each for each in shared if library in each.library]

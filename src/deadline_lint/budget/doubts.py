@@ -26,7 +26,7 @@ def doubt_about(project: Project, call: Call) -> str:
     func, catalog = call.func, project.catalog
     values = evaluate(project, func)
     # A callable parameter is counted where it is passed, and the next handler as an endpoint.
-    if own_parameter(func) or any(kind.next_handler == call.name for kind in catalog.handler_kinds):
+    if own_parameter(func) or passes_request_on(project, call):
         return ""
     if (job := handoff(project, call)) and job.spec.kind == "broker":
         return "how long the broker takes to accept it is not known"
@@ -48,6 +48,11 @@ def doubt_about(project: Project, call: Call) -> str:
         if package in catalog.libraries and name.partition("()")[2].count(".") > 1:
             return "" if _is_on_data(project, call) else NOT_KNOWN
     return "" if names or call.name.startswith("__") or _is_on_data(project, call) else NOT_KNOWN
+
+
+def passes_request_on(project: Project, call: Call) -> bool:
+    kinds = project.catalog.handler_kinds
+    return bool(call.name) and any(call.name in (e.next_handler, e.next_parameter) for e in kinds)
 
 
 def _is_on_data(project: Project, call: Call) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from deadline_lint.budget.steps import is_taken, is_wrapper, wrappers_of
+from deadline_lint.budget.steps import calls_of_closure, is_taken, wrappers_of
 from deadline_lint.program.bounds import MOST_NEEDS
 from deadline_lint.program.callers import confirm, edges_into, receiver_above
 from deadline_lint.program.edges import Edge
@@ -61,7 +61,7 @@ def _steps_into(project: Project, function: Scope) -> list[Edge]:
     """A match by name is left out: one wrong match can bring in every endpoint."""
     edges = _uses(project, function) if function.name else edges_into(project, function).edges
     found = [e for e in edges if is_taken(project, e) and not is_one_time(project, e.site)]
-    for outer in [*function.functions_outwards()][1:] if is_wrapper(function) else ():
+    for outer in [*function.functions_outwards()][1:] if calls_of_closure(function) else ():
         for edge in _uses(project, outer):
             if any(function is each for _, each in wrappers_of(project, edge.caller)):
                 found.append(edge)

@@ -38,7 +38,7 @@ def _query_costs(project: Project, wait: ResourceWait, is_cut: bool) -> list[Cos
             is_cut, noun = False, "a write, which the runtime does not cut"
         elif is_uncut or (writes and any(each.autocommits for each in found)):
             return [unknown(project, wait.node, "it may be a write that is never cut", "wait")]
-    if (count := len({each.alias or each.site for each in found})) > 1:
+    if (count := len({each.identity for each in found})) > 1:
         noun += f" on one of {count} databases"
     limit = UNKNOWN if any(each.may_be_limited for each in found) else wait.limit
     cost = _cost(project, wait, noun, limit, is_cut)

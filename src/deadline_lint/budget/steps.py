@@ -12,7 +12,8 @@ from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with, definitions, evaluate, lineage
 from deadline_lint.program.roles import has_role
-from deadline_lint.program.values import Instance
+from deadline_lint.program.values import Instance, Values
+from deadline_lint.semantics.entry_points.hooks import members
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
 from deadline_lint.storage.memo import cached, remembered
@@ -44,22 +45,40 @@ def called_at(project: Project, call: Call, own: Instance | None = None) -> list
     """With every override. A generator that is read once the response has started is left out."""
     found, func = callees(project, call, own), call.func
     if found and isinstance(func, Attr) and not is_super(func.value):
-        receivers = [own] if own and is_on_self(func) else evaluate(project, func.value)
-        # An object whose method is only a stub must be of a subclass, however it was made.
-        is_open = all(map(is_stub, found))
-        classes = {
-            e.scope for e in receivers if isinstance(e, Instance) and (is_open or not e.origin)
-        }
-        for each in methods_named(project, func.attr) if classes else ():
-            found += [each] if each.owner and classes & {*lineage(project, each.owner)[1:]} else []
+        receivers = (own,) if own and is_on_self(func) else evaluate(project, func.value)
+        found += _overrides(project, receivers, found, func.attr)
     taker = passed_to(call)
     is_streamed = taker and has_role(project, taker.func, "streaming-response")
     return [each for each in dict.fromkeys(found) if not (is_streamed and each.yields)]
 
 
+def _overrides(project: Project, receivers: Values, found: list[Scope], name: str) -> list[Scope]:
+    # An object whose method is only a stub must be of another class, however it was made.
+    is_open = all(map(is_stub, found))
+    classes = {e.scope for e in receivers if isinstance(e, Instance) and (is_open or not e.origin)}
+    return [
+        each
+        for each in (methods_named(project, name) if classes else ())
+        if any(each.owner and _is_kind_of(project, each.owner, cls) for cls in classes)
+    ]
+
+
+def _is_kind_of(project: Project, heir: Scope, cls: Scope) -> bool:
+    if _is_protocol(cls):
+        return members(project, cls).keys() <= members(project, heir).keys()
+    return cls in lineage(project, heir)[1:]
+
+
+def _is_protocol(cls: Scope) -> bool:
+    return cls.header_holds("(Protocol", ".Protocol", " Protocol)", " Protocol[")
+
+
 def is_stub(function: Scope) -> bool:
-    """Whether it only stands for what subclasses do."""
-    if not (function.owner and function.holds("NotImplementedError", "abstractmethod")):
+    """Whether it only stands for what other classes do."""
+    owner = function.owner
+    if not (
+        owner and (_is_protocol(owner) or function.holds("NotImplementedError", "abstractmethod"))
+    ):
         return False
     return all(call.name == "NotImplementedError" for call in function.calls)
 
@@ -133,14 +152,16 @@ def wrappers_of(project: Project, function: Scope) -> list[tuple[Node, Scope]]:
             project, decorator.func if isinstance(decorator, Call) else decorator
         )
         for inner in outer.scope.family()[1:]
-        if is_wrapper(inner)
+        if calls_of_closure(inner)
     ]
 
 
-def is_wrapper(function: Scope) -> bool:
-    """Whether it calls what a function around it was given."""
+def calls_of_closure(function: Scope) -> list[Call]:
+    """Its calls to what a function around it was given."""
     is_nested = function.parent is not None and function.parent.kind == "function"
-    return is_nested and any(_is_outer_parameter(call.func, function) for call in function.calls)
+    return [
+        e for e in (function.calls if is_nested else ()) if _is_outer_parameter(e.func, function)
+    ]
 
 
 def _is_outer_parameter(node: Node, function: Scope) -> bool:
@@ -153,4 +174,6 @@ def properties_read(project: Project, node: Attr) -> list[Scope]:
     if called_as(node) or not project.mentioning(f"def {node.attr}"):
         return []
     found = (scope_of(e.node) for e in definitions(project, node) if isinstance(e.node, Def))
-    return [each for each in found if decorated_with(each, "property")]
+    own = [each for each in found if decorated_with(each, "property")]
+    others = _overrides(project, evaluate(project, node.value), own, node.attr) if own else []
+    return [each for each in dict.fromkeys(own + others) if decorated_with(each, "property")]

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from deadline_lint.budget.costs import Cost
-from deadline_lint.budget.doubts import NOT_KNOWN, doubt_about
+from deadline_lint.budget.doubts import NOT_KNOWN, doubt_about, passes_request_on
 from deadline_lint.budget.leaves import unknown
 from deadline_lint.budget.steps import (
     called_at,
+    calls_of_closure,
     is_stub,
     methods_named,
     properties_read,
@@ -22,9 +23,10 @@ from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.nodes import Attr, Call
-from deadline_lint.syntax.scopes import Scope
+from deadline_lint.syntax.scopes import Scope, function_of
 
 
 def _namesakes(project: Project, call: Call) -> list[Scope]:
@@ -47,6 +49,12 @@ def unknowns_below(project: Project, functions: Iterable[Scope]) -> list[Cost]:
             found.setdefault(each.doubt, each)
         reached += (each for each in below if each not in seen)
         seen.update(below)
+    # A callable is counted where it is passed, which for a factory's may be outside any request.
+    seen |= {e for f in reached for _, w in wrappers_of(project, f) for e in w.functions_outwards()}
+    for call in (each for function in reached for each in calls_of_closure(function)):
+        param = own_parameter(call.func)
+        if param and function_of(param) not in seen and not passes_request_on(project, call):
+            found.setdefault(NOT_KNOWN, unknown(project, call, NOT_KNOWN))
     return list(found.values())
 
 
