@@ -76,6 +76,8 @@ def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
         return frozenset({"cancelled"})
     if call and method.attr in ("values", "items", "copy", "pop", "union", "difference"):
         return fates(project, call)
+    if method.attr == "result" and not call:  # a broker's handle has an attribute of that name
+        return frozenset({"escaped"})
     return frozenset({"waited"} if method.attr in _WAITERS else ())
 
 
