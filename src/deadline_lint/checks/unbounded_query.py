@@ -18,7 +18,7 @@ from deadline_lint.semantics.resources.databases import (
     set_ups_in,
 )
 from deadline_lint.semantics.resources.ingress import is_under_ingress
-from deadline_lint.semantics.resources.unwaited import is_start_up_migration
+from deadline_lint.semantics.resources.unwaited import is_unshared
 from deadline_lint.semantics.wording import path_evidence
 from deadline_lint.syntax.nodes import Node
 
@@ -49,11 +49,11 @@ def _exposed_use(project: Project, set_up: SetUp) -> Node | None:
 
 def _cover(project: Project, set_up: SetUp) -> Cover:
     is_seen = is_watched(project, set_up) and not opens_unseen(project, set_up)
-    return _is_covered if is_seen else is_start_up_migration
+    return _is_covered if is_seen else is_unshared
 
 
 def _is_covered(project: Project, site: Node) -> bool:
-    return is_start_up_migration(project, site) or is_under_ingress(project, site)
+    return is_unshared(project, site) or is_under_ingress(project, site)
 
 
 RULE = Rule(

@@ -12,11 +12,7 @@ from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import Waiting, is_finished, joining_block, waitings
 from deadline_lint.semantics.resources.ingress import is_under_ingress
-from deadline_lint.semantics.resources.unwaited import (
-    is_handshake,
-    is_left_running,
-    is_start_up_migration,
-)
+from deadline_lint.semantics.resources.unwaited import is_handshake, is_unshared
 from deadline_lint.semantics.resources.waits import (
     NOUNS,
     has_ended,
@@ -42,7 +38,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             and not _ends_by_itself(project, wait)
         ):
             message = f"`{wait.node.name}()` waits for queued work with no limit"
-            yield Hit(wait.node, message, unless=_Cover(wait.spec.asynchronous), subject=wait)
+            cover = _Cover(wait.spec.asynchronous, is_on_loop=_is_on_loop(project, wait))
+            yield Hit(wait.node, message, unless=cover, subject=wait)
     for found in filter(None, (listed_wait(project, node) for node in nodes)):
         is_deferred = found.spec.asynchronous and not is_awaited(found.node)
         if found.limit.kind == "unlimited" and not is_deferred and not has_ended(project, found):
@@ -59,14 +56,21 @@ class _Cover(Struct, frozen=True):
 
     is_asynchronous: bool
     is_watched: bool = False
+    # It waits for a coroutine that callers hand in, perhaps with a timeout of its own.
+    is_on_loop: bool = False
 
     def __call__(self, project: Project, site: Node) -> bool:
         return (
-            is_start_up_migration(project, site)
-            or is_left_running(project, site)
+            is_unshared(project, site)
+            or (self.is_on_loop and any(_has_timeout(e.value) for e in getattr(site, "args", ())))
             or (self.is_asynchronous and is_interrupted(project, site))
             or (self.is_watched and is_under_ingress(project, site))
         )
+
+
+def _is_on_loop(project: Project, wait: Waiting) -> bool:
+    futures = libraries(project, wait.subject) if wait.subject else []
+    return any(calls_role(project, e, "runs-on-loop") for each in futures for e in each.origins)
 
 
 def _ends_by_itself(project: Project, wait: Waiting) -> bool:
@@ -74,8 +78,7 @@ def _ends_by_itself(project: Project, wait: Waiting) -> bool:
     if wait.subject is None:
         return False
     calls = [each for each in origins(wait.subject) if isinstance(each, Call)]
-    makers = (maker for each in libraries(project, wait.subject) for maker in each.origins)
-    if any(calls_role(project, each, "runs-on-loop") for each in makers):
+    if _is_on_loop(project, wait):
         return any(map(_has_timeout, calls))
     queued = [each for call in calls if (each := handoff(project, call))]
     return bool(queued) and all(

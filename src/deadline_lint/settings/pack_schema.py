@@ -39,7 +39,7 @@ Role = Literal[
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response", "command-path", "subscription", "sends-signal", "runs-task-inline",
-    "runs-later", "listener-word", "adding-word",
+    "runs-later", "listener-word", "adding-word", "scheduling-word",
     # Endpoints
     "middleware", "app-wide", "hook", "view-class", "view-set", "paired-view",
     "runs-helper", "never-waits", "may-wait", "memoised", "own-lock", "vendored-path",

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice, product
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import candidates, confirm, is_trusted
+from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.name_search import mentions_of_global, reads, users_of_member
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions, libraries
@@ -86,9 +88,21 @@ def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
         if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_UPWARDS):
             return
         is_stored = isinstance(node.parent, Assign) and node in node.parent.targets
-        if node.scope.kind == "function" and node.scope not in borrowers and not is_stored:
+        # In its own function, a request has it in hand only by way of the set-up.
+        is_beside = node.scope is set_up.node.scope and node is not set_up.node
+        if node.scope.kind == "function" and not (
+            node.scope in borrowers or is_stored or is_beside
+        ):
             yield node
-        pending.append(_next_reads(project, node, borrowers))
+        pending.append(
+            filter(partial(_may_get, project, set_up), _next_reads(project, node, borrowers))
+        )
+
+
+def _may_get(project: Project, set_up: SetUp, read: Node) -> bool:
+    """A factory's caller gets this database only if its arguments allow that branch."""
+    factory = set_up.node.scope
+    return not isinstance(read, Call) or can_run(project, ((read, factory),), set_up.node)
 
 
 def _next_reads(project: Project, node: Node, borrowers: set[Scope]) -> Iterator[Node]:
