@@ -337,7 +337,8 @@ def _of_variable(node: Node, below: tuple[str, ...], test: _Test) -> list[_Claus
         below = (node.attr, *below)
         node = node.value
     bindings = reaching(node) if isinstance(node, Name) else []
-    if (last_word(node), *below) in (("request", "method"), ("self", "request", "method")):
+    name = node.scope.module.unaliased(last_word(node))
+    if (name, *below) in (("request", "method"), ("self", "request", "method")):
         is_made = any(each.kind != "declared" for each in bindings)
         return [frozenset([_Fact((), (), test)])] if test.kind == "among" and not is_made else []
     root = tuple(each.node for each in bindings)

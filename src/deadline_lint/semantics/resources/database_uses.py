@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callees import functions
@@ -19,13 +19,15 @@ from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.syntax.arguments import passed_for
-from deadline_lint.syntax.flow import called_as
+from deadline_lint.syntax.flow import assigned_to, called_as
 from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Arg,
     Assign,
     Attr,
     Call,
+    Const,
     Item,
     Jump,
     Name,
@@ -66,15 +68,23 @@ def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
 
 def _asking_for(project: Project, set_up: SetUp) -> Iterator[Node]:
     """Where functions name the alias, or a setting that holds it."""
-    module, alias = set_up.node.scope.module, re.escape(set_up.alias)
-    settings = re.findall(rf"(?m)^\s*([A-Z_]+) = ['\"]{alias}['\"]", module.text)
-    naming = re.compile("|".join([rf"['\"]{alias}['\"]", *settings]))
-    words = [re.findall(r"\w+", each) for each in (set_up.alias, *settings)]
-    paths = sorted({path for each in words for path in project.mentioning(*each)})
-    for other in project.modules(project.beside(project.member(module), paths)):
-        for found in () if is_offline_file(project, other) else naming.finditer(other.text):
-            if (scope := other.scope.scope_at(found.start())).kind == "function":
-                yield from scope.statements_at(found.start())[:1]
+    home, alias = set_up.node.scope.module, set_up.alias
+    holders = (target for each in _literals(home, alias) for target in assigned_to(each))
+    settings = [each.id for each in holders if isinstance(each, Name)]
+    # A query is sent to an alias in a file that writes one of these attributes.
+    words = [*(f".{e}" for e in set_up.spec.queried_by), *settings]
+    paths = sorted({path for word in words for path in project.mentioning(word)})
+    for module in project.modules(project.beside(project.member(home), paths)):
+        named = (each for word in settings for each in reads(project, module, word))
+        found = chain(_literals(module, alias), _parsed(project, named))
+        yield from (each for each in found if each.scope.kind == "function")
+
+
+def _literals(module: Module, text: str) -> Iterator[Node]:
+    for found in re.finditer(rf"['\"]{re.escape(text)}['\"]", module.text):
+        scope = module.scope.scope_at(found.start())
+        nodes = scope.nodes_of(scope.statements_at(found.start()))
+        yield from (each for each in nodes if isinstance(each, Const) and each.value == text)
 
 
 def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
