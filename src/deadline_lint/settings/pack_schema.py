@@ -24,6 +24,7 @@ Role = Literal[
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
     "child-ended", "child-state", "start-up-word", "migration-word",
+    "this-thread", "running-loop", "loop-word",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
@@ -250,7 +251,7 @@ class Database(Entry, frozen=True, kw_only=True):
     through_models: bool = False
     # The project does not use it unless it writes one of these attributes.
     queried_by: tuple[str, ...] = ()
-    # With one of these settings, any query may go to any alias.
+    # Methods that may send any query to the alias that they name.
     routed_by: tuple[str, ...] = ()
     # Words that limit its statements, besides those of the role `statement-limit`.
     limits: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import decorated_with
-from deadline_lint.program.roles import has_role, says
+from deadline_lint.program.roles import calls_role, calls_with_role, has_role, says
 from deadline_lint.semantics.coroutine_reach import has_few_coroutines, quiet_packages
 from deadline_lint.semantics.library_uses import leads_by_file, uses_in
 from deadline_lint.semantics.offline_files import is_offline_file
@@ -29,9 +29,22 @@ from deadline_lint.semantics.wrappers import Calls
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
 from deadline_lint.storage.tables import entry_of
-from deadline_lint.syntax.flow import guards, is_awaited
+from deadline_lint.syntax.flow import enclosing_clause, guards, is_awaited
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Assign, Call, Item, Loop, Name, Node, dotted, operands
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Call,
+    Item,
+    Loop,
+    Name,
+    Node,
+    Try,
+    calls_in,
+    dotted,
+    is_op,
+    operands,
+    words,
+)
 from deadline_lint.syntax.scopes import Scope
 
 # A function with more calls than this counts as several steps down. Far below a few such, some
@@ -67,7 +80,9 @@ def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
     found = Blocked(node, noun) if (noun := _waits_for(project, node)) else None
     if not found and depth > 0 and isinstance(node, Call) and _is_defined(project, node):
         found = next(_below(project, node, depth), None)
-    return found if found and not (_is_set_up(node) or is_one_time(project, node)) else None
+    if found is None or _is_off_loop(project, node):
+        return None
+    return None if _is_set_up(node) or is_one_time(project, node) else found
 
 
 def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
@@ -78,6 +93,19 @@ def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
                 break
             if can_run(project, chain := ((call, callee), *below.chain), below.wait):
                 yield Blocked(below.wait, below.noun, chain)
+
+
+def _is_off_loop(project: Project, node: Node) -> bool:
+    """Behind a test that this is not the loop's thread, or a failure to find a running loop."""
+    for test, outcome in guards(node):
+        is_other = is_op(test, "!=", "is not") if outcome else is_op(test, "==", "is")
+        if is_other and says(project, "_".join(sorted(words(test))), "loop-word"):
+            if calls_with_role(project, test.walk(), "this-thread"):
+                return True
+    clause = enclosing_clause(node)
+    tried = clause.parent.body if clause and isinstance(clause.parent, Try) else None
+    calls = calls_in(tried) if tried else []
+    return len(calls) == 1 and calls_role(project, calls[0], "running-loop")
 
 
 def _is_defined(project: Project, call: Call) -> bool:
@@ -227,7 +255,8 @@ def _blocks_at(project: Project, module: Module, end: int) -> bool:
     scope = module.scope.scope_at(end - 1)
     nodes = scope.nodes_of(scope.statements_at(end - 1)) if scope.kind == "function" else []
     here = (e for e in nodes if may_wait(e) and e.start < end <= e.end)
-    return any(not is_awaited(each) and _waits_for(project, each) for each in here)
+    waits = (each for each in here if not is_awaited(each) and _waits_for(project, each))
+    return any(not _is_off_loop(project, each) for each in waits)
 
 
 @concluded

@@ -52,9 +52,10 @@ def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     module, alias = set_up.node.scope.module, set_up.alias
     if (signs := set_up.spec.queried_by) and not any(project.mentioning(f".{e}") for e in signs):
         return
-    if alias not in ("", "default") and not module.scope.holds(*set_up.spec.routed_by):
-        yield from _asking_for(project, set_up)
-        return
+    if alias not in ("", "default"):
+        yield from (asking := [*_asking_for(project, set_up)])
+        if not any(each.scope.name in set_up.spec.routed_by for each in asking):
+            return
     frameworks = sorted({kind.framework for kind in project.catalog.handler_kinds} - {""})
     # One that is seen to query comes first.
     for sign, framework in product([*signs[:1], ""], frameworks):
@@ -72,7 +73,7 @@ def _asking_for(project: Project, set_up: SetUp) -> Iterator[Node]:
     holders = (target for each in _literals(home, alias) for target in assigned_to(each))
     settings = [each.id for each in holders if isinstance(each, Name)]
     # A query is sent to an alias in a file that writes one of these attributes.
-    words = [*(f".{e}" for e in set_up.spec.queried_by), *settings]
+    words = [*(f".{e}" for e in set_up.spec.queried_by), *set_up.spec.routed_by, *settings]
     paths = sorted({path for word in words for path in project.mentioning(word)})
     for module in project.modules(project.beside(project.member(home), paths)):
         named = (each for word in settings for each in reads(project, module, word))
