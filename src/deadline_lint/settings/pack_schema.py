@@ -251,7 +251,7 @@ class Database(Entry, frozen=True, kw_only=True):
     through_models: bool = False
     # The project does not use it unless it writes one of these attributes.
     queried_by: tuple[str, ...] = ()
-    # Methods that may send any query to the alias that they name.
+    # The calls, keywords and tables that take an alias, and the methods that return one.
     routed_by: tuple[str, ...] = ()
     # Words that limit its statements, besides those of the role `statement-limit`.
     limits: tuple[str, ...] = ()

@@ -19,7 +19,7 @@ from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.syntax.arguments import passed_for
-from deadline_lint.syntax.flow import assigned_to, called_as
+from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
@@ -33,6 +33,7 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     is_op,
+    last_word,
     operands,
     receiver_of,
 )
@@ -77,8 +78,16 @@ def _asking_for(project: Project, set_up: SetUp) -> Iterator[Node]:
     paths = sorted({path for word in words for path in project.mentioning(word)})
     for module in project.modules(project.beside(project.member(home), paths)):
         named = (each for word in settings for each in reads(project, module, word))
-        found = chain(_literals(module, alias), _parsed(project, named))
+        chosen = (e for e in _literals(module, alias) if _choosers(e) & {*set_up.spec.routed_by})
+        found = chain(chosen, _parsed(project, named))
         yield from (each for each in found if each.scope.kind == "function")
+
+
+def _choosers(node: Node) -> set[str | None]:
+    """The keyword, call or table that takes it, and the function that it is in."""
+    parent, call = node.parent, passed_to(node)
+    tables = map(last_word, operands(parent, "[]"))
+    return {getattr(parent, "keyword", None), call.name if call else None, node.scope.name, *tables}
 
 
 def _literals(module: Module, text: str) -> Iterator[Node]:
