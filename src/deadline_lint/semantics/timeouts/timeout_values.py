@@ -250,7 +250,7 @@ def _called(project: Project, node: Call) -> Limit:
     if inner := converted(node):
         limit = limit_of(project, inner)  # converting `None` would fail, so the setting is there
         return Limit("fixed", node) if limit.kind == "unlimited" else limit
-    if node.name == "cast" and node.positional[1:]:
+    if node.scope.module.unaliased(node.name) == "cast" and node.positional[1:]:
         return limit_of(project, node.positional[1])
     if has_role(project, node.func, "time-left"):
         cap = node.keyword("cap") or next(iter(node.positional), None)
