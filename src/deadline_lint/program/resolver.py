@@ -6,14 +6,23 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from deadline_lint.program.bounds import (
-    COMMON_NAME_FILES,
     LONGEST_NAME,
     MOST_SUBCLASSES,
     MOST_VALUES,
     exceeds,
 )
 from deadline_lint.program.imports import import_module, module_of, submodule
+from deadline_lint.program.making_values import (
+    instantiated,
+    library,
+    merged,
+    module_named,
+    returned_by,
+    spelled_out,
+    tuple_of,
+)
 from deadline_lint.program.project import Project
+from deadline_lint.program.store_search import filled_with, may_inherit, shared_state, stored_on
 from deadline_lint.program.values import (
     Class,
     Container,
@@ -31,7 +40,6 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import called_as, final, lookup, reaching, results
-from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -39,7 +47,6 @@ from deadline_lint.syntax.nodes import (
     Comp,
     Const,
     Def,
-    Expr,
     Import,
     Item,
     Name,
@@ -54,10 +61,7 @@ from deadline_lint.syntax.nodes import (
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 from deadline_lint.syntax.stores import (
     additions,
-    additions_below,
     own_members,
-    stores_from_outside,
-    stores_to,
 )
 
 _TRANSPARENT_TYPES = frozenset(
@@ -77,8 +81,6 @@ _INSISTING = re.compile(r"\b(?:assert|not)[\s\\(]+$")
 _IMPORTED = "__import__"
 # The packs' name for a task of the project's own job queue.
 _OWN_TASK = "OwnTask()"
-# It ends a list of values that was cut short, so that nobody takes the list for all that can be.
-_OTHERS = Container(())
 
 
 @remembered()
@@ -86,31 +88,31 @@ def evaluate(project: Project, node: Node) -> Values:
     if isinstance(node, Name):
         return _named(project, node.id, node, reaching(node))
     if isinstance(node, Attr):
-        if shared := _shared_state(project, node):
+        if shared := shared_state(project, node):
             return _of_bindings(project, shared)
         holders, is_exact = evaluate(project, node.value), is_super(node.value)
-        return _merge(v for each in holders for v in attribute(project, each, node.attr, is_exact))
+        return merged(v for each in holders for v in attribute(project, each, node.attr, is_exact))
     if isinstance(node, Call):
-        return _merge(_call(project, node))
+        return merged(_call(project, node))
     if isinstance(node, Def):
         return _defined(project, node)
     if isinstance(node, Assign):
         return evaluate(project, node.value) if node.value else ()
     if options := operands(node, "await", "yield", "or", "and") or operands(node, "if")[::2]:
-        return _merge(value for option in options for value in evaluate(project, option))
+        return merged(value for option in options for value in evaluate(project, option))
     if parts := operands(node, "[]"):
         holders = evaluate(project, parts[0])
         generic = [v for v in holders if isinstance(v, Class | Library)]
         tuples = [v for v in holders if isinstance(v, Container) and v.places]
         if tuples and isinstance(index := getattr(parts[-1], "value", None), float | int):
-            return _merge(v for each in tuples for v in _unpacked(project, each, int(index)))
-        return _merge([*generic, *elements(project, parts[0])])
+            return merged(v for each in tuples for v in _unpacked(project, each, int(index)))
+        return merged([*generic, *elements(project, parts[0])])
     if parts := operands(node, "|"):
         piped = (
             v for each in parts if not isinstance(each, Const) for v in libraries(project, each)
         )
         if clients := [each for each in piped if each.name in project.catalog.role("piped")]:
-            return _merge(clients)
+            return merged(clients)
     return (Written(node),)
 
 
@@ -141,15 +143,6 @@ def _followed(project: Project, binding: Binding) -> list[Binding]:
     return [binding]
 
 
-def _merge(values: Iterable[Value]) -> Values:
-    found = dict.fromkeys(values)
-    if len(found) > 1:  # a declared type adds nothing to an object whose making is known
-        made = {value.name for value in found if isinstance(value, Library) and value.origins}
-        kept = [v for v in found if not isinstance(v, Library) or v.origins or v.name not in made]
-        return tuple(kept) if len(kept) <= MOST_VALUES else (*kept[: MOST_VALUES - 1], _OTHERS)
-    return tuple(found)
-
-
 def _named(project: Project, name: str, place: Node, bindings: list[Binding]) -> Values:
     module = place.scope.module.scope
     if bindings := bindings or _starred(project, module, name):
@@ -171,13 +164,8 @@ def _starred(project: Project, module: Scope, name: str) -> list[Binding]:
     return []
 
 
-def library(project: Project, name: str, like: Library | None = None) -> Library:
-    name = project.catalog.aliases.get(name) or name
-    return replace(like, name=name) if like else Library(name)
-
-
 def _of_bindings(project: Project, bindings: Iterable[Binding]) -> Values:
-    return _merge(value for binding in bindings for value in values_of(project, binding))
+    return merged(value for binding in bindings for value in values_of(project, binding))
 
 
 @remembered()
@@ -188,7 +176,7 @@ def values_of(project: Project, binding: Binding) -> Values:
     if isinstance(node, Def):
         return _defined(project, node)
     if isinstance(node, Param):
-        return _merge(
+        return merged(
             (*_insisted_on(project, node.name, function_of(node)), *_parameter(project, node))
         )
     declared = instances(project, binding.annotation) if binding.annotation else ()
@@ -201,10 +189,10 @@ def values_of(project: Project, binding: Binding) -> Values:
     values = (elements if binding.kind == "element" else evaluate)(project, binding.value)
     if isinstance(node.parent, Item):
         way = "__aenter__" if getattr(node.parent.parent, "is_async", False) else "__enter__"
-        values = _merge(v for each in values for v in entered(project, each, way) or [each])
+        values = merged(v for each in values for v in entered(project, each, way) or [each])
     for index in binding.unpacked:
-        values = _merge(part for value in values for part in _unpacked(project, value, index))
-    return _merge((*values, *declared))
+        values = merged(part for value in values for part in _unpacked(project, value, index))
+    return merged((*values, *declared))
 
 
 def _insisted_on(project: Project, name: str, function: Scope) -> Values:
@@ -243,14 +231,8 @@ def _imported(project: Project, node: Import) -> Values:
     if isinstance(source, Library):
         if node.name in project.catalog.generated:
             return (Library(node.name),)
-        source = _spelled_out(project, source.name)
+        source = spelled_out(project, source.name)
     return attribute(project, source, node.name) if node.name else (source,)
-
-
-def _spelled_out(project: Project, name: str) -> Library:
-    """Applies aliases word by word, as if the name had been reached by attributes."""
-    head, _, last = name.rpartition(".")
-    return library(project, f"{_spelled_out(project, head).name}.{last}" if head else name)
 
 
 def _defined(project: Project, node: Def) -> Values:
@@ -334,7 +316,7 @@ def _parameter(project: Project, param: Param) -> Values:
             )
         elif isinstance(part, Name | Attr):
             found += (v for v in evaluate(project, part) if not isinstance(v, Written))
-    return _merge([*found, Given(param)])
+    return merged([*found, Given(param)])
 
 
 @remembered()
@@ -343,14 +325,14 @@ def instances(project: Project, annotation: Node) -> Values:
     if isinstance(annotation, Const):
         return _quoted(project, annotation) if isinstance(annotation.value, str) else ()
     if options := operands(annotation, "|", "tuple"):
-        return _merge(value for option in options for value in instances(project, option))
+        return merged(value for option in options for value in instances(project, option))
     if parts := operands(annotation, "[]"):
         generic, arguments = last_word(parts[0]), parts[1:]
         if generic in _TRANSPARENT_TYPES or generic in ("Annotated", "Coroutine"):
             chosen = {"Annotated": arguments[:1], "Coroutine": arguments[-1:]}.get(
                 generic, arguments
             )
-            return _merge(value for each in chosen for value in instances(project, each))
+            return merged(value for each in chosen for value in instances(project, each))
         if generic in ("type", "Type"):
             return tuple(
                 Class(v.scope) for v in instances(project, arguments[0]) if isinstance(v, Instance)
@@ -360,20 +342,15 @@ def instances(project: Project, annotation: Node) -> Values:
                 arguments[-1:] if generic.lower().endswith(("dict", "mapping")) else arguments[:1]
             )
             if generic.lower() == "tuple" and arguments[-1].text != "...":
-                return (_tuple(instances(project, each) for each in arguments),)
-            return (Container(_merge(v for each in chosen for v in instances(project, each))),)
+                return (tuple_of(instances(project, each) for each in arguments),)
+            return (Container(merged(v for each in chosen for v in instances(project, each))),)
         return instances(project, parts[0])
     aliases = [b.value for b in definitions(project, annotation) if isinstance(b.value, Op)]
     if aliases:
-        return _merge(value for alias in aliases for value in instances(project, alias))
+        return merged(value for alias in aliases for value in instances(project, alias))
     if last_word(annotation) == "Self" and annotation.scope.kind == "class":
         return (Instance(annotation.scope),)
-    return _instantiated(project, evaluate(project, annotation))
-
-
-def _tuple(places: Iterable[Values]) -> Container:
-    kept = tuple(places)
-    return Container(_merge(value for place in kept for value in place), kept)
+    return instantiated(project, evaluate(project, annotation))
 
 
 def _quoted(project: Project, annotation: Const) -> Values:
@@ -383,18 +360,9 @@ def _quoted(project: Project, annotation: Const) -> Values:
         bindings = lookup(first, annotation) or annotation.scope.module.scope.bindings(first)
         values = _named(project, first, annotation, bindings)
         for word in rest:
-            values = _merge(each for value in values for each in attribute(project, value, word))
-        found += _instantiated(project, values)
-    return _merge(found)
-
-
-def _instantiated(project: Project, types: Values) -> Values:
-    return tuple(
-        Instance(value.scope) if isinstance(value, Class) else library(project, f"{value.name}()")
-        for value in types
-        if isinstance(value, Class)
-        or (isinstance(value, Library) and not value.name.startswith("typing."))
-    )
+            values = merged(each for value in values for each in attribute(project, value, word))
+        found += instantiated(project, values)
+    return merged(found)
 
 
 @remembered()
@@ -404,10 +372,11 @@ def elements(project: Project, node: Node) -> Values:
         if isinstance(node.func, Attr) and node.name in ("values", "copy"):
             return elements(project, node.func.value)
         if isinstance(node.func, Attr) and node.name == "items":
-            return (_tuple([(), held]),) if (held := elements(project, node.func.value)) else ()
+            return (tuple_of([(), held]),) if (held := elements(project, node.func.value)) else ()
         names = {each.name for each in libraries(project, node.func)}
         if node.positional and "builtins.enumerate" in names:
-            return (_tuple([(), held]),) if (held := elements(project, node.positional[0])) else ()
+            held = elements(project, node.positional[0])
+            return (tuple_of([(), held]),) if held else ()
         waits = (
             wait for name in names if (wait := project.catalog.waits.get(name)) and wait.subject
         )
@@ -430,8 +399,8 @@ def elements(project: Project, node: Node) -> Values:
         is_table = not parts and any(isinstance(v, Written) for v in evaluate(project, node))
         parts += additions(node) if node.scope.kind == "function" else ()
         for binding in definitions(project, node) if is_table else ():
-            parts += _filled_with(project, binding)
-    return _merge(
+            parts += filled_with(project, binding)
+    return merged(
         [
             *found,
             *(
@@ -445,23 +414,10 @@ def elements(project: Project, node: Node) -> Values:
 
 
 @remembered()
-def _filled_with(project: Project, table: Binding) -> list[Expr]:
-    """What other functions put into a collection that a module or an object starts empty."""
-    node, scope = table.node, table.node.scope
-    home = scope.enclosing_class if isinstance(node, Attr) else scope
-    is_empty = isinstance(table.value, Op) and not table.value.operands
-    return (
-        [*additions_below(home, last_word(node))]
-        if is_empty and home and home.kind != "function"
-        else []
-    )
-
-
-@remembered()
 def _kept_in(project: Project, space: Library, name: str) -> Values:
     """What the project stores on an object that is there to take any attribute."""
     word = space.name.removesuffix("()").rpartition(".")[2]
-    stores = _stores(project, word, name)
+    stores = stored_on(project, word, name)
     return _of_bindings(project, (b for b, holder in stores if space in evaluate(project, holder)))
 
 
@@ -484,7 +440,7 @@ def attribute(project: Project, value: Value, name: str, is_exact: bool = False)
         )
     if isinstance(value, Written):
         is_named = name == _IMPORTED and isinstance(value.node, Const)
-        return _module_named(project, value.node) if is_named else ()
+        return module_named(project, value.node) if is_named else ()
     is_librarys = isinstance(value, Instance) and _is_inherited(project, value, name, is_exact)
     found = () if is_librarys else _of_bindings(project, members(project, value, name))
     if isinstance(value, Package):
@@ -496,7 +452,7 @@ def attribute(project: Project, value: Value, name: str, is_exact: bool = False)
             own = (each for each in bound if not _is_a_siblings(project, each, value.scope))
             return _as_made(project, own, value)
         behind = (v for each in stands_for(project, value) for v in attribute(project, each, name))
-        return _merge((*_inherited(project, value, name), *behind))
+        return merged((*_inherited(project, value, name), *behind))
     return ()
 
 
@@ -538,7 +494,7 @@ def _as_made(project: Project, values: Iterable[Value], holder: Class | Instance
                 given = _seen_from(project, value, Function(init, True), origin)
         # A literal may be replaced from anywhere, so it proves nothing.
         found += [each for each in given if not isinstance(each, Written)] or [value]
-    return _merge(found)
+    return merged(found)
 
 
 @remembered()
@@ -561,13 +517,6 @@ def stands_for(project: Project, proxy: Class | Instance) -> Values:
     )
 
 
-def _module_named(project: Project, name: Node) -> Values:
-    if not isinstance(name, Const) or not re.fullmatch(r"\w+(\.\w+)*", text := str(name.value)):
-        return ()
-    source = import_module(project, name.scope.module, text)
-    return (_spelled_out(project, text) if isinstance(source, Library) else source,)
-
-
 def _bound(project: Project, member: Value, receiver: Class | Instance) -> Values:
     if not isinstance(member, Function) or not member.scope.owner:
         return (member,)
@@ -587,7 +536,7 @@ def _inherited(project: Project, value: Class | Instance, name: str) -> Values:
     origin = value.origin if isinstance(value, Instance) else None
     like = Library("", (origin,) if origin else (), value.scope)
     suffix = "()" if isinstance(value, Instance) else ""
-    return _merge(
+    return merged(
         each
         for base in library_bases(project, value.scope)
         for each in attribute(project, library(project, base + suffix, like), name)
@@ -601,7 +550,7 @@ def members(project: Project, value: Value, name: str) -> list[Binding]:
             return []
         found = final(module.scope.bindings(name)) or list(_starred(project, module.scope, name))
         if found and all(is_none(each.value) for each in found):  # another module may set it
-            stores = _stores(project, value.path.rpartition("/")[2], name)
+            stores = stored_on(project, value.path.rpartition("/")[2], name)
             return found + [each for each, holder in stores if value in evaluate(project, holder)]
         return found
     return (
@@ -635,22 +584,14 @@ def _set_late(project: Project, cls: Scope, name: str) -> list[Binding]:
     below = [b for each in family[1:] for b in own_members(each, name) if b.value]
     return below + [
         binding
-        for binding, holder in _stores(project, cls.name, name)
+        for binding, holder in stored_on(project, cls.name, name)
         if any(getattr(each, "scope", None) in family for each in evaluate(project, holder))
     ]
 
 
-def _stores(project: Project, word: str, name: str) -> Iterator[tuple[Binding, Node]]:
-    """Each `holder.name = ...` outside tests, in the files that have the word too."""
-    paths = project.mentioning(word, f".{name}")
-    for module in () if exceeds(project, len(paths), MOST_SUBCLASSES) else project.modules(paths):
-        if not any(map(module.names.imported_from, project.catalog.words("test-library"))):
-            yield from stores_from_outside(module, name)
-
-
 @remembered()
 def bases(project: Project, cls: Scope) -> Values:
-    return _merge(
+    return merged(
         value
         for base in cls.node.bases
         if not base.keyword
@@ -689,37 +630,13 @@ def library_bases(project: Project, cls: Scope) -> list[str]:
 def subclasses(project: Project, cls: Scope, word: str) -> list[Scope]:
     """The direct subclasses in files that mention `word`, unless there are very many."""
     paths = [] if has_many_heirs(project, cls, word) else project.mentioning(cls.name, word)
-    heirs = (heir for module in project.modules(paths) for heir in _may_inherit(module, cls.name))
+    heirs = (heir for module in project.modules(paths) for heir in may_inherit(module, cls.name))
     return [heir for heir in dict.fromkeys(heirs) if Class(cls) in bases(project, heir)]
 
 
 def has_many_heirs(project: Project, cls: Scope, word: str) -> bool:
     """Whether `subclasses` gives up, so that what rests on it is incomplete."""
     return exceeds(project, len(project.mentioning(cls.name, word)), MOST_SUBCLASSES)
-
-
-def _may_inherit(module: Module, base: str) -> Iterator[Scope]:
-    aliases = [alias for alias, name in module.names.aliases.items() if name == base]
-    for mention in (each for word in (base, *aliases) for each in module.mentions(word)):
-        if mention.is_read and mention.in_class_header:
-            yield mention.scope
-
-
-def _shared_state(project: Project, node: Attr) -> list[Binding]:
-    """An app's `state.client` is set in one place and read through any request."""
-    holder = last_word(node.value)
-    if isinstance(node.value, Attr) and holder in project.catalog.words("shared-state"):
-        return list(_state_stores(project, holder, node.attr))
-    return []
-
-
-@remembered()
-def _state_stores(project: Project, holder: str, name: str) -> list[Binding]:
-    paths = project.mentioning(holder, name)
-    modules = project.modules(paths) if not exceeds(project, len(paths), COMMON_NAME_FILES) else ()
-    return [
-        binding for module in modules for binding in stores_to(module.scope, f"app.{holder}", name)
-    ]
 
 
 def _call(project: Project, node: Call) -> Iterable[Value]:
@@ -747,31 +664,27 @@ def called(project: Project, callee: Value, call: Call) -> Values:
 @remembered()
 def _function_result(project: Project, callee: Function, call: Call) -> Values:
     found = returned(project, callee.scope)
-    return _merge(each for value in found for each in _seen_from(project, value, callee, call))
+    return merged(each for value in found for each in _seen_from(project, value, callee, call))
 
 
 @remembered()
 def _partial_result(project: Project, partial: Call, call: Call) -> Values:
     targets = evaluate(project, partial.positional[0])
-    return _merge(value for target in targets for value in called(project, target, partial))
+    return merged(value for target in targets for value in called(project, target, partial))
 
 
 def _seen_from(project: Project, value: Value, callee: Function, call: Call) -> Values:
     if isinstance(value, Container) and value.places:
         seen = (
-            _merge(v for each in place for v in _seen_from(project, each, callee, call))
+            merged(v for each in place for v in _seen_from(project, each, callee, call))
             for place in value.places
         )
-        return (_tuple(seen),)
+        return (tuple_of(seen),)
     if isinstance(value, Given) and function_of(value.param) is callee.scope:
         given = passed_for(call, value.param, callee.bound)
         found = follow(project, evaluate(project, given), value) if given else ()
-        return tuple(_via(each, call) for each in found) if value.calls else found
-    return (_via(value, call),)
-
-
-def _via(value: Value, call: Call) -> Value:
-    return replace(value, via=(*value.via, call)[:4]) if isinstance(value, Library) else value
+        return tuple(returned_by(each, call) for each in found) if value.calls else found
+    return (returned_by(value, call),)
 
 
 def follow(project: Project, values: Values, given: Given) -> Values:
@@ -779,7 +692,7 @@ def follow(project: Project, values: Values, given: Given) -> Values:
     calls = iter(given.calls)
     for step in re.findall(r"\w+|\(\)", given.suffix):
         call = next(calls) if step == "()" else None
-        values = _merge(
+        values = merged(
             each
             for value in values
             for each in (called(project, value, call) if call else attribute(project, value, step))
@@ -792,7 +705,7 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
     if name == "builtins.super":
         return _super(project, call)
     if name == "typing.cast" and given[1:]:
-        return _merge((*evaluate(project, given[1]), *instances(project, given[0])))
+        return merged((*evaluate(project, given[1]), *instances(project, given[0])))
     if name == "builtins.getattr" and given[1:]:
         word = given[1].value if isinstance(given[1], Const) else "?"
         found = (
@@ -800,21 +713,21 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
             for base in evaluate(project, given[0])
             for each in attribute(project, base, str(word))
         )
-        return _merge(found) if word == "?" or str(word).isidentifier() else ()
+        return merged(found) if word == "?" or str(word).isidentifier() else ()
     fields = project.catalog.role("field")
     factory = call.keyword("default_factory") if name in fields else None
     if given and name in project.catalog.role("lazy-proxy") and not given[1:]:
         factory = given[0] if last_word(given[0]) else None  # no search follows a lambda
     if factory:
         makers = (v for v in evaluate(project, factory) if getattr(v, "name", "") not in fields)
-        return _merge(value for each in makers for value in called(project, each, call))
+        return merged(value for each in makers for value in called(project, each, call))
     if given and name in project.catalog.role("partial"):
         return (Partial(call),)
     if given and name in project.catalog.role("passthrough"):
         return evaluate(project, given[0])
     if given and name in project.catalog.role("importer"):
         names = (each for each in evaluate(project, given[0]) if not isinstance(each, Library))
-        return _merge(v for each in names for v in attribute(project, each, _IMPORTED))
+        return merged(v for each in names for v in attribute(project, each, _IMPORTED))
     if name in project.catalog.role("task") and all(isinstance(each, Const) for each in given):
         return (replace(callee, origins=(*callee.origins, call)[-4:]),)  # it awaits its function
     return (library(project, f"{name}()", replace(callee, origins=(*callee.origins, call)[-4:])),)
@@ -847,17 +760,17 @@ def returned(project: Project, function: Scope) -> Values:
         declared and not any(_says_little(project, value) for value in declared)
     ):
         return declared
-    found = _merge(value for result in results(function) for value in _result(project, result))
+    found = merged(value for result in results(function) for value in _result(project, result))
     if not found and function.owner and is_abstract(function):
         heirs = subclasses(project, function.owner, function.name)
         ways = (b.node for heir in heirs for b in heir.bindings(function.name))
         given = (
             v for way in ways if isinstance(way, Def) for v in returned(project, scope_of(way))
         )
-        found = _merge(each for each in given if isinstance(each, Library) and each.origins)
+        found = merged(each for each in given if isinstance(each, Library) and each.origins)
     if not manages and any(operands(node, "yield") for node in function.nodes):
         return (Container(found), *found)  # a framework's dependency stands for what it yields
-    return _merge((*found, *declared))
+    return merged((*found, *declared))
 
 
 def is_abstract(method: Scope) -> bool:
@@ -872,7 +785,7 @@ def _result(project: Project, node: Node) -> Values:
         return evaluate(project, node)
     # One tuple inside another could grow without end in a recursion.
     places = (evaluate(project, each) for each in parts)
-    return (_tuple(tuple(v for v in each if not getattr(v, "places", ())) for each in places),)
+    return (tuple_of(tuple(v for v in each if not getattr(v, "places", ())) for each in places),)
 
 
 def _says_little(project: Project, value: Value) -> bool:
