@@ -26,7 +26,7 @@ from deadline_lint.program.resolver import (
 from deadline_lint.program.values import Class
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.storage.memo import cached, remembered
-from deadline_lint.syntax.arguments import argument_for, as_bound, passed
+from deadline_lint.syntax.arguments import argument_for, as_bound, own_parameter, passed
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import dominates, guards, reaching
 from deadline_lint.syntax.nodes import (
@@ -59,6 +59,7 @@ _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "override", "contextmanager", "asynccontextmanager"}
 )
 _MOST_CLAUSES = 32
+_NONE = Const(0, 0, None)
 
 
 class _Test(Struct, frozen=True):
@@ -147,7 +148,7 @@ def through(project: Project, edge: Edge, needs: Needs, receiver: Scope | None) 
         carried += _either([way or [] for way in ways])
     if (cls := edge.callee.owner) and isinstance(edge.node, Attr) and not edge.table:
         is_one = _Test("instance", True, frozenset([receiver or cls]))
-        carried += _of_variable(edge.node.value, (), is_one) if dotted(edge.node) else []
+        carried += _require(project, edge.node.value, (), is_one) if dotted(edge.node) else []
     above = needs_at(project, edge.site, carried)
     return None if above is None else Passage(above, is_unlikely)
 
@@ -233,6 +234,10 @@ def _require(project: Project, node: Node, below: tuple[str, ...], test: _Test) 
         return [] if holds else _NEVER
     if not below and test.kind == "true" and (found := _of_test(project, node, test)) is not None:
         return found
+    if isinstance(node, Call) and node.name == "cast" and node.positional[1:]:
+        return _require(project, node.positional[1], below, test)
+    if not below and (option := _of_option(node, test)):
+        return [frozenset([option])]
     if choices := _choices(node):
         return _either(
             [
@@ -260,6 +265,18 @@ def _decided(project: Project, node: Node, test: _Test) -> bool | None:
     if test.kind == "holding" and items and None not in items and isinstance(node.parent, Arg):
         return any(each and each[0] in test.options for each in items) is test.outcome
     return None
+
+
+def _of_option(node: Node, test: _Test) -> _Fact | None:
+    """`kwargs.get("name")` is as good as a parameter of that name."""
+    if not isinstance(node, Call) or node.name not in ("get", "pop") or not node.positional:
+        return None
+    param, (key, *default) = own_parameter(receiver_of(node)), node.positional
+    if param is None or param.kind != "**" or not isinstance(key, Const):
+        return None
+    if re.search(rf"\b{param.name}(?:\[.*\] *=[^=]|\.update\(|\.setdefault\()", node.scope.code):
+        return None
+    return _Fact((param,), (), test, Argument(keyword=str(key.value)), [*default, _NONE][0])
 
 
 def _choices(node: Node) -> list[tuple[Node, Node, bool]]:
