@@ -83,6 +83,16 @@ def test_one_file_that_opens_a_database_twice_has_one_cause(causes):
     assert causes("import sqlite3\n", *views, budget=None) == [(query.format(1), 2, 2)]
 
 
+def test_a_query_is_not_laid_to_a_database_that_no_request_uses(tmp_path):
+    engine = "import sqlalchemy\nengine = sqlalchemy.create_engine('postgresql://db/shop')\n"
+    query = "def count(session: Session):\n    session.execute('select 1')\n"
+    imports = "from sqlalchemy.orm import Session\nfrom store import engine\n"
+    app = PRELUDE + imports + query + view("a", "count(Session(engine))")
+    write_project(tmp_path, {"app.py": app, "env.py": engine, "store.py": engine})
+    causes = json.loads(lint(tmp_path, "budget", "--format=json").stdout)["causes"]
+    assert [each["path"] for each in causes] == ["store.py"]
+
+
 def test_the_fixed_wait_that_overruns_is_blamed_and_not_the_call_that_obeys(causes):
     obeys = "requests.get('b', timeout=deadlines.remaining(cap=30))"
     found = causes(view("a", "requests.get('a', timeout=1)", obeys, "time.sleep(0.3)"))

@@ -11,12 +11,14 @@ from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import names_of, says
+from deadline_lint.semantics.resources.database_uses import use_by_request
 from deadline_lint.semantics.resources.databases import (
     SetUp,
     all_set_ups,
     has_limit,
     is_private,
     is_watched,
+    set_ups_in,
 )
 from deadline_lint.semantics.resources.waits import ResourceWait
 from deadline_lint.storage.conclusions import concluded
@@ -102,7 +104,17 @@ def databases_for(project: Project, query: ResourceWait) -> list[Database]:
     )
     home = next(iter(makings), site_of(project, node)).path
     beside = [each for each in alike if each.site.path == home]
-    return beside or sorted(alike, key=lambda each: -len(commonpath([each.site.path, home])))
+    if beside or len({each.identity for each in alike}) < 2:
+        return beside or alike
+    used = [each for each in alike if _is_used(project, each.site.module, each.site.start)]
+    return sorted(used or alike, key=lambda each: -len(commonpath([each.site.path, home])))
+
+
+@concluded
+def _is_used(project: Project, path: str, start: int) -> bool:
+    """By a request, and not only by a migration or a tool."""
+    found = (each for each in set_ups_in(project, project.open(path)) if each.node.start == start)
+    return any(use_by_request(project, each, None) for each in found)
 
 
 def is_write(project: Project, query: Node) -> bool | None:

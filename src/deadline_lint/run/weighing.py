@@ -25,7 +25,7 @@ def weigh(project: Project, fault: Fault) -> None:
     if isinstance(hit.subject, SetUp):
         finding.is_local = is_local(project, hit.subject)
     elif isinstance(call := hit.subject, OutboundCall) and finding.code == "DL102":
-        finding.is_deliberate = bool(call.limit.origin and not call.limit.setting)
+        finding.is_deliberate = bool(call.limit.origin and not (call.limit.setting or call.inner))
         finding.is_local = any(_LOOPBACK.match(each.text) for each in call.node.positional[:1])
     else:
         waits = [hit.node, *(hit.cause[:1] if hit.cause else ())]
