@@ -124,7 +124,9 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
         node for node in nodes if isinstance(node, Assign) and last_word(clause.name) in words(node)
     )
     errors = {last_word(target) for store in stores for target in store.targets}
-    errors |= {each for each in kept if "cancel" in each.lower()}
+    if clause.scope.module.unaliased(last_word(clause.type)) == "CancelledError":
+        flags = (e for e in nodes if isinstance(e, Assign) and getattr(e.value, "value", 0) is True)
+        errors |= {last_word(each.targets[0]) for each in flags}
     if any(words(jump) & errors for jump in jumps(later, "return")):
         return True  # it is handed to the caller
     for jump in jumps(later, "raise"):

@@ -74,7 +74,7 @@ def _may_be_a_view(project: Project, function: Scope) -> bool:
     inherited = library_bases(project, function.owner) if function.owner else []
     is_nested = function.parent is not None and function.parent.kind == "function"
     # A test's fixture takes a `request` of another kind.
-    is_test = project.words_in(function.module, project.catalog.words("test-library"))
+    is_test = any(map(function.module.names.imported_from, project.catalog.words("test-library")))
     return bool(frameworks and not is_nested and not is_test) and all(
         base.partition(".")[0] in frameworks for base in inherited
     )

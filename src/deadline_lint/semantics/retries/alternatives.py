@@ -12,11 +12,13 @@ from deadline_lint.syntax.flow import (
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
+    Const,
     Loop,
     Name,
     Node,
     Try,
     dotted,
+    is_op,
     last_word,
     operands,
     receiver_of,
@@ -41,7 +43,8 @@ def takes_another(loop: Loop, work: list[Call]) -> bool:
 def moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
     """A failure changes what is asked for, or where, or it names a fallback."""
     handling = [node for node in own if enclosing_clause(node, loop)]
-    stored = (dotted(node.targets[0]) for node in handling if isinstance(node, Assign))
+    stores = (node for node in handling if isinstance(node, Assign) and not _counts(node))
+    stored = (dotted(node.targets[0]) for node in stores)
     roles: tuple[Role, ...] = ("count-word", "retry-word")
     changed = {name for name in stored if name and not any(says(project, name, e) for e in roles)}
     args = (arg for call in work if any(handlers_around(call)) for arg in call.args)
@@ -50,6 +53,17 @@ def moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) ->
     )
     return not changed.isdisjoint(map(dotted, asked)) or says(
         project, " ".join(map(last_word, handling)), "fallback-word"
+    )
+
+
+def _counts(store: Assign) -> bool:
+    """It steps a variable that starts at 0 or 1, unlike a port, and that is no index."""
+    scope, name = store.scope, dotted(store.targets[0])
+    starts = (each.value for each in scope.bindings(name) if each.kind == "assign")
+    return (
+        store.op == "+="
+        and any(isinstance(each, Const) and each.value in (0, 1) for each in starts)
+        and not any(is_op(each.parent, "[]") for each in scope.uses(name))
     )
 
 

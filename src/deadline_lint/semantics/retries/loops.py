@@ -141,9 +141,11 @@ def _is_meant_to_retry(
 ) -> bool:
     """With no sleep to show it, it counts attempts at a call whose code cannot be read."""
     tried = (call for call in work if any(map(loop.contains, handlers_around(call))))
+    is_counted = isinstance(loop.source, Call) and loop.source.name == "range"
+    roles: tuple[Role, ...] = ("retry-word", "count-word")
     return (
         not {EXCEPTION, EVERYTHING}.isdisjoint(failures.errors)
-        and any(speaks_of(project, loop, own, role) for role in ("retry-word", "count-word"))
+        and (is_counted or any(speaks_of(project, loop, own, role) for role in roles))
         and any(not functions(project, e.func) and not is_plain(project, e) for e in tried)
     )
 
