@@ -109,6 +109,12 @@ def test_remote_peers_come_before_local_ones_and_those_before_vendored_code(tmp_
     assert excerpts[7:] == ["copied"]
 
 
+def test_a_child_process_that_calls_another_machine_is_no_local_peer(tmp_path):
+    source = RANKED["app.py"].replace('["git", "describe"]', '["curl", "-s", "remote"]')
+    output = check(write_project(tmp_path, RANKED | {"app.py": source}))
+    assert output.index('"curl"') < min(output.index('"local.db"'), output.index("localhost"))
+
+
 def test_in_a_folded_text_only_the_projects_own_hangs_are_in_full(tmp_path):
     write_project(tmp_path, RANKED)
     output = check(service(tmp_path))

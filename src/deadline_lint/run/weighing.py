@@ -9,7 +9,8 @@ from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.flow import origins
+from deadline_lint.syntax.nodes import Const, Node
 
 _LOOPBACK = re.compile(r"""\(?f?["'](\w+://)?(localhost|127\.0\.0\.1|\[?::1\]?)["':/]""")
 
@@ -35,7 +36,12 @@ def weigh(project: Project, fault: Fault) -> None:
 def _waits_locally(project: Project, node: Node) -> bool:
     if (wait := resource_wait(project, node)) is None:
         return False
-    if wait.spec.kind == "child" or says(project, wait.name, "local-store"):
+    if wait.spec.kind == "child":
+        command = (e for each in (wait.maker, node) if each for e in origins(each, 2))
+        texts = (e.value for e in command if isinstance(e, Const) and isinstance(e.value, str))
+        programs = (each.partition(" ")[0].rpartition("/")[2] for each in texts)
+        return project.catalog.words("network-program").isdisjoint(programs)
+    if says(project, wait.name, "local-store"):
         return True
     found = databases_for(project, wait) if wait.spec.kind != "lock" else []
     return bool(found) and all(each.is_local for each in found)

@@ -23,7 +23,7 @@ Role = Literal[
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
-    "child-ended", "child-state", "start-up-word", "migration-word",
+    "child-ended", "child-state", "network-program", "start-up-word", "migration-word",
     "this-thread", "running-loop", "loop-word",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
