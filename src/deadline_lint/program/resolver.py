@@ -91,6 +91,9 @@ def evaluate(project: Project, node: Node) -> Values:
         if shared := shared_state(project, node):
             return _of_bindings(project, shared)
         holders, is_exact = evaluate(project, node.value), is_super(node.value)
+        if node.attr in project.catalog.words("assumed-decorator"):
+            if assumed := _assumed_decorator(project, node, holders):
+                return assumed
         return merged(v for each in holders for v in attribute(project, each, node.attr, is_exact))
     if isinstance(node, Call):
         return merged(_call(project, node))
@@ -114,6 +117,16 @@ def evaluate(project: Project, node: Node) -> Values:
         if clients := [each for each in piped if each.name in project.catalog.role("piped")]:
             return merged(clients)
     return (Written(node),)
+
+
+def _assumed_decorator(project: Project, node: Attr, holders: Values) -> Values:
+    """As `@app.task(...)`, where a setting names the app's class, in a project that uses Celery."""
+    use = called_as(node) or node
+    is_decorator = isinstance(use.parent, Def) and use in use.parent.decorators
+    is_unknown = all(isinstance(each, Library) and each.name.endswith("()()") for each in holders)
+    names = project.catalog.role("assumed-decorator").names if is_decorator and is_unknown else ()
+    named = (each for each in names if each.endswith(f".{node.attr}"))
+    return tuple(Library(each) for each in named if project.mentioning(each.partition(".")[0]))
 
 
 def libraries(project: Project, node: Node) -> list[Library]:

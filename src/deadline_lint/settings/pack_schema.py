@@ -18,7 +18,7 @@ Role = Literal[
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
-    "namespace", "lazy-proxy", "piped", "field", "model-attribute",
+    "namespace", "lazy-proxy", "piped", "field", "model-attribute", "assumed-decorator",
     "streaming-response", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
