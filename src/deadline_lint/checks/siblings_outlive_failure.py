@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.callees import Chain
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
-from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, error_types
+from deadline_lint.semantics.caught_errors import EXCEPTION, covers, error_types, raised_types
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
 from deadline_lint.semantics.queues.task_uses import fates
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import chain_evidence
 from deadline_lint.syntax.flow import exits, handlers_around, passed_to
-from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.nodes import Call, Node, jumps
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -21,9 +23,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         for work in branches_of(project, gather):
             if found := outbound_below(project, work):
                 call, chain = found
-                if not any(
-                    _absorbs(project, step) for step in (call, *(each for each, _ in chain[1:]))
-                ):
+                if not _is_absorbed(project, call, chain):
                     evidence = [*chain_evidence(chain), (call, "the outbound call")]
                     yield Hit(
                         gather,
@@ -46,16 +46,21 @@ def _leaves_siblings(project: Project, gather: Call) -> bool:
     return not any("cancel" in call.name and call.start > gather.end for call in gather.scope.calls)
 
 
-def _absorbs(project: Project, call: Call) -> bool:
-    """Whether the branch catches its own failures, so that the gather never sees one."""
-    clauses = (
-        each
-        for each in handlers_around(call)
-        if {EXCEPTION, EVERYTHING} & {*error_types(project, each.type)}
-    )
-    return any(
-        "raise" not in exits(clause.body.statements) for clause in clauses
-    ) and not calls_role(project, passed_to(call), "gather")
+def _is_absorbed(project: Project, call: Call, chain: Chain) -> bool:
+    """Whether the branch catches the call's failure, even as another error."""
+    sent = outbound(project, call)
+    errors = [(sent and sent.spec.timeout_error) or EXCEPTION]
+    steps = [call, *(each for each, _ in chain[:0:-1])]
+    while sent := sent and sent.inner:
+        steps.insert(0, sent.node)
+    inside = (each for each in steps if not calls_role(project, passed_to(each), "gather"))
+    for clause in (each for step in inside for each in handlers_around(step)):
+        if any(covers(project, error_types(project, clause.type), each) for each in errors):
+            if "raise" not in exits(clause.body.statements):
+                return True
+            made = (e.value for e in jumps(clause.walk(), "raise") if isinstance(e.value, Call))
+            errors = [name for each in made for name in raised_types(project, each)] or errors
+    return False
 
 
 RULE = Rule(

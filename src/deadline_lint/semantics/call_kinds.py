@@ -4,6 +4,7 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.flow import exits
 from deadline_lint.syntax.nodes import Call, Jump, Loop, Node, jumps
 
 _LOGGING = frozenset(
@@ -42,5 +43,11 @@ def is_prompt(project: Project, call: Call) -> bool:
 
 
 def can_raise(project: Project, call: Call) -> bool:
-    """Whether the call is to one of the project's functions that has a `raise`."""
-    return any(jumps(each.scope.nodes, "raise") for each in functions(project, call.func))
+    """Whether the call is to one of the project's functions that raises, or has another do so."""
+    own = [each.scope for each in functions(project, call.func)]
+    inner = (
+        e.scope for scope in own for each in scope.calls for e in functions(project, each.func)
+    )
+    return any(jumps(each.nodes, "raise") for each in own) or any(
+        each.holds("raise") and exits(each.body) == {"raise"} for each in inner
+    )

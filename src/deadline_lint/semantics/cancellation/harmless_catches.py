@@ -73,6 +73,7 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
     if any(
         words(each) & _TELLS_APART
         or last_word(clause.name) in map(dotted, operands(each, "is not"))
+        or (isinstance(each, Call) and _judges(project, each, clause))
         for jump in raises
         for test, _ in guards(jump, clause)
         for each in origins(test, 2)
@@ -99,6 +100,14 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
     if exits(rest) == {"raise"} and any("Cancel" in each.text for each in jumps(rest, "raise")):
         return True
     return _is_raised_later(clause, nodes, calls)
+
+
+def _judges(project: Project, call: Call, clause: Handler) -> bool:
+    """The project's own predicate, which picks the errors that are kept back by their class."""
+    is_asked = clause.name and dotted(clause.name) in map(dotted, call.positional)
+    return bool(is_asked) and any(
+        each.scope.holds("isinstance") for each in functions(project, call.func)
+    )
 
 
 def _converts(project: Project, jump: Jump) -> bool:

@@ -26,6 +26,7 @@ from deadline_lint.syntax.nodes import (
     Node,
     With,
     dotted,
+    operands,
     receiver_of,
     words,
 )
@@ -103,6 +104,9 @@ def _is_tested_first(wait: Call, subject: Expr) -> bool:
     tests = [test for test, _ in guards(wait)]
     tests += [test for outer in wait.ancestors() if isinstance(outer, Comp) for test in outer.tests]
     tests += [loop.source for loop in loops_around(wait) if loop.target is None]
+    chains = (operands(outer, "and", "or") for outer in wait.ancestors())
+    tests += [test for chain in chains for test in chain if test.end <= wait.start]
+    tests += [test for outer in wait.ancestors() for test in operands(outer, "if")[1:2]]
     if any("EAGER" in test.text.upper() for test in tests):  # the job ran in this process
         return True
     completed = (

@@ -21,6 +21,7 @@ from deadline_lint.syntax.nodes import (
     Node,
     dotted,
     is_op,
+    jumps,
     last_word,
     receiver_of,
     words,
@@ -139,7 +140,9 @@ def has_ended(project: Project, wait: ResourceWait) -> bool:
     tests = [test for test, _ in guards(node)]
     tests += (loop.source for loop in loops_around(node) if loop.target is None)
     earlier = [each for each in node.scope.nodes if each.end <= node.start]
-    tests += (each.source for each in earlier if isinstance(each, Loop) and each.target is None)
+    for loop in (each for each in earlier if isinstance(each, Loop) and each.target is None):
+        ways_out = (guards(jump, loop.body) for jump in jumps(loop.walk(), "break"))
+        tests += [loop.source, *(test for way in ways_out for test, _ in way)]
     tests += (each.type for each in [enclosing_clause(node)] if each and each.type)
     if any(words(test) & catalog.words("child-state") for test in tests):
         return True
