@@ -7,6 +7,7 @@ from deadline_lint.program.callees import Chain
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.semantics.call_kinds import can_raise
 from deadline_lint.semantics.caught_errors import EXCEPTION, covers, error_types, raised_types
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
 from deadline_lint.semantics.queues.task_uses import fates
@@ -56,7 +57,9 @@ def _is_absorbed(project: Project, call: Call, chain: Chain) -> bool:
     inside = (each for each in steps if not calls_role(project, passed_to(each), "gather"))
     for clause in (each for step in inside for each in handlers_around(step)):
         if any(covers(project, error_types(project, clause.type), each) for each in errors):
-            if "raise" not in exits(clause.body.statements):
+            helpers = (each for each in clause.body.statements if isinstance(each, Call))
+            is_raised = any(can_raise(project, each) for each in helpers)
+            if not is_raised and "raise" not in exits(clause.body.statements):
                 return True
             made = (e.value for e in jumps(clause.walk(), "raise") if isinstance(e.value, Call))
             errors = [name for each in made for name in raised_types(project, each)] or errors
