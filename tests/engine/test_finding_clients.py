@@ -212,3 +212,14 @@ def test_a_nested_function_that_retries_by_calling_itself_is_found(tmp_path):
     found = places(write(tmp_path, {"a.py": text}))
     assert found == places(tmp_path, sliced=False)
     assert ("a.py", 8, "DL201") in found
+
+
+def test_a_wrapper_with_a_common_name_is_followed_into_any_number_of_files(tmp_path):
+    web = (
+        "import requests\nclass Web:\n    def post(self, url, timeout=None):\n"
+        "        return requests.post(url, timeout=timeout)\ndef connect():\n    return Web()\n"
+    )
+    user = "from net.web import connect\n\n\ndef call():\n    connect().post('http://a')\n"
+    users = {f"part{number:03}/a.py": user for number in range(100)}
+    found = places(write(tmp_path, {"net/web.py": web, **users}))
+    assert found == [(path, 5, "DL102") for path in users]

@@ -9,6 +9,7 @@ from msgspec import Struct
 from deadline_lint.program import bounds, signals
 from deadline_lint.program.edges import Certainty, Edge, edge_at
 from deadline_lint.program.name_search import (
+    holders_of,
     mentions_of_definition,
     mentions_of_global,
     reads,
@@ -151,8 +152,14 @@ def possible_calls(project: Project, function: Scope) -> list[Mention]:
         modules = project.modules(project.mentioning(f".{name}"))
         found = [each for module in modules for each in reads(project, module, name)]
     else:
-        offered = (each for each in candidates(project, function).found if each.mention.is_called)
-        found = [each.mention for each in offered if confirm(project, function, each)]
+        offered, complete = candidates(project, function)
+        if function.owner and not complete and not name.startswith("__"):
+            # A service's own HTTP client is a hub, and has a name such as `post`.
+            modules = project.modules(holders_of(project, function.owner, name))
+            named = (each for module in modules for each in reads(project, module, name))
+            offered = [*dict.fromkeys([*offered, *(Candidate(each, each.scope) for each in named)])]
+        called = (each for each in offered if each.mention.is_called)
+        found = [each.mention for each in called if confirm(project, function, each)]
     return [each for each in found if each.is_called]
 
 

@@ -100,6 +100,12 @@ def users_of_member(project: Project, classes: Iterable[Scope], name: str, most:
     return Files(sorted(related), complete=False)
 
 
+def holders_of(project: Project, cls: Scope, method: str) -> list[str]:
+    """The files that use the method's name beside the class's or a factory's, however many."""
+    words = (each for each in _names_leading_to(project, cls) if each != cls.name.lower())
+    return sorted({path for word in words for path in project.mentioning(f".{method}", word)})
+
+
 @cached
 def _names_leading_to(project: Project, cls: Scope) -> list[str]:
     """Its own, and those of the functions and variables beside it that may give an instance."""
