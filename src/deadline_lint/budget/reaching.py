@@ -11,11 +11,16 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.request_paths import (
+    FunctionName,
+    functions_named,
+    name_of,
+    names_a_handler,
     possible_callers,
     request_path,
     seems_on_request_path,
 )
 from deadline_lint.semantics.one_time import is_one_time
+from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import Node
 from deadline_lint.syntax.scopes import Scope
@@ -42,8 +47,12 @@ def handlers_reaching(project: Project, place: Place, cover: Cover | None = None
 def _walk(project: Project, first: Scope, needs: Needs, cover: Cover | None) -> list[Start]:
     ways = [(Start(first), needs)]
     seen = {Start(first): [needs]}
+    served = _served_above(project, name_of(first.named))
     for (function, receiver), needs in ways:
-        for edge in _steps_into(project, function):
+        callers = served.intersection(_callers(project, *name_of(function.named)))
+        paths = frozenset([function.module.path, *(path for path, _ in callers)])
+        steps = _steps_into(project, function, paths)
+        for edge in (each for each in steps if name_of(each.caller.named) in served):
             passage = through(project, edge, needs, receiver)
             if passage is None or (cover and cover(project, edge.site)):
                 continue
@@ -57,20 +66,48 @@ def _walk(project: Project, first: Scope, needs: Needs, cover: Cover | None) -> 
 
 
 @cached
-def _steps_into(project: Project, function: Scope) -> list[Edge]:
+def _served_above(project: Project, first: FunctionName) -> frozenset[FunctionName]:
+    """The functions between it and any handler. Above a hub most ways lead to none.
+
+    This goes by stored steps, so an edit has only those in its own file confirmed again.
+    """
+    order, below = [first], {first: list[FunctionName]()}
+    for name in order:
+        for caller in _callers(project, *name):
+            order += [] if caller in below else [caller]
+            below.setdefault(caller, []).append(name)
+    pending = [name for name in order if names_a_handler(project, *name)]
+    found = {*pending}
+    while pending:
+        pending += (fresh := {*below[pending.pop()]} - found)
+        found |= fresh
+    return frozenset(found)
+
+
+@concluded
+def _callers(project: Project, path: str, name: str) -> list[FunctionName]:
+    functions = functions_named(project, path, name)
+    steps = (edge for each in functions for edge in _steps_into(project, each, None))
+    return sorted({name_of(edge.caller.named) for edge in steps})
+
+
+@cached
+def _steps_into(project: Project, function: Scope, paths: frozenset[str] | None) -> list[Edge]:
     """A match by name is left out: one wrong match can bring in every endpoint."""
-    edges = _uses(project, function) if function.name else edges_into(project, function).edges
+    is_lambda = not function.name
+    edges = edges_into(project, function).edges if is_lambda else _uses(project, function, paths)
     found = [e for e in edges if is_taken(project, e) and not is_one_time(project, e.site)]
     for outer in [*function.functions_outwards()][1:] if calls_of_closure(function) else ():
-        for edge in _uses(project, outer):
+        for edge in _uses(project, outer, paths):
             if any(function is each for _, each in wrappers_of(project, edge.caller)):
                 found.append(edge)
     return found
 
 
-def _uses(project: Project, function: Scope) -> list[Edge]:
+def _uses(project: Project, function: Scope, paths: frozenset[str] | None) -> list[Edge]:
     """Most mentions are refused without a parse, so that comes before the look further up."""
     mentions = (each for group in possible_callers(project, function)[0].values() for each in group)
-    edges = (confirm(project, function, each) for each in mentions)
+    wanted = (each for each in mentions if paths is None or each.caller.module.path in paths)
+    edges = (confirm(project, function, each) for each in wanted)
     sure = (each for each in edges if each and each.certainty != "name")
     return [each for each in sure if seems_on_request_path(project, each.caller.named) == "yes"]

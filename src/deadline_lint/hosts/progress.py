@@ -39,7 +39,7 @@ def _open_bar(label: str) -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
-    with progress.Progress(
+    bar = progress.Progress(
         label,
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -49,6 +49,10 @@ def _open_bar(label: str) -> Iterator[Progress]:
         auto_refresh=False,
         redirect_stdout=False,
         redirect_stderr=False,
-    ) as bar:
+    )
+    try:  # not `with`, which does not close a bar that Ctrl-C meets while it opens
+        bar.start()
         task = bar.add_task(label)
         yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)
+    finally:
+        bar.stop()

@@ -38,7 +38,7 @@ from deadline_lint.syntax.scopes import Scope
 # There is no path, or none was found by a search that could not look everywhere.
 NoPath = Literal["none", "incomplete"]
 # A path and a qualified name, which outlast an edit. A few functions of a file may share one.
-_Name = tuple[str, str]
+FunctionName = tuple[str, str]
 
 
 class RequestPath(Struct, frozen=True):
@@ -120,7 +120,7 @@ def _search(
     put(start, 0)
     while queue:
         _, _, way, left, longer = heappop(queue)
-        seeming = _seems_near(project, _name_of(way.function), left)
+        seeming = _seems_near(project, name_of(way.function), left)
         if seeming == "yes" and (handler := _serving(project, way)):
             return RequestPath(handler, way.edges)
         if seeming != "yes" or (above := next(longer, None)) is None:
@@ -149,10 +149,10 @@ def _longer(
     if is_offline(project, function) or is_detached_function(project, function):
         return
     for caller, mentions in possible_callers(project, function)[0].items():
-        rest = _calls_left(_name_of(function), _name_of(caller), left)
-        if rest < 0 or _seems_near(project, _name_of(caller), rest) != "yes":
+        rest = _calls_left(name_of(function), name_of(caller), left)
+        if rest < 0 or _seems_near(project, name_of(caller), rest) != "yes":
             continue
-        if left > 1 and _seems_near(project, _name_of(caller), rest - 1) == "yes":
+        if left > 1 and _seems_near(project, name_of(caller), rest - 1) == "yes":
             continue
         for edge in filter(None, (confirm(project, function, each) for each in mentions)):
             receivers = receiver_above(project, edge, way.receiver)
@@ -176,7 +176,7 @@ def _longer(
 
 def _is_cut(project: Project, function: Scope, left: int) -> bool:
     """Whether a bound hid some of its callers, or of theirs."""
-    name = _name_of(function)
+    name = name_of(function)
     callers, found = _callers_by_name(project, *name) if left else ([], "none")
     above = (_seems_near(project, each, _calls_left(name, each, left)) for each in callers)
     return found == "incomplete" or "incomplete" in above
@@ -194,14 +194,14 @@ def _serving(project: Project, way: _Way) -> RequestHandler | None:
 def seems_on_request_path(project: Project, function: Scope) -> Literal["yes"] | NoPath:
     """What the names suggest, with no call confirmed. Unless it says yes, there is no path."""
     for calls in range(LONGEST_REQUEST_PATH + 1):
-        if (found := _seems_near(project, _name_of(function), calls)) == "yes":
+        if (found := _seems_near(project, name_of(function), calls)) == "yes":
             break
     return found
 
 
 @cached
-def _seems_near(project: Project, function: _Name, calls: int) -> Literal["yes"] | NoPath:
-    if _names_a_handler(project, *function):
+def _seems_near(project: Project, function: FunctionName, calls: int) -> Literal["yes"] | NoPath:
+    if names_a_handler(project, *function):
         return "yes"
     callers, found = _callers_by_name(project, *function) if calls else ([], "none")
     for caller in callers:
@@ -212,31 +212,31 @@ def _seems_near(project: Project, function: _Name, calls: int) -> Literal["yes"]
     return found
 
 
-def _calls_left(function: _Name, caller: _Name, calls: int) -> int:
+def _calls_left(function: FunctionName, caller: FunctionName, calls: int) -> int:
     """A nested function counts as part of the one around it."""
     return calls if caller == (function[0], function[1].rpartition(".")[0]) else calls - 1
 
 
-def _name_of(function: Scope) -> _Name:
+def name_of(function: Scope) -> FunctionName:
     return function.module.path, function.qualname
 
 
 @cached
-def _named(project: Project, path: str, name: str) -> list[Scope]:
+def functions_named(project: Project, path: str, name: str) -> list[Scope]:
     mentions = project.open(path).mentions(name.rpartition(".")[2]) if name else []
     found = (each.scope for each in mentions if each.form == "definition")
     return [each for each in found if each.qualname == name]
 
 
 @concluded
-def _names_a_handler(project: Project, path: str, name: str) -> bool:
-    return any(handler_of(project, each) for each in _named(project, path, name))
+def names_a_handler(project: Project, path: str, name: str) -> bool:
+    return any(handler_of(project, each) for each in functions_named(project, path, name))
 
 
 @concluded
-def _callers_by_name(project: Project, path: str, name: str) -> tuple[list[_Name], NoPath]:
-    found = [possible_callers(project, each) for each in _named(project, path, name)]
-    callers = dict.fromkeys(_name_of(each) for callers, _ in found for each in callers)
+def _callers_by_name(project: Project, path: str, name: str) -> tuple[list[FunctionName], NoPath]:
+    found = [possible_callers(project, each) for each in functions_named(project, path, name)]
+    callers = dict.fromkeys(name_of(each) for callers, _ in found for each in callers)
     return [*callers], "none" if all(rest == "none" for _, rest in found) else "incomplete"
 
 
