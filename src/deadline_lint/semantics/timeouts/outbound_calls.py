@@ -373,15 +373,25 @@ def _left_to_callers(project: Project, function: Scope) -> OutboundCall | None:
 def _may_pass_a_timeout(project: Project, function: Scope) -> Iterator[Call]:
     if not project.sliced:
         yield from (call for scope in function.family() for call in scope.calls)
-    elif (
-        signs := function.find("**", "imeout", "TIMEOUT", *_gathered(function))
-    ) and function.params:
-        module = function.module
-        ends = uses_in(project, "outbound", module)
-        direct = (end - 1 for end in ends if function.start < end <= function.end)
-        for call in module.calls_around([*signs, *direct]):
-            if call.func.end in ends or any(call.func.end < at < call.end for at in signs):
-                yield call
+        return
+    module, signs = function.module, function.find("**", "imeout", "TIMEOUT", *_gathered(function))
+    # A caller of the file's own wrapper may have any name for what it passes.
+    ends = {*_calls_to_neighbours(project, module)}
+    ends.update(uses_in(project, "outbound", module) if signs else ())
+    inside = [end - 1 for end in ends if function.start < end <= function.end]
+    for call in (
+        module.calls_around([*signs, *inside]) if (signs or inside) and function.params else ()
+    ):
+        if call.func.end in ends or any(call.func.end < at < call.end for at in signs):
+            yield call
+
+
+@cached
+def _calls_to_neighbours(project: Project, module: Module) -> list[int]:
+    """To those of the file's functions that call a library and speak of a timeout."""
+    callers = (module.scope.scope_at(end - 1) for end in uses_in(project, "outbound", module))
+    names = {each.name for each in callers if each.kind == "function" and each.find("imeout")}
+    return [each.end for name in names for each in module.mentions(name) if each.is_called]
 
 
 def _gathered(function: Scope) -> list[str]:
