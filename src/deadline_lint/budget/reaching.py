@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from deadline_lint.budget.steps import calls_of_closure, is_taken, wrappers_of
 from deadline_lint.program.bounds import MOST_NEEDS
-from deadline_lint.program.callers import confirm, edges_into, receiver_above
+from deadline_lint.program.callers import confirm, edges_into
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import Needs, needs_at, through
 from deadline_lint.program.project import Project
+from deadline_lint.program.receivers import receiver_above
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.request_paths import (

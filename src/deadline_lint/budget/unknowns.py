@@ -16,7 +16,7 @@ from deadline_lint.budget.steps import (
 from deadline_lint.budget.tree import function_costs
 from deadline_lint.program.bounds import FEW_DEFINITIONS
 from deadline_lint.program.callees import edges_from
-from deadline_lint.program.callers import BUILT_IN_METHODS
+from deadline_lint.program.name_matches import BUILT_IN_METHODS
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.queues.waits import waiting
 from deadline_lint.semantics.resources.waits import resource_wait

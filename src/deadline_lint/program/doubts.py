@@ -6,9 +6,9 @@ from typing import Literal
 from deadline_lint.program.bounds import MOST_HAND_ONS
 from deadline_lint.program.callees import functions
 from deadline_lint.program.edges import Edge
-from deadline_lint.program.feasibility import conditions
 from deadline_lint.program.name_matches import is_likely
 from deadline_lint.program.project import Project
+from deadline_lint.program.requirements import conditions
 from deadline_lint.program.resolver import decorated_with
 from deadline_lint.program.roles import has_role, says
 from deadline_lint.syntax.arguments import passed_for

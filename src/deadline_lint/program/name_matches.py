@@ -1,23 +1,102 @@
-"""Whether a method that is matched by name alone is likely to be the one that runs.
-
-Only request paths ask this. A fix has to allow for the unlikely callers too.
-"""
+"""What a method that is matched by name alone is worth."""
 
 import re
-from posixpath import commonpath, dirname
+from posixpath import basename, commonpath, dirname
 
+from deadline_lint.program import bounds
 from deadline_lint.program.bounds import FEW_DEFINITIONS
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import lineage
+from deadline_lint.program.resolver import (
+    decorated_with,
+    lineage,
+    subclasses,
+)
 from deadline_lint.settings.catalog import snake_case
-from deadline_lint.syntax.flow import is_awaited, origins
-from deadline_lint.syntax.nodes import Arg, Assign, Attr, Const, If, Jump, Loop, Suite, last_word
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import is_awaited, origins, passed_to
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Assign,
+    Attr,
+    Call,
+    Const,
+    If,
+    Jump,
+    Loop,
+    Suite,
+    last_word,
+)
 from deadline_lint.syntax.scopes import Scope
+
+BUILT_IN_METHODS = frozenset(name for kind in (str, list, dict, set) for name in dir(kind))
 
 _AWAITABLES = ("Awaitable", "Coroutine", "Future", "Task", "Deferred")
 # So that `machinery` meets `Machine`, and `stores` meets `Store`.
 _STEM = 5
+
+
+@cached
+def is_shared(project: Project, method: str) -> bool:
+    is_frequent = len(project.mentioning(f"def {method}")) > bounds.FEW_DEFINITIONS
+    return is_frequent or is_a_librarys(project, method)
+
+
+def most_files(project: Project, method: str) -> int:
+    return bounds.SHARED_NAME_FILES if is_shared(project, method) else bounds.COMMON_NAME_FILES
+
+
+@cached
+def is_a_librarys(project: Project, method: str) -> bool:
+    owners = sorted(project.catalog.method_owners.get(method, ()))
+    return method in BUILT_IN_METHODS or any(e == "?" or project.mentioning(e) for e in owners)
+
+
+def is_trusted(project: Project, edge: Edge) -> bool:
+    """A match by name alone counts only if the name can hardly be anything else's."""
+    name = edge.callee.name
+    return edge.certainty != "name" or (
+        not is_a_librarys(project, name)
+        and len(project.mentioning(f".{name}")) <= most_files(project, name)
+        and project.may_meet(edge.caller.module.path, edge.callee.module.path)
+        and (_fits(edge.call, edge.callee) if edge.call else _is_handed_over(edge))
+        and _may_be_met(project, edge)
+    )
+
+
+def _fits(call: Call, method: Scope) -> bool:
+    """Whether the method takes these arguments. A decorator may change what it takes."""
+    if {*method.decorator_words} - {"staticmethod", "classmethod", "abstractmethod", "override"}:
+        return True
+    params = method.params[not decorated_with(method, "staticmethod") :]
+    kinds, keywords = [each.kind for each in params], {e.keyword for e in call.args if e.keyword}
+    unfilled = [each for each in params if each.kind in ("positional", "keyword")]
+    unfilled = unfilled[min(len(call.positional), kinds.count("positional")) :]
+    needed = {each.name for each in unfilled if each.default is None}
+    return (
+        ("*" in kinds or len(call.positional) <= kinds.count("positional"))
+        and ("**" in kinds or keywords <= {each.name for each in unfilled})
+        and (needed <= keywords or any(each.star for each in call.args))
+    )
+
+
+def _is_handed_over(edge: Edge) -> bool:
+    """An attribute that is only read is far more often a field than a method of that name."""
+    return not decorated_with(edge.callee, "property") and passed_to(edge.node) is not None
+
+
+def _may_be_met(project: Project, edge: Edge) -> bool:
+    """A class that only one plugin uses, and no base stands for, does not turn up in another."""
+    cls = edge.callee.owner
+    if cls is None or len(project.mentioning(f"def {edge.callee.name}")) == 1:
+        return True
+    plugin = basename(dirname(cls.module.path))
+    is_private = all(plugin in path for path in project.mentioning(cls.name))
+    return (
+        not is_private
+        or plugin in edge.caller.module.path
+        or bool(cls.node.bases or subclasses(project, cls, cls.name))
+    )
 
 
 def is_likely(project: Project, edge: Edge) -> bool:

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import COMMON_HOLDER_FILES
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import BUILT_IN_METHODS
 from deadline_lint.program.imports import import_module
+from deadline_lint.program.name_matches import BUILT_IN_METHODS
 from deadline_lint.program.name_search import (
     may_import,
     takers_of_import,

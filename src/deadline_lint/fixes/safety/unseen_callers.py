@@ -3,7 +3,8 @@
 from deadline_lint.fixes.library_facts import library_facts
 from deadline_lint.fixes.safety.callers import Callers
 from deadline_lint.program.bounds import COMMON_NAME_FILES
-from deadline_lint.program.callers import candidates, edges_into
+from deadline_lint.program.callers import edges_into
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.imports import module_name
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import handler_of

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from deadline_lint.program.bounds import MOST_VISITS_UPWARDS, exceeds
-from deadline_lint.program.callers import candidates, confirm, edges_into, is_trusted
+from deadline_lint.program.callers import confirm, edges_into
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.edges import Edge, in_cleanup
+from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases
 from deadline_lint.program.roles import has_role

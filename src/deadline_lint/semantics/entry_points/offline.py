@@ -3,7 +3,8 @@
 import re
 
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import candidates, confirm
+from deadline_lint.program.callers import confirm
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, libraries, library_bases, lineage, task_of
 from deadline_lint.program.roles import calls_role, entry_for, has_decorator, has_role

@@ -16,11 +16,14 @@ from typing import Literal
 from msgspec import Struct
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_NEEDS, MOST_TRIES_FOR_SURENESS
-from deadline_lint.program.callers import Candidate, candidates, confirm, is_trusted, receiver_above
+from deadline_lint.program.callers import confirm
+from deadline_lint.program.candidates import Candidate, candidates
 from deadline_lint.program.doubts import doubt_of, doubt_of_verbs, is_put_aside, leads_nowhere
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import ANY, Needs, allows_verbs, needs_at, through
+from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.project import Project
+from deadline_lint.program.receivers import receiver_above
 from deadline_lint.program.roles import calls_role
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at

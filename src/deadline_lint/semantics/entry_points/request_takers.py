@@ -2,7 +2,7 @@
 
 import re
 
-from deadline_lint.program.callers import Candidate, candidates
+from deadline_lint.program.candidates import Candidate, candidates
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
     instances,

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.callees import Chain, callees
-from deadline_lint.program.callers import candidates, confirm
+from deadline_lint.program.callers import confirm
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.feasibility import can_run

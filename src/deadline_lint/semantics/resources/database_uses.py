@@ -7,8 +7,10 @@ from itertools import chain, islice, product
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import candidates, confirm, is_trusted
+from deadline_lint.program.callers import confirm
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.feasibility import can_run
+from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.name_search import mentions_of_global, reads, users_of_member
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions, libraries

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from deadline_lint.program.bounds import SHARED_NAME_FILES
-from deadline_lint.program.callers import candidates, confirm, is_trusted
+from deadline_lint.program.callers import confirm
+from deadline_lint.program.candidates import candidates
+from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import attribute, evaluate
 from deadline_lint.program.values import Function, Given, Instance, Written

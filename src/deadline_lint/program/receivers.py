@@ -1,0 +1,101 @@
+"""Which classes the object that a method is called on can be of."""
+
+from deadline_lint.program.edges import Edge
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import (
+    evaluate,
+    library_bases,
+    lineage,
+    subclasses,
+)
+from deadline_lint.program.values import (
+    Class,
+    Given,
+    Instance,
+    Library,
+    Value,
+    Written,
+)
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Node,
+    is_none,
+    is_on_self,
+    is_super,
+    last_word,
+)
+from deadline_lint.syntax.scopes import Scope
+
+
+def receiver_above(project: Project, edge: Edge, needed: Scope | None) -> list[Scope | None]:
+    """Dispatch follows the receiver: what `self` must be in the caller for the edge to be taken.
+
+    `needed` is the same for the callee, and `None` asks nothing. Empty if it cannot be taken.
+    """
+    node, own, cls = edge.node, edge.caller.enclosing_class, needed or edge.callee.owner
+    if edge.callee.owner is None:
+        return [needed if edge.callee.parent and edge.callee.parent.kind == "function" else None]
+    if isinstance(node, Attr) and own and cls and (is_on_self(node) or is_super(node.value)):
+        if own in lineage(project, cls)[1:]:
+            return [cls]
+        return [None] if needed is None or needed in lineage(project, own) else []
+    holder = node.value if isinstance(node, Attr) else node
+    if needed and any(isinstance(each, Class) for each in evaluate(project, node)):
+        holder = node
+    return [None] if needed is None or may_be_of(project, holder, needed) else []
+
+
+def may_be_of(project: Project, node: Node, cls: Scope) -> bool:
+    """Whether the object, or the class, that `node` stands for can be of `cls`."""
+    values = evaluate(project, node)
+    objects = [e for e in values if isinstance(e, Class | Instance) and not is_vague(project, e)]
+    for each in objects:
+        # A class that is kept in a variable may have been replaced by a subclass.
+        named = each.origin.func if isinstance(each, Instance) and each.origin else node
+        is_exact = last_word(named) == each.scope.name and not swaps_class(each.scope)
+        if cls in lineage(project, each.scope):
+            return True
+        if not is_exact and may_overlap(project, cls, each.scope):
+            return True
+    return not objects
+
+
+def may_overlap(project: Project, cls: Scope, other: Scope) -> bool:
+    """Whether one object can be of both classes. `cls` may be a mixin."""
+    return are_related(project, cls, other) or any(
+        other in lineage(project, heir) for heir in subclasses(project, cls, cls.name)
+    )
+
+
+def are_related(project: Project, first: Scope, second: Scope) -> bool:
+    return first in lineage(project, second) or second in lineage(project, first)
+
+
+def swaps_class(cls: Scope) -> bool:
+    return bool(cls.find(".__class__ = "))
+
+
+def is_vague(project: Project, value: Value) -> bool:
+    """Whether the value leaves open which class its methods come from."""
+    if isinstance(value, Instance):
+        return any(base.endswith(".Protocol") for base in library_bases(project, value.scope))
+    if isinstance(value, Library):
+        if value.owner is None and value.name.partition(".")[0] in _clients(project):
+            return False
+        is_class = value.name.rpartition(".")[2][:1].isupper() and value.name.endswith("()")
+        is_result = "()" in value.name.removesuffix("()")
+        return is_result or value.owner is not None or (value.name.count(".") > 1 and not is_class)
+    return isinstance(value, Given) or (isinstance(value, Written) and is_none(value.node))
+
+
+@cached
+def _clients(project: Project) -> frozenset[str]:
+    """Libraries that only talk to another service, and so give none of the project's objects."""
+    packs = project.catalog.packs
+    return frozenset(
+        e
+        for pack in packs
+        if pack.call and not (pack.handler or pack.enqueue)
+        for e in pack.modules
+    )

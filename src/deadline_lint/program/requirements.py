@@ -1,0 +1,214 @@
+"""Reads the guards around a place as facts about its function's variables."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from deadline_lint.program.facts import (
+    NEVER,
+    Clause,
+    Fact,
+    Test,
+    classes,
+    constant_of,
+    either,
+    holds,
+    plain_class,
+)
+from deadline_lint.program.project import Project
+from deadline_lint.program.receivers import may_be_of
+from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.bindings import Binding
+from deadline_lint.syntax.flow import dominates, guards, reaching
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Attr,
+    Call,
+    Comp,
+    Const,
+    Expr,
+    Handler,
+    Name,
+    Node,
+    Op,
+    Param,
+    Try,
+    calls_in,
+    is_op,
+    last_word,
+    operands,
+    receiver_of,
+)
+from deadline_lint.syntax.stores import ADDERS
+
+_NONE = Const(0, 0, None)
+
+
+@remembered([])
+def guarded(project: Project, site: Node) -> list[Clause]:
+    tests = [
+        clause
+        for test, outcome in conditions(site)
+        for clause in require(project, test, (), Test("true", outcome))
+    ]
+    # `except NotImplementedError` runs only for a class that lacks the method that was tried.
+    for clause in (each for each in site.ancestors() if isinstance(each, Handler)):
+        if last_word(clause.type) == "NotImplementedError" and isinstance(clause.parent, Try):
+            for call in calls_in(clause.parent.body)[:1]:
+                lacks = Test("implements", False, frozenset([call.name]))
+                tests += of_variable(holder, (), lacks) if (holder := receiver_of(call)) else []
+    return [e for e in tests if not any(_may_change(fact, site) for fact in e)]
+
+
+def conditions(site: Node) -> Iterator[tuple[Node, bool]]:
+    """As `guards`, with those inside an expression."""
+    yield from guards(site)
+    for outer in site.ancestors():
+        if (parts := operands(outer, "if")) and not parts[1].contains(site):
+            yield parts[1], parts[0].contains(site)
+        elif isinstance(outer, Op) and outer.op in ("and", "or"):
+            yield from ((e, outer.op == "and") for e in outer.operands if e.end <= site.start)
+        elif isinstance(outer, Comp) and outer.element.contains(site):
+            yield from ((each, True) for each in outer.tests)
+
+
+def _may_change(fact: Fact, site: Node) -> bool:
+    """Before `site`, a collection may be added to, and a field set by a store or a method."""
+    kind, root, scope = fact.test.kind, next(iter(fact.root), None), site.scope
+    changes = [rf"\.(?:{'|'.join(sorted(ADDERS))})\("] * (kind == "holding")
+    if fact.attributes and kind != "implements":
+        changes.append(rf"[\w.]*\.{fact.attributes[-1]}\b[^=(\n]*[^=!<>]=[^=]")
+        changes += [r"\.\w+\("] * (kind != "instance")  # a method seldom changes a field's class
+    name = root.name if isinstance(root, Param) else last_word(root)
+    code, start = scope.module.code, scope.body_start
+    return any(re.compile(rf"\b{name}{e}").search(code, start, site.start) for e in changes)
+
+
+@remembered([])
+def require(project: Project, node: Node, below: tuple[str, ...], test: Test) -> list[Clause]:
+    """What must hold for the test of `node`, or of an attribute below it, to come out so."""
+    if not below and (is_so := _decided(project, node, test)) is not None:
+        return [] if is_so else NEVER
+    if not below and test.kind == "true" and (found := _of_test(project, node, test)) is not None:
+        return found
+    if isinstance(node, Call) and node.name == "cast" and node.positional[1:]:
+        return require(project, node.positional[1], below, test)
+    if not below and (option := _of_option(node, test)):
+        return [frozenset([option])]
+    if choices := _choices(node):
+        return either(
+            [
+                require(project, chooser, (), Test("true", outcome))
+                + require(project, value, below, test)
+                for value, chooser, outcome in choices
+            ]
+        )
+    bindings = reaching(node) if isinstance(node, Name) and node.scope.kind == "function" else []
+    ways = [_of_binding(project, each, node, below, test) for each in bindings]
+    return of_variable(node, below, test) + (either(ways) if ways else [])
+
+
+def _decided(project: Project, node: Node, test: Test) -> bool | None:
+    if (value := constant_of(project, node, test)) is not None:
+        return holds(test, value[0])
+    if test.kind == "instance" and test.outcome:
+        return None if any(may_be_of(project, node, each) for each in classes(test)) else False
+    if not is_op(node, "list", "tuple", "set", "dict", "format"):
+        return None
+    if test.kind == "among" and test.options == {None}:
+        return not test.outcome
+    # A collection that is kept in a variable may be added to.
+    items = [constant_of(project, each, test) for each in operands(node, "list", "tuple", "set")]
+    if test.kind == "holding" and items and None not in items and isinstance(node.parent, Arg):
+        return any(each and each[0] in test.options for each in items) is test.outcome
+    return None
+
+
+def _of_option(node: Node, test: Test) -> Fact | None:
+    """`kwargs.get("name")` is as good as a parameter of that name."""
+    if not isinstance(node, Call) or node.name not in ("get", "pop") or not node.positional:
+        return None
+    param, (key, *default) = own_parameter(receiver_of(node)), node.positional
+    if param is None or param.kind != "**" or not isinstance(key, Const):
+        return None
+    if re.search(rf"\b{param.name}(?:\[.*\] *=[^=]|\.update\(|\.setdefault\()", node.scope.code):
+        return None
+    return Fact((param,), (), test, Argument(keyword=str(key.value)), [*default, _NONE][0])
+
+
+def _choices(node: Node) -> list[tuple[Node, Node, bool]]:
+    """Each value of `a if b else c` or of `a or b`, with the test and outcome that choose it."""
+    if parts := operands(node, "if"):
+        return [(parts[0], parts[1], True), (parts[2], parts[1], False)]
+    parts = operands(node, "or")
+    return [(parts[0], parts[0], True), (parts[1], parts[0], False)] if len(parts) == 2 else []
+
+
+def _of_binding(
+    project: Project, binding: Binding, use: Node, below: tuple[str, ...], test: Test
+) -> list[Clause]:
+    """What must hold for this to be the binding that `use` reads, and to pass the test."""
+    node, value = binding.node, binding.value
+    if isinstance(node, Param):
+        return [frozenset([Fact((node,), below, test)])]
+    if node.scope is not use.scope or binding.at > use.start:
+        return []
+    is_plain = binding.kind == "assign" and not binding.unpacked
+    passing = require(project, value, below, test) if value and is_plain else []
+    return passing if dominates(node, use) else passing + guarded(project, node)
+
+
+def _of_test(project: Project, node: Node, test: Test) -> list[Clause] | None:
+    if isinstance(node, Call) and node.name in ("isinstance", "hasattr") and node.positional[1:]:
+        subject, wanted = node.positional[:2]
+        if isinstance(wanted, Const):
+            has = Test("implements", test.outcome, frozenset([wanted.value]))
+            return of_variable(subject, (), has)
+        types = operands(wanted, "tuple", "|") or [wanted]
+        return _is_one_of(project, subject, types, test.outcome)
+    if not isinstance(node, Op):
+        return None
+    if node.op == "not":
+        return require(project, node.operands[0], (), replace(test, outcome=not test.outcome))
+    if node.op in ("and", "or"):
+        ways = [require(project, each, (), test) for each in node.operands]
+        is_each = (node.op == "and") is test.outcome
+        return [clause for way in ways for clause in way] if is_each else either(ways)
+    if node.op in ("==", "!=", "is", "is not", "in", "not in") and len(node.operands) == 2:
+        left, right = node.operands
+        among = Test("among", test.outcome is (node.op in ("==", "is", "in")))
+        options = operands(right, "tuple", "list", "set") if node.op.endswith("in") else [right]
+        if not options and (item := constant_of(project, left, among)):
+            return require(project, right, (), Test("holding", among.outcome, frozenset(item)))
+        typed = [e.value for e in reaching(left)] if isinstance(left, Name) else [left]
+        if len(typed) == 1 and isinstance(call := typed[0], Call) and call.name == "type":
+            is_told = among.outcome and call.positional
+            return _is_one_of(project, call.positional[0], options, True) if is_told else []
+        values = [constant_of(project, each, among) for each in options]
+        if values and None not in values:
+            among = replace(among, options=frozenset(each[0] for each in values if each))
+            return require(project, left, (), among)
+    return []
+
+
+def _is_one_of(project: Project, node: Node, types: list[Expr], outcome: bool) -> list[Clause]:
+    named = frozenset(plain_class(project, each) for each in types)
+    is_known = named and None not in named
+    return require(project, node, (), Test("instance", outcome, named)) if is_known else []
+
+
+def of_variable(node: Node, below: tuple[str, ...], test: Test) -> list[Clause]:
+    while isinstance(node, Attr):
+        below = (node.attr, *below)
+        node = node.value
+    bindings = reaching(node) if isinstance(node, Name) else []
+    name = node.scope.module.unaliased(last_word(node))
+    if (name, *below) in (("request", "method"), ("self", "request", "method")):
+        is_made = any(each.kind != "declared" for each in bindings)
+        return [frozenset([Fact((), (), test)])] if test.kind == "among" and not is_made else []
+    root = tuple(each.node for each in bindings)
+    is_local = root and all(isinstance(e, Param) or e.scope.kind == "function" for e in root)
+    return [frozenset([Fact(root, below, test)])] if is_local else []
