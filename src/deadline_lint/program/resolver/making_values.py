@@ -5,24 +5,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from deadline_lint.program.bounds import (
-    MOST_VALUES,
-)
+from deadline_lint.program.bounds import MOST_VALUES
 from deadline_lint.program.imports import import_module
 from deadline_lint.program.project import Project
-from deadline_lint.program.values import (
-    Class,
-    Container,
-    Instance,
-    Library,
-    Value,
-    Values,
-)
-from deadline_lint.syntax.nodes import (
-    Call,
-    Const,
-    Node,
-)
+from deadline_lint.program.values import Class, Container, Instance, Library, Value, Values
+from deadline_lint.syntax.nodes import Call, Const, Node
 
 # It ends a list of values that was cut short, so that nobody takes the list for all that can be.
 _OTHERS = Container(())

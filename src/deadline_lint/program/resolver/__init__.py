@@ -1,0 +1,25 @@
+"""Works out what an expression stands for, across files, without running anything."""
+
+# These two supply the readers of `evaluation`.
+from deadline_lint.program.resolver import bindings, expressions  # noqa: F401
+from deadline_lint.program.resolver.annotations import instances
+from deadline_lint.program.resolver.containers import elements
+from deadline_lint.program.resolver.evaluation import evaluate, libraries, values_of
+from deadline_lint.program.resolver.hierarchy import (
+    decorated_with,
+    has_many_heirs,
+    is_abstract,
+    library_bases,
+    lineage,
+    subclasses,
+)
+from deadline_lint.program.resolver.namespaces import definitions, members
+from deadline_lint.program.resolver.operations import attribute, entered, follow, stands_for
+from deadline_lint.program.resolver.results import returned
+from deadline_lint.program.resolver.tasks import task_of
+
+__all__ = [
+    "attribute", "decorated_with", "definitions", "elements", "entered", "evaluate",
+    "follow", "has_many_heirs", "instances", "is_abstract", "libraries", "library_bases",
+    "lineage", "members", "returned", "stands_for", "subclasses", "task_of", "values_of",
+]  # fmt: skip

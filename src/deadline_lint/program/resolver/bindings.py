@@ -1,0 +1,74 @@
+"""What a variable or a parameter is bound to."""
+
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver.annotations import insisted_on, instances
+from deadline_lint.program.resolver.containers import elements, part_of
+from deadline_lint.program.resolver.evaluation import evaluate, libraries, reader_of
+from deadline_lint.program.resolver.hierarchy import decorated_with
+from deadline_lint.program.resolver.making_values import merged
+from deadline_lint.program.resolver.namespaces import imported
+from deadline_lint.program.resolver.operations import called, entered
+from deadline_lint.program.resolver.tasks import bound_task, defined
+from deadline_lint.program.values import Class, Given, Instance, Values, Written
+from deadline_lint.syntax.bindings import Binding
+from deadline_lint.syntax.nodes import Attr, Call, Def, Import, Item, Name, Param, operands
+from deadline_lint.syntax.scopes import function_of
+
+
+@reader_of(Binding)
+def _bound(project: Project, binding: Binding) -> Values:
+    node = binding.node
+    if isinstance(node, Import):
+        return imported(project, node)
+    if isinstance(node, Def):
+        return defined(project, node)
+    if isinstance(node, Param):
+        return merged(
+            (*insisted_on(project, node.name, function_of(node)), *_parameter(project, node))
+        )
+    declared = instances(project, binding.annotation) if binding.annotation else ()
+    if isinstance(node, Name) and node.scope.kind == "function":
+        declared += insisted_on(project, node.id, node.scope)
+    if binding.value is None or binding.kind == "update":
+        return declared
+    if binding.kind == "caught":
+        return instances(project, binding.value)
+    values = (elements if binding.kind == "element" else evaluate)(project, binding.value)
+    if isinstance(node.parent, Item):
+        way = "__aenter__" if getattr(node.parent.parent, "is_async", False) else "__enter__"
+        values = merged(v for each in values for v in entered(project, each, way) or [each])
+    for index in binding.unpacked:
+        values = merged(part for value in values for part in part_of(project, value, index))
+    return merged((*values, *declared))
+
+
+def _parameter(project: Project, param: Param) -> Values:
+    function = function_of(param)
+    if function.params[0] is param and (task := bound_task(project, function)):
+        return task
+    if (
+        function.owner
+        and function.params[0] is param
+        and not decorated_with(function, "staticmethod")
+    ):
+        is_class = decorated_with(function, "classmethod") or function.name == "__new__"
+        return (Class(function.owner) if is_class else Instance(function.owner),)
+    if param.kind in ("*", "**"):
+        return (Given(param),)
+    found = [*(instances(project, param.annotation) if param.annotation else ())]
+    for part in (param.default, *operands(param.annotation, "[]")[2:]):
+        if (
+            isinstance(part, Call)
+            and part.positional
+            and any(
+                v.name in project.catalog.role("dependency") for v in libraries(project, part.func)
+            )
+        ):
+            found += (
+                v
+                for each in evaluate(project, part.positional[0])
+                for v in called(project, each, part)
+            )
+        elif isinstance(part, Name | Attr):
+            found += (v for v in evaluate(project, part) if not isinstance(v, Written))
+    return merged([*found, Given(param)])

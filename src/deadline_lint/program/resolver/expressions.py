@@ -1,0 +1,66 @@
+"""What each kind of expression stands for."""
+
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver.containers import elements, part_of
+from deadline_lint.program.resolver.evaluation import evaluate, libraries, of_bindings, reader_of
+from deadline_lint.program.resolver.making_values import merged
+from deadline_lint.program.resolver.namespaces import named
+from deadline_lint.program.resolver.operations import attribute, called
+from deadline_lint.program.resolver.tasks import assumed_decorator
+from deadline_lint.program.store_search import shared_state
+from deadline_lint.program.values import Class, Container, Library, Value, Values, Written
+from deadline_lint.syntax.flow import reaching
+from deadline_lint.syntax.nodes import Assign, Attr, Call, Const, Name, Op, is_super, operands
+
+_TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
+
+
+@reader_of(Name)
+def _name(project: Project, node: Name) -> Values:
+    return named(project, node.id, node, reaching(node))
+
+
+@reader_of(Attr)
+def _attribute(project: Project, node: Attr) -> Values:
+    if shared := shared_state(project, node):
+        return of_bindings(project, shared)
+    holders, is_exact = evaluate(project, node.value), is_super(node.value)
+    if node.attr in project.catalog.words("assumed-decorator"):
+        if assumed := assumed_decorator(project, node, holders):
+            return assumed
+    return merged(v for each in holders for v in attribute(project, each, node.attr, is_exact))
+
+
+@reader_of(Call)
+def _call(project: Project, node: Call) -> Values:
+    found: list[Value] = []
+    if isinstance(node.func, Attr) and node.name in _TAKES_ELEMENT:
+        found += elements(project, node.func.value)
+    for callee in evaluate(project, node.func):
+        found += called(project, callee, node)
+    return merged(found)
+
+
+@reader_of(Assign)
+def _assignment(project: Project, node: Assign) -> Values:
+    return evaluate(project, node.value) if node.value else ()
+
+
+@reader_of(Op)
+def _operation(project: Project, node: Op) -> Values:
+    if options := operands(node, "await", "yield", "or", "and") or operands(node, "if")[::2]:
+        return merged(value for option in options for value in evaluate(project, option))
+    if parts := operands(node, "[]"):
+        holders = evaluate(project, parts[0])
+        generic = [v for v in holders if isinstance(v, Class | Library)]
+        tuples = [v for v in holders if isinstance(v, Container) and v.places]
+        if tuples and isinstance(index := getattr(parts[-1], "value", None), float | int):
+            return merged(v for each in tuples for v in part_of(project, each, int(index)))
+        return merged([*generic, *elements(project, parts[0])])
+    if parts := operands(node, "|"):
+        piped = (
+            v for each in parts if not isinstance(each, Const) for v in libraries(project, each)
+        )
+        if clients := [each for each in piped if each.name in project.catalog.role("piped")]:
+            return merged(clients)
+    return (Written(node),)
