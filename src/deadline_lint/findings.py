@@ -60,6 +60,8 @@ class Finding(Struct, array_like=True):
     is_local: bool = False
     # Its author has switched the timeout off in so many words.
     is_deliberate: bool = False
+    # It seldom does harm: a repeat after a rollback, or a cancellation that still ends the work.
+    is_mild: bool = False
     # It is in a copy of another project.
     is_vendored: bool = False
     # It is in a test, a script, a migration or the like.

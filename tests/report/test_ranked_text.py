@@ -118,5 +118,48 @@ def test_a_child_process_that_calls_another_machine_is_no_local_peer(tmp_path):
 def test_in_a_folded_text_only_the_projects_own_hangs_are_in_full(tmp_path):
     write_project(tmp_path, RANKED)
     output = check(service(tmp_path))
-    assert "third_party/copied.py:3:5: `requests.get` has no timeout" in output
+    assert output.index("Less pressing") < output.index("third_party/copied.py:3:5")
     assert "| requests.get('copied')" not in output
+
+
+MILD = """
+    import asyncio, sqlite3, time
+    import backoff, requests
+    from fastapi import FastAPI, HTTPException
+
+    app = FastAPI()
+
+    @app.post("/rows")
+    @backoff.on_exception(backoff.expo, {error}, max_tries=3)
+    def add_row():
+        requests.post("https://rows.internal/", timeout=3)
+
+    @app.get("/jobs")
+    async def jobs(job):
+        try:
+            await job.run()
+        except asyncio.CancelledError:
+            {reaction}
+
+    {route}
+    def report():
+        while True:
+            try:
+                return requests.get("https://reports.internal/", timeout=3)
+            except requests.Timeout:
+                time.sleep(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("error", "reaction", "route", "is_mild"),
+    [
+        ("sqlite3.OperationalError", "raise HTTPException(499)", "", True),
+        ("requests.Timeout", "pass", "@app.get('/report')", False),
+    ],
+)
+def test_what_seldom_does_harm_is_only_counted(tmp_path, error, reaction, route, is_mild):
+    write_project(tmp_path, {"b.py": MILD.format(error=error, reaction=reaction, route=route)})
+    pressing, _, lesser = check(service(tmp_path)).partition("Less pressing")
+    for code in ("DL201", "DL202", "DL401"):
+        assert (code in lesser, code in pressing) == (is_mild, not is_mild)

@@ -23,17 +23,20 @@ def digest_lines(
 ) -> list[str]:
     writer = Writer(rules, paint)
     ranked = problems((each for each in findings if each.code not in MIGRATED), by="function")
+    pressing = [each for each in ranked if each.is_pressing]
     # A second fault at one place, as of a retry that is both endless and unsafe, gets one line.
     firsts: dict[str, Problem] = {}
-    for each in ranked:
-        if each.is_pressing and len(firsts) < _IN_FULL:
+    for each in pressing:
+        if len(firsts) < _IN_FULL:
             firsts.setdefault(location(each.findings[0]), each)
-    rest = [each for each in ranked if firsts.get(location(each.findings[0])) is not each]
+    rest = [each for each in pressing if firsts.get(location(each.findings[0])) is not each]
     worst = [line for each in firsts.values() for line in writer.in_full(each, _ROWS_IN_FULL)]
-    folded = [*_migration([each for each in findings if each.code in MIGRATED], writer)]
-    ending = ["`--all` shows every finding in full, and `--select CODE` those of one rule."]
-    room = _MOST_LINES - len(worst) - len(folded) - len(ending)
-    return [*worst, *_by_rule(rest, room, writer), *folded, *ending]
+    ending = [
+        *_lesser([e for each in ranked if not each.is_pressing for e in each.findings], writer),
+        *_migration([each for each in findings if each.code in MIGRATED], writer),
+        "`--all` shows every finding in full, and `--select CODE` those of one rule.",
+    ]
+    return [*worst, *_by_rule(rest, _MOST_LINES - len(worst) - len(ending), writer), *ending]
 
 
 def _by_rule(ranked: list[Problem], room: int, writer: Writer) -> Iterator[str]:
@@ -65,22 +68,35 @@ def _row(problem: Problem, paint: Painter) -> tuple[str, str]:
     return f"  {problem.reach}", f"{paint(location(first), 'bold')}: {paint(first.message)}{also}"
 
 
+def _lesser(ranked: list[Finding], writer: Writer) -> Iterator[str]:
+    if ranked:
+        yield writer.paint(f"Less pressing are {counted(len(ranked), 'finding')}:", "bold")
+        for code in dict.fromkeys(each.code for each in ranked):
+            places = [location(each) for each in ranked if each.code == code]
+            yield from _tally(code, len(places), places, writer)
+        yield ""
+
+
 def _migration(findings: list[Finding], writer: Writer) -> Iterator[str]:
     if not findings:
         return
-    paint, explained = writer.paint, counted(len(findings), "finding")
-    yield paint(f"No request has a budget yet, which explains {explained}:", "bold")
+    explained = counted(len(findings), "finding")
+    yield writer.paint(f"No request has a budget yet, which explains {explained}:", "bold")
     for code, number in Counter(each.code for each in findings).most_common():
-        rule = writer.rules[code]
-        yield f"{number:7,}  {paint(code, 'warning')} {paint(rule.name, 'dim')}: {rule.summary}"
-        if not rule.fix:
-            yield f"         Each needs a decision: see `deadline-lint rule {code}`."
         places = Counter(_cause_or_file(each) for each in findings if each.code == code)
         causes = [f"{count:,} from {place}" for place, count in places.most_common()]
-        yield f"         {paint(some(causes), 'dim')}"
+        yield from _tally(code, number, causes, writer)
+        if not writer.rules[code].fix:
+            yield f"         Each needs a decision: see `deadline-lint rule {code}`."
     fix = "`deadline-fix --budget SECONDS` sets one and makes the safe fixes. Try `--diff` first."
     yield from writer.labelled("Fix", [fix])
     yield ""
+
+
+def _tally(code: str, number: int, places: list[str], writer: Writer) -> Iterator[str]:
+    paint, rule = writer.paint, writer.rules[code]
+    yield f"{number:7,}  {paint(code, rule.severity)} {paint(rule.name, 'dim')}: {rule.summary}"
+    yield f"         {paint(some(places), 'dim')}"
 
 
 def _cause_or_file(finding: Finding) -> str:

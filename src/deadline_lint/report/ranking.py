@@ -40,7 +40,8 @@ class Problem(Struct):
 
     @property
     def is_pressing(self) -> bool:
-        return self.code in _FIRST or _harm(self.findings[0]) > 0
+        first = self.findings[0]
+        return self.code in _FIRST or (_harm(first) > 0 and (_is_sure(first) or not first.is_local))
 
 
 def problems(findings: Iterable[Finding], by: str = "cause") -> list[Problem]:
@@ -67,14 +68,26 @@ def _harm(finding: Finding) -> int:
     """Nothing, unless it is in the service's own code and can hurt with no budget set."""
     # A rule lowers a finding's severity where it does little harm, or its path is in doubt.
     is_lowered = finding.severity != RULES[finding.code].severity and not finding.is_doubtful
-    if is_lowered or finding.in_offline_file or finding.is_vendored:
+    # Where no request is seen to wait, as in a worker, trying for ever is usually the intent.
+    is_intended = finding.code == "DL202" and not finding.on_request_path
+    if (
+        is_lowered
+        or is_intended
+        or finding.is_mild
+        or finding.in_offline_file
+        or finding.is_vendored
+    ):
         return 0
-    return 1 if finding.is_local else HARM.get(finding.code, 0) - finding.is_deliberate
+    harm = HARM.get(finding.code, 0)
+    return min(harm, 1) if finding.is_local else harm - finding.is_deliberate
+
+
+def _is_sure(finding: Finding) -> bool:
+    return finding.on_request_path and not (finding.is_doubtful or finding.at_first_use)
 
 
 def _rank(finding: Finding) -> tuple[int, ...]:
-    harm = _harm(finding)
-    is_sure = finding.on_request_path and not (finding.is_doubtful or finding.at_first_use)
+    harm, is_sure = _harm(finding), _is_sure(finding)
     return (
         finding.code not in _FIRST,
         finding.in_offline_file,
@@ -86,6 +99,4 @@ def _rank(finding: Finding) -> tuple[int, ...]:
         not is_sure,
         not finding.on_request_path,
         not harm and finding.severity != "error",
-        # Where no request is seen to wait, as in a worker, trying for ever is often the intent.
-        finding.code == "DL202" and not finding.on_request_path,
     )

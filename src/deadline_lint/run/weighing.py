@@ -3,14 +3,17 @@
 import re
 
 from deadline_lint.budget.databases import databases_for, is_local
+from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.run.analysis import Fault
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
+from deadline_lint.semantics.retries.failure_kinds import only_rollbacks
+from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
-from deadline_lint.syntax.flow import origins
-from deadline_lint.syntax.nodes import Const, Node
+from deadline_lint.syntax.flow import exits, origins
+from deadline_lint.syntax.nodes import Const, Handler, Node
 
 _LOOPBACK = re.compile(r"""\(?f?["'](\w+://)?(localhost|127\.0\.0\.1|\[?::1\]?)["':/]""")
 
@@ -25,6 +28,12 @@ def weigh(project: Project, fault: Fault) -> None:
     finding.is_doubtful = bool(fault.path and fault.path.is_doubtful)
     if isinstance(hit.subject, SetUp):
         finding.is_local = is_local(project, hit.subject)
+    elif isinstance(hit.subject, Retry):
+        finding.is_mild = finding.code == "DL201" and only_rollbacks(project, hit.subject)
+    elif isinstance(clause := hit.subject, Handler):
+        finding.is_mild = exits(clause.body.statements) == {"raise"} or in_cleanup(
+            clause.parent or clause
+        )
     elif isinstance(call := hit.subject, OutboundCall) and finding.code == "DL102":
         finding.is_deliberate = bool(call.limit.origin and not (call.limit.setting or call.inner))
         finding.is_local = any(_LOOPBACK.match(each.text) for each in call.node.positional[:1])

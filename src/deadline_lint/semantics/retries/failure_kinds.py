@@ -7,10 +7,10 @@ from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import short
-from deadline_lint.semantics.retries.retry import Failures
+from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import origins
-from deadline_lint.syntax.nodes import Const, Node, last_word
+from deadline_lint.syntax.nodes import Const, Loop, Node, last_word
 
 # The service has answered, and says that it did nothing.
 _REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422})
@@ -42,6 +42,17 @@ def only_refusals(project: Project, failures: Failures) -> bool:
     roles: tuple[Role, ...] = ("refusal-word", "clash-word")
     return _REFUSED.issuperset(failures.statuses) and all(
         any(says(project, short(name), role) for role in roles) for name in failures.errors
+    )
+
+
+def only_rollbacks(project: Project, retry: Retry) -> bool:
+    """Whether only a database sets it off, with a lock that it cannot give or a write undone."""
+    failures, loop = retry.failures, retry.node
+    texts = [*map(short, failures.errors)] or [loop.source.text if isinstance(loop, Loop) else ""]
+    picked = [next(_readings(project, each)) for each in failures.selectors]
+    return any(
+        each and all(says(project, text, "rollback-word") for text in each)
+        for each in (texts, picked)
     )
 
 
