@@ -508,6 +508,50 @@ def test_a_fallback_is_shown_but_not_cached(migrate, upstream):
     assert after.cached(upstream.url) == 200
 
 
+RATES = """
+import requests
+
+
+class Rates:
+    def get(self, url):
+        try:
+            return requests.get(url, timeout=60).status_code
+        except requests.RequestException:
+            return "guess"
+
+
+def rate(url):
+    return Rates().get(url)
+
+
+SOURCES = {"rate": rate}
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "config"),
+    [("SOURCES['rate'](url)", ""), ("Rates().get(url)", 'exclude = ["service.py"]')],
+)
+def test_a_fallback_is_not_kept_by_a_caller_that_is_not_seen(call, config, migrate, upstream):
+    source = f"""
+        from rates import SOURCES, Rates
+
+        KNOWN = {{}}
+
+
+        def cached(url):
+            if url not in KNOWN:
+                KNOWN[url] = {call}
+            return KNOWN[url]
+    """
+    rates = RATES.replace(": rate}", ": None}") if config else RATES
+    _, after = migrate(source, rates=rates, config=config)
+
+    with deadlines.within(0), pytest.raises(deadlines.DeadlineExceeded):
+        after.cached(upstream.url)
+    assert after.cached(upstream.url) == 200
+
+
 def test_a_task_that_other_requests_await_keeps_no_deadline(migrate, upstream):
     _, after = migrate("""
         import asyncio

@@ -270,6 +270,38 @@ class Order(Base):
     tax: orm.Mapped[int] = orm.mapped_column(primary_key=True)
 
 
+@pytest.mark.parametrize(
+    ("is_changed", "rolls_back", "stored"),
+    [(True, False, [1]), (True, True, [1, 504]), (False, False, [1, 504])],
+)
+def test_cleanup_does_not_commit_what_a_session_had_yet_to_flush(
+    is_changed, rolls_back, stored, serve, tmp_path
+):
+    engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/db")
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session, session.begin():
+        session.add(Order(tax=1))
+
+    def handler():
+        with orm.Session(engine) as session:
+            try:
+                order = session.get(Order, 1)
+                if is_changed:
+                    order.tax = 2
+                serve.spend()
+                deadlines.check()
+            finally:
+                if rolls_back:
+                    session.rollback()
+                session.add(Order(tax=504))
+                session.commit()
+
+    assert serve(handler).status == 504
+    with orm.Session(engine) as session:
+        assert sorted(session.scalars(sqlalchemy.select(Order.tax))) == stored
+    engine.dispose()
+
+
 def test_flask_tears_down_in_full_and_stores_no_fallback(tmp_path):
     engine, app, seen = (
         sqlalchemy.create_engine(f"sqlite:///{tmp_path}/db"),

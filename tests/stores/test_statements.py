@@ -189,6 +189,24 @@ def test_half_of_a_transaction_is_not_committed(serve, db):
 
 
 @on_each_kind
+def test_cleanup_commits_its_own_writes_but_not_half_of_the_requests(serve, db):
+    def handler(rows):
+        with contextlib.ExitStack() as transaction:
+            transaction.enter_context(db.transaction())
+            try:
+                for row in rows:
+                    db.run(f"insert into orders values ({row})")
+                serve.spend()
+                deadlines.check()
+            finally:
+                db.run("insert into orders values (504)")
+                transaction.close()
+
+    assert (serve(lambda: handler([1])).status, db.rows()) == (504, 0)
+    assert (serve(lambda: handler([])).status, db.rows()) == (504, 1)
+
+
+@on_each_kind
 def test_bookkeeping_keeps_the_deadline_and_detached_work_is_free_of_it(serve, db):
     def handler():
         with deadlines.bookkeeping():

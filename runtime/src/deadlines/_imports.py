@@ -29,6 +29,7 @@ _waiting = {
     "aiohttp.client": "for_aiohttp.patch",
     "grpc": "for_grpc.patch",
     "sqlalchemy.engine.base": "for_sqlalchemy.patch",
+    "sqlalchemy.orm.session": "for_sqlalchemy.patch_sessions",
     "django.db.backends.base.base": "for_django_db.patch",
     "asgiref.sync": "for_django_db.patch_asgiref",
     "sqlite3": "for_sqlite.patch",

@@ -39,6 +39,8 @@ class Progress:
     # The deadline kept it from finishing, so what it left open is to be undone when it closes.
     was_cut = False
     undo: tuple[Callable[[], None], ...] = ()
+    # Run at each cut, to note what is unfinished then.
+    on_cut: tuple[Callable[[], None], ...] = ()
     # By identity, so that a timeout stays a plain number for every library.
     issued: dict[int, Issued] | None = None
 
@@ -49,3 +51,5 @@ class Progress:
 
     def note_cut(self, event: Event) -> None:
         self.first_cut = self.first_cut or event
+        for note in self.on_cut:
+            note()

@@ -72,8 +72,16 @@ def reraise() -> None:
 
 
 def _stood_in(deadline: Deadline) -> Cause | None:
-    if deadline.may_have_timed_out():
-        return deadline.cause()
+    return deadline.cause() if deadline.may_have_timed_out() else _first_refusal(deadline)
+
+
+def turned_down(deadline: Deadline) -> Cause | None:
+    """Why the request may commit nothing more. Once it has written, only a write counts."""
+    has_written = deadline.progress.first_write is not None
+    return refused_write(deadline) if has_written else _first_refusal(deadline)
+
+
+def _first_refusal(deadline: Deadline) -> Cause | None:
     return next((each.turned_down for each in deadline.chain() if each.turned_down), None)
 
 

@@ -1,13 +1,15 @@
-"""SQLAlchemy, blocking and async: its pools, and the connections that no driver hook sees."""
+"""SQLAlchemy, blocking and async: its pools, sessions, and connections that no driver hook sees."""
 
 import asyncio
 import functools
 import importlib
 import sys
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from .._deadline import active
-from .._writes import note_write
+from .._progress import Progress
+from .._writes import is_watching, note_write, turned_down
 from . import around
 from .orms import driver_for
 from .sql import run
@@ -62,6 +64,34 @@ def patch(module: Any) -> None:
         if is_raw and fairy.driver_connection and driver_for(fairy.driver_connection):
             note_write("SQL")  # What it is given cannot be seen.
         return original(fairy, *args, **kwargs)
+
+
+def patch_sessions(module: Any) -> None:
+    """A session holds changes back until it commits, when they would pass for cleanup's own."""
+    begun: WeakKeyDictionary[Progress, WeakSet[Any]] = WeakKeyDictionary()
+    cut_short: WeakSet[Any] = WeakSet()
+
+    def note_unflushed(transactions: WeakSet[Any]) -> None:
+        cut_short.update(each for each in [*transactions] if not each.session._is_clean())
+
+    @around(module.SessionTransaction, "__init__")
+    def begin(original: Any, transaction: Any, *args: Any, **kwargs: Any) -> None:
+        original(transaction, *args, **kwargs)
+        if (deadline := active.get()) and is_watching():
+            progress = deadline.progress
+            if progress not in begun:
+                begun[progress] = WeakSet()
+                progress.on_cut += (functools.partial(note_unflushed, begun[progress]),)
+            begun[progress].add(transaction)
+
+    @around(module.Session, "commit")
+    def commit(original: Any, session: Any) -> Any:
+        deadline = active.get()
+        if deadline and session.get_transaction() in cut_short and (cause := turned_down(deadline)):
+            session.rollback()
+            deadline.nearest().refused_write = cause
+            raise deadline.refuse(cause)
+        return original(session)
 
 
 def _bound_checkouts(queues: Any, error: type[Exception]) -> None:

@@ -17,8 +17,8 @@ from .._deadline import SHORTEST_WAIT, Deadline, Using, active
 from .._errors import Cause, DeadlineExceeded
 from .._progress import Event
 from .._sites import stack
-from .._writes import is_watching, lift, note_write, refused_write
-from .cleanup import is_cleanup
+from .._writes import is_watching, lift, note_write, turned_down
+from .cleanup import is_cleanup, is_handling_error
 from .sql_text import Kind, classify
 from .waits import Wait
 
@@ -82,6 +82,7 @@ class Transaction:
 
     wrote = False
     holds_work = False  # Some of its writes are not cleanup's.
+    holds_timed_work = False  # Some of those were made under a deadline that can cut.
     lacks_part = False  # One of its statements was refused or cut.
     is_aborted = False  # The server will do nothing more in it.
     is_inherited = False  # It was open before its request began, so no failure will end it.
@@ -221,20 +222,24 @@ class Statement(Wait):
         return False
 
     def would_commit_half(self) -> bool:
-        """Whether this commits work of which a part was cut, or replaced by a fallback."""
+        """Whether this commits work of which a part was cut, skipped or replaced by a fallback.
+
+        Cleanup is no exception: a commit in `finally` would store what came before the cut.
+        """
         transaction = self.transaction
         if self.kind is not Kind.COMMIT or not transaction.holds_work:
             return False
-        lacks_part = transaction.lacks_part and self._turned_down()
-        return transaction.is_aborted or bool(lacks_part) or self._follows_fallback()
-
-    def _turned_down(self) -> Cause | None:
-        if self.deadline.progress.first_write is not None:
-            return refused_write(self.deadline)
-        return next((each.turned_down for each in self.deadline.chain() if each.turned_down), None)
+        if transaction.holds_timed_work:  # Detaching the commit does not complete the work.
+            timed = (each for each in self.deadline.outwards() if not each.hidden)
+            self.deadline = next(timed, self.deadline)
+        was_cut = transaction.lacks_part or self.deadline.progress.first_cut
+        has_timed_out = is_handling_error() and self.deadline.may_have_timed_out()
+        return (
+            transaction.is_aborted or bool(was_cut and turned_down(self.deadline)) or has_timed_out
+        )
 
     def _follows_fallback(self) -> bool:
-        if not (self._is_work and self.deadline.progress.first_cut and self._turned_down()):
+        if not (self._is_work and self.deadline.progress.first_cut and turned_down(self.deadline)):
             return False
         return not is_cleanup(stack(), also=_UPKEEP, exits=False)
 
@@ -247,7 +252,9 @@ class Statement(Wait):
         return error
 
     def _record_refusal(self) -> DeadlineExceeded:
-        reason = self.deadline.refuse(self._turned_down() or Cause.EXPIRED, event=self.event())
+        reason = self.deadline.refuse(
+            turned_down(self.deadline) or Cause.EXPIRED, event=self.event()
+        )
         self.transaction.lacks_part = True
         if self.transaction.holds_work or (self.kind in _WRITES and is_watching()):
             self.deadline.nearest().refused_write = reason.cause
@@ -294,6 +301,8 @@ class Statement(Wait):
             self.check()
         elif Wait.left(self) < SHORTEST_WAIT:
             raise self.refused()
+        if kind in _WRITES and turned_down(self.deadline):
+            self._is_work = False  # Only cleanup gets this far.
         self.bounded = self.bounded and driver.can_cut(self)
         self._effect, self._token = kind, running.set(self)
         return self
@@ -311,6 +320,7 @@ class Statement(Wait):
         elif self._can_undo:
             transaction.wrote = True
             transaction.holds_work |= self._is_work
+            transaction.holds_timed_work |= self._is_work and not self.deadline.hidden
         elif kind in (Kind.CALL, Kind.HOLD):
             self._lift(self.deadline)
         elif kind is Kind.ROLLBACK:

@@ -45,6 +45,8 @@ class Callers(Struct, frozen=True):
     into: dict[Scope, list[Link]]
     # Those that can start under a deadline: handlers, and functions with no known caller.
     entries: set[Scope]
+    # Those whose result may go to a caller that is not among the links.
+    partly_known: set[Scope]
     # Whether the call graph knows every caller of each, and whether the search met its limit.
     is_complete: bool
     is_cut: bool
@@ -56,24 +58,34 @@ class Callers(Struct, frozen=True):
         return [link for links in self.into.values() for link in links]
 
 
+class _Ways(Struct, frozen=True):
+    """How one function comes to run."""
+
+    links: list[Link] = []
+    is_entry: bool = False
+    # It is returned, or listed in a table at module level, so anything may call it.
+    is_released: bool = False
+    is_complete: bool = True
+
+
 @cached
 def callers_of(project: Project, start: Scope, most: int) -> Callers:
-    into: dict[Scope, list[Link]] = {}
-    entries, pending, is_complete = set(), deque([start]), True
+    into: dict[Scope, _Ways] = {}
+    pending = deque([start])
     while pending and len(into) < most:
         if (function := pending.popleft()) not in into:
-            is_entry, into[function], is_known = _links_into(project, function)
-            entries |= {function} if is_entry or not is_known else set()
-            pending += (link.caller for link in into[function])
-            is_complete &= is_known
+            into[function] = _ways_into(project, function)
+            pending += (link.caller for link in into[function].links)
     unvisited = {*pending} - {*into}
-    links = [link for each in into.values() for link in each]
-    timed = reachable(entries | unvisited, links)
-    exposed = reachable(entries | unvisited, (link for link in links if link.duty == WORK))
+    entries = unvisited | {f for f, ways in into.items() if ways.is_entry or not ways.is_complete}
+    links = [link for each in into.values() for link in each.links]
+    timed = reachable(entries, links)
+    exposed = reachable(entries, (link for link in links if link.duty == WORK))
     return Callers(
-        {f: [link for link in into[f] if link.caller in timed] for f in into if f in timed},
-        entries | unvisited,
-        is_complete and not unvisited,
+        {f: [link for link in into[f].links if link.caller in timed] for f in into if f in timed},
+        entries,
+        unvisited | {f for f, ways in into.items() if ways.is_released},
+        all(each.is_complete for each in into.values()) and not unvisited,
         bool(unvisited),
         [link for link in links if link.duty == WORK and link.caller in exposed],
     )
@@ -92,12 +104,11 @@ def reachable(entries: set[Scope], links: Iterable[Link]) -> set[Scope]:
 
 
 @cached
-def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], bool]:
-    """Whether the function is an entry, its links, and whether those are all."""
+def _ways_into(project: Project, function: Scope) -> _Ways:
     if function.kind != "function" or is_offline_file(project, function.module):
-        return False, [], True
+        return _Ways()
     if is_cleanup_function(function):
-        return True, [], True
+        return _Ways(is_entry=True)
     found, offline = edges_into(project, function), is_offline(project, function)
     edges = [
         edge
@@ -108,14 +119,13 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], bo
         call for each in edges if not each.call for call in calls_by_alias(project, each.node)
     )
     edges += [edge_at(project, call.func, function) for call in aliased]
-    # Once it is returned, or listed in a table at module level, anything may call it.
     released = [
         edge
         for edge in edges
         if not edge.call
         and (edge.node.scope.kind != "function" or isinstance(edge.node.parent, Jump))
     ]
-    is_entry = not edges or bool(released) or handler_of(project, function) is not None
+    is_handler = handler_of(project, function) is not None
     links = [
         _link(project, edge)
         for edge in edges
@@ -124,7 +134,10 @@ def _links_into(project: Project, function: Scope) -> tuple[bool, list[Link], bo
         and not is_free_of_deadline(project, edge.site)
         and not is_registered_offline(project, edge.node)
     ]
-    return is_entry and not offline, links, offline or found.complete
+    if offline:
+        return _Ways(links)
+    is_released = bool(released) and not (is_handler or _is_property(function))
+    return _Ways(links, not edges or bool(released) or is_handler, is_released, found.complete)
 
 
 def _link(project: Project, edge: Edge) -> Link:

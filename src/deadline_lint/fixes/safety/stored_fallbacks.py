@@ -10,6 +10,7 @@ from deadline_lint.fixes.safety.callers import Callers
 from deadline_lint.fixes.safety.duties import taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, clauses_seeing, is_timeout
 from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_in_decorators
+from deadline_lint.fixes.safety.unseen_callers import unseen_caller
 from deadline_lint.fixes.safety.writes import effect_of, is_write
 from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.callers import edges_into
@@ -123,7 +124,7 @@ def stored_fallbacks(
         results += [_after_result(project, node)] if is_degraded else []
         found += (stored for stored, _ in results if stored)
         is_returned = any(returns and not stored for stored, returns in results)
-        if is_returned and _is_memoised(project, node.scope):
+        if is_returned and _may_be_kept(project, callers, node.scope):
             is_returned = False
             found += (Stored(each, node.scope.node) for each in catchers)
             found += [Stored(node, node.scope.node, is_returned=True)] if is_degraded else []
@@ -132,6 +133,12 @@ def stored_fallbacks(
             links = callers.into.get(node.scope, ())
             pending += ((link.node, is_returned, errors) for link in links if link in open_links)
     return found
+
+
+def _may_be_kept(project: Project, callers: Callers, function: Scope) -> bool:
+    """Whether its result goes where it cannot be followed."""
+    is_lost = function in callers.partly_known or bool(unseen_caller(project, function))
+    return is_lost or _is_memoised(project, function)
 
 
 @cached

@@ -29,11 +29,12 @@ def unseen_cleanup(project: Project, callers: Callers) -> str:
         verb = snake_case(function.name).partition("_")[0]
         if verb in library_facts(project).words("cleanup") and not handler_of(project, function):
             return f"the callers of `{function.name}` cannot be found"
-    return next(filter(None, (_unseen_caller(project, each) for each in callers.into)), "")
+    return next(filter(None, (unseen_caller(project, each) for each in callers.into)), "")
 
 
 @cached
-def _unseen_caller(project: Project, function: Scope) -> str:
+def unseen_caller(project: Project, function: Scope) -> str:
+    """Why the call graph may lack a call to it. Nothing if it has them all."""
     is_special = function.owner is not None and function.name.startswith("__")
     name = function.owner.name if function.owner and is_special else function.name
     if function.name in _CALLED_BY_SYNTAX:
