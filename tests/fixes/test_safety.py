@@ -552,6 +552,78 @@ def test_a_fallback_is_not_kept_by_a_caller_that_is_not_seen(call, config, migra
     assert after.cached(upstream.url) == 200
 
 
+STORES = {
+    "generator": "pending = rates(url)\n    for KNOWN[0] in pending:\n        pass",
+    "early-return": "KNOWN[0] = rate(url, True)",
+}
+
+
+@pytest.mark.parametrize("body", STORES.values(), ids=STORES)
+def test_a_fallback_is_given_up_before_it_can_leave(body, migrate, upstream):
+    _, after = migrate(
+        textwrap.dedent("""
+            import functools
+
+            import requests
+
+            KNOWN = {}
+
+
+            def rates(url):
+                try:
+                    yield requests.get(url, timeout=60).status_code
+                except requests.RequestException:
+                    yield "guess"
+
+
+            @functools.cache
+            def rate(url, may_guess):
+                try:
+                    return requests.get(url, timeout=60).status_code
+                except requests.RequestException:
+                    if may_guess:
+                        return "guess"
+                    return None
+
+
+            def work(url):
+                BODY
+        """).replace("BODY", body)
+    )
+
+    with deadlines.within(0), pytest.raises(deadlines.DeadlineExceeded):
+        after.work(upstream.url)
+    assert after.KNOWN == {}
+
+
+@pytest.mark.parametrize(
+    ("take", "give_back"),
+    [("LOCK.acquire()", "LOCK.release()"), ("STATE.busy = True", "STATE.busy = False")],
+)
+def test_keeping_a_fallback_out_of_a_store_leaves_nothing_held(take, give_back, migrate, upstream):
+    _, after = migrate(f"""
+        import threading
+        import types
+
+        import requests
+
+        LOCK, STATE = threading.Lock(), types.SimpleNamespace(busy=False)
+
+
+        def refresh(url):
+            {take}
+            try:
+                STATE.rate = requests.get(url, timeout=60).status_code
+            except requests.RequestException:
+                STATE.rate = "guess"
+            {give_back}
+    """)
+
+    with deadlines.within(0), contextlib.suppress(deadlines.DeadlineExceeded):
+        after.refresh(upstream.url)
+    assert (after.LOCK.locked(), after.STATE.busy, after.STATE.rate) == (False, False, 200)
+
+
 def test_a_task_that_other_requests_await_keeps_no_deadline(migrate, upstream):
     _, after = migrate("""
         import asyncio

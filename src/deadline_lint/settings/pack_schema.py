@@ -47,7 +47,7 @@ Role = Literal[
     "local-store", "read-cutting-driver", "write-word", "statement-word", "client-word",
 ]  # fmt: skip
 WordList = Literal[
-    "read", "read-path", "statement", "body", "cleanup", "spawn", "collect",
+    "read", "read-path", "statement", "body", "cleanup", "spawn", "collect", "take", "give-back",
     "share-error", "wrapping-error", "error-handler", "monkey-patch",
 ]  # fmt: skip
 

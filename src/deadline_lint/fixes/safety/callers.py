@@ -19,6 +19,7 @@ from deadline_lint.semantics.entry_points.offline import (
     is_registered_offline,
 )
 from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached_function
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import contexts_around, is_awaited, passed_to
@@ -63,8 +64,8 @@ class _Ways(Struct, frozen=True):
 
     links: list[Link] = []
     is_entry: bool = False
-    # It is returned, or listed in a table at module level, so anything may call it.
-    is_released: bool = False
+    # It is returned, listed or handed on, so that its result cannot be followed.
+    is_lost: bool = False
     is_complete: bool = True
 
 
@@ -84,7 +85,7 @@ def callers_of(project: Project, start: Scope, most: int) -> Callers:
     return Callers(
         {f: [link for link in into[f].links if link.caller in timed] for f in into if f in timed},
         entries,
-        unvisited | {f for f, ways in into.items() if ways.is_released},
+        unvisited | {f for f, ways in into.items() if ways.is_lost},
         all(each.is_complete for each in into.values()) and not unvisited,
         bool(unvisited),
         [link for link in links if link.duty == WORK and link.caller in exposed],
@@ -119,6 +120,7 @@ def _ways_into(project: Project, function: Scope) -> _Ways:
         call for each in edges if not each.call for call in calls_by_alias(project, each.node)
     )
     edges += [edge_at(project, call.func, function) for call in aliased]
+    # Once it is returned, or listed in a table at module level, anything may call it.
     released = [
         edge
         for edge in edges
@@ -136,8 +138,19 @@ def _ways_into(project: Project, function: Scope) -> _Ways:
     ]
     if offline:
         return _Ways(links)
-    is_released = bool(released) and not (is_handler or _is_property(function))
-    return _Ways(links, not edges or bool(released) or is_handler, is_released, found.complete)
+    is_entry = not edges or bool(released) or is_handler
+    named = (link.node for link in links if not link.is_call and link.duty == WORK)
+    is_lost = not (is_handler or _is_property(function)) and (
+        bool(released) or not all(_is_followed(project, each) for each in named)
+    )
+    return _Ways(links, is_entry, is_lost, found.complete)
+
+
+def _is_followed(project: Project, reference: Node) -> bool:
+    """Whether the calls that come of naming a function are known: a job's, or by another name."""
+    taker = taker_of(reference)
+    is_job = taker is not None and handoff(project, taker) is not None
+    return is_job or any(each(project, reference) for each in (calls_by_alias, calls_as_argument))
 
 
 def _link(project: Project, edge: Edge) -> Link:

@@ -1,21 +1,17 @@
 """Makes sure that a place which starts to mind the deadline stops only the request's own work."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
-from deadline_lint.fixes.editing.layout import (
-    has_own_lines,
-    insert_after,
-    insert_before,
-    statement_of,
-)
 from deadline_lint.fixes.safety.callers import Callers, Link, is_free_of_deadline, reachable
-from deadline_lint.fixes.safety.duties import WORK, duty_at, runs_beside_write
+from deadline_lint.fixes.safety.duties import WORK, duty_at, runs_beside_write, taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, callers_in, where
 from deadline_lint.fixes.safety.guards import detach
+from deadline_lint.fixes.safety.reraising import reraise_at, spot_for
 from deadline_lint.fixes.safety.stored_fallbacks import Stored, stored_fallbacks
 from deadline_lint.fixes.safety.unseen_callers import unseen_cleanup
 from deadline_lint.fixes.safety.writes import may_write
@@ -27,7 +23,8 @@ from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.helpers import decorating
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import exits, following, handlers_around, loops_around
-from deadline_lint.syntax.nodes import Call, Handler, If, Jump, Loop, Node, Try, words
+from deadline_lint.syntax.nodes import Call, Loop, Node, Try, words
+from deadline_lint.syntax.scopes import Scope
 
 _MOST_GUARDS = 6
 _STORING = "call whose fallback would be stored"
@@ -54,41 +51,43 @@ def protect(
     if isinstance(place, Loop):  # a retry, which gives up into its fallback
         starts += (each.body for each in place.walk() if isinstance(each, Try))
     found = stored_fallbacks(project, callers, starts, error or REFUSAL)
-    unguarded = {
-        each.source: each
-        for each in found
-        if (isinstance(place, Loop) and place.contains(each.source))
-        or not _refuse_to_store(draft, each)
-    }
-    links = [replace(x, duty=_STORING) if x.node in unguarded else x for x in callers.links]
-    for each in (each for each in unguarded.values() if not each.is_returned):
+    # A retry that gives up early passes by any `reraise()` in its own loop.
+    loop = place if isinstance(place, Loop) else None
+    storing = [each for each in found if not _end_before(draft, [each.source], each.store, loop)]
+    for each in (each for each in storing if not each.is_returned):
         draft.unsafe(f"its fallback would outlive the request, at {where(each.store)}")
+    try:
+        guarded = _detachable(callers, function, storing)
+    except Declined:
+        # The fallback is given up where it is made, for the callers that only show it too.
+        if not all(_end_before(draft, each.catchers, each.store, loop) for each in storing):
+            raise
+        guarded = _detachable(callers, function, [])
+    for link in guarded:
+        _guard(draft, link)
+
+
+def _end_before(draft: Draft, sources: Collection[Node], store: Node, loop: Loop | None) -> bool:
+    """Raises the refusal again after each of the sources, if that fits at all of them."""
+    spots = [None if loop and loop.contains(e) else spot_for(draft, e, store) for e in sources]
+    for spot in filter(None, spots if all(spots) else ()):
+        reraise_at(draft, spot)
+    return all(spots)
+
+
+def _detachable(callers: Callers, function: Scope, storing: list[Stored]) -> list[Link]:
+    """The links to detach, if they are few and leave the function some request's own work."""
+    sources = {each.source for each in storing}
+    links = [replace(x, duty=_STORING) if x.node in sources else x for x in callers.links]
     guarded = _to_detach(callers, links)
     if guarded and function not in reachable(callers.entries, (x for x in links if x.duty == WORK)):
         raise Declined(f"only {_describe(guarded[0])} reaches it")
     if len(guarded) > _MOST_GUARDS:
         raise Declined(f"{len(guarded)} places share it, such as {_describe(guarded[0])}")
-    for link in guarded:
-        _guard(draft, link)
-
-
-def _refuse_to_store(draft: Draft, found: Stored) -> bool:
-    """Raises the refusal again between the fallback and its store, if a statement fits there."""
-    source, store = found.source, found.store
-    statement: Node = statement_of(source)
-    insert = insert_after
-    if isinstance(source, Handler):
-        body = source.body.statements
-        statement = next((each for each in body if each.contains(store)), body[-1])
-        is_over = statement.contains(store) or isinstance(statement, Jump | If)
-        insert = insert_before if is_over else insert_after
-    elif statement.contains(store) or isinstance(statement, Jump | If | Loop):
-        return False
-    if draft.own_time_left or not has_own_lines(statement):
-        return False
-    insert(draft, statement, f"{draft.runtime(statement, 'reraise')}()")
-    draft.guards.append((statement.scope.module.path, statement.start))
-    return True
+    named = (x for x in guarded if x.duty == _STORING and not (x.is_call or taker_of(x.node)))
+    if link := next(named, None):
+        raise Declined(f"{_describe(link)} shares it, and cannot be detached")
+    return guarded
 
 
 def spare_parallel_writes(draft: Draft, node: Node) -> None:

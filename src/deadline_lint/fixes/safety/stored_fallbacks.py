@@ -105,10 +105,15 @@ def _stores_parameters(project: Project, function: Scope, names: frozenset[str])
 class Stored(Struct, frozen=True):
     """A fallback's value comes from `source` and is kept by `store`, in the same function."""
 
-    # What catches the refusal; or, if `is_returned`, a call whose result may be a fallback.
+    # What catches the refusal, or a call whose result may be a fallback.
     source: Node
     store: Node
-    is_returned: bool = False
+    # What catches the refusal: the source itself, or places in the functions that it calls.
+    catchers: frozenset[Node]
+
+    @property
+    def is_returned(self) -> bool:
+        return self.source not in self.catchers
 
 
 def stored_fallbacks(
@@ -116,22 +121,27 @@ def stored_fallbacks(
 ) -> list[Stored]:
     """For a refusal at any of `starts`, in their functions and all that call those."""
     open_links, found = {*callers.open_links}, list[Stored]()
-    pending, seen = [(each, False, frozenset({error, REFUSAL})) for each in starts], set()
+    # Each place, with the catchers whose fallbacks may be its result, and what it may raise.
+    pending = [(each, frozenset[Node](), frozenset({error, REFUSAL})) for each in starts]
+    seen: dict[tuple[Scope, frozenset[str]], frozenset[Node]] = {}
     while pending:
-        node, is_degraded, errors = pending.pop()
+        node, below, errors = pending.pop()
         catchers, errors = _catchers(project, node, errors)
-        results = [_after_catcher(project, node, each) for each in catchers]
-        results += [_after_result(project, node)] if is_degraded else []
-        found += (stored for stored, _ in results if stored)
-        is_returned = any(returns and not stored for stored, returns in results)
-        if is_returned and _may_be_kept(project, callers, node.scope):
-            is_returned = False
-            found += (Stored(each, node.scope.node) for each in catchers)
-            found += [Stored(node, node.scope.node, is_returned=True)] if is_degraded else []
-        if (node.scope, is_returned, errors) not in seen:
-            seen.add((node.scope, is_returned, errors))
+        results = [(e, frozenset([e]), *_after_catcher(project, node, e)) for e in catchers]
+        results += [(node, below, *_after_result(project, node))] if below else []
+        returned = frozenset[Node]()
+        for source, origins, store, is_returned in results:
+            if not store and is_returned and _may_be_kept(project, callers, node.scope):
+                store = node.scope.node
+            if store:
+                found.append(Stored(source, store, origins))
+            elif is_returned:
+                returned |= origins
+        known = seen.get((node.scope, errors))
+        if known is None or not returned <= known:
+            seen[node.scope, errors] = returned.union(known or ())
             links = callers.into.get(node.scope, ())
-            pending += ((link.node, is_returned, errors) for link in links if link in open_links)
+            pending += ((link.node, returned, errors) for link in links if link in open_links)
     return found
 
 
@@ -156,7 +166,7 @@ def _is_memoised(project: Project, function: Scope) -> bool:
 
 
 @cached
-def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Stored | None, bool]:
+def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Node | None, bool]:
     """Where the function stores the fallback, and whether it returns it."""
     clause = catcher if isinstance(catcher, Handler) else None
     attempt = (clause and clause.parent) or catcher
@@ -165,15 +175,8 @@ def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Stored 
     missed = (pair for node in attempt.walk() if goes_on for pair in _flows(project, node))
     names = {name for target, _ in missed for name in _variables(target)}
     trail = _Trail(project, names, [catcher], [clause] if clause else [])
-    after = [
-        *(
-            clause.walk()
-            if clause
-            else statement_of(call).walk()
-            if isinstance(catcher, Call)
-            else ()
-        )
-    ]
+    own = statement_of(call) if isinstance(catcher, Call) else clause
+    after = [*own.walk()] if own else []
     after += (node for node in call.scope.nodes if goes_on and node.start >= attempt.end)
     store, is_returned = trail.follow(after)
     # If a write is skipped along with the call, the request must not go on to make its others.
@@ -184,13 +187,11 @@ def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Stored 
             is_write(project, each) and not _may_read(project, each) for each, _ in below
         )
         store = call.scope.node if is_skipped else None
-    return Stored(catcher, store) if store else None, is_returned or bool(
-        jumps(attempt.walk(), "return")
-    )
+    return store, is_returned or bool(jumps(attempt.walk(), "return"))
 
 
 @cached
-def _after_result(project: Project, call: Node) -> tuple[Stored | None, bool]:
+def _after_result(project: Project, call: Node) -> tuple[Node | None, bool]:
     """The same, for the result of a function that may return a fallback."""
     taker = None if isinstance(call, Call) else taker_of(call)
     source = taker if taker and handoff(project, taker) else call
@@ -198,8 +199,7 @@ def _after_result(project: Project, call: Node) -> tuple[Stored | None, bool]:
     if not isinstance(source, Call | Attr) or _is_followed_by_reraise(project, statement):
         return None, False
     after = [node for node in call.scope.nodes if node.end >= source.end]
-    store, is_returned = _Trail(project, set(), [source], []).follow(after)
-    return Stored(call, store, is_returned=True) if store else None, is_returned
+    return _Trail(project, set(), [source], []).follow(after)
 
 
 @cached

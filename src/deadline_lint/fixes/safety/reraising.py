@@ -1,0 +1,102 @@
+"""Puts `reraise()` between a fallback and its store, so that the request ends first."""
+
+from typing import NamedTuple
+
+from deadline_lint.fixes.editing.draft import Draft
+from deadline_lint.fixes.editing.layout import (
+    has_own_lines,
+    insert_after,
+    insert_before,
+    statement_of,
+)
+from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.fixes.safety.fallbacks import callers_in
+from deadline_lint.program.callees import functions
+from deadline_lint.program.project import Project
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import handlers_around, is_awaited, passed_to
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Const,
+    Handler,
+    If,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    Try,
+    is_op,
+    jumps,
+)
+
+
+class Spot(NamedTuple):
+    statement: Node
+    is_before: bool
+
+
+def spot_for(draft: Draft, source: Node, store: Node) -> Spot | None:
+    """`source` catches the refusal, or is a call whose result may be a fallback."""
+    if isinstance(source, Handler):
+        body = source.body.statements
+        first = next((each for each in body if each.contains(store) or _leaves(each)), None)
+        spot = Spot(first or body[-1], bool(first) or isinstance(body[-1], Jump | If))
+    else:
+        spot = Spot(statement_of(source), False)
+        is_whole = not (spot.statement.contains(store) or isinstance(spot[0], Jump | If | Loop))
+        if not is_whole or _runs_later(draft.project, source):
+            return None
+    if draft.own_time_left or not has_own_lines(spot.statement):
+        return None
+    links = callers_in(draft, source.scope).into.get(source.scope, ())
+    unprepared = (link.node for link in links if not any(handlers_around(link.node)))
+    return None if any(_is_midway(draft.project, e) for e in (source, *unprepared)) else spot
+
+
+def reraise_at(draft: Draft, spot: Spot) -> None:
+    insert, statement = insert_before if spot.is_before else insert_after, spot.statement
+    insert(draft, statement, f"{draft.runtime(statement, 'reraise')}()")
+    draft.guards.append((statement.scope.module.path, statement.start))
+
+
+def _leaves(statement: Node) -> bool:
+    nodes = [*statement.walk()]
+    return bool(jumps(nodes, "return", "break", "continue")) or any(
+        is_op(each, "yield") for each in nodes
+    )
+
+
+def _runs_later(project: Project, call: Node) -> bool:
+    """Whether it only makes a generator or a coroutine, and no call here consumes that."""
+    if not isinstance(call, Call) or is_awaited(call) or passed_to(call):
+        return False
+    return any(e.scope.yields or e.scope.node.is_async for e in functions(project, call.func))
+
+
+@cached
+def _is_midway(project: Project, node: Node) -> bool:
+    """Whether an error here would leave a lock held or a flag set, which it never had to mind."""
+    words, nodes = library_facts(project).words, node.scope.nodes
+    earlier = (each for each in nodes if each.end <= node.start)
+    taken = {_changed(each, words("take")) for each in earlier} - {""}
+    return any(
+        _changed(each, words("give-back")) in taken and not _is_in_finally(each)
+        for each in (nodes if taken else ())
+        if each.start >= node.start
+    )
+
+
+def _changed(node: Node, methods: frozenset[str]) -> str:
+    """What it calls one of the methods on, or the attribute or global that it flips or counts."""
+    if isinstance(node, Call) and isinstance(node.func, Attr) and node.name in methods:
+        return node.func.value.text
+    if not (isinstance(node, Assign) and isinstance(node.value, Const)):
+        return ""
+    target = node.targets[0]
+    return "" if isinstance(target, Name) and node.scope.bindings(target.id) else target.text
+
+
+def _is_in_finally(node: Node) -> bool:
+    return any(isinstance(e, Try) and e.finalbody.contains(node) for e in node.ancestors())
