@@ -179,6 +179,11 @@ class Catalog:
                 found.setdefault(word, set()).update("?" if is_anywhere else (root, *pack.modules))
         return found
 
+    def knows(self, name: str) -> bool:
+        """Whether the name is Python's own, or from a library that has a pack."""
+        root = name.partition(".")[0]
+        return root in self.libraries or root in sys.stdlib_module_names
+
     def role(self, *roles: Role) -> Table[bool]:
         """The names that have any of the roles."""
         if roles not in self._role_tables:

@@ -371,6 +371,8 @@ class Views(Schema, frozen=True, kw_only=True):
 
     # The methods that answer a request: the HTTP method, then what a view set adds to the path.
     actions: dict[Pattern, str] = {}
+    # Classes of libraries with no pack, each with the framework's own that it is taken to extend.
+    kindred: dict[Pattern, str] = {}
     # The actions that a base class brings.
     inherited: dict[Pattern, tuple[str, ...]] = {}
     # Methods, and attributes that name helper classes, with the HTTP methods whose inherited

@@ -79,15 +79,18 @@ def class_members(project: Project, cls: Scope, name: str) -> list[Binding]:
 
 
 def _set_late(project: Project, cls: Scope, name: str) -> list[Binding]:
-    """By a subclass further down, or from outside, as in `service.client = Client()`."""
+    """By a subclass further down or a mixin beside it, or from outside: `x.client = Client()`."""
     family = [cls]
     for each in family:
         if not exceeds(project, len(family), MOST_SUBCLASSES):
             family += (heir for heir in subclasses(project, each, each.name) if heir not in family)
-    below = [b for each in family[1:] for b in own_members(each, name) if b.value]
-    return below + [
+    kin = dict.fromkeys(each for heir in family[1:] for each in lineage(project, heir))
+    own = lineage(project, cls)
+    beside = (b for each in kin if each not in own for b in own_members(each, name))
+    stores = stored_on(project, cls.name, name)
+    return [b for b in beside if b.value or isinstance(b.node, Def)] + [
         binding
-        for binding, holder in stored_on(project, cls.name, name)
+        for binding, holder in stores
         if any(getattr(each, "scope", None) in family for each in evaluate(project, holder))
     ]
 

@@ -15,24 +15,22 @@ from deadline_lint.program.resolver import (
     lineage,
 )
 from deadline_lint.program.roles import decorators_that_may_be, names_of, qualified_name
-from deadline_lint.program.values import Instance, Library
+from deadline_lint.program.values import Instance
 from deadline_lint.semantics.entry_points.operations import operations_named
+from deadline_lint.semantics.entry_points.registered_names import may_add_routes
 from deadline_lint.semantics.entry_points.registrations import (
     is_returned,
-    kind_of,
+    kind_of_decorator,
     may_be_registered,
     of_family,
     registrations,
-    routed_by_helper,
     routes_a_view,
-    starts_with_path,
 )
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS, RequestHandler
 from deadline_lint.semantics.entry_points.view_classes import is_rpc, view_kinds
 from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import HandlerKind
 from deadline_lint.source.search import occurrences
-from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.nodes import Attr, Call, Node, last_word
 from deadline_lint.syntax.scopes import Scope
 
@@ -61,37 +59,17 @@ def _declared_by(
 
 
 def decorated(project: Project, function: Scope) -> RequestHandler | None:
-    found = []
-    table, text = project.catalog.handler_decorators, function.module.text
-    has_path = PATH_DECORATOR.search(text, function.start, function.body_start)
-    decorators = decorators_that_may_be(project, function, table)
-    for decorator in function.decorators if has_path else decorators:
-        func = decorator.func if isinstance(decorator, Call) else decorator
-        kind = kind_of(project, func, table)
-        if kind or (kind := _routes_on_own_app(project, decorator)):
-            found.append(_declared_by(project, function, kind, decorator))
-    return max(found, key=lambda each: len(each.methods), default=None)
-
-
-def _routes_on_own_app(project: Project, decorator: Node) -> HandlerKind | None:
-    """`@app.get("/path")`, where no pack knows `app`; or the project's own way to add a route."""
-    if not isinstance(decorator, Call):
-        return None
-    has_path, is_usual = starts_with_path(decorator), decorator.name in _routing_words(project)
-    if (has_path or is_usual) and (kind := routed_by_helper(project, decorator)):
-        return kind
-    libraries = project.catalog.libraries
-    is_known = any(
-        isinstance(each, Library) and each.name.partition(".")[0] in libraries
-        for each in evaluate(project, decorator.func)
+    module, words = function.module, function.decorator_words
+    is_own = PATH_DECORATOR.search(module.text, function.start, function.body_start) or any(
+        may_add_routes(project, module.unaliased(word)) for word in words
     )
-    return HandlerKind(framework="") if has_path and is_usual and not is_known else None
-
-
-@cached
-def _routing_words(project: Project) -> frozenset[str]:
-    entries = project.catalog.routes.names.items()
-    return names(name for name, spec in entries if spec.kind == "declaration").words
+    known = decorators_that_may_be(project, function, project.catalog.handler_decorators)
+    found = (
+        _declared_by(project, function, kind, decorator)
+        for decorator in (function.decorators if is_own else known)
+        if (kind := kind_of_decorator(project, decorator))
+    )
+    return max(found, key=lambda each: len(each.methods), default=None)
 
 
 def configured(project: Project, function: Scope) -> RequestHandler | None:

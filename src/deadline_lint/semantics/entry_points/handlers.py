@@ -14,12 +14,11 @@ from deadline_lint.semantics.entry_points.declared_handlers import (
 )
 from deadline_lint.semantics.entry_points.operations import operations_named
 from deadline_lint.semantics.entry_points.registered_names import (
+    may_add_routes,
     registered_heirs,
     registering_files,
 )
-from deadline_lint.semantics.entry_points.registrations import (
-    may_be_registered,
-)
+from deadline_lint.semantics.entry_points.registrations import may_be_registered
 from deadline_lint.semantics.entry_points.request_handler import RequestHandler, verb_in
 from deadline_lint.semantics.entry_points.request_takers import (
     listed_beside_a_view,
@@ -95,7 +94,8 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
         if is_servicer or registering_files(project, name) or registered_heirs(project, name):
             yield at
     for word, at in index.decorators(0, len(module.text)):
-        if index.aliases.get(word, word) in catalog.spellings(catalog.handler_decorators):
+        name = index.aliases.get(word, word)
+        if name in catalog.spellings(catalog.handler_decorators) or may_add_routes(project, name):
             yield at
     yield from (each.end() for each in PATH_DECORATOR.finditer(module.text))
     yield from (each.body_start - 1 for each in listed_beside_a_view(project, module))

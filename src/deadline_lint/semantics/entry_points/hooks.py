@@ -12,6 +12,7 @@ from deadline_lint.semantics.entry_points.handlers import handlers_in
 from deadline_lint.semantics.entry_points.request_handler import RequestHandler
 from deadline_lint.semantics.entry_points.view_classes import (
     chained_middleware,
+    framework_bases,
     view_method,
     view_methods,
 )
@@ -23,7 +24,7 @@ from deadline_lint.syntax.scopes import Scope, scope_of
 
 
 def inherits(project: Project, cls: Scope | None, role: Role) -> bool:
-    return any(map(project.catalog.role(role).get, library_bases(project, cls) if cls else ()))
+    return any(map(project.catalog.role(role).get, framework_bases(project, cls) if cls else ()))
 
 
 def is_hook(project: Project, handler: RequestHandler) -> bool:

@@ -20,7 +20,7 @@ _MADE = re.compile(r" = (?:\w+\.)*([A-Z]\w*)\(")
 _PATH_FIRST = re.compile(r"""\(\s*['"]/[^'"]*['"],\s*\w+[,)]""")
 # A variable that stands for other names: `view = index`, or `for view in (index, about)`.
 _PASSED_ON = re.compile(
-    r"\n[ \t]*+(?:(\w++) = (?=[\w.]++[ \t]*+\r?\n|\(\s*+[\w.]++\s*+\))|for ([\w, ]+) in (?=[(\[]))"
+    r"\n[ \t]*+(?:(\w++) = (?=[\w.]++[ \t]*+\r?\n|\(\s*+[\w.]++\s*+\))|for ([\w, ]+) in (?=[(\[{]))"
 )
 _CLASS = re.compile(r"class (\w+)\(([^)]*)")
 # A call whose name is made for each service, as `add_ShopServicer_to_server` is.
@@ -37,8 +37,14 @@ def registered_heirs(project: Project, name: str) -> list[str]:
     return entry_of(project, _heirs, name)
 
 
+def may_add_routes(project: Project, name: str) -> bool:
+    """Whether one of the project's functions of this name seems to."""
+    return bool(entry_of(project, _helpers, name))
+
+
 @concluded
-def _registered(project: Project) -> dict[str, list[str]]:
+def _registering_words(project: Project) -> dict[str, list[str]]:
+    """Those of the frameworks' calls and holders that each file spells."""
     words: dict[str, set[str]] = {}
     for kind in project.catalog.handler_kinds:
         calls = names((*kind.registrations, *kind.decorators))
@@ -51,11 +57,25 @@ def _registered(project: Project) -> dict[str, list[str]]:
                     words.setdefault(path, set()).add(word)
             for path in project.mentioning(root) if "*" in kind.registered_methods else ():
                 words.setdefault(path, set())
-    for path, spelled in sorted((path, tuple(sorted(each))) for path, each in words.items()):
-        for helper in _registering_functions(project, path, spelled):
-            users = project.mentioning(helper)
-            for user in users if len(users) <= COMMON_NAME_FILES else [path]:
-                words.setdefault(user, set()).add(helper)
+    return {path: sorted(words[path]) for path in sorted(words)}
+
+
+@concluded
+def _helpers(project: Project) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for path, words in _registering_words(project).items():
+        for helper in _registering_functions(project, path, tuple(words)):
+            found.setdefault(helper, []).append(path)
+    return found
+
+
+@concluded
+def _registered(project: Project) -> dict[str, list[str]]:
+    words = {path: {*spelled} for path, spelled in _registering_words(project).items()}
+    for helper, homes in _helpers(project).items():
+        users = project.mentioning(helper)
+        for user in users if len(users) <= COMMON_NAME_FILES else homes:
+            words.setdefault(user, set()).add(helper)
     found: dict[str, list[str]] = {}
     for path in project.nearest_first(words):
         for name in _given_in(project, path, tuple(sorted(words[path]))):
@@ -70,7 +90,9 @@ def _registering_functions(project: Project, path: str, words: tuple[str, ...]) 
     plain = {*words} & routes.words & project.catalog.handler_registrations.words
     plain -= {each.lower() for each in HTTPMethod}
     calls = (e for word in plain for e in module.mentions(word) if e.is_called) if module else ()
-    return sorted({each.scope.name for each in calls if each.scope.kind == "function"})
+    return sorted(
+        {outer.name for each in calls for outer in each.scope.functions_outwards()} - {""}
+    )
 
 
 @concluded

@@ -10,21 +10,33 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
-from deadline_lint.program.resolver import evaluate, library_bases, lineage
+from deadline_lint.program.resolver import evaluate, libraries, library_bases, lineage
 from deadline_lint.program.roles import decorators_that_may_be, entry_for, names_of, qualified_name
 from deadline_lint.program.values import Class, Function, Instance, Values
 from deadline_lint.semantics.entry_points.registered_names import (
+    may_add_routes,
     registered_heirs,
     registering_files,
 )
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind, Routing
-from deadline_lint.storage.memo import remembered
+from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
 from deadline_lint.syntax.mentions import Mention
-from deadline_lint.syntax.nodes import Arg, Call, Const, Loop, Node, Op, is_op, last_word, operands
+from deadline_lint.syntax.nodes import (
+    Arg,
+    Attr,
+    Call,
+    Const,
+    Loop,
+    Node,
+    Op,
+    is_op,
+    last_word,
+    operands,
+)
 from deadline_lint.syntax.scopes import Scope
 
 T = TypeVar("T")
@@ -147,22 +159,43 @@ def _taken(project: Project, node: Node) -> Registration | None:
             if not kind.keywords or any(each and each.contains(node) for each in given):
                 return Registration(kind, call, node)
     decorator = taker.func  # as in `app.get("/")(function)`
-    if isinstance(decorator, Call) and (
-        kind := kind_of(project, decorator.func, catalog.handler_decorators)
-    ):
+    if isinstance(decorator, Call) and (kind := kind_of_decorator(project, decorator)):
         return Registration(kind, decorator, node)
-    kind = routed_by_helper(project, taker) if starts_with_path(taker) else None
+    kind = _routed_by_helper(project, taker.func) if _starts_with_path(taker) else None
     return Registration(kind, taker, node) if kind else None
 
 
-def starts_with_path(call: Call) -> bool:
+def kind_of_decorator(project: Project, decorator: Node) -> HandlerKind | None:
+    """A framework's; the project's own around one; or a route's on an app that no pack knows."""
+    func = decorator.func if isinstance(decorator, Call) else decorator
+    if kind := kind_of(project, func, project.catalog.handler_decorators):
+        return kind
+    word = func.scope.module.unaliased(last_word(func))
+    has_path = isinstance(decorator, Call) and _starts_with_path(decorator)
+    is_usual = isinstance(decorator, Call) and word in _routing_words(project)
+    if not (has_path or is_usual or may_add_routes(project, word)):
+        return None
+    if kind := _routed_by_helper(project, func):
+        return kind
+    is_known = any(project.catalog.knows(each.name) for each in libraries(project, func))
+    is_on_app = has_path or (isinstance(func, Attr) and not functions(project, func))
+    return HandlerKind(framework="") if is_usual and is_on_app and not is_known else None
+
+
+@cached
+def _routing_words(project: Project) -> frozenset[str]:
+    entries = project.catalog.routes.names.items()
+    return names(name for name, spec in entries if spec.kind == "declaration").words
+
+
+def _starts_with_path(call: Call) -> bool:
     return bool(call.args) and _PATH.match(call.args[0].value.text) is not None
 
 
-def routed_by_helper(project: Project, call: Call) -> HandlerKind | None:
-    """Whether it calls one of the project's own functions, which adds a route."""
+def _routed_by_helper(project: Project, func: Node) -> HandlerKind | None:
+    """Whether it is one of the project's own functions, which adds a route."""
     catalog = project.catalog
-    scopes = (each for helper in functions(project, call.func) for each in helper.scope.family())
+    scopes = (each for helper in functions(project, func) for each in helper.scope.family())
     inner = (each for scope in scopes for each in scope.calls if routing(project, each))
     tables = (catalog.handler_registrations, catalog.handler_decorators)
     found = (kind_of(project, each.func, table) for each in inner for table in tables)

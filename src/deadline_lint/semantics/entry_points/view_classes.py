@@ -1,13 +1,10 @@
 """The methods that a framework runs, of classes that inherit from its own or act as middleware."""
 
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import (
-    library_bases,
-    subclasses,
-)
+from deadline_lint.program.resolver import library_bases, subclasses
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS, RequestHandler
 from deadline_lint.settings.catalog import Table, names
-from deadline_lint.settings.pack_schema import HandlerKind
+from deadline_lint.settings.pack_schema import HandlerKind, Pack
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.scopes import Scope
 
@@ -58,13 +55,16 @@ def view_method(project: Project, function: Scope) -> RequestHandler | None:
 
 
 @cached
-def kinds_in_use(project: Project) -> list[HandlerKind]:
+def _frameworks_in_use(project: Project) -> list[Pack]:
+    packs = (each for each in project.catalog.packs if each.handler)
     return [
-        kind
-        for pack in project.catalog.packs
-        if pack.handler and (not pack.modules or any(map(project.mentioning, pack.modules)))
-        for kind in pack.handler
+        each for each in packs if not each.modules or any(map(project.mentioning, each.modules))
     ]
+
+
+@cached
+def kinds_in_use(project: Project) -> list[HandlerKind]:
+    return [kind for pack in _frameworks_in_use(project) for kind in pack.handler]
 
 
 @cached
@@ -84,11 +84,21 @@ def view_methods(project: Project) -> Table[bool]:
 
 @remembered()
 def view_kinds(project: Project, cls: Scope) -> list[HandlerKind]:
+    return [*filter(None, map(project.catalog.handler_bases.get, framework_bases(project, cls)))]
+
+
+def framework_bases(project: Project, cls: Scope) -> list[str]:
+    """As `library_bases`, with a framework's class for one that another library builds on it."""
     return [
-        kind
+        base if project.catalog.knows(base) else _kindred(project).get(base) or base
         for base in library_bases(project, cls)
-        if (kind := project.catalog.handler_bases.get(base))
     ]
+
+
+@cached
+def _kindred(project: Project) -> Table[str]:
+    tables = (each.views.kindred for each in _frameworks_in_use(project))
+    return Table(([name], base) for table in tables for name, base in table.items())
 
 
 def chained_middleware(project: Project, function: Scope) -> RequestHandler | None:
