@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
-from deadline_lint.program.callees import Chain, Descent, callees
+from deadline_lint.program.callees import Chain, Descent, callees, functions
 from deadline_lint.program.constants import number
 from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import says
 from deadline_lint.semantics.call_kinds import is_incidental
-from deadline_lint.semantics.caught_errors import short
+from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.failure_kinds import meets_outages
+from deadline_lint.semantics.retries.failure_kinds import meets_outages, only_rollbacks
 from deadline_lint.semantics.retries.helpers import (
     decorating,
     helper_places,
@@ -22,11 +21,11 @@ from deadline_lint.semantics.retries.helpers import (
 from deadline_lint.semantics.retries.resending import attempted, fails_the_attempt
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
-from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
 from deadline_lint.semantics.wording import Evidence, chain_evidence, seconds
-from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import origins
-from deadline_lint.syntax.nodes import Call, Loop, Node, words
+from deadline_lint.syntax.nodes import Call, Loop, Node, is_op, words
 
 _RETRY_COUNT = re.compile(r"(?:max|num)_(?:retries|attempts|tries)|retries")
 
@@ -96,7 +95,7 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
         length = None if setting else found.spec.retries_for
         repeats = length or (attempts > 1 if attempts else _is_a_policy(project, setting))
-        if repeats and not _is_for_another_library(project, retry, found.target.name):
+        if repeats and not _is_for_other_errors(project, retry, found, not (setting or length)):
             often = (
                 f"again for up to {seconds(length)}"
                 if length
@@ -111,11 +110,22 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         loops: list[Node] = [node for node in callee.nodes if isinstance(node, Loop)]
         for inner in (*decorating(project, callee), *retries.retries(project, loops)):
             only_waits = inner.kind == "loop" and inner.timed and inner.attempts is None
-            if inner.node is not retry.node and _multiplies(project, inner) and not only_waits:
+            is_off = only_waits or inner.node is retry.node or _is_left_off(project, call, inner)
+            if not is_off and _multiplies(project, inner):
                 yield (
                     inner.attempts,
                     [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
                 )
+
+
+def _is_left_off(project: Project, call: Call, inner: Retry) -> bool:
+    """Its count is a parameter, which this call sets or leaves at one attempt."""
+    header = [*origins(inner.node.source, 2)] if isinstance(inner.node, Loop) else []
+    bound = any(each.bound for each in functions(project, call.func))
+    given = [passed_for(call, e, bound) or e.default for e in map(own_parameter, header) if e]
+    most = 0 if any(is_op(each, "+", "<=") for each in header) else 1
+    counts = [None if own_parameter(each) else number(project, each) for each in given]
+    return bool(counts) and all(each is not None and each <= most for each in counts)
 
 
 def _is_a_policy(project: Project, setting: Node | None) -> bool:
@@ -124,15 +134,20 @@ def _is_a_policy(project: Project, setting: Node | None) -> bool:
     return any(retries.retry_at(project, each) for each in made)
 
 
-def _is_for_another_library(project: Project, retry: Retry, call: str) -> bool:
-    """Whether every retried error belongs to a client that this call does not use."""
-    if all(says(project, short(name), "rollback-word") for name in retry.failures.errors):
+def _is_for_other_errors(
+    project: Project, retry: Retry, call: OutboundCall, is_default: bool
+) -> bool:
+    """Whether none of the retried errors can be one that the client has given up on."""
+    if retry.failures.statuses or only_rollbacks(project, retry):
         return not retry.failures.statuses
     libraries = {name.partition(".")[0] for name in retry.failures.errors}
-    clients = {name.partition(".")[0] for name in project.catalog.calls.names} - {
-        call.partition(".")[0]
-    }
-    return bool(libraries) and libraries <= clients and not retry.failures.statuses
+    own, below = (
+        each.partition(".")[0] for each in (call.target.name, call.spec.timeout_error or "")
+    )
+    others = {name.partition(".")[0] for name in project.catalog.calls.names} - {own, below}
+    # Where only its transport retries, and so only lost connections, its own errors are answers.
+    is_below = below not in (own, "", "builtins") and is_default
+    return bool(libraries) and libraries <= others | ({own, UNKNOWN_ERROR} if is_below else set())
 
 
 def _switches_off(project: Project, count: Node) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
-from deadline_lint.program.callees import Chain
+from deadline_lint.program.callees import Chain, edges_from, functions
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
@@ -52,8 +52,11 @@ def _is_absorbed(project: Project, call: Call, chain: Chain) -> bool:
     sent = outbound(project, call)
     errors = [(sent and sent.spec.timeout_error) or EXCEPTION]
     steps = [call, *(each for each, _ in chain[:0:-1])]
-    while sent := sent and sent.inner:
-        steps.insert(0, sent.node)
+    for step, callee in chain:
+        takers = [each.scope for each in functions(project, step.func)]
+        is_handed = any(e.callee is callee and not e.call for e in edges_from(project, step))
+        if is_handed and any(each.holds("except") for each in takers):
+            return True  # the project's own helper may catch the errors of what it is handed
     inside = (each for each in steps if not calls_role(project, passed_to(each), "gather"))
     for clause in (each for step in inside for each in handlers_around(step)):
         if any(covers(project, error_types(project, clause.type), each) for each in errors):

@@ -4,13 +4,19 @@ import math
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_role, calls_with_role
+from deadline_lint.program.roles import calls_role, calls_with_role, has_role
+from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.queues.hand_offs import handoff, outcome
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.loop_bounds import turns_over
 from deadline_lint.semantics.retries.loops import speaks_of
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
+from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
     assigned_to,
     enclosing_clause,
@@ -40,20 +46,20 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             *(own if loop.target is None else ()),
         ]
         if any(
-            _is_drawn_by(loop, each) for each in calls_with_role(project, reading, "stream-read")
+            _is_drawn_by(loop, each) and _is_streamed(project, each)
+            for each in calls_with_role(project, reading, "stream-read")
         ):
             message = "this streamed read never checks the budget, so a slow drip outlasts it"
         elif _polls(project, loop, own):
             message = "this blocking poll never checks the budget"
         else:
             continue
-        if not any(
-            minds_time(project, node) for node in loop.walk() if isinstance(node, Call | Op)
-        ):
+        checks = (minds_time(project, e) for e in loop.walk() if isinstance(e, Call | Op))
+        if not any(checks) and not _leaves_requests_to_a_twin(project, loop):
             yield Hit(
                 loop,
                 message,
-                unless=is_interrupted if loop.is_async else _has_own_thread,
+                unless=is_interrupted if loop.is_async else _is_not_waited_for,
                 subject=loop,
             )
 
@@ -63,9 +69,36 @@ def _is_drawn_by(loop: Loop, read: Call) -> bool:
     return loop.contains(read) or (bool(assigned_to(read)) and read.name != "read")
 
 
-def _has_own_thread(project: Project, node: Node) -> bool:
-    """No request waits for a loop in a thread that is started for it."""
-    return calls_role(project, passed_to(node), "own-thread")
+def _is_streamed(project: Project, read: Call) -> bool:
+    """Some clients have read the whole body by now, unless the call asked them not to."""
+    if not has_role(project, read.func, "streamed-on-request"):
+        return True
+    params = filter(None, map(own_parameter, origins(read.func, 2)))
+    given = [each for param in params for each in given_for(project, param)]
+    sources = [e for each in (read.func, *given) for e in origins(each) if isinstance(e, Call)]
+    makers = [each.scope for call in sources for each in functions(project, call.func)]
+    places = (read.scope, *makers, *(each.scope for each in given))
+    return not sources or any(each.holds("stream") for each in places)
+
+
+def _leaves_requests_to_a_twin(project: Project, loop: Loop) -> bool:
+    """Coroutines serve the requests, and its function has a coroutine of the same name."""
+    function = loop.scope
+    name = {*snake_case(function.name).split("_")} - {"", "sync"}
+    siblings = function.parent.nested if function.parent and not function.node.is_async else []
+    for each in siblings:
+        spelled = snake_case(each.name.lstrip("_")).split("_")
+        is_twin = name in ({*spelled} - {"async"}, {spelled[0].removeprefix("a"), *spelled[1:]})
+        if is_twin and each.node.is_async and (path := request_path(project, loop)):
+            return path.handler.function.node.is_async
+    return False
+
+
+def _is_not_waited_for(project: Project, node: Node) -> bool:
+    """No request waits for a loop in a thread of its own, or in a job that it leaves running."""
+    taker = passed_to(node)
+    job = taker and handoff(project, taker)
+    return calls_role(project, taker, "own-thread") or bool(job and not outcome(project, job))
 
 
 def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
@@ -77,9 +110,9 @@ def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
     if not exits([loop]) & {"next", "return"} or _is_brief(project, loop, sleeps):
         return False
     is_after_failure = all(enclosing_clause(each, loop) for each in sleeps)
-    is_after_failure |= speaks_of(project, loop, own, "retry-word")
+    is_after_failure |= speaks_of(project, loop, "retry-word")
     return not retry_at(project, loop) and (
-        not is_after_failure or speaks_of(project, loop, own, "state-word")
+        not is_after_failure or speaks_of(project, loop, "state-word")
     )
 
 

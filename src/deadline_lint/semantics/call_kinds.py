@@ -1,10 +1,10 @@
 """Tells the calls that do a job from those that only log, pause or do sums."""
 
-from deadline_lint.program.callees import functions
+from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.settings.catalog import snake_case
-from deadline_lint.syntax.flow import exits
+from deadline_lint.syntax.flow import assigned_to, exits, handlers_around
 from deadline_lint.syntax.nodes import Call, Jump, Loop, Node, jumps
 
 _LOGGING = frozenset(
@@ -35,11 +35,20 @@ def is_pause(project: Project, call: Call) -> bool:
     return False
 
 
-def is_prompt(project: Project, call: Call) -> bool:
-    """It asks a person, itself or in the project's own helper."""
+def asks_a_person(project: Project, calls: list[Call]) -> bool:
+    """One of them does, or a helper. Further down, only for an answer that steers the attempt."""
     words = project.catalog.words("prompt")
-    helpers = (each.scope for each in functions(project, call.func) if each.scope.holds(*words))
-    return bool(calls_with_role(project, [call, *(e for h in helpers for e in h.calls)], "prompt"))
+    if not any(map(project.mentioning, words)):
+        return False
+    for call, chain in Descent(project, calls, (), lambda _, function: function.holds(*words)):
+        if len(chain) > 3:
+            break
+        is_near = len(chain) < 2 or (
+            assigned_to(chain[0][0]) and not any(handlers_around(chain[0][0]))
+        )
+        if is_near and has_role(project, call.func, "prompt"):
+            return True
+    return False
 
 
 def can_raise(project: Project, call: Call) -> bool:

@@ -19,7 +19,7 @@ Role = Literal[
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
     "namespace", "lazy-proxy", "piped", "field", "model-attribute", "assumed-decorator",
-    "streaming-response", "runs-on-loop",
+    "streaming-response", "streamed-on-request", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
@@ -35,6 +35,7 @@ Role = Literal[
     "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
     "transient-word", "rollback-word", "failure-word", "preposition", "idle-name", "usual-method",
     "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
+    "wait-word", "stop-word", "current-error",
     "probe-word", "sleep-name", "clock-name", "clash-word", "fallback-word", "getter-word",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
@@ -294,8 +295,9 @@ class RetryPolicy(Entry, frozen=True, kw_only=True):
     stop: Argument | None = None
     # Exception classes, a predicate, or conditions from the `retry-*` roles.
     on: tuple[Argument, ...] = ()
-    # With no `on`, it retries every exception.
+    # With no `on`, it retries every exception, or else these.
     retries_everything: bool = False
+    default_errors: tuple[str, ...] = ()
     # A predicate that ends the retries.
     give_up: Argument | None = None
     wait: tuple[Argument, ...] = ()

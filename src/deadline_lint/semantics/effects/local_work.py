@@ -60,11 +60,11 @@ def _plain_methods() -> frozenset[str]:
 
 
 def is_plain(project: Project, call: Call) -> bool:
-    """A call to the standard library, a logger, or a method that built-in types have."""
+    """A call to a library that only computes, or to a method that built-in types have."""
     if call.name in _plain_methods():
         return not any(each.name in project.catalog.calls for each in libraries(project, call.func))
     found = evaluate(project, call.func)
-    if any(isinstance(value, Class) for value in found):
+    if has_role(project, call.func, "never-waits") or any(isinstance(v, Class) for v in found):
         return True
     return bool(found) and all(
         isinstance(v, Library)

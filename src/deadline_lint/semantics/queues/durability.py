@@ -47,7 +47,12 @@ def _task_classes(project: Project, found: Handoff) -> Iterator[Scope]:
 
 @remembered(False)
 def _defers_to_commit(project: Project, task_class: Scope) -> bool:
-    """Whether the class overrides a way to enqueue, and uses a commit hook there."""
+    """Whether it overrides a way to enqueue with a commit hook, or leaves the sending to others."""
+    words = project.catalog.enqueues.words
     methods = (method for cls in lineage(project, task_class) for method in cls.nested)
-    overrides = (method for method in methods if method.name in project.catalog.enqueues.words)
-    return any(calls_with_role(project, method.calls, "commit-hook") for method in overrides)
+    return any(
+        calls_with_role(project, method.calls, "commit-hook")
+        or words.isdisjoint(call.name for call in method.calls)
+        for method in methods
+        if method.name in words
+    )

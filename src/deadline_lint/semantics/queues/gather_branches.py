@@ -2,6 +2,7 @@
 
 from deadline_lint.program.callees import Chain, Descent, functions
 from deadline_lint.program.callers import given_for
+from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
 from deadline_lint.program.roles import has_role
@@ -47,19 +48,27 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
 
 
 def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
-    """The first outbound call that the work makes; with `limited` off, one behind no limiter."""
+    """Its first outbound call that runs beside others; with `limited` off, behind no limiter."""
     named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
     for call, chain in Descent(project, list(work.walk()), named, may_call_out):
         steps = [*(each for each, _ in chain), call]
-        if outbound(project, call) and (
-            limited or not any(_is_limited(project, step, work) for step in steps)
+        if (
+            (sent := outbound(project, call))
+            and not sent.inner
+            and (call.scope.named.node.is_async or sent.interruptible or _is_pooled(project, steps))
+            and (limited or not any(_is_limited(project, step, work) for step in steps))
+            and can_run(project, chain, call)
         ):
             return call, chain
     return None
 
 
+def _is_pooled(project: Project, steps: list[Call]) -> bool:
+    return any((queued := handoff(project, each)) and queued.spec.kind == "pool" for each in steps)
+
+
 def _is_limited(project: Project, call: Call, work: Node) -> bool:
-    if (queued := handoff(project, call)) and queued.spec.kind == "pool":
+    if _is_pooled(project, [call]):
         return True
     if work.contains(call):  # handed to the project's own helper, which may hold a permit
         takers = [

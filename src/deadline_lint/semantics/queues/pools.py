@@ -9,8 +9,8 @@ from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import Handoff
 from deadline_lint.semantics.queues.waits import waitings
 from deadline_lint.syntax.arguments import written
-from deadline_lint.syntax.flow import assigned_to, loops_around, origins
-from deadline_lint.syntax.nodes import Call, Loop, Name
+from deadline_lint.syntax.flow import assigned_to, is_awaited, loops_around, origins
+from deadline_lint.syntax.nodes import Call, Loop, Name, dotted, words
 
 
 def pool_makers(project: Project, found: Handoff) -> list[Call]:
@@ -20,7 +20,7 @@ def pool_makers(project: Project, found: Handoff) -> list[Call]:
     if found.spec.pool:
         given = written(found.node, found.spec.pool)
         pools = libraries(project, given) if given else []
-    return [pool.origins[0] for pool in pools if pool.origins]
+    return [pool.origins[-1] for pool in pools if pool.origins]
 
 
 def is_thread_pool(project: Project, found: Handoff) -> bool:
@@ -39,8 +39,11 @@ def is_private(project: Project, found: Handoff) -> bool:
     for maker in pool_makers(project, found):
         if _is_made_for(project, maker, found.innermost.node):
             size = written(maker, found.spec.size)
-            is_sized = size is not None and any(
-                isinstance(each, Call) and each.name == "len" for each in origins(size)
+            items = {word for loop in loops_around(found.node) for word in words(loop.source)}
+            measures = (each for each in origins(size) if isinstance(each, Call)) if size else ()
+            is_sized = any(
+                each.name == "len" or not items.isdisjoint(map(dotted, each.positional))
+                for each in measures
             )
             is_mapped = found.spec.timeout is not None
             is_many = is_mapped or not all(
@@ -77,4 +80,5 @@ def is_bounded_put(project: Project, found: Handoff) -> bool:
     given = (written(maker, found.spec.size) for maker in pool_makers(project, found))
     sizes = [number(project, size) for size in given if size is not None]
     has_size = any(size is None or size > 0 for size in sizes)
-    return has_size and not is_false(project, written(found.node, found.spec.block))
+    waits = found.spec.block or is_awaited(found.node) or found.node.scope.node.is_async
+    return has_size and bool(waits) and not is_false(project, written(found.node, found.spec.block))

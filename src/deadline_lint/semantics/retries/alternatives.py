@@ -42,18 +42,18 @@ def takes_another(loop: Loop, work: list[Call]) -> bool:
 
 def moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
     """A failure changes what is asked for, or where, or it names a fallback."""
-    handling = [node for node in own if enclosing_clause(node, loop)]
-    stores = (node for node in handling if isinstance(node, Assign) and not _counts(node))
-    stored = (dotted(node.targets[0]) for node in stores)
+    clauses = [node for node in own if enclosing_clause(node, loop)]
+    tried = [call for call in work if not clauses or any(handlers_around(call))]
+    asked = [e for call in tried for e in call.args if e.keyword not in _PER_ATTEMPT_ARGUMENTS]
     roles: tuple[Role, ...] = ("count-word", "retry-word")
-    changed = {name for name in stored if name and not any(says(project, name, e) for e in roles)}
-    args = (arg for call in work if any(handlers_around(call)) for arg in call.args)
-    asked = (
-        node for arg in args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS for node in arg.walk()
+    changes = (
+        store
+        for store in clauses or own
+        if isinstance(store, Assign) and (name := dotted(store.targets[0])) and not _counts(store)
+        if not any(says(project, name, each) for each in roles)
+        if any(name in map(dotted, arg.walk()) for arg in asked if arg.end < store.start)
     )
-    return not changed.isdisjoint(map(dotted, asked)) or says(
-        project, " ".join(map(last_word, handling)), "fallback-word"
-    )
+    return any(changes) or says(project, " ".join(map(last_word, clauses)), "fallback-word")
 
 
 def _counts(store: Assign) -> bool:
@@ -87,7 +87,7 @@ def is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: lis
             call.func,
             *(arg for arg in call.args if arg.keyword not in _PER_ATTEMPT_ARGUMENTS),
         ]
-        indices = [index for node in call.walk() for index in operands(node, "[]")[1:]]
+        indices = [index for node in origins(call, 2) for index in operands(node, "[]")[1:]]
         if any(map(depends, inputs if outbound(project, call) or not counts else indices)):
             return False
     return True

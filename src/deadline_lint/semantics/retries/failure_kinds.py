@@ -6,11 +6,11 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
-from deadline_lint.semantics.caught_errors import short
+from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import origins
-from deadline_lint.syntax.nodes import Const, Loop, Node, last_word
+from deadline_lint.syntax.nodes import Call, Const, Loop, Node, last_word, operands
 
 # The service has answered, and says that it did nothing.
 _REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422})
@@ -67,6 +67,10 @@ def meets_outages(project: Project, failures: Failures) -> bool:
 
 
 def _picks_rejections(project: Project, test: Node) -> bool:
+    check = next(iter(operands(test, "not")), test)
+    if isinstance(check, Call) and check.name == "isinstance" and check.positional[1:]:
+        if not after_sending(project, Failures(error_types(project, check.positional[1]))):
+            return True
     text = next((each for each in _readings(project, test) if is_rejection(project, each)), "")
     return bool(text) and not says(project, text, "transient-word")
 

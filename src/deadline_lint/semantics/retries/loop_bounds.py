@@ -1,6 +1,7 @@
 """What ends a hand-written retry loop: a count, a clock, or nothing."""
 
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import literals, number
@@ -66,7 +67,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     counters = _counters(loop)
     limits = [
         node
-        for test in _stop_tests(loop, own)
+        for test in stop_tests(loop, own)
         for node in origins(test, 2)
         if _counts(project, node, counters)
     ]
@@ -111,7 +112,7 @@ def _summed_pauses(retry: Retry, loop: Loop, own: list[Node]) -> Iterator[Node]:
     lengths = {e.text for pause in retry.pauses for e in getattr(pause, "positional", ())} - {"1"}
     steps = (node for node in own if isinstance(node, Assign) and node.op in ("+=", "-="))
     sums = {last_word(e.targets[0]) for e in steps if e.value and e.value.text in lengths}
-    return (test for test in _stop_tests(loop, own) if words(test) & sums)
+    return (test for test in stop_tests(loop, own) if words(test) & sums)
 
 
 def _checks_time(project: Project, node: Node) -> bool:
@@ -153,28 +154,26 @@ def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
 
 
 def _counters(loop: Loop) -> set[str]:
-    """The variables that move on a failed attempt: counters, and flags such as `refreshed`."""
-    steps = (node for node in loop.walk() if isinstance(node, Assign) and _moves(node))
-    found = {dotted(step.targets[0]) for step in steps if _runs_on_failure(loop, step)}
-    flags = (node for node in loop.walk() if _sets_flag(node) and enclosing_clause(node, loop))
-    found |= {dotted(flag.targets[0]) for flag in flags if isinstance(flag, Assign)}
+    """The variables that move on a failed attempt: counters, delays, and flags as `refreshed`."""
+    moves = (
+        each
+        for each in loop.walk()
+        if (sets_flag(each) and enclosing_clause(each, loop))
+        or (_builds_on_itself(each) and _runs_on_failure(loop, each))
+    )
+    found = {dotted(each.targets[0]) for each in moves if isinstance(each, Assign)}
     return found | (words(loop.target) if loop.target else set())
 
 
-def _moves(node: Assign) -> bool:
-    """A step, or one under a cap, as in `delay = min(delay * 2, 60)`."""
-    capped = (
-        node.value.positional if isinstance(node.value, Call) and node.value.name == "min" else []
-    )
-    return is_step(node) or any(last_word(node.targets[0]) in words(each) for each in capped)
+def _builds_on_itself(node: Node) -> TypeGuard[Assign]:
+    if not (isinstance(node, Assign) and node.value):
+        return False
+    name = dotted(node.targets[0])
+    return node.op not in ("=", ":=") or bool(name and name in map(dotted, node.value.walk()))
 
 
-def _sets_flag(node: Node) -> bool:
-    return (
-        isinstance(node, Assign)
-        and isinstance(node.value, Const)
-        and isinstance(node.value.value, bool)
-    )
+def sets_flag(node: Node) -> TypeGuard[Assign]:
+    return isinstance(node, Assign) and isinstance(getattr(node.value, "value", None), bool)
 
 
 def is_step(node: Node) -> bool:
@@ -203,7 +202,7 @@ def _runs_on_failure(loop: Loop, step: Assign) -> bool:
     return is_first or goes_round(turn_exits(loop, step))
 
 
-def _stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
+def stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
     if loop.target is None:
         yield loop.source
     for jump in jumps(own, "raise", "break", "return"):
@@ -215,7 +214,8 @@ def _counts(project: Project, node: Node, counters: set[str]) -> bool:
     if isinstance(node, Call):
         is_named = node.name in ("len", "next") or says(project, node.name, "count-word")
         return is_named or _keeps_count(project, node) or _is_unknown_policy(project, node)
-    return dotted(node) in counters
+    is_switch = isinstance(node, Attr) and says(project, node.attr, "stop-word")
+    return is_switch or dotted(node) in counters
 
 
 def _keeps_count(project: Project, call: Call) -> bool:

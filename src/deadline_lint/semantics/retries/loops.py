@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from deadline_lint.program.callees import Descent, functions
+from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import says
+from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause
 from deadline_lint.semantics.caught_errors import (
     EVERYTHING,
@@ -22,7 +23,7 @@ from deadline_lint.semantics.retries.failure_kinds import (
     meets_outages,
     only_rejections,
 )
-from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds
+from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds, sets_flag, stop_tests
 from deadline_lint.semantics.retries.remote_attempts import is_retrying
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import (
@@ -49,6 +50,7 @@ from deadline_lint.syntax.flow import (
 )
 from deadline_lint.syntax.nodes import (
     Assign,
+    Attr,
     Call,
     Const,
     Expr,
@@ -65,12 +67,13 @@ from deadline_lint.syntax.nodes import (
     jumps,
     last_word,
     operands,
+    words,
 )
 from deadline_lint.syntax.scopes import Scope
 
 _LOCAL_ERROR = re.compile(
     r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
-    r"|queue\.|asyncio\.(Queue|Cancel)|json\."
+    r"|queue\.|asyncio\.(Queue|Cancel)|\w*json\."
 )
 _INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError", "AssertionError"})
 
@@ -89,7 +92,7 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         return None
     failures = Failures(statuses=retried_statuses(project, loop, own))
     for statement in own:
-        if isinstance(statement, Try) and _is_attempt(loop, statement, bool(failures.statuses)):
+        if isinstance(statement, Try) and _is_attempt(project, loop, statement, failures):
             _read_clauses(project, loop, statement, failures)
     tested = tested_attempts(loop, own) if pauses and not failures.seen else []
     if tested:
@@ -97,7 +100,7 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         failures = absorbed_failures(project, helpers)
     if pauses and not failures.seen and not any(isinstance(node, Handler) for node in own):
         failures = Failures(by_result=_retries_on_a_result(project, loop, own, work))
-    insists = bool(pauses) or _is_meant_to_retry(project, loop, own, work, failures)
+    insists = bool(pauses) or _is_meant_to_retry(project, loop, work, failures)
     if not is_retrying(project, work, failures, insists, calls_in(loop)) or takes_another(
         loop, work
     ):
@@ -116,8 +119,9 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     return retry
 
 
-def speaks_of(project: Project, loop: Loop, own: list[Node], role: Role) -> bool:
+def speaks_of(project: Project, loop: Loop, role: Role) -> bool:
     """Whether the loop's header, its tests or the errors that it catches have such a word."""
+    own = own_nodes(loop)
     tests = [loop.source, *(node.test for node in own if isinstance(node, If))]
     tests += (node.type for node in own if isinstance(node, Handler) and node.type)
     parts = (each for test in (*tests, loop.target) if test for each in test.walk())
@@ -130,23 +134,22 @@ def _retries_on_a_result(project: Project, loop: Loop, own: list[Node], work: li
     """It counts retries, and is left on what a call gives, which is no state that it polls."""
     tests = [test for jump in jumps(own, "break", "return") for test, _ in guards(jump, loop.body)]
     return (
-        speaks_of(project, loop, own, "retry-word")
-        and not speaks_of(project, loop, own, "state-word")
+        speaks_of(project, loop, "retry-word")
+        and not speaks_of(project, loop, "state-word")
         and any(each in work for test in tests for each in origins(test, 3))
     )
 
 
-def _is_meant_to_retry(
-    project: Project, loop: Loop, own: list[Node], work: list[Call], failures: Failures
-) -> bool:
-    """With no sleep to show it, it counts attempts at a call whose code cannot be read."""
+def _is_meant_to_retry(project: Project, loop: Loop, work: list[Call], failures: Failures) -> bool:
+    """With no sleep to show it, it says so, or counts turns at a call whose code cannot be read."""
+    if {EXCEPTION, EVERYTHING}.isdisjoint(failures.errors):
+        return False
     tried = (call for call in work if any(map(loop.contains, handlers_around(call))))
+    made = [call for call in tried if not is_plain(project, call)]
     is_counted = isinstance(loop.source, Call) and loop.source.name == "range"
-    roles: tuple[Role, ...] = ("retry-word", "count-word")
-    return (
-        not {EXCEPTION, EVERYTHING}.isdisjoint(failures.errors)
-        and (is_counted or any(speaks_of(project, loop, own, role) for role in roles))
-        and any(not functions(project, e.func) and not is_plain(project, e) for e in tried)
+    return bool(made) and (
+        _counts_attempts(project, loop)
+        or (is_counted and not all(functions(project, each.func) for each in made))
     )
 
 
@@ -162,7 +165,10 @@ def tested_attempts(loop: Loop, own: list[Node]) -> list[Call]:
                 wanted += denied or operands(branch.test, "is not")[:1] or [branch.test]
     plain = (each for each in wanted if isinstance(each, Name | Call | Assign) or suspends(each))
     found = (each for test in plain for each in origins(test, 2) if isinstance(each, Call))
-    return [each for each in found if loop.contains(each)]
+    # What a test is only given, as in `if is_ready(fetch())`, is polled.
+    judges = (test for test in wanted if isinstance(test, Call))
+    given = {each for test in judges for arg in test.args for each in origins(arg, 2)}
+    return [each for each in found if loop.contains(each) and each not in given]
 
 
 def _denied(test: Node) -> list[Expr]:
@@ -191,10 +197,10 @@ def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
     return failures
 
 
-def _is_attempt(loop: Loop, statement: Try, tests_status: bool) -> bool:
+def _is_attempt(project: Project, loop: Loop, statement: Try, failures: Failures) -> bool:
     if enclosing_clause(statement, loop):
         return False
-    if tests_status:  # but not a `try` around reading the failed response
+    if failures.statuses:  # but not a `try` around reading the failed response
         tests = (
             outer.test
             for outer in statement.ancestors()
@@ -202,10 +208,10 @@ def _is_attempt(loop: Loop, statement: Try, tests_status: bool) -> bool:
         )
         names = {call.name for call in calls_in(statement.body) if not is_incidental(call)}
         return not any(map(mentions_status, tests)) and bool(names - {"json", "loads"})
-    return _success_leaves(loop, statement)
+    return _success_leaves(project, loop, statement)
 
 
-def _success_leaves(loop: Loop, statement: Try) -> bool:
+def _success_leaves(project: Project, loop: Loop, statement: Try) -> bool:
     """Whether the loop ends when the `try` body does not raise."""
     success = [*statement.body.statements, *statement.orelse.statements]
     ways = turn_exits(loop, statement, success)
@@ -214,9 +220,29 @@ def _success_leaves(loop: Loop, statement: Try) -> bool:
     is_counted = loop.target or is_op(loop.source, "<", "<=", ">")
     if is_counted and _leaves_with_result(loop, statement):
         return True
-    if loop.target is not None:  # a counted loop may also go round on an unwanted result
-        return bool(exits(success) & {"return", "break"}) and not _is_poll(statement)
-    return sets_what_is_awaited(loop, success) or _answers_or_gives_up(statement)
+    if sets_what_is_awaited(loop, success):
+        return True
+    # It goes round on some good attempts too, as a poll and a loop that serves do.
+    leaves = jumps((e for each in success for e in each.walk()), "return", "break")
+    if not exits(success) & {"return", "break"} or _is_poll(statement):
+        return False
+    if loop.target:
+        tests = (test for jump in leaves for test, _ in guards(jump, statement))
+        return _counts_attempts(project, loop) or any(_is_from(statement, each) for each in tests)
+    endings = (exits(clause.body.statements) for clause in statement.handlers)
+    gives_up = any("raise" in each and goes_round(each) for each in endings)
+    answers = any(each.value and _is_from(statement, each.value) for each in leaves)
+    starts_anew = any(isinstance(e, Assign) and number(project, e.value) == 0 for e in success)
+    return answers and (gives_up or (_counts_attempts(project, loop) and not starts_anew))
+
+
+def _is_from(attempt: Try, value: Node) -> bool:
+    calls = (each for each in origins(value, 3) if isinstance(each, Call))
+    return any(attempt.body.contains(each) and not is_incidental(each) for each in calls)
+
+
+def _counts_attempts(project: Project, loop: Loop) -> bool:
+    return speaks_of(project, loop, "retry-word") or speaks_of(project, loop, "count-word")
 
 
 def _leaves_with_result(loop: Loop, statement: Try) -> bool:
@@ -231,24 +257,10 @@ def _leaves_with_result(loop: Loop, statement: Try) -> bool:
     )
 
 
-def _answers_or_gives_up(statement: Try) -> bool:
-    """Unlike a loop that serves, it returns what the attempt got, and a failure can end it."""
-    values = (each.value for each in jumps(statement.body.walk(), "return") if each.value)
-    got = (each for value in values for each in origins(value, 2) if isinstance(each, Call))
-    ways = [exits(clause.body.statements) for clause in statement.handlers]
-    gives_up = any("raise" in each and goes_round(each) for each in ways)
-    return gives_up and any(map(statement.contains, got)) and not _is_poll(statement)
-
-
 def _is_poll(statement: Try) -> bool:
     """Whether the result is compared with a state."""
     tests = (node.test for node in statement.body.walk() if isinstance(node, If))
-    on_result = (
-        test
-        for test in tests
-        if any(isinstance(each, Call) and statement.contains(each) for each in origins(test, 3))
-    )
-    tested = [each for test in on_result for each in test.walk()]
+    tested = [each for test in tests if _is_from(statement, test) for each in test.walk()]
     return any(
         isinstance(getattr(each, "value", None), str)
         or last_word(each) in ("state", "done", "ready")
@@ -299,17 +311,25 @@ def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) 
     """The tests of the caught error that decide whether there is another attempt."""
 
     def is_error(node: Node) -> bool:
+        if isinstance(node, Call):
+            return clause.contains(node) and has_role(project, node.func, "current-error")
         return isinstance(node, Name) and any(each.node is clause.name for each in reaching(node))
 
-    for node in (
-        each for part in (clause.body, *following(statement, loop.body)) for each in part.walk()
-    ):
-        if isinstance(node, If) and exits(node.body.statements) != exits(node.orelse.statements):
-            compared = operands(node.test, "is", "is not")
-            only_presence = bool(compared) and all(
-                isinstance(each, Name | Const) for each in compared
-            )
-            if not only_presence and any(map(is_error, origins(node.test, 3))):
+    def judges(test: Node) -> bool:
+        """It does more than ask whether there is an error."""
+        sources = [*origins(test, 3)]
+        reads = not is_op(test, "is", "is not") or any(isinstance(e, Call | Attr) for e in sources)
+        return reads and any(map(is_error, sources))
+
+    flags = {word for test in stop_tests(loop, own_nodes(loop)) for word in words(test)}
+    if loop.target is None and judges(loop.source):
+        yield loop.source
+    later = (clause.body, *following(statement, loop.body))
+    for node in (each for part in later for each in part.walk()):
+        if isinstance(node, If):
+            stored = {dotted(e.targets[0]) for e in node.body.statements if sets_flag(e)}
+            is_fork = exits(node.body.statements) != exits(node.orelse.statements)
+            if (is_fork or stored & flags) and judges(node.test):
                 yield node.test
         elif (
             isinstance(node, Call)

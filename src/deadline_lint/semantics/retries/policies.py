@@ -9,7 +9,15 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, libraries, library_bases, members
 from deadline_lint.program.roles import calls_role, entry_for
 from deadline_lint.program.values import Class
-from deadline_lint.semantics.caught_errors import EXCEPTION, UNKNOWN_ERROR, error_types
+from deadline_lint.semantics.call_kinds import is_incidental
+from deadline_lint.semantics.caught_errors import (
+    EVERYTHING,
+    EXCEPTION,
+    UNKNOWN_ERROR,
+    covers,
+    error_types,
+)
+from deadline_lint.semantics.effects.local_work import is_plain
 from deadline_lint.semantics.retries.conditions import read_condition, read_stop
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import SOME_FAILURE
@@ -20,7 +28,9 @@ from deadline_lint.syntax.arguments import entries, own_parameter, passed
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exclusive,
+    exits,
     guards,
+    handlers_around,
     origins,
     passed_to,
     results,
@@ -35,6 +45,7 @@ from deadline_lint.syntax.nodes import (
     is_negated,
     is_none,
     is_on_self,
+    jumps,
     last_word,
     words,
 )
@@ -51,7 +62,26 @@ def applied_to(project: Project, definition: Def, decorator: Node) -> Retry | No
     retry = Retry(
         decorator, policy.kind, Failures(), policy, functions=[function], decorated=function
     )
-    return _read(project, retry, call)
+    found = _read(project, retry, call)
+    return (
+        found if found and (policy.kind == "task" or _can_fail(project, found, function)) else None
+    )
+
+
+def _can_fail(project: Project, retry: Retry, function: Scope) -> bool:
+    """A generator cannot yet, nor can a body that catches everything. Its `raise`s pick errors."""
+    failures = retry.failures
+    is_wider = failures.negative or not {EVERYTHING, UNKNOWN_ERROR}.isdisjoint(failures.errors)
+    if function.yields or is_wider or failures.selectors or not function.holds("except"):
+        return not function.yields
+    for call in function.calls:
+        if not (is_incidental(call) or enclosing_clause(call) or is_plain(project, call)):
+            clauses = (e for e in handlers_around(call) if exits(e.body.statements) != {"raise"})
+            if not any(covers(project, error_types(project, e.type), EXCEPTION) for e in clauses):
+                return True
+    raises = jumps(function.nodes, "raise")
+    failures.filters += raises
+    return bool(raises) or not any(map(any, map(handlers_around, function.calls)))
 
 
 def _policy_call(project: Project, node: Node) -> Call | None:
@@ -175,9 +205,8 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
         read_condition(project, retry.failures, condition)
     if not conditions:
         is_default = not call or all(passed(call, each).absent for each in policy.on)
-        retry.failures.errors.append(
-            EXCEPTION if policy.retries_everything and is_default else UNKNOWN_ERROR
-        )
+        usual = (EXCEPTION,) if policy.retries_everything else policy.default_errors
+        retry.failures.errors += (is_default and usual) or [UNKNOWN_ERROR]
     for give_up in setting(policy.give_up):
         retry.failures.filters.append(give_up)
         answers = (each for own in functions(project, give_up) for each in results(own.scope))

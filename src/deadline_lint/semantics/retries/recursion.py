@@ -21,6 +21,7 @@ from deadline_lint.syntax.nodes import (
     If,
     Name,
     Node,
+    Op,
     calls_in,
     dotted,
     is_op,
@@ -52,7 +53,11 @@ def retry_by_recursion(project: Project, call: Call) -> Retry | None:
     retry.is_fallback = not (
         retry.pauses or _is_counted(call) or meets_outages(project, retry.failures)
     )
+    # It is told a constant, or a changed form of a parameter that a test has read.
+    tested = {own_parameter(each) for test, _ in guards(call) for each in test.walk()} - {None}
+    changed = (each for arg in call.args if isinstance(arg.value, Op) for each in arg.walk())
     is_told = any(isinstance(arg.value, Const) for arg in call.args)
+    is_told |= not tested.isdisjoint(map(own_parameter, changed))
     retry.bounded = retry.timed or is_told or _has_limit(retry, call)
     return retry
 

@@ -3,7 +3,7 @@
 from deadline_lint.program.callees import Descent
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
-from deadline_lint.semantics.call_kinds import is_prompt
+from deadline_lint.semantics.call_kinds import asks_a_person
 from deadline_lint.semantics.caught_errors import (
     is_own_error,
     short,
@@ -36,7 +36,7 @@ def is_retrying(
     return (
         failures.seen
         and _is_remote(project, work, failures, pauses)
-        and not any(is_prompt(project, call) for call in calls)
+        and not asks_a_person(project, calls)
     )
 
 
@@ -51,15 +51,13 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
     errors = [short(name) for name in failures.errors]
     tried = [call for call in work if any(handlers_around(call))]
     spelled = {word for call in tried or work for word in words(call)}
-    only_waits = bool(tried) and all(
-        waiting(project, call) or call.name in ("wait", "result") for call in tried
-    )
+    waits = [
+        bool(waiting(project, e)) or e.name in ("wait", "result", "communicate") for e in tried
+    ]
+    only_waits = any(waits) and (all(waits) or errors == ["TimeoutExpired"])
     if spelled & _LOCKING and "pool" not in snake_case(" ".join(spelled)).split("_"):
         return False
-    if errors and (
-        all("Lock" in name or name == "TimeoutExpired" for name in errors)
-        or (only_waits and all("Timeout" in name for name in errors))
-    ):
+    if errors and all("Lock" in name or (only_waits and "Timeout" in name) for name in errors):
         return False
     if set(errors) == {"TimeoutError"} and any(time_scope(project, call) for call in work):
         return not spelled & _IDLE_WAITS

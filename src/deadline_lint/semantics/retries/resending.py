@@ -5,6 +5,7 @@ from deadline_lint.program.constants import strings
 from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
+from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.caught_errors import (
     EVERYTHING,
     EXCEPTION,
@@ -17,13 +18,14 @@ from deadline_lint.semantics.caught_errors import (
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
-from deadline_lint.semantics.retries.failure_kinds import after_sending
+from deadline_lint.semantics.retries.failure_kinds import after_sending, only_rollbacks
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
     enclosing_clause,
+    exclusive,
     exits,
     following,
     goes_round,
@@ -40,6 +42,7 @@ from deadline_lint.syntax.nodes import (
     Loop,
     Node,
     Try,
+    calls_in,
     dotted,
     jumps,
     operands,
@@ -94,8 +97,8 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
         return True
     if retry.failures.absorbed:
         return any(any(handlers_around(step)) for step in steps)
-    if effect.is_insert and all(says(project, each, "rollback-word") for each in errors):
-        return False
+    if only_rollbacks(project, retry) and (effect.is_insert or not any(map(_has_more, steps))):
+        return False  # a database's error has to come from a later step
     if (
         retry.kind == "loop"
         and isinstance(retry.node, Loop)
@@ -109,6 +112,11 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
         or _fails_later(retry, steps[0])
         or _gets_out(project, retry, steps, errors)
     )
+
+
+def _has_more(step: Call) -> bool:
+    later = (e for each in (*following(step), *loops_around(step)) for e in calls_in(each))
+    return any(not is_incidental(each) and not exclusive(step, each) for each in later)
 
 
 def attempted(retry: Retry) -> list[Node]:
