@@ -65,16 +65,16 @@ def run_all(
     count = min(jobs or min(cores or 1, 8, len(paths) // _FEW_FILES + 1), _MOST_WORKERS)
     size = max(1, min(_LARGEST_BATCH, len(paths) // (count * 32))) if count > 1 else _LARGEST_BATCH
     batches = [paths[start : start + size] for start in range(0, len(paths), size)]
-    if count == 1 or len(batches) <= 1 or not _can_start_workers():
+    if count == 1 or len(batches) <= 1 or (exchange := _exchange_for_workers()) is None:
         for batch in batches:
             yield from _run_batch(project, job, batch)
         return
     project.prepare()
     project.save_conclusions()
-    unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)))
+    unfinished = yield from _in_pool(project, job, batches, min(count, len(batches)), exchange)
     # A worker died. One file at a time shows which file killed it.
     remaining = [[path] for batch in unfinished for path in batch]
-    while remaining := (yield from _in_pool(project, job, remaining, 1)):
+    while remaining := (yield from _in_pool(project, job, remaining, 1, None)):
         yield remaining.pop(0)[0], UnreadableSource(CRASHED)
 
 
@@ -87,20 +87,17 @@ def _context() -> "BaseContext":
     return multiprocessing.get_context(chosen or ("fork" if may_fork else None))
 
 
-def _can_start_workers() -> bool:
-    """A pool needs shared memory, which some sandboxes lack and a full disk may refuse."""
+def _exchange_for_workers() -> Exchange | None:
+    """None if no pool can start: some sandboxes lack shared memory, and a full disk refuses it."""
     import multiprocessing
 
-    try:
-        with _starting_workers():
-            Exchange(_context())
-    except (OSError, ImportError):
-        return False
-    return not multiprocessing.current_process().daemon
+    with suppress(OSError, ImportError), _starting_workers():
+        return None if multiprocessing.current_process().daemon else Exchange(_context())
+    return None
 
 
 def _in_pool(
-    project: Project, job: Job[T], batches: list[list[str]], count: int
+    project: Project, job: Job[T], batches: list[list[str]], count: int, exchange: Exchange | None
 ) -> Generator[tuple[str, T | UnreadableSource], None, list[list[str]]]:
     """Yields each result, and returns the batches that were lost with a worker."""
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -111,7 +108,7 @@ def _in_pool(
         return []
     undone, futures, context = dict(enumerate(batches)), [], _context()
     with _starting_workers():
-        work = (project, job, batches, Turns(len(batches), context), Exchange(context), count)
+        work = (project, job, batches, Turns(len(batches), context), exchange, count)
     pool = ProcessPoolExecutor(count, context, initializer=_start_worker, initargs=work)
     try:
         with _starting_workers(), suppress(BrokenProcessPool):
@@ -153,7 +150,7 @@ def _start_worker(
     job: Job[Any],
     batches: list[list[str]],
     turns: "Turns",
-    exchange: Exchange,
+    exchange: Exchange | None,
     workers: int,
 ) -> None:
     global _work

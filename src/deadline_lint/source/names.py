@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from sys import intern
 from typing import Literal
 
 from deadline_lint.source.outline import Block, bracket_balance, unclosed_bracket
@@ -58,7 +59,7 @@ class FileNames:
         """Each name that an import binds, `*` included, and its last word where it comes from."""
         names = " ".join([self.code[start:end] for _, start, end in self._imports])
         return {
-            alias or name.partition(".")[0]: name.split(".")[-1 if alias else 0]
+            intern(alias or name.partition(".")[0]): intern(name.split(".")[-1 if alias else 0])
             for name, alias in _IMPORTED.findall(names)
         }
 

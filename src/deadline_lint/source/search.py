@@ -16,16 +16,16 @@ _QUOTED_KEY = re.compile(r"""["']([\w-]+)["']\s*[\]:,]""")
 _CLOSING = re.compile(r"(?:\s*\))+")
 _CODE = re.compile(r"\S")
 WORD = re.compile(r"\w+")
-# Searching a long file once for each of its words would take quadratic time.
-_INDEXED_FROM = 30_000
-_SEARCHES_BEFORE_INDEXING = 200
+# Searching a long stretch once for each of its words would take quadratic time.
+_INDEXED_FROM = 10_000
+_SEARCHES_BEFORE_INDEXING = 60
 
 
 def occurrences(code: str, word: str, start: int = 0, end: int | None = None) -> list[int]:
     """Where `word` stands as a whole word."""
-    if len(code) > _INDEXED_FROM and (known := _word_index(code).offsets(word)) is not None:
-        last = (len(code) if end is None else end) - len(word)
-        return [*known[bisect_left(known, start) : bisect_left(known, last + 1)]]
+    end = len(code) if end is None else end
+    if end - start > _INDEXED_FROM and (known := _word_index(code).offsets(word)) is not None:
+        return [*known[bisect_left(known, start) : bisect_left(known, end - len(word) + 1)]]
     offsets, found = [], code.find(word, start, end) if word else -1
     while found >= 0:
         after = found + len(word)
