@@ -13,12 +13,9 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, has_role, names_of
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts, policy_of
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.limit import Limit
-from deadline_lint.semantics.timeouts.outbound_calls import (
-    OutboundCall,
-    is_cappable,
-    is_marked_read,
-)
+from deadline_lint.semantics.timeouts.outbound_calls import is_cappable, is_marked_read
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
 from deadline_lint.syntax.arguments import passed
 from deadline_lint.syntax.flow import is_awaited, loops_around, origins

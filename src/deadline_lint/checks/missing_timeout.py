@@ -23,7 +23,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 evidence,
                 cause,
                 unless=calls.cover_of(project, call),
-                subject=None if call.guessed else call,
+                subject=call.subject,
                 severity="warning" if call.guessed else None,
             )
 

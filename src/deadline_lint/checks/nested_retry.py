@@ -21,7 +21,8 @@ from deadline_lint.semantics.retries.helpers import (
 from deadline_lint.semantics.retries.resending import attempted, fails_the_attempt
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import Evidence, chain_evidence, seconds
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import origins

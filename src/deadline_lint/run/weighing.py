@@ -11,7 +11,7 @@ from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.retries.failure_kinds import only_rollbacks
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.syntax.flow import exits, origins
 from deadline_lint.syntax.nodes import Const, Handler, Node
 

@@ -2,7 +2,7 @@
 
 from deadline_lint.program.callees import Chain
 from deadline_lint.semantics.entry_points.request_paths import RequestPath
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.syntax.nodes import Node
 
 Evidence = tuple[Node, str]

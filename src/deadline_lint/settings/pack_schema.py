@@ -37,8 +37,10 @@ Role = Literal[
     "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
     "wait-word", "stop-word", "current-error",
     "probe-word", "sleep-name", "clock-name", "clash-word", "fallback-word", "getter-word",
+    "sentinel-name",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
+    "start-up-hook",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response", "command-path", "subscription", "sends-signal", "runs-task-inline",
     "runs-later", "listener-word", "adding-word", "scheduling-word",

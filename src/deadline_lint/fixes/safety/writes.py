@@ -13,7 +13,8 @@ from deadline_lint.program.roles import calls_role, entry_for, names_of
 from deadline_lint.program.values import Given, Library, Written
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.storage.memo import cached

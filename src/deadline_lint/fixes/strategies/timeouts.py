@@ -22,7 +22,8 @@ from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Given, Library
 from deadline_lint.semantics.entry_points.liveness import is_live
 from deadline_lint.semantics.timeouts.client_defaults import set_up
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, can_be_cut, is_admitted
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import can_be_cut, is_admitted
 from deadline_lint.syntax.arguments import passed, written
 from deadline_lint.syntax.flow import handlers_around, is_awaited, loops_around
 from deadline_lint.syntax.nodes import Const, Node, is_none, is_op, last_word, operands

@@ -21,7 +21,8 @@ from deadline_lint.semantics.entry_points.offline import is_offline
 from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound_calls_in
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import passed

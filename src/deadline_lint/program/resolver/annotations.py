@@ -17,7 +17,7 @@ _TRANSPARENT_TYPES = frozenset(
     | {"AbstractContextManager", "AbstractAsyncContextManager"}
 )
 _COLLECTION_TYPE = re.compile(
-    r"(?i)(async|mutable|frozen|default|ordered)?(list|set|dict|tuple|deque|mapping|sequence|collection|iterable|iterator|generator)"
+    r"(?i)(async|mutable|frozen|default|ordered)?(list|set|dict|tuple|deque|mapping|sequence|collection|iterable|iterator|generator|contextvar)"
 )
 _TESTED = re.compile(r"isinstance[\s\\(]+(\w+)[\s)]*,")
 _INSISTING = re.compile(r"\b(?:assert|not)[\s\\(]+$")

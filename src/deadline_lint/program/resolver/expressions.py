@@ -36,6 +36,8 @@ def _call(project: Project, node: Call) -> Values:
     found: list[Value] = []
     if isinstance(node.func, Attr) and node.name in _TAKES_ELEMENT:
         found += elements(project, node.func.value)
+        stored = node.positional[1:] if node.name == "setdefault" else ()
+        found += (v for each in stored if isinstance(each, Call) for v in evaluate(project, each))
     for callee in evaluate(project, node.func):
         found += called(project, callee, node)
     return merged(found)

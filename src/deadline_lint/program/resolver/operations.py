@@ -152,6 +152,9 @@ def called(project: Project, callee: Value, call: Call) -> Values:
         return (Instance(callee.scope, call),)
     if isinstance(callee, Function):
         return _function_result(project, callee, call)
+    if isinstance(callee, Instance):
+        ways = (e for e in attribute(project, callee, "__call__") if isinstance(e, Function))
+        return merged(v for way in ways for v in _function_result(project, way, call))
     if isinstance(callee, Partial):
         return tuple(_partial_result(project, callee.call, call))
     if isinstance(callee, Given) and call not in callee.calls:
@@ -188,7 +191,7 @@ def _seen_from(project: Project, value: Value, callee: Function, call: Call) -> 
 def follow(project: Project, values: Values, given: Given) -> Values:
     """Apply the attributes and calls that were recorded on a parameter."""
     calls = iter(given.calls)
-    for step in re.findall(r"\w+|\(\)", given.suffix):
+    for step in re.findall(r"[\w?]+|\(\)", given.suffix):
         call = next(calls) if step == "()" else None
         values = merged(
             each
@@ -202,6 +205,8 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
     name, given = callee.name, call.positional
     if name == "builtins.super":
         return super_objects(project, call)
+    if name.endswith(("().__enter__", "().__aenter__")):
+        return (replace(callee, name=name.rpartition(".")[0]),)
     if name == "typing.cast" and given[1:]:
         return merged((*evaluate(project, given[1]), *instances(project, given[0])))
     if name == "builtins.getattr" and given[1:]:
@@ -213,7 +218,9 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
         )
         return merged(found) if word == "?" or str(word).isidentifier() else ()
     fields = project.catalog.role("field")
-    factory = call.keyword("default_factory") if name in fields else None
+    factory = call.keyword("default_factory") or call.keyword("factory") if name in fields else None
+    if name in fields and not factory and isinstance(default := call.keyword("default"), Call):
+        return evaluate(project, default)
     if given and name in project.catalog.role("lazy-proxy") and not given[1:]:
         factory = given[0] if last_word(given[0]) else None  # no search follows a lambda
     if factory:

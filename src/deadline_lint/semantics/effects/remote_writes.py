@@ -14,7 +14,8 @@ from deadline_lint.program.roles import says
 from deadline_lint.semantics.declarations import is_declared, matches_any
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Argument, Role
 from deadline_lint.syntax.arguments import (

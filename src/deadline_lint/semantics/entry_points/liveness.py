@@ -10,7 +10,7 @@ from deadline_lint.program.edges import Edge, in_cleanup
 from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases
-from deadline_lint.program.roles import has_role
+from deadline_lint.program.roles import calls_role, has_decorator, has_role
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
     is_cleanup_function,
@@ -39,6 +39,15 @@ class Answer(NamedTuple):
     holds: bool
     # False if it rests on a search that met one of its bounds.
     complete: bool = True
+
+
+class _Way(NamedTuple):
+    """A caller, with the cover that could still apply there."""
+
+    function: Scope
+    cover: Cover | None
+    # The place runs in a task or a scheduled job, which goes on after this caller has returned.
+    is_left_running: bool = False
 
 
 def scope_at(place: Place) -> Scope:
@@ -83,25 +92,26 @@ def exposure(project: Project, place: Place, cover: Cover) -> Answer:
 @cached
 def _exposed(project: Project, start: Scope, cover: Cover | None, live_only: bool) -> Answer:
     """Depth first, as one way up is enough and each caller that is looked at costs a parse."""
-    seen = {(start, cover)}
-    open_ways = [_ways_up(project, start, cover, live_only)]
+    seen = {first := _Way(start, cover)}
+    open_ways = [_ways_up(project, first, live_only)]
     while open_ways:
         for way in open_ways[-1]:
             if way is None or exceeds(project, len(seen), MOST_VISITS_UPWARDS):
                 return Answer(True, complete=way is None)
             if way not in seen:
                 seen.add(way)
-                open_ways.append(_ways_up(project, *way, live_only))
+                open_ways.append(_ways_up(project, way, live_only))
                 break
         else:
             open_ways.pop()
-    return Answer(False, all(candidates(project, function).complete for function, _ in seen))
+    return Answer(False, all(candidates(project, each.function).complete for each in seen))
 
 
-def _ways_up(
-    project: Project, function: Scope, cover: Cover | None, live_only: bool
-) -> Iterator[tuple[Scope, Cover | None] | None]:
-    """Each caller, with the cover that could still apply there. `None` is a way in from outside."""
+def _ways_up(project: Project, way: _Way, live_only: bool) -> Iterator[_Way | None]:
+    """`None` is a way in from outside."""
+    function, cover, is_left_running = way
+    if is_left_running and has_decorator(project, function, "start-up-hook"):
+        yield None
     if handler_of(project, function) or (live_only and _is_library_hook(project, function)):
         yield None
     if live_only and (
@@ -114,6 +124,8 @@ def _ways_up(
     for edge in _edges(project, function, live_only):
         # A match by name cannot show that there is no other caller.
         used |= edge is None or edge.certainty != "name"
+        if edge and is_left_running and calls_role(project, passed_to(edge.node), "start-up-hook"):
+            yield None
         if edge is None or (live_only and _leaves_live_code(project, edge)):
             continue
         caller = edge.caller.named
@@ -126,9 +138,15 @@ def _ways_up(
             continue
         onward = cover if (edge.call or edge.table) and edge.kind != "spawn" else None
         if not (onward and onward(project, edge.site)):
-            yield (caller, onward) if onward or live_only else None
+            goes_on = live_only and (is_left_running or _is_left_running(project, edge))
+            yield _Way(caller, onward, goes_on) if onward or live_only else None
     if not used and not (live_only and function.name == "main" and function.owner is None):
         yield None
+
+
+def _is_left_running(project: Project, edge: Edge) -> bool:
+    taker = passed_to(edge.site)
+    return edge.kind == "spawn" or calls_role(project, taker, "runs-later", "own-thread")
 
 
 def _outlives_its_caller(project: Project, edge: Edge) -> bool:

@@ -24,7 +24,7 @@ def is_offline(project: Project, scope: Scope) -> bool:
     """Whether the scope is offline by what it is, whoever calls it."""
     if scope.kind != "function" or is_offline_file(project, scope.module):
         return True
-    if has_decorator(project, scope, "offline-decorator"):
+    if has_decorator(project, scope, "offline-decorator", "start-up-hook"):
         return True
     if task_of(project, scope):
         return not _is_run_inline(project, scope)
@@ -84,7 +84,7 @@ def is_registered_offline(project: Project, reference: Node) -> bool:
     if isinstance(taker.func, Call) and has_role(project, taker.func.func, "task"):
         return True  # as in `app.task()(function)`
     queueing = entry_for(project, taker.func, project.catalog.enqueues)
-    return has_role(project, taker.func, "offline-registration") or bool(
+    return has_role(project, taker.func, "offline-registration", "start-up-hook") or bool(
         queueing and queueing.kind == "broker"
     )
 

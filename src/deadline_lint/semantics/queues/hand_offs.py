@@ -14,12 +14,12 @@ from deadline_lint.program.roles import decorators_that_may_be, entry_for
 from deadline_lint.program.values import Function, Given, Library, Partial
 from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
 from deadline_lint.semantics.queues.task_uses import fates
-from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit
-from deadline_lint.semantics.timeouts.outbound_calls import (
+from deadline_lint.semantics.timeouts.direct_calls import (
     given_limit,
     library_targets,
     selects_default,
 )
+from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Queueing, Timed

@@ -10,8 +10,8 @@ from deadline_lint.program.resolver import libraries
 from deadline_lint.program.roles import calls_role, entry_for, has_role
 from deadline_lint.semantics.library_uses import is_use
 from deadline_lint.semantics.queues.hand_offs import handoff, own_limit
+from deadline_lint.semantics.timeouts.direct_calls import library_targets
 from deadline_lint.semantics.timeouts.limit import Limit
-from deadline_lint.semantics.timeouts.outbound_calls import library_targets
 from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Wait
 from deadline_lint.storage.memo import cached, remembered

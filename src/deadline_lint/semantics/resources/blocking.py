@@ -25,7 +25,8 @@ from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.queues.waits import is_finished, waiting
 from deadline_lint.semantics.resources.unwaited import is_handshake
 from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall, outbound
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wrappers import Calls
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached

@@ -7,8 +7,8 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import attribute, evaluate
 from deadline_lint.program.values import Library, Values
 from deadline_lint.semantics.library_uses import uses_in
+from deadline_lint.semantics.timeouts.direct_calls import given_limit, selects_default
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit
-from deadline_lint.semantics.timeouts.outbound_calls import given_limit, selects_default
 from deadline_lint.settings.pack_schema import Argument, Resource
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import passed, written

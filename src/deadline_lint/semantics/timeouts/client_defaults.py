@@ -22,8 +22,8 @@ from deadline_lint.semantics.timeouts.library_settings import (
 from deadline_lint.semantics.timeouts.limit import UNKNOWN, Limit, unless_passed
 from deadline_lint.semantics.timeouts.timeout_values import (
     as_called,
-    is_sentinel,
     limit_among,
+    or_inherited,
     settled,
 )
 from deadline_lint.settings.pack_schema import Argument, Outbound, RetryPolicy
@@ -54,8 +54,7 @@ def client_limit(
                 own = limit_among(project, given.values)
                 if "client" in spec.none_is_default and own.kind == "parameter":
                     own = replace(own, otherwise=own.otherwise or usual)
-                if own.param and is_sentinel(own.param.default):
-                    own = replace(own, absent=found)
+                own = or_inherited(project, own, found)
                 own = own if given.values else unless_passed(given, found)
                 found = _as_seen(project, own, call, target)
                 is_none = found.kind == "unlimited" and not _holds_timeouts(project, given.values)

@@ -12,9 +12,10 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import attribute, evaluate
 from deadline_lint.program.values import Function, Given, Instance, Written
 from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import (
-    OutboundCall,
     outbound,
+    run_by_pool,
     through_wrapper,
     wrapper_calls,
 )
@@ -26,7 +27,11 @@ from deadline_lint.syntax.scopes import Scope
 
 def known_or_guessed(project: Project, nodes: list[Node]) -> Iterator[OutboundCall]:
     for call in (each for each in nodes if isinstance(each, Call)):
-        if found := outbound(project, call) or _guessed(project, call):
+        if (
+            found := outbound(project, call)
+            or run_by_pool(project, call)
+            or _guessed(project, call)
+        ):
             yield found
 
 

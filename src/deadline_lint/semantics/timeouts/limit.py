@@ -40,6 +40,8 @@ class Limit(Struct, frozen=True):
     absent: "Limit | None" = None
     # It was read off only some of the callers that choose it.
     sampled: bool = False
+    # It leaves the choice to the client, as `NOT_GIVEN` does. It is unknown until that is read.
+    defers: bool = False
 
     def argument(self, bound: bool) -> Argument:
         """Where a call to the parameter's function passes it."""
@@ -48,6 +50,7 @@ class Limit(Struct, frozen=True):
 
 
 UNKNOWN = Limit("unknown")
+DEFERRED = Limit("unknown", defers=True)
 
 
 def unless_passed(given: Passed, absent: Limit) -> Limit:
@@ -71,9 +74,12 @@ def either(limits: Iterable[Limit]) -> Limit:
     )
     if derived:
         return min(derived, key=lambda each: (not each.extended, each.raw))
-    longest = UNKNOWN if unknown else max(fixed, key=lambda each: each.seconds or 0, default=None)
+    longest = max(fixed, key=lambda each: each.seconds or 0, default=None)
+    if unknown and not (longest and all(each.defers for each in unknown)):
+        longest = DEFERRED if all(each.defers for each in unknown) else UNKNOWN
     if parameters:
-        return replace(parameters[0], otherwise=parameters[0].otherwise or longest)
+        own = parameters[0].otherwise
+        return replace(parameters[0], otherwise=own if own and not own.defers else longest or own)
     return longest or next(iter(found), UNKNOWN)
 
 

@@ -1,6 +1,5 @@
 """What kind of limit an expression is when it is used as a timeout."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from deadline_lint.program.resolver import decorated_with, definitions
 from deadline_lint.program.roles import calls_role, entry_for, has_role, says
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.limit import (
+    DEFERRED,
     NEAR_ZERO,
     UNKNOWN,
     Limit,
@@ -40,6 +40,7 @@ from deadline_lint.syntax.arguments import entries, own_parameter, passed
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import guards, origins, results
 from deadline_lint.syntax.nodes import (
+    Arg,
     Assign,
     Attr,
     Call,
@@ -58,10 +59,6 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
-
-_SENTINEL = re.compile(
-    r"USE_CLIENT_DEFAULT|NOT_GIVEN|sentinel|_GLOBAL_DEFAULT_TIMEOUT|^DEFAULT$|UNSET|MISSING"
-)
 
 
 @remembered(UNKNOWN)
@@ -85,9 +82,17 @@ def limit_among(project: Project, nodes: Iterable[Node]) -> Limit:
     return either(limit_of(project, each) for each in nodes)
 
 
-def is_sentinel(node: Node | None) -> bool:
-    """As `NOT_GIVEN` is, which leaves the choice to the client."""
-    return _SENTINEL.search(last_word(node)) is not None
+def _is_sentinel(project: Project, word: str) -> bool:
+    return word in project.catalog.role("sentinel-name")
+
+
+def or_inherited(project: Project, own: Limit, inherited: Limit) -> Limit:
+    """With the client's limit in the place of a sentinel, which leaves the choice to it."""
+    if own.otherwise and own.otherwise.defers:
+        own = replace(own, otherwise=replace(inherited, defers=True))
+    if own.param and _is_sentinel(project, last_word(own.param.default)):
+        own = replace(own, absent=inherited)
+    return inherited if own.defers else own
 
 
 def reads_clock(project: Project, node: Node) -> bool:
@@ -104,29 +109,31 @@ def _named(project: Project, node: Name | Attr) -> Limit:
         if each.value or each.kind == "declared" or is_name
     ]
     if all(isinstance(each.node, Import) for each in bindings):  # it is set outside the project
-        is_unclear = (
-            says(project, word, "time-left-word")
-            or _SENTINEL.search(word)
-            or (is_name and not bindings)
-        )
+        if _is_sentinel(project, word):
+            return DEFERRED
+        is_unclear = says(project, word, "time-left-word") or (is_name and not bindings)
         return UNKNOWN if is_unclear else Limit("fixed", node)
-    if updates := [each.value for each in bindings if each.kind == "update" and each.value]:
-        return (
-            Limit("derived", node)
-            if any(reads_clock(project, each) for each in updates)
-            else UNKNOWN
-        )
+    if updates := [each for each in bindings if each.kind == "update"]:
+        if any(each.value and reads_clock(project, each.value) for each in updates):
+            return Limit("derived", node)
+        # One that grows by a fixed amount stays fixed. One that is counted down may be time left.
+        grows = all(getattr(each.node.parent, "op", "") in ("+=", "*=") for each in updates)
+        parts = limit_among(project, (each.value for each in bindings if each.value))
+        is_set_here = all(each.value for each in bindings)
+        return Limit("fixed", node) if grows and is_set_here and parts.kind == "fixed" else UNKNOWN
     found = _of_bindings(project, bindings, stored=not is_name)
     if (
         found.kind in ("parameter", "unlimited")
         and not found.otherwise
         and _is_tested_for_none(node)
     ):
-        return replace(found, otherwise=UNKNOWN) if found.param else UNKNOWN
+        # Where a whole call is left out, and not just its option, any other may be made.
+        otherwise = UNKNOWN if isinstance(node.parent, Arg) else DEFERRED
+        return replace(found, otherwise=otherwise) if found.param else UNKNOWN
     is_local = is_name and all(each.node.scope.kind == "function" for each in bindings)
     if (
         found.kind == "unknown"
-        and not _SENTINEL.search(word)
+        and not _is_sentinel(project, word)
         and all(map(_is_computed_at_import, bindings))
     ):
         return Limit("fixed", bindings[0].node)
@@ -239,7 +246,7 @@ def _as_callers_set(project: Project, limit: Limit, param: Param) -> Limit:
         return replace(derived[0], raw=False, extended="")
     default = limit_of(project, param.default) if param.default else UNKNOWN
     if default.kind == "unlimited" and limit.otherwise:
-        return Limit("fixed", param) if limit.otherwise is UNKNOWN else limit.otherwise
+        return Limit("fixed", param) if limit.otherwise.kind == "unknown" else limit.otherwise
     if default.kind == "unlimited" and all(each.kind == "unlimited" for each in given):
         return replace(default, setting=True)
     fixed = [each for each in (*given, default) if each.kind == "fixed"]
@@ -286,7 +293,7 @@ def _ignores_time(project: Project, call: Call) -> bool:
     if says(project, call.text, "time-left-word") or reads_clock(project, call):
         return False
     given = (arg.value for arg in call.args if not isinstance(arg.value, Const))
-    return not _SENTINEL.search(call.name) and not any(
+    return not _is_sentinel(project, call.name) and not any(
         limit.kind == "derived" or (limit.param and "timeout" in limit.param.name)
         for limit in (limit_of(project, each) for each in given)
     )

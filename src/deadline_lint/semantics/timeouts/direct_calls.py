@@ -1,0 +1,227 @@
+"""Calls to a library that go over the network, and what limits each."""
+
+from collections.abc import Iterator
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deadline_lint.program.callees import from_callers
+from deadline_lint.program.constants import is_false, strings
+from deadline_lint.program.options import given_to, is_only_a_default
+from deadline_lint.program.project import Project
+from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.roles import names_of
+from deadline_lint.program.values import Given, Library, Partial, Written
+from deadline_lint.semantics.library_uses import is_handed_in, is_use
+from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
+from deadline_lint.semantics.timeouts.library_settings import library_setting
+from deadline_lint.semantics.timeouts.limit import DEFERRED, UNKNOWN, Limit, unless_passed
+from deadline_lint.semantics.timeouts.timeout_values import (
+    limit_among,
+    limit_of,
+    or_inherited,
+)
+from deadline_lint.settings.catalog import Table, names
+from deadline_lint.settings.pack_schema import Argument, Outbound, Timed
+from deadline_lint.syntax.arguments import passed, written
+from deadline_lint.syntax.flow import is_awaited, passed_to
+from deadline_lint.syntax.nodes import Call, Node, dotted
+
+T = TypeVar("T")
+
+_UNIT_SECONDS = {"s": 1, "whole-s": 1, "ms": 0.001}
+
+
+class OutboundCall(Struct, frozen=True):
+    node: Call
+    spec: Outbound
+    target: Library
+    limit: Limit
+    # Where the limit comes from. `default` is the library's, or the wrapper's.
+    source: Literal["call", "client", "default"]
+    # Where this call takes a timeout, if it can.
+    argument: Argument | None
+    # For a call to a wrapper, the call inside it that gets the timeout.
+    inner: "OutboundCall | None" = None
+    # A pool makes the call, as in `to_thread(client.get, url)`. `node` is then the call as the
+    # pool makes it, in the place of the hand-off, and is no node of the file.
+    pooled: bool = False
+    # Only a name says that it is a call to the wrapper.
+    guessed: bool = False
+
+    @property
+    def label(self) -> str:
+        name = ".".join(dotted(self.node.func).split(".")[-2:]) or self.node.name
+        return f"`{name}`" if name else "this call"
+
+    @property
+    def subject(self) -> "OutboundCall | None":
+        """For the fixes, unless no edit can rest on it."""
+        return None if self.guessed or (self.pooled and self.inner) else self
+
+    @property
+    def doubt(self) -> str:
+        return " (matched by name)" if self.guessed else ""
+
+    @property
+    def interruptible(self) -> bool:
+        """Whether cancelling the task that waits for it stops it."""
+        if self.inner is not None or self.pooled:
+            return not self.pooled and self.inner is not None and self.inner.interruptible
+        is_lambda = self.node.scope.kind == "function" and not self.node.scope.name
+        handed_on = bool(passed_to(self.node) or is_lambda) and "Async" in self.target.name
+        return self.spec.asynchronous or is_awaited(self.node) or handed_on
+
+
+def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple[Library, T]]:
+    """The entries that `call` can be a call to. A client passed in is sought at the callers."""
+    values = evaluate(project, call.func)
+    found = [
+        (v, entry) for v in values if isinstance(v, Library) and (entry := _entry(table, v.name))
+    ]
+    if any(value.origins for value, _ in found):
+        return found
+    for given in values:
+        if isinstance(given, Given) and (found or _may_be_client(project, given, call, table)):
+            outer = from_callers(project, given, call)
+            if made := [
+                (v, entry)
+                for v in outer
+                if isinstance(v, Library) and (entry := _entry(table, v.name))
+            ]:
+                return made
+    return found
+
+
+def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) -> bool:
+    verb = given.suffix.rpartition(".")[2]
+    if not is_handed_in(given) or not (
+        table.may_end_in(verb) if verb else table is project.catalog.calls
+    ):
+        return False
+    if table is project.catalog.calls:
+        return is_use(project, "outbound", call)
+    return verb not in project.catalog.role("everyday-verb") or is_use(project, "queueing", call)
+
+
+def _entry(table: Table[T], name: str) -> T | None:
+    """A method chosen at run time counts as the client's general one."""
+    return table.get(name[:-1] + "request" if name.endswith(".?") else name)
+
+
+def direct_calls(project: Project, call: Call) -> list[OutboundCall]:
+    """Each library's call that `call` can be, itself or through a partial."""
+    found = [
+        _direct(project, call, target, spec)
+        for target, spec in library_targets(project, call, project.catalog.calls)
+        if _connects(project, call, spec) and call.name not in names(spec.local)
+    ]
+    return [*found, *_partials(project, call)]
+
+
+def _connects(project: Project, call: Call, spec: Outbound) -> bool:
+    given = written(call, spec.needs)
+    if given is None:
+        return spec.needs is None
+    values = (*strings(project, given), *names_of(project, given)) if spec.idle else ()
+    return not any(each in spec.idle for each in values) and not is_false(project, given)
+
+
+def _partials(project: Project, call: Call) -> Iterator[OutboundCall]:
+    for value in evaluate(project, call.func):
+        for target in (
+            evaluate(project, value.call.positional[0]) if isinstance(value, Partial) else ()
+        ):
+            if isinstance(target, Library) and (spec := project.catalog.calls.get(target.name)):
+                assert isinstance(value, Partial)
+                keyword = spec.timeout and Argument(keyword=spec.timeout.keyword)
+                bound = replace(
+                    spec,
+                    timeout=keyword,
+                    client_timeout=(*filter(None, [keyword]), *spec.client_timeout),
+                )
+                yield _direct(
+                    project, call, replace(target, origins=(*target.origins, value.call)), bound
+                )
+
+
+def given_limit(project: Project, values: list[Node], spec: Timed) -> Limit:
+    """The limit that these arguments set, in seconds and with the library's meaning of zero."""
+    return in_seconds(limit_among(project, values), spec)
+
+
+def in_seconds(limit: Limit, spec: Timed) -> Limit:
+    if limit.kind == "fixed" and limit.seconds == 0 and spec.zero == "unlimited":
+        return Limit("unlimited", limit.origin)
+    return (
+        replace(limit, seconds=limit.seconds * _UNIT_SECONDS[spec.unit]) if limit.seconds else limit
+    )
+
+
+def selects_default(project: Project, values: list[Node], spec: Timed) -> bool:
+    """Whether these arguments are `None`, to a call that reads it as no choice at all."""
+    return "call" in spec.none_is_default and all(
+        limit_of(project, value).kind == "unlimited" for value in values
+    )
+
+
+def _may_defer(project: Project, own: Limit, values: list[Node], spec: Outbound) -> bool:
+    """Whether the call's own argument may leave the limit to the client."""
+    if own.kind == "parameter" and "call" in spec.none_is_default:
+        return True
+    return or_inherited(project, own, UNKNOWN) is not own or selects_default(project, values, spec)
+
+
+def _with_prepared(
+    project: Project, call: Call, target: Library, spec: Outbound
+) -> tuple[Library, Outbound]:
+    """A request object brings its own timeout, and the call then refuses another."""
+    request = written(call, spec.prepared)
+    values = evaluate(project, request) if request else ()
+    if values and all(isinstance(value, Written) for value in values):
+        return target, spec
+    for made in libraries(project, request) if request else ():
+        target = replace(
+            target, origins=(*target.origins, *made.origins), via=(*target.via, *made.via)
+        )
+    return target, replace(spec, timeout=None)
+
+
+def _with_timeout_in_use(call: Call, spec: Outbound) -> Outbound:
+    if spec.other_timeouts and not written(call, spec.timeout):
+        for other in spec.other_timeouts:
+            if written(call, other) and not passed(call, other).absent:
+                return replace(spec, timeout=other)
+    return spec
+
+
+def _direct(project: Project, call: Call, target: Library, spec: Outbound) -> OutboundCall:
+    if spec.connected and not library_setting(project, spec.judged_with):
+        return OutboundCall(call, spec, target, UNKNOWN, "client", None)
+    spec = _with_timeout_in_use(call, replace(spec, connected=False) if spec.connected else spec)
+    given = given_to(project, call, spec.timeout)
+    is_plain = not spec.timeout or not any(arg.keyword for arg in call.args)
+    if spec.prepared and given.absent and is_plain:
+        target, spec = _with_prepared(project, call, target, spec)
+    own = given_limit(project, [*given.values], spec) if given.values else None
+    if own and own.kind == "fixed" and is_only_a_default(given, spec.timeout):
+        return OutboundCall(call, spec, target, unless_passed(given, own), "call", spec.timeout)
+    if own and not _may_defer(project, own, [*given.values], spec):
+        return OutboundCall(call, spec, target, own, "call", spec.timeout)
+    usual = UNKNOWN if spec.default_varies else Limit("fixed", None, spec.default)
+    if not (spec.default or spec.default_varies):
+        usual = process_limit(project, call.scope.module, spec)
+    inherited = client_limit(project, call, target, spec, usual)
+    limit = inherited if inherited is usual else in_seconds(inherited, spec)
+    if own and own.kind == "parameter":
+        own = (
+            replace(own, otherwise=own.otherwise or DEFERRED)
+            if "call" in spec.none_is_default
+            else own
+        )
+        limit = or_inherited(project, own, limit)
+        return OutboundCall(call, spec, target, limit, "call", spec.timeout)
+    source: Literal["client", "default"] = "default" if inherited is usual else "client"
+    limit = limit if own else unless_passed(given, limit)
+    return OutboundCall(call, spec, target, limit, source, spec.timeout)
