@@ -8,13 +8,21 @@ from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.call_kinds import can_raise
-from deadline_lint.semantics.caught_errors import EXCEPTION, covers, error_types, raised_types
+from deadline_lint.semantics.caught_errors import (
+    EXCEPTION,
+    covers,
+    error_types,
+    raised_types,
+    suppressed_by,
+)
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
+from deadline_lint.semantics.queues.hand_offs import handoffs
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import chain_evidence
-from deadline_lint.syntax.flow import exits, handlers_around, passed_to
-from deadline_lint.syntax.nodes import Call, Node, jumps
+from deadline_lint.syntax.flow import contexts_around, exits, handlers_around, origins, passed_to
+from deadline_lint.syntax.nodes import Call, Handler, Node, With, jumps
+from deadline_lint.syntax.scopes import Scope
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -36,6 +44,9 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 def _leaves_siblings(project: Project, gather: Call) -> bool:
     has_siblings = len(gather.positional) > 1 or any(arg.star for arg in gather.args)
+    spawns = handoffs(project, [each for arg in gather.args for each in origins(arg)])
+    if any(each.spec.supervised for each in spawns):
+        return False
     collects = gather.keyword("return_exceptions")
     if not has_siblings or (collects and not is_false(project, collects)):
         return False
@@ -52,11 +63,12 @@ def _is_absorbed(project: Project, call: Call, chain: Chain) -> bool:
     sent = outbound(project, call)
     errors = [(sent and sent.spec.timeout_error) or EXCEPTION]
     steps = [call, *(each for each, _ in chain[:0:-1])]
-    for step, callee in chain:
-        takers = [each.scope for each in functions(project, step.func)]
-        is_handed = any(e.callee is callee and not e.call for e in edges_from(project, step))
-        if is_handed and any(each.holds("except") for each in takers):
-            return True  # the project's own helper may catch the errors of what it is handed
+    if any(_is_shielded(project, step, callee) for step, callee in chain):
+        return True
+    held = (each.parent for step in steps for each in contexts_around(step))
+    quieted = [name for e in held if isinstance(e, With) for name in suppressed_by(project, e)]
+    if any(covers(project, quieted, each) for each in errors):
+        return True
     inside = (each for each in steps if not calls_role(project, passed_to(each), "gather"))
     for clause in (each for step in inside for each in handlers_around(step)):
         if any(covers(project, error_types(project, clause.type), each) for each in errors):
@@ -67,6 +79,18 @@ def _is_absorbed(project: Project, call: Call, chain: Chain) -> bool:
             made = (e.value for e in jumps(clause.walk(), "raise") if isinstance(e.value, Call))
             errors = [name for each in made for name in raised_types(project, each)] or errors
     return False
+
+
+def _is_shielded(project: Project, call: Call, callee: Scope) -> bool:
+    """The project's own decorator, or a helper that is handed the work, keeps errors back."""
+    is_handed = any(e.callee is callee and not e.call for e in edges_from(project, call))
+    taker = call if is_handed else passed_to(call)
+    around = [*callee.decorators, *filter(None, [taker])]
+    helpers = (e.scope for each in around for e in functions(project, getattr(each, "func", each)))
+    nodes = (
+        e for each in helpers if each.holds("except") for part in each.family() for e in part.nodes
+    )
+    return any(isinstance(e, Handler) and "raise" not in exits(e.body.statements) for e in nodes)
 
 
 RULE = Rule(

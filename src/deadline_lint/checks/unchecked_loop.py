@@ -9,6 +9,7 @@ from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, calls_with_role, has_role
+from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.queues.hand_offs import handoff, outcome
 from deadline_lint.semantics.retries.finding import retry_at
@@ -26,7 +27,7 @@ from deadline_lint.syntax.flow import (
     own_nodes,
     passed_to,
 )
-from deadline_lint.syntax.nodes import Call, Loop, Node, Op, jumps
+from deadline_lint.syntax.nodes import Assign, Call, If, Item, Loop, Node, Op, dotted, jumps
 
 # Seconds of sleep, in all, that are not worth a check.
 _BRIEF = 0.5
@@ -78,7 +79,8 @@ def _is_streamed(project: Project, read: Call) -> bool:
     sources = [e for each in (read.func, *given) for e in origins(each) if isinstance(e, Call)]
     makers = [each.scope for call in sources for each in functions(project, call.func)]
     places = (read.scope, *makers, *(each.scope for each in given))
-    return not sources or any(each.holds("stream") for each in places)
+    is_held_open = any(isinstance(each.parent, Item) for each in sources)
+    return not sources or is_held_open or any(each.holds("stream") for each in places)
 
 
 def _leaves_requests_to_a_twin(project: Project, loop: Loop) -> bool:
@@ -110,16 +112,26 @@ def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
     if not exits([loop]) & {"next", "return"} or _is_brief(project, loop, sleeps):
         return False
     is_after_failure = all(enclosing_clause(each, loop) for each in sleeps)
-    is_after_failure |= speaks_of(project, loop, "retry-word")
-    return not retry_at(project, loop) and (
-        not is_after_failure or speaks_of(project, loop, "state-word")
-    )
+    is_other = is_after_failure or speaks_of(project, loop, "retry-word") or _advances(own, sleeps)
+    return not retry_at(project, loop) and (not is_other or speaks_of(project, loop, "state-word"))
+
+
+def _advances(own: list[Node], sleeps: list[Call]) -> bool:
+    """Each turn works on what it has fetched or stepped, as a throttled walk over pages does."""
+    fresh = {dotted(each.targets[0]) for each in own if isinstance(each, Assign)} - {""}
+    tested = {e for branch in own if isinstance(branch, If) for e in branch.test.walk()}
+    calls = (e for e in own if isinstance(e, Call) and e not in tested and e not in sleeps)
+    given = (arg.value for call in calls if not is_incidental(call) for arg in call.args)
+    return not fresh.isdisjoint(map(dotted, given))
 
 
 def _is_brief(project: Project, loop: Loop, sleeps: list[Call]) -> bool:
     turns = turns_over(project, loop.source) if loop.target else None
-    lengths = [number(project, next(iter(each.positional), None)) or math.inf for each in sleeps]
-    return turns is not None and turns * sum(lengths) < _BRIEF
+    lengths = [number(project, next(iter(each.positional), None)) for each in sleeps]
+    total = sum(math.inf if each is None else each for each in lengths)
+    return all(e.positional and e.positional[0].text == "0" for e in sleeps) or (
+        turns is not None and turns * total < _BRIEF
+    )
 
 
 RULE = Rule(

@@ -11,7 +11,7 @@ from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import loops_around, origins, reaching, results
+from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, results
 from deadline_lint.syntax.nodes import (
     Attr,
     Call,
@@ -35,6 +35,8 @@ def is_small(project: Project, collection: Node) -> bool:
     """Whether a collection's size is set by the code, and not by its input."""
     if isinstance(collection, Call):
         return _gives_few(project, collection)
+    if awaited := operands(collection, "await"):
+        return is_small(project, awaited[0])
     if parts := operands(collection, "[]"):
         return bool(operands(parts[-1], "slice"))
     if items := operands(collection, "list", "tuple", "set", "dict"):
@@ -42,6 +44,8 @@ def is_small(project: Project, collection: Node) -> bool:
     if isinstance(collection, Comp):
         return all(is_small(project, loop.source) for loop in collection.loops)
     if last_word(collection).isupper():
+        return True
+    if any(_caps(test, holds, collection) for test, holds in guards(collection)):
         return True
     bindings = definitions(project, collection)
     for binding in bindings:
@@ -52,7 +56,15 @@ def is_small(project: Project, collection: Node) -> bool:
     )
 
 
+def _caps(test: Node, holds: bool, collection: Node) -> bool:
+    """As `if len(items) > MOST: raise` does."""
+    sides = operands(test, "<", "<=") if holds else operands(test, ">", ">=")
+    return bool(sides) and sides[0].text == f"len({collection.text})"
+
+
 def _gives_few(project: Project, call: Call) -> bool:
+    if any(isinstance(each, Call) and each.name == "limit" for each in _spine(call)):
+        return True
     if call.name == "range":
         # Any other count, such as that of the workers, comes from the code or its settings.
         sources = (node for each in call.positional for node in origins(each, 2))

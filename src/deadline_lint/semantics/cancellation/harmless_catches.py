@@ -31,6 +31,7 @@ from deadline_lint.syntax.nodes import (
     Try,
     With,
     dotted,
+    is_on_self,
     is_op,
     jumps,
     last_word,
@@ -56,7 +57,7 @@ _TELLS_APART = frozenset(
 )
 _ENDS_PROCESS = frozenset({"exit", "_exit"})
 _COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield"})
-_HANDING_OVER = frozenset({"put", "put_nowait", "set_result", "errback"})
+_HANDING_OVER = frozenset({"put", "put_nowait", "set_result"})
 _MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
 
 
@@ -89,10 +90,11 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
         return True
     error = dotted(clause.name)
     if any(
-        call.name in ("set_exception", "throw", "athrow", "__aexit__")
+        call.name in ("set_exception", "errback", "throw", "athrow", "__aexit__")
         or "reraise" in call.name.split("_")
         or (call.name in _HANDING_OVER and error and error in map(dotted, call.positional))
         or (call.name == "cancel" and "current_task" in words(call))
+        or (call.name == "cancel" and clause.scope.find(f"{dotted(receiver_of(call))}.set_result("))
         for call in calls
     ):
         return True
@@ -136,8 +138,14 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
     if clause.scope.module.unaliased(last_word(clause.type)) == "CancelledError":
         flags = (e for e in nodes if isinstance(e, Assign) and getattr(e.value, "value", 0) is True)
         errors |= {last_word(each.targets[0]) for each in flags}
-    if any(words(jump) & errors for jump in jumps(later, "return")):
+    answers = (each.value for each in jumps(nodes, "return") if each.value)
+    parts = (e for each in answers for e in operands(each, "tuple") or [each])
+    if any(words(jump) & errors for jump in jumps(later, "return")) or (
+        clause.name and dotted(clause.name) in map(dotted, parts)
+    ):
         return True  # it is handed to the caller
+    if (owner := clause.scope.owner) and owner.find(*(f"raise self.{each}" for each in errors)):
+        return True
     for jump in jumps(later, "raise"):
         raised = {last_word(each) for each in origins(jump.value, 2)} if jump.value else set()
         tested = {
@@ -200,16 +208,12 @@ def _is_known_done(wait: Node, tasks: set[str]) -> bool:
 def _cancelled_before(project: Project, wait: Node) -> set[str]:
     """What earlier calls cancel: their receivers and arguments, and what their bodies cancel."""
     cancelled: list[Node | None] = []
-    for call in wait.scope.calls:
-        if call.start < wait.start and "cancel" in call.name.lower():
-            inner = (
-                each for helper in functions(project, call.func) for each in helper.scope.calls
-            )
-            cancelled += [
-                receiver_of(call),
-                *call.args,
-                *(receiver_of(each) for each in inner if each.name == "cancel"),
-            ]
+    for call in (each for each in wait.scope.calls if each.start < wait.start):
+        is_named = "cancel" in call.name.lower()
+        found = functions(project, call.func) if is_named or is_on_self(call.func) else []
+        inner = (e for each in found if each.scope.holds("cancel") for e in each.scope.calls)
+        cancelled += (receiver_of(each) for each in inner if each.name == "cancel")
+        cancelled += [receiver_of(call), *call.args] if is_named else []
     return {name for each in cancelled if each for name in _sources(each)}
 
 

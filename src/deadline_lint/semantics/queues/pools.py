@@ -9,7 +9,7 @@ from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import Handoff
 from deadline_lint.semantics.queues.waits import waitings
 from deadline_lint.syntax.arguments import written
-from deadline_lint.syntax.flow import assigned_to, is_awaited, loops_around, origins
+from deadline_lint.syntax.flow import assigned_to, guards, is_awaited, loops_around, origins
 from deadline_lint.syntax.nodes import Call, Loop, Name, dotted, words
 
 
@@ -81,4 +81,10 @@ def is_bounded_put(project: Project, found: Handoff) -> bool:
     sizes = [number(project, size) for size in given if size is not None]
     has_size = any(size is None or size > 0 for size in sizes)
     waits = found.spec.block or is_awaited(found.node) or found.node.scope.node.is_async
-    return has_size and bool(waits) and not is_false(project, written(found.node, found.spec.block))
+    is_tested = any("full" in words(test) for test, _ in guards(found.node))
+    return (
+        has_size
+        and bool(waits)
+        and not is_tested
+        and not is_false(project, written(found.node, found.spec.block))
+    )

@@ -9,7 +9,7 @@ from deadline_lint.program.roles import entry_for, has_role
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import passed_for
-from deadline_lint.syntax.flow import called_as, is_awaited
+from deadline_lint.syntax.flow import called_as, is_awaited, loops_around
 from deadline_lint.syntax.nodes import (
     Arg,
     Assign,
@@ -78,7 +78,10 @@ def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
         return fates(project, call)
     if method.attr == "result" and not call:  # a broker's handle has an attribute of that name
         return frozenset({"escaped"})
-    return frozenset({"waited"} if method.attr in _WAITERS else ())
+    is_polled = method.attr in ("done", "ready") and any(
+        e.source.contains(method) for e in loops_around(method)
+    )
+    return frozenset({"waited"} if is_polled or method.attr in _WAITERS else ())
 
 
 def _of_argument(project: Project, call: Call, value: Node) -> frozenset[Fate]:
