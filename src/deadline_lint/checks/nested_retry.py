@@ -11,7 +11,11 @@ from deadline_lint.program.project import Project
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.failure_kinds import meets_outages, only_rollbacks
+from deadline_lint.semantics.retries.failure_kinds import (
+    library_of,
+    meets_outages,
+    only_from_elsewhere,
+)
 from deadline_lint.semantics.retries.helpers import (
     decorating,
     helper_places,
@@ -96,7 +100,8 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
         length = None if setting else found.spec.retries_for
         repeats = length or (attempts > 1 if attempts else _is_a_policy(project, setting))
-        if repeats and not _is_for_other_errors(project, retry, found, not (setting or length)):
+        is_apart = not (setting or length) and _is_for_answers(retry, found)
+        if repeats and not is_apart and not only_from_elsewhere(project, retry, found):
             often = (
                 f"again for up to {seconds(length)}"
                 if length
@@ -135,20 +140,12 @@ def _is_a_policy(project: Project, setting: Node | None) -> bool:
     return any(retries.retry_at(project, each) for each in made)
 
 
-def _is_for_other_errors(
-    project: Project, retry: Retry, call: OutboundCall, is_default: bool
-) -> bool:
-    """Whether none of the retried errors can be one that the client has given up on."""
-    if retry.failures.statuses or only_rollbacks(project, retry):
-        return not retry.failures.statuses
-    libraries = {name.partition(".")[0] for name in retry.failures.errors}
-    own, below = (
-        each.partition(".")[0] for each in (call.target.name, call.spec.timeout_error or "")
-    )
-    others = {name.partition(".")[0] for name in project.catalog.calls.names} - {own, below}
-    # Where only its transport retries, and so only lost connections, its own errors are answers.
-    is_below = below not in (own, "", "builtins") and is_default
-    return bool(libraries) and libraries <= others | ({own, UNKNOWN_ERROR} if is_below else set())
+def _is_for_answers(retry: Retry, call: OutboundCall) -> bool:
+    """By default only its transport retries, lost connections, and its own errors are answers."""
+    own, below = library_of(call.target.name), library_of(call.spec.timeout_error or "builtins")
+    caught = {*map(library_of, retry.failures.errors)}
+    meets = caught & {below, "builtins"} or not caught & {own, UNKNOWN_ERROR}
+    return below not in (own, "builtins") and not meets
 
 
 def _switches_off(project: Project, count: Node) -> bool:

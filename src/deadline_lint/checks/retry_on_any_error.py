@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, covers
+from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, catches_role, covers
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.daemons import is_daemon, is_probe
 from deadline_lint.semantics.retries.helpers import helper_places, uses_of_helpers
 from deadline_lint.semantics.retries.retry import Retry
+from deadline_lint.semantics.retries.statuses import failures_behind
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.flow import handlers_around
-from deadline_lint.syntax.nodes import Attr, Call, If, Node
+from deadline_lint.syntax.flow import enclosing_clause, exits, handlers_around
+from deadline_lint.syntax.nodes import Attr, Call, Handler, If, Node
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -22,7 +23,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             continue
         evidence: list[Evidence] = []
         # Where statuses are picked by a test, only failures to get an answer are left to catch.
-        if {EXCEPTION, EVERYTHING} & {*failures.errors} and not _picks_statuses(retry):
+        if {EXCEPTION, EVERYTHING} & {*failures.errors} and not _picks_statuses(project, retry):
             message = "every exception is retried, permanent failures included"
         elif check := _raises_for_any_status(project, retry):
             message = "every HTTP error is retried, 400, 401 and 404 included"
@@ -37,7 +38,17 @@ def _is_told_what_to_retry(use: Retry) -> bool:
     return bool(use.failures.chosen_by or (use.inner and use.inner.failures.filters))
 
 
-def _picks_statuses(retry: Retry) -> bool:
+def _picks_statuses(project: Project, retry: Retry) -> bool:
+    """A test or a clause of the attempt ends it on a failing answer."""
+    nodes = [*retry.nodes, *(node for function in retry.functions for node in function.nodes)]
+    clause = enclosing_clause(retry.node)
+    nodes += clause.parent.children() if clause and clause.parent else ()
+    for node in nodes:
+        if isinstance(node, If | Handler) and exits(node.body.statements) <= {"return", "break"}:
+            if isinstance(node, If) and failures_behind(project, node.test, True):
+                return True
+            if isinstance(node, Handler) and catches_role(project, node, "permanent-error"):
+                return True
     names = {node.name for node in retry.nodes if isinstance(node, Call)}
     return any(retry.failures.statuses) and "raise_for_status" not in names
 

@@ -20,8 +20,17 @@ from deadline_lint.semantics.queues.hand_offs import handoffs
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import chain_evidence
-from deadline_lint.syntax.flow import contexts_around, exits, handlers_around, origins, passed_to
-from deadline_lint.syntax.nodes import Call, Handler, Node, With, jumps
+from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.flow import (
+    called_as,
+    contexts_around,
+    exits,
+    handlers_around,
+    is_awaited,
+    origins,
+    passed_to,
+)
+from deadline_lint.syntax.nodes import Call, Node, With, jumps
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -83,14 +92,14 @@ def _is_absorbed(project: Project, call: Call, chain: Chain) -> bool:
 
 def _is_shielded(project: Project, call: Call, callee: Scope) -> bool:
     """The project's own decorator, or a helper that is handed the work, keeps errors back."""
-    is_handed = any(e.callee is callee and not e.call for e in edges_from(project, call))
-    taker = call if is_handed else passed_to(call)
-    around = [*callee.decorators, *filter(None, [taker])]
+    if any(each.callee is callee and not each.call for each in edges_from(project, call)):
+        return any(each.scope.holds("except") for each in functions(project, call.func))
+    around = [*callee.decorators, *filter(None, [passed_to(call)])]
     helpers = (e.scope for each in around for e in functions(project, getattr(each, "func", each)))
-    nodes = (
-        e for each in helpers if each.holds("except") for part in each.family() for e in part.nodes
-    )
-    return any(isinstance(e, Handler) and "raise" not in exits(e.body.statements) for e in nodes)
+    parts = (part for each in helpers if each.holds("except") for part in each.family())
+    runs = (e for part in parts for e in part.nodes if called_as(e) or is_awaited(e))
+    clauses = (clause for each in runs if own_parameter(each) for clause in handlers_around(each))
+    return any("raise" not in exits(clause.body.statements) for clause in clauses)
 
 
 RULE = Rule(

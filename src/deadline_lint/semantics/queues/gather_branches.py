@@ -50,17 +50,19 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
 def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
     """Its first outbound call that runs beside others; with `limited` off, behind no limiter."""
     named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
+    wrapper = None  # it stands for the call inside it, where that lies too deep
     for call, chain in Descent(project, list(work.walk()), named, may_call_out):
         steps = [*(each for each, _ in chain), call]
         if (
             (sent := outbound(project, call))
-            and not sent.inner
             and (call.scope.named.node.is_async or sent.interruptible or _is_pooled(project, steps))
             and (limited or not any(_is_limited(project, step, work) for step in steps))
             and can_run(project, chain, call)
         ):
-            return call, chain
-    return None
+            if not sent.inner:
+                return call, chain
+            wrapper = wrapper or (call, chain)
+    return wrapper
 
 
 def _is_pooled(project: Project, steps: list[Call]) -> bool:

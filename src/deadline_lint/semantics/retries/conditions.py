@@ -47,6 +47,20 @@ def _is_blind_to_time(project: Project, stop: Expr) -> bool:
     )
 
 
+def can_end_it(project: Project, predicate: Node) -> bool:
+    """A predicate that is meant to pick errors may also count the attempts, or watch the time."""
+    named = [predicate, *getattr(predicate, "positional", ())]
+    nodes = (e for each in named for own in functions(project, each) for e in own.scope.nodes)
+    return any(
+        is_op(e.parent, "<", "<=", ">", ">=")
+        and (
+            says(project, last_word(e), "count-word")
+            or calls_role(project, e, "wall-clock", "monotonic-clock")
+        )
+        for e in nodes
+    )
+
+
 def read_condition(project: Project, failures: Failures, condition: Expr) -> None:
     for part, is_narrowed in _parts(project, condition):
         first = _first_argument(part)

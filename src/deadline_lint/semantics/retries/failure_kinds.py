@@ -1,5 +1,6 @@
 """What the failures that are retried say of the service that was called."""
 
+import re
 from collections.abc import Iterator
 
 from deadline_lint.program.callees import functions
@@ -8,10 +9,15 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Call, Const, Loop, Node, last_word, operands
 
+LOCAL_ERROR = re.compile(
+    r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
+    r"|queue\.|asyncio\.(Queue|Cancel)|\w*json\."
+)
 # The service has answered, and says that it did nothing.
 _REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422})
 _THROTTLED = frozenset({423, 425, 429})
@@ -54,6 +60,22 @@ def only_rollbacks(project: Project, retry: Retry) -> bool:
         each and all(says(project, text, "rollback-word") for text in each)
         for each in (texts, picked)
     )
+
+
+def only_from_elsewhere(project: Project, retry: Retry, call: OutboundCall | None) -> bool:
+    """Whether each retried error is a database's, another client's, or one in handling data."""
+    failures = retry.failures
+    if only_rollbacks(project, retry) or call is None or failures.statuses or failures.absorbed:
+        return only_rollbacks(project, retry)
+    own = {library_of(call.target.name), library_of(call.spec.timeout_error or "")}
+    others = {*map(library_of, project.catalog.calls.names)} - own
+    return bool(failures.errors) and all(
+        LOCAL_ERROR.match(name) or library_of(name) in others for name in failures.errors
+    )
+
+
+def library_of(name: str) -> str:
+    return name.partition(".")[0]
 
 
 def meets_outages(project: Project, failures: Failures) -> bool:

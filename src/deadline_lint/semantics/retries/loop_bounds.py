@@ -161,7 +161,14 @@ def _counters(loop: Loop) -> set[str]:
         if (sets_flag(each) and enclosing_clause(each, loop))
         or (_builds_on_itself(each) and _runs_on_failure(loop, each))
     )
-    found = {dotted(each.targets[0]) for each in moves if isinstance(each, Assign)}
+    # What is fetched before each attempt, such as the next server, can run out.
+    tried = next((e.start for e in loop.body.statements if isinstance(e, Try)), 0)
+    picks = (
+        e
+        for e in loop.body.statements
+        if e.end <= tried and isinstance(getattr(e, "value", None), Call)
+    )
+    found = {dotted(each.targets[0]) for each in (*moves, *picks) if isinstance(each, Assign)}
     return found | (words(loop.target) if loop.target else set())
 
 

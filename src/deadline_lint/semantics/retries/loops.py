@@ -1,6 +1,5 @@
 """Recognises hand-written retry loops, and tells them from paging, polling and serving."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from deadline_lint.program.callees import Descent, functions
@@ -19,6 +18,7 @@ from deadline_lint.semantics.effects.local_work import is_plain
 from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.retries.alternatives import is_over_attempts, moves_on, takes_another
 from deadline_lint.semantics.retries.failure_kinds import (
+    LOCAL_ERROR,
     is_rejection,
     meets_outages,
     only_rejections,
@@ -71,10 +71,6 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope
 
-_LOCAL_ERROR = re.compile(
-    r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
-    r"|queue\.|asyncio\.(Queue|Cancel)|\w*json\."
-)
 _INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError", "AssertionError"})
 
 
@@ -275,7 +271,7 @@ def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failur
         if not goes_round(turn_exits(loop, statement, clause.body.statements)):
             if clause.type and any(_may_be_permanent(project, each) for each in caught):
                 given_up.append(clause.type)
-        elif retried := [name for name in caught if not _LOCAL_ERROR.match(name)]:
+        elif retried := [name for name in caught if not LOCAL_ERROR.match(name)]:
             failures.errors += retried
             failures.chosen_by += filter(None, [own_parameter(clause.type)])
             if not all(name in project.catalog.role("unsent-error") for name in retried):

@@ -18,7 +18,7 @@ from deadline_lint.semantics.caught_errors import (
     error_types,
 )
 from deadline_lint.semantics.effects.local_work import is_plain
-from deadline_lint.semantics.retries.conditions import read_condition, read_stop
+from deadline_lint.semantics.retries.conditions import can_end_it, read_condition, read_stop
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import SOME_FAILURE
 from deadline_lint.semantics.timeouts.client_defaults import policy_of
@@ -211,6 +211,7 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
         retry.failures.filters.append(give_up)
         answers = (each for own in functions(project, give_up) for each in results(own.scope))
         retry.failures.selectors += [give_up] if any(map(is_negated, answers)) else []
+    retry.bounded |= any(can_end_it(project, each) for each in retry.failures.filters)
     return None if retry.attempts is not None and retry.attempts <= 1 else retry
 
 

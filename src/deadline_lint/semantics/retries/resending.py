@@ -18,7 +18,10 @@ from deadline_lint.semantics.caught_errors import (
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
-from deadline_lint.semantics.retries.failure_kinds import after_sending, only_rollbacks
+from deadline_lint.semantics.retries.failure_kinds import (
+    after_sending,
+    only_from_elsewhere,
+)
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
@@ -36,13 +39,13 @@ from deadline_lint.syntax.flow import (
     passed_to,
 )
 from deadline_lint.syntax.nodes import (
+    Attr,
     Call,
     Handler,
     If,
     Loop,
     Node,
     Try,
-    calls_in,
     dotted,
     jumps,
     operands,
@@ -93,18 +96,15 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     steps = [*(call for call, _ in effect.chain), effect.node]
     if not can_run(project, effect.chain, effect.node):
         return False
+    if retry.failures.absorbed and not retry.failures.statuses:
+        return any(any(handlers_around(step)) for step in steps)
+    if retry.kind == "loop" and not _is_attempted(retry.node, steps[0]):
+        return False
     if retry.failures.statuses:
         return True
-    if retry.failures.absorbed:
-        return any(any(handlers_around(step)) for step in steps)
-    if only_rollbacks(project, retry) and (effect.is_insert or not any(map(_has_more, steps))):
-        return False  # a database's error has to come from a later step
-    if (
-        retry.kind == "loop"
-        and isinstance(retry.node, Loop)
-        and not _is_attempted(retry.node, steps[0])
-    ):
-        return False
+    if only_from_elsewhere(project, retry, effect.call):
+        if effect.is_insert or not any(map(_has_more, steps)):
+            return False  # such an error has to come from a later step
     if errors and all(is_own_error(project, name) for name in errors):
         return any(_is_raised_after(project, step, errors) for step in steps)
     return (
@@ -115,8 +115,13 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
 
 
 def _has_more(step: Call) -> bool:
-    later = (e for each in (*following(step), *loops_around(step)) for e in calls_in(each))
-    return any(not is_incidental(each) and not exclusive(step, each) for each in later)
+    """Whether a call or a `raise` can follow it in its function."""
+    later = [e for each in (*following(step), *loops_around(step)) for e in each.walk()]
+    acts = [
+        *jumps(later, "raise"),
+        *(e for e in later if isinstance(e, Call) and not is_incidental(e)),
+    ]
+    return isinstance(step.parent, Attr) or any(not exclusive(step, each) for each in acts)
 
 
 def attempted(retry: Retry) -> list[Node]:
@@ -143,9 +148,11 @@ def fails_the_attempt(project: Project, retry: Retry, steps: list[Call]) -> bool
     )
 
 
-def _is_attempted(loop: Loop, call: Call) -> bool:
+def _is_attempted(loop: Node, call: Call) -> bool:
     """A call that only runs once the attempt has succeeded is not repeated."""
-    if call.scope is not loop.scope or any(loop.contains(each) for each in handlers_around(call)):
+    if not (isinstance(loop, Loop) and loop.body.contains(call) and call.scope is loop.scope):
+        return True
+    if any(map(loop.contains, handlers_around(call))):
         return True
     rest = list(following(call, loop.body))
     return goes_round(exits(rest)) or any(isinstance(each, Try) for each in rest)

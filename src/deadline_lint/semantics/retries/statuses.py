@@ -189,6 +189,7 @@ def _tests_success(project: Project, test: Expr, statuses: list[int], depth: int
     for value in (*values, *_verdicts(project, test)) if depth else ():
         if isinstance(value, Op):
             return _tests_success(project, value, statuses, depth - 1)
-    if is_op(test, *_ORDERINGS):
-        return is_op(test, "<", "<=")
+    if sides := operands(test, *_ORDERINGS):
+        is_range_of_failures = (_status(project, sides[0]) or 0) >= HTTPStatus.BAD_REQUEST
+        return is_op(test, "<", "<=") and not is_range_of_failures
     return all(200 <= each < 300 for each in statuses) != is_op(test, "!=", "not in")
