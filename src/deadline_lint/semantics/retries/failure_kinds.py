@@ -9,7 +9,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.retries.retry import Failures, Retry
-from deadline_lint.semantics.timeouts.outbound_calls import OutboundCall
+from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Call, Const, Loop, Node, last_word, operands
