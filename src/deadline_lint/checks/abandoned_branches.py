@@ -45,16 +45,8 @@ def _returns_early(call: Call) -> str | None:
 
 def _spawned_here(project: Project, tasks: Node) -> list[Call]:
     """Tasks that were handed in belong to the caller."""
-    sources = [
-        *origins(tasks),
-        *(
-            each
-            for name in origins(tasks)
-            if isinstance(name, Name)
-            for added in additions(name)
-            for each in origins(added)
-        ),
-    ]
+    added = (e for name in origins(tasks) if isinstance(name, Name) for e in additions(name))
+    sources = [each for root in (tasks, *added) for each in origins(root)]
     calls = [each for each in sources if isinstance(each, Call) and each.scope is tasks.scope]
     spawns = filter(None, (queues.handoff(project, each) for each in calls))
     # Before Python 3.11, the wait itself makes a task of each coroutine.

@@ -8,33 +8,26 @@ from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.queues.pools import pool_makers
 from deadline_lint.semantics.queues.waits import joining_block
-from deadline_lint.syntax.nodes import Call, Node, dotted, receiver_of
+from deadline_lint.syntax.nodes import Node, dotted, receiver_of
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in queues.handoffs(project, nodes):
-        if (
-            found.spec.kind not in ("task", "pool")
-            or found.spec.supervised
-            or queues.outcome(project, found)
-        ):
+        is_spawn = found.spec.kind in ("task", "pool") and not found.spec.supervised
+        if not is_spawn or queues.outcome(project, found) or _is_joined(project, found):
             continue
-        joined = any(joining_block(project, maker) for maker in pool_makers(project, found)) or any(
-            call.name == "shutdown"
-            or (call.name in project.catalog.words("joins-pool") and _is_on_pool(call, found.node))
-            for call in found.node.scope.calls
-        )
-        if not joined and not queues.forwarded_work(found) and not is_durable(project, found):
+        if not queues.forwarded_work(found) and not is_durable(project, found):
             what = "task" if found.spec.kind == "task" else "job"
-            yield Hit(
-                found.node,
-                f"this {what} is never awaited or cancelled, and is not declared durable",
-                subject=found,
-            )
+            message = f"this {what} is never awaited or cancelled, and is not declared durable"
+            yield Hit(found.node, message, subject=found)
 
 
-def _is_on_pool(call: Call, hand_off: Call) -> bool:
-    return dotted(receiver_of(call)) == dotted(receiver_of(hand_off))
+def _is_joined(project: Project, found: queues.Handoff) -> bool:
+    pool, joins = dotted(receiver_of(found.node)), project.catalog.words("joins-pool")
+    return any(joining_block(project, maker) for maker in pool_makers(project, found)) or any(
+        call.name == "shutdown" or (call.name in joins and dotted(receiver_of(call)) == pool)
+        for call in found.node.scope.calls
+    )
 
 
 RULE = Rule(

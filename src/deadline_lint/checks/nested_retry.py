@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
-from deadline_lint.program.callees import Chain, Descent, callees, functions
+from deadline_lint.program.callees import Chain, Descent, callees
 from deadline_lint.program.constants import number
 from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.call_kinds import is_incidental
+from deadline_lint.semantics.call_kinds import given_at, is_incidental
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.failure_kinds import (
@@ -28,7 +28,7 @@ from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import Evidence, chain_evidence, seconds
-from deadline_lint.syntax.arguments import own_parameter, passed_for
+from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Call, Loop, Node, is_op, words
 
@@ -61,15 +61,8 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
         for each in decorating(project, function)
         if not retry.decorated or each.node.start > retry.node.start
     ]
-    inside = [
-        node
-        for node in (
-            *retry.nodes,
-            *(each for function in retry.functions for each in function.nodes),
-        )
-        if isinstance(node, Loop)
-    ]
-    for inner in (*beside, *retries.retries(project, [*inside])):
+    inside: list[Node] = [node for node in retry.repeated if isinstance(node, Loop)]
+    for inner in (*beside, *retries.retries(project, inside)):
         if _multiplies(project, inner):
             yield inner.attempts, [(inner.node, "the inner retry")]
     for call, chain in Descent(project, attempted(retry), repeated_functions(project, retry)):
@@ -102,13 +95,8 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
         repeats = length or (attempts > 1 if attempts else _is_a_policy(project, setting))
         is_apart = not (setting or length) and _is_for_answers(retry, found)
         if repeats and not is_apart and not only_from_elsewhere(project, retry, found):
-            often = (
-                f"again for up to {seconds(length)}"
-                if length
-                else f"up to {attempts} times"
-                if attempts
-                else "again"
-            )
+            often = f"up to {attempts} times" if attempts else "again"
+            often = f"again for up to {seconds(length)}" if length else often
             evidence: list[Evidence] = [(call, f"the client sends this {often}")]
             evidence += [(setting, "set here")] if setting else []
             yield None if length else attempts, evidence
@@ -118,17 +106,14 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
             only_waits = inner.kind == "loop" and inner.timed and inner.attempts is None
             is_off = only_waits or inner.node is retry.node or _is_left_off(project, call, inner)
             if not is_off and _multiplies(project, inner):
-                yield (
-                    inner.attempts,
-                    [(call, f"calls {callee.qualname}"), (inner.node, "the inner retry")],
-                )
+                called: Evidence = (call, f"calls {callee.qualname}")
+                yield inner.attempts, [called, (inner.node, "the inner retry")]
 
 
 def _is_left_off(project: Project, call: Call, inner: Retry) -> bool:
     """Its count is a parameter, which this call sets or leaves at one attempt."""
     header = [*origins(inner.node.source, 2)] if isinstance(inner.node, Loop) else []
-    bound = any(each.bound for each in functions(project, call.func))
-    given = [passed_for(call, e, bound) or e.default for e in map(own_parameter, header) if e]
+    given = [given_at(project, call, e) for e in map(own_parameter, header) if e]
     most = 0 if any(is_op(each, "+", "<=") for each in header) else 1
     counts = [None if own_parameter(each) else number(project, each) for each in given]
     return bool(counts) and all(each is not None and each <= most for each in counts)

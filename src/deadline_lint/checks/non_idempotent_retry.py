@@ -7,8 +7,7 @@ from deadline_lint.program.callees import Chain, Descent
 from deadline_lint.program.constants import literals, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
-from deadline_lint.program.roles import has_role, says
-from deadline_lint.semantics.caught_errors import short
+from deadline_lint.program.roles import has_role
 from deadline_lint.semantics.declarations import is_declared
 from deadline_lint.semantics.effects.idempotency_keys import fresh_parts, is_key_name, keys_of
 from deadline_lint.semantics.effects.remote_writes import (
@@ -22,7 +21,7 @@ from deadline_lint.semantics.effects.remote_writes import (
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.retries import finding as retries
-from deadline_lint.semantics.retries.failure_kinds import only_rejections
+from deadline_lint.semantics.retries.failure_kinds import only_rejections, only_rollbacks
 from deadline_lint.semantics.retries.helpers import (
     handed_in,
     helper_places,
@@ -68,31 +67,18 @@ _NO_KEY = "with no idempotency key"
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     yield from _resent_by_client(project, nodes)
     for retry in (*retries.retries(project, nodes), *uses_of_helpers(project, nodes)):
-        declared = is_declared(project, "idempotent", retry.node) or is_declared(
-            project, "idempotent", retry.decorated or retry.node.scope
-        )
-        if (
-            not declared
-            and not only_rejections(project, retry.failures)
-            and not _is_callers_choice(project, retry)
-        ):
-            found = (
-                _transport(project, retry)
-                if retry.kind == "transport"
-                else _handler(project, retry)
-                or _next_handler(project, retry)
-                or _repeated(project, retry)
-            )
-            if found and not minds_the_verb(project, retry.inner or retry):
-                what, evidence = found
-                yield Hit(
-                    retry.node,
-                    f"this retry can repeat {what}, {retry.times}",
-                    evidence,
-                    place=retry.place,
-                    subject=retry,
-                    is_settled=found is not _UNSETTLED,
-                )
+        places = (retry.node, retry.decorated or retry.node.scope)
+        if any(is_declared(project, "idempotent", each) for each in places):
+            continue
+        if only_rejections(project, retry.failures) or _is_callers_choice(project, retry):
+            continue
+        kinds = [_transport] if retry.kind == "transport" else [_handler, _next_handler, _repeated]
+        found = next(filter(None, (each(project, retry) for each in kinds)), None)
+        if found and not minds_the_verb(project, retry.inner or retry):
+            message = f"this retry can repeat {found[0]}, {retry.times}"
+            hit = Hit(retry.node, message, found[1], place=retry.place, subject=retry)
+            hit.is_settled = found is not _UNSETTLED
+            yield hit
 
 
 def _resent_by_client(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -122,13 +108,9 @@ def _next_handler(project: Project, retry: Retry) -> Repeated | None:
 
 def _is_callers_choice(project: Project, retry: Retry) -> bool:
     """A flag such as `retry=False` lets each caller say whether its request may be repeated."""
-    tests = (
-        (operands(each, "if")[1:2] for each in retry.node.source.walk())
-        if isinstance(retry.node, Loop)
-        else ()
-    )
+    header = retry.node.source.walk() if isinstance(retry.node, Loop) else ()
     deciding = (each for test in retry.failures.filters for each in origins(test, 3))
-    return any(own_parameter(each) for test in tests for each in test) or any(
+    return any(own_parameter(test) for each in header for test in operands(each, "if")[1:2]) or any(
         own_parameter(each) and is_key_name(project, last_word(each)) for each in deciding
     )
 
@@ -168,22 +150,16 @@ def _handler(project: Project, retry: Retry) -> Repeated | None:
     if function is None or handler is None or handler.is_hook:
         return None
     methods = WRITING_METHODS.intersection(handler.methods)
-    errors = retry.failures.errors
-    if function.holds("atomic") and all(says(project, short(e), "rollback-word") for e in errors):
-        return None
-    if is_named_as_repeatable(project, function.name):
+    is_undone = function.holds("atomic") and only_rollbacks(project, retry)
+    if is_undone or is_named_as_repeatable(project, function.name):
         return None
     has_key = "idempoten" in function.module.text[function.start : function.end].lower()
     # A retry that is applied after the route was registered never runs.
     route = handler.declaration
-    is_outside = (
-        route is not None and route.parent is retry.node.parent and route.start > retry.node.start
-    )
-    return (
-        (f"a whole {max(methods)} handler", [])
-        if methods and not has_key and not is_outside
-        else None
-    )
+    is_outside = route and route.parent is retry.node.parent and route.start > retry.node.start
+    if not methods or has_key or is_outside:
+        return None
+    return f"a whole {max(methods)} handler", []
 
 
 def _repeated(project: Project, retry: Retry) -> Repeated | None:
@@ -205,24 +181,13 @@ def _repeated(project: Project, retry: Retry) -> Repeated | None:
             and can_resend(project, retry, effect)
         ):
             keys = list(keys_of(project, effect))
-            unstable = [
-                key
-                for key, value, helper in keys
-                if _has_attempts_number(retry, value)
-                or any(
-                    _runs_each_attempt(retry, effect, repeated, each)
-                    for part in fresh_parts(project, value)
-                    for each in ([helper] if helper and part.scope is key.scope else [part])
-                )
-            ]
             evidence = [*chain_evidence(chain), (call, f"{effect.what} is sent here")]
             if not keys:
                 return f"{effect.what} {_NO_KEY}", evidence
-            if len(unstable) == len(keys):
-                return f"{effect.what} with a key that is new on each attempt", [
-                    *evidence,
-                    (unstable[0], "the key"),
-                ]
+            again = {*repeated, *(function for _, function in chain)}
+            if all(_is_made_anew(project, retry, again, *each) for each in keys):
+                evidence.append((keys[0][0], "the key"))
+                return f"{effect.what} with a key that is new on each attempt", evidence
     return None if below.complete else _UNSETTLED
 
 
@@ -257,27 +222,21 @@ def _committed_insert(project: Project, call: Call, chain: Chain) -> Effect | No
         has_role(project, call.func, "insert") and not call.scope.holds("atomic")
     ):
         return None
-    later: list[Node] = [
-        each for each in calls if each.start > call.end and not exclusive(call, each)
-    ]
-    return (
-        Effect(call, chain, "a committed insert", is_insert=True)
-        if any(outbound_calls(project, later))
-        else None
-    )
+    later: list[Node] = [e for e in calls if e.start > call.end and not exclusive(call, e)]
+    effect = Effect(call, chain, "a committed insert", is_insert=True)
+    return effect if any(outbound_calls(project, later)) else None
 
 
-def _has_attempts_number(retry: Retry, key: Node) -> bool:
+def _is_made_anew(
+    project: Project, retry: Retry, again: set[Scope], key: Node, value: Node, helper: Call | None
+) -> bool:
+    """It holds the attempt's number, or a fresh value from code that runs `again` each time."""
     loop = retry.node
     counter = words(loop.target) if isinstance(loop, Loop) and loop.target else set()
-    return any(loop.contains(each) and dotted(each) in counter for each in origins(key, 2))
-
-
-def _runs_each_attempt(retry: Retry, effect: Effect, repeated: list[Scope], node: Node) -> bool:
-    return node in retry.nodes or node.scope in (
-        *repeated,
-        *(function for _, function in effect.chain),
-    )
+    if any(loop.contains(each) and dotted(each) in counter for each in origins(value, 2)):
+        return True
+    made = (helper if helper and e.scope is key.scope else e for e in fresh_parts(project, value))
+    return any(each in retry.nodes or each.scope in again for each in made)
 
 
 RULE = Rule(

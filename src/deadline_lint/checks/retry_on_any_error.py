@@ -40,8 +40,7 @@ def _is_told_what_to_retry(use: Retry) -> bool:
 
 def _picks_statuses(project: Project, retry: Retry) -> bool:
     """A test or a clause of the attempt ends it on a failing answer."""
-    nodes = [*retry.nodes, *(node for function in retry.functions for node in function.nodes)]
-    clause = enclosing_clause(retry.node)
+    nodes, clause = retry.repeated, enclosing_clause(retry.node)
     nodes += clause.parent.children() if clause and clause.parent else ()
     for node in nodes:
         if isinstance(node, If | Handler) and exits(node.body.statements) <= {"return", "break"}:
@@ -55,18 +54,11 @@ def _picks_statuses(project: Project, retry: Retry) -> bool:
 
 def _raises_for_any_status(project: Project, retry: Retry) -> Call | None:
     """A `raise_for_status()` that no test of the status comes before, whose error is retried."""
-    attempt = [*retry.nodes, *(node for function in retry.functions for node in function.nodes)]
-    if any(
-        isinstance(node, Attr)
-        and node.attr in ("status_code", "status")
-        and any(isinstance(outer, If) for outer in node.ancestors())
-        for node in attempt
-    ):
+    tests = (each for node in retry.repeated if isinstance(node, If) for each in node.walk())
+    if any(isinstance(each, Attr) and each.attr in ("status_code", "status") for each in tests):
         return None
-    check = next(
-        (node for node in attempt if isinstance(node, Call) and node.name == "raise_for_status"),
-        None,
-    )
+    calls = (each for each in retry.repeated if isinstance(each, Call))
+    check = next((each for each in calls if each.name == "raise_for_status"), None)
     if check is None or (retry.policy and any(handlers_around(check))):
         return None
     errors = project.catalog.role("permanent-error").names

@@ -39,16 +39,12 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         if not _leaves_siblings(project, gather):
             continue
         for work in branches_of(project, gather):
-            if found := outbound_below(project, work):
-                call, chain = found
-                if not _is_absorbed(project, call, chain):
-                    evidence = [*chain_evidence(chain), (call, "the outbound call")]
-                    yield Hit(
-                        gather,
-                        "when one branch of this gather fails, the others keep running",
-                        evidence,
-                    )
-                    break
+            if (found := outbound_below(project, work)) and not _is_absorbed(project, *found):
+                message = "when one branch of this gather fails, the others keep running"
+                yield Hit(
+                    gather, message, [*chain_evidence(found[1]), (found[0], "the outbound call")]
+                )
+                break
 
 
 def _leaves_siblings(project: Project, gather: Call) -> bool:

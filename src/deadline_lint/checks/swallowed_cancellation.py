@@ -46,12 +46,8 @@ def _caught(project: Project, node: Try) -> Iterator[Hit]:
 def _suppressed(project: Project, node: With) -> Iterator[Hit]:
     if _has_cancellation(project, suppressed_by(project, node)) and not _is_harmless(project, node):
         is_mild = ends_background_loop(project, node, [])
-        yield Hit(
-            node,
-            "`suppress` discards cancellation",
-            severity="warning" if is_mild else None,
-            subject=node,
-        )
+        message = "`suppress` discards cancellation"
+        yield Hit(node, message, severity="warning" if is_mild else None, subject=node)
 
 
 def _retried(project: Project, node: Node) -> Iterator[Hit]:
@@ -70,12 +66,8 @@ def _awaits(project: Project, body: Suite) -> list[Node]:
     """The points in `body` from which a cancellation would get out of it."""
 
     def is_caught_inside(node: Node) -> bool:
-        clauses = (
-            each
-            for each in handlers_around(node)
-            if body.contains(each) and catches_role(project, each, "cancellation")
-        )
-        clause = next(clauses, None)
+        inside = filter(body.contains, handlers_around(node))
+        clause = next((e for e in inside if catches_role(project, e, "cancellation")), None)
         return clause is not None and "raise" not in exits(clause.body.statements)
 
     return [node for node in body.walk() if suspends(node) and not is_caught_inside(node)]

@@ -91,13 +91,8 @@ def _is_deadline(project: Project, caught: list[str], body: Node) -> bool:
         return False
     loops = (node for node in body.walk() if isinstance(node, Loop))
     streams = any(loop.is_async or loop.target is None for loop in loops)
-    inner = [
-        each
-        for call in calls
-        for callee in functions(project, call.func)
-        for each in callee.scope.calls
-    ]
-    nearby = (call for call in inner if call.scope.module is body.scope.module)
+    helpers = (each.scope for call in calls for each in functions(project, call.func))
+    nearby = (call for each in helpers if each.module is body.scope.module for call in each.calls)
     uncaught = (call for call in nearby if not any(handlers_around(call)))
     return not streams and any(_limits_work(project, call) for call in (*calls, *uncaught))
 

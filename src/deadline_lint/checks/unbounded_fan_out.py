@@ -11,14 +11,15 @@ from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
 from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.wording import chain_evidence
+from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import is_awaited, loops_around, passed_to, suspends
 from deadline_lint.syntax.nodes import Loop, Node, dotted
 
+_STARTS_ALL: tuple[Role, ...] = ("gather", "as-completed")
+
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    gathers = {
-        each: branches_of(project, each) for each in calls_with_role(project, nodes, "gather")
-    }
+    gathers = {e: branches_of(project, e) for e in calls_with_role(project, nodes, *_STARTS_ALL)}
     gathered = {work for works in gathers.values() for work in works}
     spawns = {
         spawn.node: [spawn.work]
@@ -111,10 +112,7 @@ async def price(item):
 async def prices(items: list[str]):
     return await asyncio.gather(*(price(item) for item in items), return_exceptions=True)
 """,
-    triggers=(
-        Trigger(calls=("gather",)),
-        Trigger(places=queueing_places, beside=(("for ",),)),
-    ),
+    triggers=(Trigger(calls=_STARTS_ALL), Trigger(places=queueing_places, beside=(("for ",),))),
     sees_whole_function=True,
     find=find,
 )

@@ -57,12 +57,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             continue
         checks = (minds_time(project, e) for e in loop.walk() if isinstance(e, Call | Op))
         if not any(checks) and not _leaves_requests_to_a_twin(project, loop):
-            yield Hit(
-                loop,
-                message,
-                unless=is_interrupted if loop.is_async else _is_not_waited_for,
-                subject=loop,
-            )
+            cover = is_interrupted if loop.is_async else _is_not_waited_for
+            yield Hit(loop, message, unless=cover, subject=loop)
 
 
 def _is_drawn_by(loop: Loop, read: Call) -> bool:

@@ -15,23 +15,13 @@ from deadline_lint.syntax.nodes import Node
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in queues.handoffs(project, nodes):
-        if (
-            _is_sent_from_a_thread(project, found)
-            or (found.spec.kind == "broker" and "waited" not in queues.outcome(project, found))
-        ) and not (is_durable(project, found)):
+        is_left = found.spec.kind == "broker" and "waited" not in queues.outcome(project, found)
+        if (is_left or _is_sent_from_a_thread(project, found)) and not is_durable(project, found):
             task = found.target.owner if found.target else None
-            evidence: list[Evidence] = (
-                [(task.node, "the task")] if task and task.kind == "function" else []
-            )
+            cause = (task.node, "the task") if task and task.kind == "function" else None
             message = "a job is handed to the broker, neither budget-checked nor declared durable"
-            yield Hit(
-                found.node,
-                message,
-                evidence,
-                next(iter(evidence), None),
-                unless=is_checked,
-                subject=found,
-            )
+            evidence: list[Evidence] = [cause] if cause else []
+            yield Hit(found.node, message, evidence, cause, unless=is_checked, subject=found)
 
 
 def _is_sent_from_a_thread(project: Project, found: queues.Handoff) -> bool:

@@ -4,8 +4,9 @@ from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.settings.catalog import snake_case
+from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import assigned_to, exits, handlers_around
-from deadline_lint.syntax.nodes import Call, Jump, Loop, Node, jumps
+from deadline_lint.syntax.nodes import Call, Expr, Jump, Loop, Node, Param, jumps
 
 _LOGGING = frozenset(
     {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
@@ -60,3 +61,12 @@ def can_raise(project: Project, call: Call) -> bool:
     return any(jumps(each.nodes, "raise") for each in own) or any(
         each.holds("raise") and exits(each.body) == {"raise"} for each in inner
     )
+
+
+def given_at(project: Project, call: Call, param: Param) -> Expr | None:
+    """What the call passes for a parameter of its callee, or else the default."""
+    return passed_for(call, param, is_bound(project, call)) or param.default
+
+
+def is_bound(project: Project, call: Call) -> bool:
+    return any(each.bound for each in functions(project, call.func))

@@ -19,7 +19,7 @@ Role = Literal[
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
     "namespace", "lazy-proxy", "piped", "field", "model-attribute", "assumed-decorator",
-    "streaming-response", "streamed-on-request", "runs-on-loop",
+    "streaming-response", "streamed-on-request", "as-completed", "own-cancellation", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",

@@ -41,20 +41,6 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope
 
-# A test with one of these tells the task's own cancellation from any other.
-_TELLS_APART = frozenset(
-    {
-        "cancelling",
-        "cancelled",
-        "current_task",
-        "uncancel",
-        "isinstance",
-        "issubclass",
-        "cancelled_caught",
-        "cancel_called",
-        "done",
-    }
-)
 _ENDS_PROCESS = frozenset({"exit", "_exit"})
 _COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield"})
 _HANDING_OVER = frozenset({"put", "put_nowait", "set_result"})
@@ -72,7 +58,7 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
         return True
 
     if any(
-        words(each) & _TELLS_APART
+        words(each) & project.catalog.words("own-cancellation")
         or last_word(clause.name) in map(dotted, operands(each, "is not"))
         or (isinstance(each, Call) and _judges(project, each, clause))
         for jump in raises
@@ -148,12 +134,7 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
         return True
     for jump in jumps(later, "raise"):
         raised = {last_word(each) for each in origins(jump.value, 2)} if jump.value else set()
-        tested = {
-            word
-            for outer in jump.ancestors()
-            if isinstance(outer, If)
-            for word in words(outer.test)
-        }
+        tested = {word for e in jump.ancestors() if isinstance(e, If) for word in words(e.test)}
         is_cancellation = not jump.value or any("Cancel" in word for word in raised)
         if not clause.contains(jump) and (kept & raised or (kept & tested and is_cancellation)):
             return True

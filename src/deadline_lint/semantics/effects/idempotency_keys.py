@@ -7,6 +7,7 @@ from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions
 from deadline_lint.program.roles import calls_with_role
+from deadline_lint.semantics.call_kinds import is_bound
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out
 from deadline_lint.settings.catalog import snake_case
@@ -55,8 +56,7 @@ def _as_given(project: Project, value: Node, chain: Chain) -> Node:
     """A key that is a parameter is whatever the call that led here passes."""
     for call, function in reversed(chain):
         if (param := own_parameter(value)) and function_of(param) is function:
-            bound = any(each.bound for each in functions(project, call.func))
-            value = passed_for(call, param, bound) or value
+            value = passed_for(call, param, is_bound(project, call)) or value
     return value
 
 
@@ -75,19 +75,12 @@ def _additions(project: Project, node: Node) -> Iterator[Node]:
     """The code, away from the call, that fills a mapping such as its headers."""
     if not isinstance(node, Name | Attr):
         return
-    yield from (
-        each.node.parent for each in node.scope.bindings(f"{dotted(node)}[]") if each.node.parent
-    )
-    yield from (
-        call
-        for call in node.scope.calls
-        if call.name in _MERGES and dotted(receiver_of(call)) == dotted(node)
-    )
+    yield from filter(None, (e.node.parent for e in node.scope.bindings(f"{dotted(node)}[]")))
+    merges = (call for call in node.scope.calls if call.name in _MERGES)
+    yield from (call for call in merges if dotted(receiver_of(call)) == dotted(node))
     if isinstance(node, Attr):
         yield from (
-            each.value
-            for each in definitions(project, node)
-            if each.value and is_op(each.value, "dict")
+            e.value for e in definitions(project, node) if e.value and is_op(e.value, "dict")
         )
 
 

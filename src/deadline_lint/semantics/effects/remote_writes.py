@@ -6,11 +6,12 @@ from itertools import takewhile
 from msgspec import Struct
 
 from deadline_lint.program.bounds import MOST_HAND_ONS
-from deadline_lint.program.callees import Chain, functions
+from deadline_lint.program.callees import Chain
 from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
+from deadline_lint.semantics.call_kinds import given_at, is_bound
 from deadline_lint.semantics.declarations import is_declared, matches_any
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
 from deadline_lint.semantics.queues.hand_offs import handoff
@@ -18,14 +19,7 @@ from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Argument, Role
-from deadline_lint.syntax.arguments import (
-    argument_for,
-    as_bound,
-    own_parameter,
-    passed,
-    passed_for,
-    written,
-)
+from deadline_lint.syntax.arguments import argument_for, as_bound, own_parameter, passed, written
 from deadline_lint.syntax.flow import guards, origins
 from deadline_lint.syntax.nodes import (
     Attr,
@@ -140,8 +134,8 @@ def _texts_given(
     found = [text for each in given.values for text in _texts(project, each, chain)]
     if given.onward and chain and chain[-1][1] is call.scope:
         outer = chain[-1][0]
-        bound = any(each.bound for each in functions(project, outer.func))
-        found += _texts_given(project, outer, as_bound(given.onward, bound), chain[:-1])
+        onward = as_bound(given.onward, is_bound(project, outer))
+        found += _texts_given(project, outer, onward, chain[:-1])
     return found
 
 
@@ -157,12 +151,10 @@ def _texts(project: Project, node: Expr, chain: Chain, hops: int = MOST_HAND_ONS
         )
     for index, (call, function) in enumerate(chain):
         if function is function_of(param):
-            bound = any(each.bound for each in functions(project, call.func))
-            argument = argument_for(param, bound)
-            if param.default and not passed(call, argument).values:
-                usual = strings(project, param.default)
-                return _texts_given(project, call, argument, chain[:index]) or usual
-            return _texts_given(project, call, argument, chain[:index])
+            argument = argument_for(param, is_bound(project, call))
+            default = None if passed(call, argument).values else param.default
+            usual = strings(project, default) if default else []
+            return _texts_given(project, call, argument, chain[:index]) or usual
     above = (*given_for(project, param), param.default) if hops else ()
     return [text for each in above if each for text in _texts(project, each, (), hops - 1)]
 
@@ -173,15 +165,9 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
         return ANY_REQUEST
     methods = http_methods(project, call, chain)
     if not methods:
-        is_general = (
-            call.spec.method is None
-            or own_parameter(written(call.node, call.spec.method)) is not None
-        )
-        return (
-            ANY_REQUEST
-            if is_general and not chain and not _url_texts(project, _url(call), chain)
-            else ""
-        )
+        is_general = call.spec.method is None or own_parameter(verb)
+        is_sender = is_general and not chain and not _url_texts(project, _url(call), chain)
+        return ANY_REQUEST if is_sender else ""
     if not methods & WRITING_METHODS or _is_harmless(project, call, chain):
         return ""
     return "" if _no_caller_writes(project, call, chain) else f"a {max(methods & WRITING_METHODS)}"
@@ -189,11 +175,7 @@ def _writing_request(project: Project, call: OutboundCall, chain: Chain) -> str:
 
 def _is_a_requests_verb(node: Node) -> bool:
     """As `request.method` is in a proxy, or in a client that is handed whole requests."""
-    return (
-        isinstance(node, Attr)
-        and node.attr == "method"
-        and last_word(node.value) in ("request", "req")
-    )
+    return dotted(node).split(".")[-2:] in (["request", "method"], ["req", "method"])
 
 
 def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> bool:
@@ -202,16 +184,9 @@ def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> boo
     if url is None or not any(map(own_parameter, origins(url, 2))):
         return False
     edges, complete = edges_into(project, call.node.scope)
-    return (
-        complete
-        and bool(edges)
-        and all(
-            each.call
-            and http_methods(project, call, link)
-            and not _writing_request(project, call, link)
-            for each in edges
-            for link in [((each.call or call.node, each.callee),)]
-        )
+    links = [((each.call, each.callee),) for each in edges if each.call]
+    return (complete and 0 < len(links) == len(edges)) and all(
+        http_methods(project, call, e) and not _writing_request(project, call, e) for e in links
     )
 
 
@@ -228,11 +203,7 @@ def _url_texts(project: Project, url: Expr | None, chain: Chain) -> list[str]:
         if isinstance(node, Const | Attr):
             found += _texts(project, node, chain)
         elif (param := own_parameter(node)) and chain and chain[-1][1] is function_of(param):
-            call = chain[-1][0]
-            bound = any(each.bound for each in functions(project, call.func))
-            found += _url_texts(
-                project, passed_for(call, param, bound) or param.default, chain[:-1]
-            )
+            found += _url_texts(project, given_at(project, chain[-1][0], param), chain[:-1])
     return found
 
 

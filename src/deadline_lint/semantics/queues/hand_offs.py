@@ -243,9 +243,8 @@ def outcome(project: Project, found: Handoff) -> frozenset[str]:
         own |= (
             {"waited"} if found.node.parent and not isinstance(found.node.parent, Suite) else set()
         )
-    if found.node.name == "ensure_future" and isinstance(
-        found.work, Name
-    ):  # it may be a task already
+    # What is given to `ensure_future` may be a task already.
+    if found.node.name == "ensure_future" and isinstance(found.work, Name):
         own = own.union(*(fates(project, e.value) for e in reaching(found.work) if e.value))
     if found.spec.kind == "queue":
         return frozenset({"waited"} if _waits_for_answer(found.node) else ())

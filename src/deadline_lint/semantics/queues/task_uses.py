@@ -48,12 +48,8 @@ def fates(project: Project, node: Node) -> frozenset[Fate]:
         return frozenset({"returned"})
     if isinstance(parent, Assign | Item):
         targets = parent.targets if isinstance(parent, Assign) else [parent.target]
-        return frozenset(
-            fate
-            for target in targets
-            if target and target is not node
-            for fate in _of_target(project, target)
-        )
+        others = (each for each in targets if each and each is not node)
+        return frozenset(fate for target in others for fate in _of_target(project, target))
     if isinstance(parent, Loop) and parent.source is node and parent.target:
         return _of_target(project, parent.target)
     if isinstance(parent, Attr):

@@ -4,11 +4,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role, says
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.pack_schema import Role
-from deadline_lint.syntax.flow import (
-    enclosing_clause,
-    handlers_around,
-    origins,
-)
+from deadline_lint.syntax.flow import enclosing_clause, handlers_around, origins
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,

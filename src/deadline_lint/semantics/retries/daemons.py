@@ -21,7 +21,7 @@ def is_daemon(project: Project, retry: Retry) -> bool:
     if retry.bounded or retry.kind == "request":
         return False
     function = retry.decorated or retry.node.scope
-    attempted = [*retry.nodes, *(call for each in retry.functions for call in each.calls)]
+    attempted = retry.repeated
     names = [node.name for node in attempted if isinstance(node, Call) and "Error" not in node.name]
     connects = any(says(project, each, "connect-word") for each in (function.name, *names))
     connects |= says(project, " ".join(words(retry.node)), "reconnect-word")

@@ -135,22 +135,15 @@ def _pause_fits(project: Project, pause: Node, checks: list[Node]) -> bool:
         minds_time(project, each) for each in length if isinstance(each, Call)
     ):
         return True
-    own = [
-        each
-        for each in checks
-        if not any(
-            isinstance(outer, Call) and outbound(project, outer) for outer in each.ancestors()
-        )
-    ]
-    if not any(
-        says(project, each.text, "retry-after-word") for each in length if isinstance(each, Const)
-    ):
-        return bool(own)
+    calls = (e for check in checks for e in check.ancestors() if isinstance(e, Call))
+    sent = [each for each in calls if outbound(project, each)]
+    own = [check for check in checks if not any(call.contains(check) for call in sent)]
+    texts = (each.text for each in length if isinstance(each, Const))
     is_capped = any(isinstance(each, Call) and each.name == "min" for each in length)
-    return bool(own) and (
-        is_capped
-        or any(words(each) & (words(pause) - words(getattr(pause, "func", pause))) for each in own)
-    )
+    if is_capped or not any(says(project, each, "retry-after-word") for each in texts):
+        return bool(own)
+    given = words(pause) - words(getattr(pause, "func", pause))
+    return any(words(each) & given for each in own)
 
 
 def _counters(loop: Loop) -> set[str]:
@@ -193,13 +186,9 @@ def is_step(node: Node) -> bool:
 def _runs_on_failure(loop: Loop, step: Assign) -> bool:
     """A step counts for nothing if failures skip it, or if each turn resets its variable."""
     for each in loop.body.statements:
-        is_reset = isinstance(each, Assign) and each.op == "=" and isinstance(each.value, Const)
-        if (
-            isinstance(each, Assign)
-            and is_reset
-            and dotted(each.targets[0]) == dotted(step.targets[0])
-        ):
-            return False
+        if isinstance(each, Assign) and each.op == "=" and isinstance(each.value, Const):
+            if dotted(each.targets[0]) == dotted(step.targets[0]):
+                return False
         if isinstance(each, Try) and each.handlers and each.end <= step.start:
             ways = {way for clause in each.handlers for way in exits(clause.body.statements)}
             if ways == {"continue"}:

@@ -1,29 +1,23 @@
 """Recognises hand-written retry loops, and tells them from paging, polling and serving."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import has_role, says
-from deadline_lint.semantics.call_kinds import can_raise, is_incidental, is_pause
-from deadline_lint.semantics.caught_errors import (
-    EVERYTHING,
-    EXCEPTION,
-    error_types,
-    is_own_error,
-    short,
-)
+from deadline_lint.program.roles import says
+from deadline_lint.semantics.call_kinds import is_incidental, is_pause
+from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, error_types, suppressed_by
 from deadline_lint.semantics.effects.local_work import is_plain
 from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.retries.alternatives import is_over_attempts, moves_on, takes_another
 from deadline_lint.semantics.retries.failure_kinds import (
     LOCAL_ERROR,
-    is_rejection,
     meets_outages,
     only_rejections,
 )
-from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds, sets_flag, stop_tests
+from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds
+from deadline_lint.semantics.retries.loop_clauses import read_clauses
 from deadline_lint.semantics.retries.remote_attempts import is_retrying
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import (
@@ -32,9 +26,7 @@ from deadline_lint.semantics.retries.statuses import (
     sets_what_is_awaited,
 )
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
-from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Role
-from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
     enclosing_clause,
     exits,
@@ -44,13 +36,11 @@ from deadline_lint.syntax.flow import (
     handlers_around,
     origins,
     own_nodes,
-    reaching,
     suspends,
     turn_exits,
 )
 from deadline_lint.syntax.nodes import (
     Assign,
-    Attr,
     Call,
     Const,
     Expr,
@@ -60,18 +50,15 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Try,
+    With,
     calls_in,
     dotted,
-    is_negated,
     is_op,
     jumps,
     last_word,
     operands,
-    words,
 )
 from deadline_lint.syntax.scopes import Scope
-
-_INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError", "AssertionError"})
 
 
 def retry_loop(project: Project, loop: Loop) -> Retry | None:
@@ -79,17 +66,16 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     pauses = [node for node in own if isinstance(node, Call) and is_pause(project, node)]
     attempt = [node for node in loop.body.walk() if not enclosing_clause(node, loop)]
     attempt += () if loop.target else loop.source.walk()
-    work = [
-        node
-        for node in attempt
-        if isinstance(node, Call) and node not in pauses and not is_incidental(node)
-    ]
+    work = [e for e in attempt if isinstance(e, Call) and e not in pauses and not is_incidental(e)]
     if loop.target and not is_over_attempts(project, loop, work, pauses):
         return None
     failures = Failures(statuses=retried_statuses(project, loop, own))
     for statement in own:
         if isinstance(statement, Try) and _is_attempt(project, loop, statement, failures):
-            _read_clauses(project, loop, statement, failures)
+            read_clauses(project, loop, statement, failures)
+        elif isinstance(statement, With) and not goes_round(exits(statement.body.statements)):
+            caught = suppressed_by(project, statement)
+            failures.errors += (name for name in caught if not LOCAL_ERROR.match(name))
     tested = tested_attempts(loop, own) if pauses and not failures.seen else []
     if tested:
         helpers = (each.scope for call in tested for each in functions(project, call.func))
@@ -97,9 +83,9 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     if pauses and not failures.seen and not any(isinstance(node, Handler) for node in own):
         failures = Failures(by_result=_retries_on_a_result(project, loop, own, work))
     insists = bool(pauses) or _is_meant_to_retry(project, loop, work, failures)
-    if not is_retrying(project, work, failures, insists, calls_in(loop)) or takes_another(
-        loop, work
-    ):
+    if not is_retrying(project, work, failures, insists, calls_in(loop)):
+        return None
+    if takes_another(loop, work):
         return None
     retry = Retry(loop, "loop", failures, nodes=attempt, pauses=[*pauses])
     if not loop.target and not any(isinstance(node, Handler) for node in own):
@@ -197,11 +183,7 @@ def _is_attempt(project: Project, loop: Loop, statement: Try, failures: Failures
     if enclosing_clause(statement, loop):
         return False
     if failures.statuses:  # but not a `try` around reading the failed response
-        tests = (
-            outer.test
-            for outer in statement.ancestors()
-            if isinstance(outer, If) and loop.contains(outer)
-        )
+        tests = (e.test for e in statement.ancestors() if isinstance(e, If) and loop.contains(e))
         names = {call.name for call in calls_in(statement.body) if not is_incidental(call)}
         return not any(map(mentions_status, tests)) and bool(names - {"json", "loads"})
     return _success_leaves(project, loop, statement)
@@ -262,74 +244,3 @@ def _is_poll(statement: Try) -> bool:
         or last_word(each) in ("state", "done", "ready")
         for each in tested
     )
-
-
-def _read_clauses(project: Project, loop: Loop, statement: Try, failures: Failures) -> None:
-    given_up: list[Node] = []
-    for clause in statement.handlers:
-        caught = error_types(project, clause.type)
-        if not goes_round(turn_exits(loop, statement, clause.body.statements)):
-            if clause.type and any(_may_be_permanent(project, each) for each in caught):
-                given_up.append(clause.type)
-        elif retried := [name for name in caught if not LOCAL_ERROR.match(name)]:
-            failures.errors += retried
-            failures.chosen_by += filter(None, [own_parameter(clause.type)])
-            if not all(name in project.catalog.role("unsent-error") for name in retried):
-                classifiers = list(_classifiers(project, loop, statement, clause))
-                failures.filters += [*classifiers, *given_up]
-                picking = [each for each in classifiers if _selects(loop, each)]
-                # One that stands behind another only narrows it.
-                failures.selectors += (
-                    each
-                    for each in picking
-                    if not any(t in picking for t, _ in guards(each, clause))
-                )
-
-
-def _may_be_permanent(project: Project, error: str) -> bool:
-    """To give up on a refused login or on an interrupt is not to pick the errors that can pass."""
-    name = short(error)
-    if name in _INTERRUPTS or is_rejection(project, name):
-        return False
-    roles: tuple[Role, ...] = ("permanent-word", "remote-error-word")
-    return not is_own_error(project, error) or any(says(project, name, each) for each in roles)
-
-
-def _selects(loop: Loop, test: Node) -> bool:
-    """Whether an error that matches the test is retried."""
-    branch = test.parent
-    if not isinstance(branch, If):
-        return False
-    return goes_round(turn_exits(loop, branch, branch.body.statements)) != is_negated(test)
-
-
-def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) -> Iterator[Node]:
-    """The tests of the caught error that decide whether there is another attempt."""
-
-    def is_error(node: Node) -> bool:
-        if isinstance(node, Call):
-            return clause.contains(node) and has_role(project, node.func, "current-error")
-        return isinstance(node, Name) and any(each.node is clause.name for each in reaching(node))
-
-    def judges(test: Node) -> bool:
-        """It does more than ask whether there is an error."""
-        sources = [*origins(test, 3)]
-        reads = not is_op(test, "is", "is not") or any(isinstance(e, Call | Attr) for e in sources)
-        return reads and any(map(is_error, sources))
-
-    flags = {word for test in stop_tests(loop, own_nodes(loop)) for word in words(test)}
-    if loop.target is None and judges(loop.source):
-        yield loop.source
-    later = (clause.body, *following(statement, loop.body))
-    for node in (each for part in later for each in part.walk()):
-        if isinstance(node, If):
-            stored = {dotted(e.targets[0]) for e in node.body.statements if sets_flag(e)}
-            is_fork = exits(node.body.statements) != exits(node.orelse.statements)
-            if (is_fork or stored & flags) and judges(node.test):
-                yield node.test
-        elif (
-            isinstance(node, Call)
-            and any(is_error(arg.value) for arg in node.args)
-            and (can_raise(project, node) or "raise" in snake_case(node.name).split("_"))
-        ):
-            yield node

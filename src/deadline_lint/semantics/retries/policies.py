@@ -145,11 +145,8 @@ def _jobs_given(project: Project, policy: Call) -> list[Scope]:
     if taker and isinstance(taker.parent, Def):
         return [scope_of(taker.parent)]
     spec = entry_for(project, taker.func, project.catalog.enqueues) if taker else None
-    return [
-        each.scope
-        for work in _given(taker, spec.work if spec else None)
-        for each in functions(project, work)
-    ]
+    works = _given(taker, spec.work if spec else None)
+    return [each.scope for work in works for each in functions(project, work)]
 
 
 def _given(call: Call | None, *arguments: Argument | None) -> list[Expr]:
@@ -188,12 +185,8 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
     if policy.needs and not setting(policy.needs):
         return None
     key = policy.attempts.keyword if policy.attempts else None
-    counts = [
-        each
-        for options in setting(policy.options)
-        for each in entries(options, key or "").values
-        if not is_none(each)
-    ]
+    options = (e for each in setting(policy.options) for e in entries(each, key or "").values)
+    counts = [each for each in options if not is_none(each)]
     _read_attempts(project, retry, counts or setting(policy.attempts))
     for predicate in setting(policy.decides):
         retry.attempts, retry.bounded = None, _reads_count(project, predicate)
@@ -286,11 +279,8 @@ def _requested(project: Project, call: Call, policy: RetryPolicy) -> Retry:
     # Here `None` does not lift the limit: it leaves it to the task's decorator.
     own = [each for each in _given(call, policy.attempts) if not is_none(each)]
     decorators = (each for value in libraries(project, call.func) for each in value.origins)
-    _read_attempts(
-        project,
-        retry,
-        own or [each for maker in decorators for each in _given(maker, policy.attempts)],
-    )
+    declared = [each for maker in decorators for each in _given(maker, policy.attempts)]
+    _read_attempts(project, retry, own or declared)
     tests = list(guards(call, clause))
     retry.bounded |= any("retries" in words(test) for test, _ in tests)
     retry.failures.errors += error_types(project, clause.type) if clause else [UNKNOWN_ERROR]

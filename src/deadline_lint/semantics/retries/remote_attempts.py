@@ -4,10 +4,7 @@ from deadline_lint.program.callees import Descent
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.call_kinds import asks_a_person
-from deadline_lint.semantics.caught_errors import (
-    is_own_error,
-    short,
-)
+from deadline_lint.semantics.caught_errors import is_own_error, short
 from deadline_lint.semantics.effects.local_work import is_local_work
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import waiting
@@ -16,14 +13,8 @@ from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import (
-    handlers_around,
-    is_awaited,
-)
-from deadline_lint.syntax.nodes import (
-    Call,
-    words,
-)
+from deadline_lint.syntax.flow import handlers_around, is_awaited
+from deadline_lint.syntax.nodes import Call, words
 
 _LOCKING = frozenset({"acquire", "flock", "lockf", "locking"})
 _IDLE_WAITS = frozenset({"wait", "get", "receive", "recv", "join"})

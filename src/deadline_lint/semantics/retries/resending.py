@@ -18,10 +18,7 @@ from deadline_lint.semantics.caught_errors import (
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
-from deadline_lint.semantics.retries.failure_kinds import (
-    after_sending,
-    only_from_elsewhere,
-)
+from deadline_lint.semantics.retries.failure_kinds import after_sending, only_from_elsewhere
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
@@ -163,19 +160,10 @@ def _is_raised_after(project: Project, step: Call, errors: list[str]) -> bool:
     later = [*handlers_around(step), *following(step), *loops_around(step)]
     nodes = [node for each in later for node in each.walk()]
     calls = [node for node in nodes if isinstance(node, Call) and node is not step]
-    nodes += (
-        node
-        for call in calls
-        for callee in functions(project, call.func)
-        for node in callee.scope.nodes
-    )
-    raised = (
-        name
-        for jump in jumps(nodes, "raise")
-        if jump.value
-        for name in raised_types(project, jump.value)
-    )
-    return any(name in errors for name in raised)
+    helpers = (each.scope for call in calls for each in functions(project, call.func))
+    nodes += (node for helper in helpers for node in helper.nodes)
+    raised = (raised_types(project, jump.value) for jump in jumps(nodes, "raise") if jump.value)
+    return any(name in errors for names in raised for name in names)
 
 
 def _fails_later(retry: Retry, call: Call) -> bool:

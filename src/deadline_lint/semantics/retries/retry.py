@@ -69,6 +69,10 @@ class Retry(Struct, eq=False):
         return self.decorated or self.node
 
     @property
+    def repeated(self) -> list[Node]:
+        return [*self.nodes, *(node for function in self.functions for node in function.nodes)]
+
+    @property
     def times(self) -> str:
         if not self.bounded:
             return "without limit"

@@ -59,7 +59,7 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
         tests_success = _tests_success(project, branch.test, statuses)
         good, bad = (branch.body, branch.orelse) if tests_success else (branch.orelse, branch.body)
         rest = [*bad.statements, *following(branch, loop.body)]
-        if not goes_round(exits(rest)) or _raises_by_helper(project, loop, rest):
+        if not goes_round(exits(rest)) or _raises_by_helper(loop, rest):
             continue
         success_leaves = can_leave and not goes_round(turn_exits(loop, branch, good.statements))
         success_leaves |= sets_what_is_awaited(loop, good.statements)
@@ -74,10 +74,9 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
 
 def _only_named(project: Project, loop: Loop, failing: list[Stmt]) -> list[int]:
     """The statuses of an `elif` whose `else` gives up."""
-    for branch in failing[:1]:
-        if isinstance(branch, If) and not goes_round(
-            turn_exits(loop, branch, branch.orelse.statements)
-        ):
+    for branch in (each for each in failing[:1] if isinstance(each, If)):
+        others = branch.orelse.statements
+        if not goes_round(turn_exits(loop, branch, others)) or _raises_by_helper(loop, others):
             return failures_behind(project, branch.test, True)
     return []
 
@@ -108,7 +107,7 @@ def _failing(statuses: list[int]) -> list[int]:
     return statuses if min(statuses) >= HTTPStatus.BAD_REQUEST else [SOME_FAILURE]
 
 
-def _raises_by_helper(project: Project, loop: Loop, rest: list[Stmt]) -> bool:
+def _raises_by_helper(loop: Loop, rest: list[Stmt]) -> bool:
     """Whether the turn ends in a call such as `raise_for_status()`, which nothing catches."""
     for statement in rest:
         if isinstance(statement, Call) and statement.name.lstrip("_").startswith("raise"):
@@ -156,7 +155,10 @@ def _compared(project: Project, node: Node) -> list[int]:
         return [HTTPStatus.OK]
     if isinstance(node, Attr) and node.attr in _FAILURE_WORDS:
         return [SOME_FAILURE] if any(outbound_calls(project, [*origins(node.value, 2)])) else []
-    sides = operands(node, "==", "!=", "in", "not in", *_ORDERINGS)
+    sides = operands(node, "==", "!=", "in", "not in", "case", *_ORDERINGS)
+    if is_op(node, "case"):  # only the first case holds the subject
+        cases = [e.test for e in node.ancestors() if isinstance(e, If) and is_op(e.test, "case")]
+        sides = [*sides, *operands(cases[-1], "case")[:1]]
     spelled = {last_word(each) for side in sides for each in origins(side, 2)} & _STATUS_WORDS
     if not spelled:
         return []
