@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from posixpath import commonpath
 from typing import NamedTuple
 
-from deadline_lint.program.bounds import COMMON_NAME_FILES, exceeds
+from deadline_lint.program.bounds import COMMON_NAME_FILES, FEW_DEFINITIONS, exceeds
 from deadline_lint.program.project import Project
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
@@ -112,7 +112,7 @@ def _names_leading_to(project: Project, cls: Scope) -> list[str]:
     module = cls.module
     blocks = (module.scope.block_at(each.start) for each in module.mentions(cls.name))
     beside = (block.name or module.names.only_target(block) for block in blocks if block)
-    own = (name for name in beside if name and len(project.mentioning(f"def {name}")) <= 1)
+    own = (e for e in beside if e and len(project.mentioning(f"def {e}")) <= FEW_DEFINITIONS)
     return sorted({cls.name, cls.name.lower(), *own})
 
 

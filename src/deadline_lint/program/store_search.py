@@ -10,13 +10,18 @@ from deadline_lint.program.bounds import (
 from deadline_lint.program.project import Project
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.bindings import Binding
+from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Attr,
+    Const,
     Expr,
     Node,
     Op,
+    dotted,
+    is_op,
     last_word,
+    operands,
 )
 from deadline_lint.syntax.scopes import Scope
 from deadline_lint.syntax.stores import (
@@ -64,8 +69,46 @@ def shared_state(project: Project, node: Attr) -> list[Binding]:
 
 @remembered()
 def _state_stores(project: Project, holder: str, name: str) -> list[Binding]:
-    paths = project.mentioning(holder, name)
-    modules = project.modules(paths) if not exceeds(project, len(paths), COMMON_NAME_FILES) else ()
-    return [
-        binding for module in modules for binding in stores_to(module.scope, f"app.{holder}", name)
-    ]
+    modules = _unless_common(project, holder, name)
+    found = [each for module in modules for each in stores_to(module.scope, f"app.{holder}", name)]
+    for word in sorted(project.catalog.words("state-giver")):
+        mentions = (e for each in _unless_common(project, word, name) for e in each.mentions(name))
+        keys = (each.parse() for each in mentions if each.form == "quoted")
+        values = (value for key in keys if key for value in operands(key.parent, "pair")[1:])
+        found += (Binding("assign", e, e.end, e) for e in values if yielded_key(e) == name)
+    return found
+
+
+def yielded_key(value: Node) -> str:
+    """`http` in `yield {"http": value}`, by which a lifespan fills each request's state."""
+    pair = value.parent
+    key, kept = operands(pair, "pair") or (None, None)
+    is_yielded = pair and pair.parent and kept is value and is_op(pair.parent.parent, "yield")
+    return str(key.value) if is_yielded and isinstance(key, Const) else ""
+
+
+def app_item(project: Project, node: Node) -> tuple[str, str] | None:
+    """The table and the key, in `app["http"]` or `current_app.extensions[HTTP]`."""
+    parts = operands(node, "[]")
+    if len(parts) != 2 or (table := last_word(parts[0])) not in project.catalog.words("app-table"):
+        return None
+    key = str(parts[1].value) if isinstance(parts[1], Const) else last_word(parts[1])
+    return (table, key) if key.isidentifier() else None
+
+
+def is_app_table(project: Project, mention: Mention) -> bool:
+    is_indexed = mention.module.code.startswith("[", mention.end)
+    return is_indexed and mention.word in project.catalog.words("app-table")
+
+
+@remembered()
+def app_item_stores(project: Project, table: str, key: str) -> list[Binding]:
+    mentions = (e for each in _unless_common(project, table, key) for e in each.mentions(table))
+    holders = filter(None, (each.parse() for each in mentions if is_app_table(project, each)))
+    stores = (b for each in holders for b in each.scope.bindings(f"{dotted(each)}[]"))
+    return [each for each in dict.fromkeys(stores) if app_item(project, each.node) == (table, key)]
+
+
+def _unless_common(project: Project, *words: str) -> list[Module]:
+    paths = project.mentioning(*words)
+    return [] if exceeds(project, len(paths), COMMON_NAME_FILES) else [*project.modules(paths)]

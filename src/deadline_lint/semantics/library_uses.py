@@ -34,6 +34,7 @@ from deadline_lint.program.resolver import (
     values_of,
 )
 from deadline_lint.program.roles import calls_role
+from deadline_lint.program.store_search import app_item, is_app_table, yielded_key
 from deadline_lint.program.values import (
     Class,
     Container,
@@ -169,7 +170,8 @@ def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
             continue  # the project is that library
         words, imported = importable[library], module.names.imported_from(library.strip("*"))
         # A module may be loaded by its name, as in `import_module("requests")`.
-        if re.search(rf"""\(\s*["']{re.escape(library)}\b""", module.code):
+        is_quoted = f'"{library}' in module.code or f"'{library}" in module.code
+        if is_quoted and re.search(rf"""\(\s*["']{re.escape(library)}\b""", module.code):
             found.add(library)
         found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
     return sorted(found - {"*"})
@@ -215,7 +217,8 @@ def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
         if any(base in known.on_the_way and base not in known.models for base in bases):
             return True
         made = Instance(value.scope) if isinstance(value, Class) else value
-        inner = (*stands_for(project, made), *entered(project, made, "__enter__", "__aenter__"))
+        given = entered(project, made, "__enter__", "__aenter__", "__call__")
+        inner = (*stands_for(project, made), *given)
     elif isinstance(value, Function):
         inner = returned(project, value.scope)
     elif isinstance(value, Partial):
@@ -256,7 +259,7 @@ class _Follower:
             self.found.leads.update([(e, word) for e in bare], [(e, f".{word}") for e in dotted])
 
     def _is_worth_parsing(self, mention: Mention) -> bool:
-        if (name := mention.dotted_name()) is None:
+        if (name := mention.dotted_name()) is None or is_app_table(self.project, mention):
             return True
         own = foresee(self.project, mention, name[0])
         if own is None or any(isinstance(each, Container) for each in own):
@@ -284,12 +287,12 @@ class _Follower:
         )
 
     def _may_be_handed_one(self, value: Value) -> bool:
-        """As a parameter may be, or what one gives through a method such as `pipeline()`."""
+        """As a parameter may be, or what one gives when called, or by a method like `pipeline()`."""
         if not isinstance(value, Given) or not is_handed_in(value):
             return False
         known, word = library_names(self.project, self.purpose), value.suffix.rpartition(".")[2]
         makers = known.on_the_way.words - known.entries.words
-        return not word or (word.endswith("()") and word[:-2] in makers)
+        return word in ("", "()") or (word.endswith("()") and word[:-2] in makers)
 
     def _follow(self, node: Node) -> None:
         """Goes outwards through the expression for as long as it carries the value."""
@@ -305,8 +308,10 @@ class _Follower:
             if isinstance(parent, Arg) and isinstance(call := parent.parent, Call):
                 is_named = isinstance(node, Const) and self._holds(call)
                 if not (is_named or (self._holds(node) and self._pass(node, call))):
-                    return
+                    return None
                 node = call
+            elif key := yielded_key(node):
+                return self._member(node.scope, key)
             elif isinstance(parent, Attr | Comp) or is_op(parent, *_CARRYING):
                 node = parent or node
             elif (call := called_as(node)) and self._holds(call):
@@ -371,6 +376,9 @@ class _Follower:
         elif isinstance(target, Attr):
             self._local(scope, target.attr)
             self._member(scope, target.attr)
+        elif item := app_item(self.project, target):
+            paths = self.project.mentioning(item[1])
+            self.found.leads.update((path, dot + item[0]) for path in paths for dot in ("", "."))
         else:
             for part in operands(target, "[]")[:1] or operands(target, "tuple", "list"):
                 self._store(part)

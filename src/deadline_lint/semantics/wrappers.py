@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from deadline_lint.program.callers import possible_calls
+from deadline_lint.program.other_names import indirect_uses
 from deadline_lint.program.project import Project
 from deadline_lint.syntax.scopes import Scope
 
@@ -17,8 +18,9 @@ def calls_to_wrappers(
     module, found = project.module(path), Calls()
     inner = [module.scope.scope_at(end - 1) for end in calls] if module else []
     for function in dict.fromkeys(each for scope in inner for each in scope.functions_outwards()):
-        for mention in possible_calls(project, function) if is_wrapper(function) else ():
-            found.setdefault(mention.module.path, []).append(mention.end)
+        if is_wrapper(function):
+            for mention in (*possible_calls(project, function), *indirect_uses(project, function)):
+                found.setdefault(mention.module.path, []).append(mention.end)
     return found
 
 

@@ -40,7 +40,7 @@ Role = Literal[
     "sentinel-name",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
-    "start-up-hook",
+    "start-up-hook", "app-object", "app-word", "app-table", "state-giver",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response", "command-path", "subscription", "sends-signal", "runs-task-inline",
     "runs-later", "listener-word", "adding-word", "scheduling-word",

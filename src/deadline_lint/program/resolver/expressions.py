@@ -7,7 +7,7 @@ from deadline_lint.program.resolver.making_values import merged
 from deadline_lint.program.resolver.namespaces import named
 from deadline_lint.program.resolver.operations import attribute, called
 from deadline_lint.program.resolver.tasks import assumed_decorator
-from deadline_lint.program.store_search import shared_state
+from deadline_lint.program.store_search import app_item, app_item_stores, shared_state
 from deadline_lint.program.values import Class, Container, Library, Value, Values, Written
 from deadline_lint.syntax.flow import reaching
 from deadline_lint.syntax.nodes import Assign, Attr, Call, Const, Name, Op, is_super, operands
@@ -52,6 +52,8 @@ def _assignment(project: Project, node: Assign) -> Values:
 def _operation(project: Project, node: Op) -> Values:
     if options := operands(node, "await", "yield", "or", "and") or operands(node, "if")[::2]:
         return merged(value for option in options for value in evaluate(project, option))
+    if (item := app_item(project, node)) and (stores := app_item_stores(project, *item)):
+        return of_bindings(project, stores)
     if parts := operands(node, "[]"):
         holders = evaluate(project, parts[0])
         generic = [v for v in holders if isinstance(v, Class | Library)]

@@ -22,7 +22,7 @@ from deadline_lint.program.values import (
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import final, reaching
-from deadline_lint.syntax.nodes import Attr, Import, Name, Node, is_none
+from deadline_lint.syntax.nodes import Attr, Import, Name, Node, is_none, last_word
 from deadline_lint.syntax.scopes import Scope
 
 # The step from a module's name to the module, as if it were an attribute of the string.
@@ -106,8 +106,11 @@ def plain_attribute(project: Project, value: Value, name: str) -> Values:
         if value.name in project.catalog.role("namespace").names:
             if kept := _kept_in(project, replace(value, via=()), name):
                 return kept
-        is_short = len(value.name) < LONGEST_NAME
-        return (library(project, f"{value.name}.{name}", value),) if is_short else ()
+        if len(value.name) >= LONGEST_NAME:
+            return ()
+        own = library(project, f"{value.name}.{name}", value)
+        is_app = value.name in project.catalog.role("app-object").names
+        return (own, *_kept_on_app(project, name)) if is_app else (own,)
     if isinstance(value, Given):
         is_short = len(value.suffix) < LONGEST_NAME
         return (replace(value, suffix=f"{value.suffix}.{name}"),) if is_short else ()
@@ -124,3 +127,11 @@ def _kept_in(project: Project, space: Library, name: str) -> Values:
     word = space.name.removesuffix("()").rpartition(".")[2]
     stores = stored_on(project, word, name)
     return of_bindings(project, (b for b, holder in stores if space in evaluate(project, holder)))
+
+
+@remembered()
+def _kept_on_app(project: Project, name: str) -> Values:
+    """The objects that the project stores on its app, which is seldom known where it is passed."""
+    words = sorted(project.catalog.words("app-word"))
+    stores = (b for e in words for b, app in stored_on(project, e, name) if last_word(app) == e)
+    return tuple(e for e in of_bindings(project, stores) if isinstance(e, Library | Instance))

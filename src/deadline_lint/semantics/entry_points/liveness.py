@@ -9,8 +9,9 @@ from deadline_lint.program.candidates import candidates
 from deadline_lint.program.edges import Edge, in_cleanup
 from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import library_bases
+from deadline_lint.program.resolver import evaluate, library_bases
 from deadline_lint.program.roles import calls_role, has_decorator, has_role
+from deadline_lint.program.values import Given
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.entry_points.offline import (
     is_cleanup_function,
@@ -123,7 +124,7 @@ def _ways_up(project: Project, way: _Way, live_only: bool) -> Iterator[_Way | No
     used = False
     for edge in _edges(project, function, live_only):
         # A match by name cannot show that there is no other caller.
-        used |= edge is None or edge.certainty != "name"
+        used |= edge.certainty != "name" if edge else not _has_unknown_callers(project, function)
         if edge and is_left_running and calls_role(project, passed_to(edge.node), "start-up-hook"):
             yield None
         if edge is None or (live_only and _leaves_live_code(project, edge)):
@@ -142,6 +143,15 @@ def _ways_up(project: Project, way: _Way, live_only: bool) -> Iterator[_Way | No
             yield _Way(caller, onward, goes_on) if onward or live_only else None
     if not used and not (live_only and function.name == "main" and function.owner is None):
         yield None
+
+
+@cached
+def _has_unknown_callers(project: Project, function: Scope) -> bool:
+    """As in `driver.name()`, where the module that `driver` stands for is chosen at run time."""
+    mentions = (each.mention for each in candidates(project, function).found)
+    calls = (each for each in mentions if each.form == "attribute" and each.is_called)
+    nodes = (each.parse() for each in calls if not is_offline_file(project, each.module))
+    return any(all(isinstance(v, Given) for v in evaluate(project, e)) for e in nodes if e)
 
 
 def _is_left_running(project: Project, edge: Edge) -> bool:

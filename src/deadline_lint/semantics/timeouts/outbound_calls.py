@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from deadline_lint.program.callees import edges_from, from_callers, functions
 from deadline_lint.program.callers import edges_into, has_unread_callers
-from deadline_lint.program.other_names import indirect_uses
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, is_abstract
 from deadline_lint.program.roles import entry_for
@@ -106,13 +105,7 @@ def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
     """The calls to the wrappers around these calls, or else around the file's direct ones."""
     module = project.module(path)
     ends = calls or (sorted(uses_in(project, "outbound", module)) if module else ())
-    found = calls_to_wrappers(project, path, ends, lambda each: _left_to_callers(project, each))
-    callers = [module.scope.scope_at(end - 1) for end in ends] if module else []
-    around = dict.fromkeys(each for scope in callers for each in scope.functions_outwards())
-    for wrapper in (each for each in around if _left_to_callers(project, each)):
-        for mention in indirect_uses(project, wrapper):
-            found.setdefault(mention.module.path, []).append(mention.end)
-    return found
+    return calls_to_wrappers(project, path, ends, lambda each: _left_to_callers(project, each))
 
 
 def outbound(project: Project, call: Call) -> OutboundCall | None:
