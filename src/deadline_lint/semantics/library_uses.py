@@ -287,7 +287,7 @@ class _Follower:
         )
 
     def _may_be_handed_one(self, value: Value) -> bool:
-        """As a parameter may be, or what one gives when called, or by a method like `pipeline()`."""
+        """As a parameter may be, or what one gives when called, or by `pipeline()` or such."""
         if not isinstance(value, Given) or not is_handed_in(value):
             return False
         known, word = library_names(self.project, self.purpose), value.suffix.rpartition(".")[2]
@@ -308,10 +308,10 @@ class _Follower:
             if isinstance(parent, Arg) and isinstance(call := parent.parent, Call):
                 is_named = isinstance(node, Const) and self._holds(call)
                 if not (is_named or (self._holds(node) and self._pass(node, call))):
-                    return None
+                    return
                 node = call
             elif key := yielded_key(node):
-                return self._member(node.scope, key)
+                self._member(node.scope, key)
             elif isinstance(parent, Attr | Comp) or is_op(parent, *_CARRYING):
                 node = parent or node
             elif (call := called_as(node)) and self._holds(call):
