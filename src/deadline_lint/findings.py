@@ -54,7 +54,7 @@ class Finding(Struct, array_like=True):
     endpoints: list[Step] = []
     # The way to it is through work that a process does once.
     at_first_use: bool = False
-    # The way to it rests on a match by name.
+    # The way to it rests on a match by name, or on another strong doubt.
     is_doubtful: bool = False
     # It waits for a file, a child process or a port on the service's own machine.
     is_local: bool = False

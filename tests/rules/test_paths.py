@@ -102,3 +102,32 @@ def run(agent):
 @pytest.mark.parametrize(("source", "route"), [(OPTIONS, "POST /full"), (TOOLS, "POST /run")])
 def test_of_two_paths_the_one_that_does_more_is_shown(tmp_path, source, route):
     assert unbounded_wait(tmp_path, SERVICE + source)[1][0] == route
+
+
+DOUBTFUL = {
+    "which other code may run": """
+
+@app.post("/")
+def index():
+    return Reports().build_report
+""",
+    "with arguments that seem to rule the rest out": """
+
+def render(full=False):
+    if full:
+        Reports().build_report()
+
+
+@app.post("/")
+def index():
+    render(**app.config)
+""",
+}
+
+
+@pytest.mark.parametrize("caveat", DOUBTFUL)
+def test_a_doubtful_path_says_why_and_gives_no_error(tmp_path, caveat):
+    reports = SERVICE.partition("@app")[0]
+    severity, notes = unbounded_wait(tmp_path, reports + DOUBTFUL[caveat])
+    assert severity == "warning"
+    assert notes[1].endswith(f"({caveat})")

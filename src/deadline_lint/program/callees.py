@@ -1,6 +1,7 @@
 """The call graph downwards: the functions that a call runs, and all that lies below some code."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callers import given_for
@@ -14,9 +15,10 @@ from deadline_lint.program.resolver import (
     lineage,
     subclasses,
 )
+from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Class, Function, Given, Instance, Partial, Values
-from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.nodes import Attr, Call, Def, Name, Node, is_on_self, is_super
+from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.syntax.nodes import Arg, Attr, Call, Def, Expr, Name, Node, is_on_self, is_super
 from deadline_lint.syntax.scopes import Scope
 
 # The calls that lead to a function, each with the function that it enters.
@@ -111,6 +113,24 @@ def edges_from(project: Project, call: Call, own: Instance | None = None) -> lis
         *(edge_at(project, call.func, each.scope, how, each.bound) for each, how in targets),
         *(edge_at(project, at, each.scope, bound=each.bound) for at, each in _given(project, call)),
     ]
+
+
+@cached
+def invocation(project: Project, edge: Edge) -> Call | None:
+    """The call; or, for `to_thread(function, a, b=c)` and the like, the one that it comes to."""
+    arg = edge.node.parent
+    if edge.call or edge.table or not isinstance(arg, Arg) or arg.keyword or arg.star:
+        return edge.call
+    if not isinstance(taker := arg.parent, Call):
+        return None
+    place = taker.args.index(arg) + 1
+    # The project's own takes `*args` right after the function.
+    kinds = [e.scope.params[place + e.bound :][:1] for e in functions(project, taker.func)]
+    is_own = kinds and all(each and each[0].kind == "*" for each in kinds)
+    if not is_own and not has_role(project, taker.func, "partial", "calls-with-rest"):
+        return None
+    func, rest = cast("Expr", edge.node), taker.args[place:]
+    return Call(taker.start, taker.end, func, rest, parent=taker.parent, scope=taker.scope)
 
 
 def handed_over(project: Project, call: Call) -> Iterator[Scope]:

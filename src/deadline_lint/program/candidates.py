@@ -27,11 +27,11 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope
 
-_CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
-RUN_BY_USING_THE_CLASS = frozenset(
-    {*_CONSTRUCTORS, "__call__", "__iter__", "__aiter__", "__next__", "__anext__"}
+PROTOCOL_METHODS = frozenset(
+    {"__call__", "__iter__", "__aiter__", "__next__", "__anext__"}
     | {"__enter__", "__aenter__", "__exit__", "__aexit__"}
 )
+RUN_BY_USING_THE_CLASS = PROTOCOL_METHODS | {"__init__", "__new__", "__post_init__"}
 
 
 class Candidate(Struct, frozen=True):

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from deadline_lint.program.bounds import MOST_HAND_ONS
-from deadline_lint.program.callees import functions
+from deadline_lint.program.bounds import FEW_DEFINITIONS, MOST_HAND_ONS
+from deadline_lint.program.callees import functions, invocation
+from deadline_lint.program.candidates import PROTOCOL_METHODS
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.name_matches import is_likely
 from deadline_lint.program.project import Project
-from deadline_lint.program.requirements import conditions
 from deadline_lint.program.resolver import decorated_with
-from deadline_lint.program.roles import has_role, says
+from deadline_lint.program.roles import calls_role, has_role, says
+from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import (
     assigned_to,
@@ -19,32 +20,65 @@ from deadline_lint.syntax.flow import (
     is_awaited,
     passed_to,
 )
-from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, Op, is_op
+from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, is_op
 
 # Each is worth as many calls of a path's length.
-_OVERRIDE, _PER_CONDITION, _PASSED_ON = 1, 1, 1
-_SET_UP, _SPARSE, _FALL_BACK, _UNLIKELY, _KEPT = 2, 3, 4, 6, 6
+_PER_CONDITION, _PASSED_ON, _OVERRIDE, _ONE_OF_MANY = 1, 1, 1, 2
+_SET_UP, _LEFT_RUNNING, _SPARSE, _FALL_BACK, _STRONG = 2, 2, 3, 4, 6
 _MOST_CONDITIONS = 3
 _MANY_OPTIONS = 5
+_BY_NAME = "matched by name"
 
 
-def doubt_of(project: Project, edge: Edge, is_unlikely: bool, below: int) -> int:
+def caveat_of(project: Project, edge: Edge, is_unlikely: bool) -> str:
+    """A doubt so strong that the trace says it, and that no error rests on."""
+    if is_unlikely:
+        return "with arguments that seem to rule the rest out"
+    if _is_left_for_later(project, edge):
+        return "which other code may run"
+    return _BY_NAME * (edge.certainty == "name")
+
+
+def doubt_of(project: Project, edge: Edge, caveat: str, below: int) -> int:
     """`below` is the doubt of the chain that the edge leads to."""
-    site = edge.site
-    # An early return mostly turns away bad input, and says little of what is usual.
-    around = [each for each in site.ancestors() if isinstance(each, If | Op)]
-    tests = sum(test.parent in around for test, _ in conditions(site))
-    is_called = edge.call or decorated_with(edge.callee, "property")
-    is_passed = edge.table or passed_to(site) or isinstance(site.parent, Def)
     return (
-        _OVERRIDE * (edge.certainty != "resolved")
-        + _PER_CONDITION * min(tests, _MOST_CONDITIONS)
-        + _SET_UP * (edge.callee.name == "__init__")
-        + _FALL_BACK * bool(enclosing_clause(site))
-        + _UNLIKELY * is_unlikely
+        _own_doubt(project, edge)
+        + _STRONG * (caveat not in ("", _BY_NAME))
         + _SPARSE * bool(below and _is_sparse(edge))
-        + (0 if is_called else _PASSED_ON if is_passed and not _is_kept(site) else _KEPT)
     )
+
+
+@cached
+def _own_doubt(project: Project, edge: Edge) -> int:
+    site, callee = edge.site, edge.callee
+    # An early return mostly turns away bad input, and says little of what is usual.
+    tests = sum(isinstance(e, If) and not e.test.contains(site) for e in site.ancestors())
+    is_dispatched = edge.certainty != "resolved"
+    is_one_of_many = is_dispatched and project.mentioning(f"def {callee.name}")[FEW_DEFINITIONS:]
+    is_spawned = edge.kind == "spawn" or calls_role(project, passed_to(site), "own-thread")
+    return (
+        _OVERRIDE * is_dispatched
+        + _ONE_OF_MANY * bool(is_one_of_many)
+        + _PER_CONDITION * min(tests, _MOST_CONDITIONS)
+        + _SET_UP * (callee.name == "__init__")
+        + _LEFT_RUNNING * is_spawned
+        + _FALL_BACK * bool(enclosing_clause(site))
+        + _PASSED_ON * (not invocation(project, edge) and not decorated_with(callee, "property"))
+    )
+
+
+@cached
+def _is_left_for_later(project: Project, edge: Edge) -> bool:
+    """A function is stored; or an object is, before it is called, entered or iterated."""
+    site, callee = edge.site, edge.callee
+    if edge.call:
+        is_making = callee.name in PROTOCOL_METHODS and edge.call.name != callee.name
+        return is_making and (_is_kept(site) or isinstance(site.parent, Jump))
+    if edge.table or decorated_with(callee, "property") or isinstance(site.parent, Def):
+        return False
+    is_variable = any(isinstance(each, Name) for each in assigned_to(site))
+    is_wrapper = isinstance(site.parent, Jump) and callee.parent is site.scope
+    return _is_kept(site) or not (passed_to(site) or is_variable or is_wrapper)
 
 
 def _is_sparse(edge: Edge) -> bool:
@@ -57,7 +91,7 @@ def _is_sparse(edge: Edge) -> bool:
 
 def doubt_of_verbs(verbs: Sequence[str], below: int) -> int:
     """A request that only reads seldom runs what is kept for later, or far down a branch."""
-    return _FALL_BACK * (below >= _KEPT and bool(verbs) and {*verbs} <= {"GET", "HEAD"})
+    return _FALL_BACK * (below >= _STRONG and bool(verbs) and {*verbs} <= {"GET", "HEAD"})
 
 
 def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
@@ -66,9 +100,11 @@ def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
         return True
     if edge.certainty == "name" and not is_likely(project, edge):
         return True
-    if edge.call and _gives_function(below) and _is_kept(edge.call):
+    if edge.call and _gives_function(below):
         kept = [each.attr for each in assigned_to(edge.call) if isinstance(each, Attr)]
-        return not any(called_as(use) for name in kept for use in edge.call.scope.uses(name))
+        if _is_kept(edge.call):
+            return not any(called_as(use) for name in kept for use in edge.call.scope.uses(name))
+        return is_put_aside(project, edge.call)
     is_run = edge.call or edge.table or decorated_with(edge.callee, "property")
     return not is_run and is_put_aside(project, edge.node)
 
@@ -83,6 +119,7 @@ def _gives_function(below: Sequence[Edge]) -> bool:
     return False
 
 
+@cached
 def is_put_aside(project: Project, reference: Node) -> bool:
     """Whether the function is only named or described, or is left for a later event to run."""
     scope = reference.scope
@@ -147,8 +184,7 @@ def _is_kept(reference: Node) -> bool:
 
 def _runs_at_import(edge: Edge, onward: Edge | None) -> bool:
     """The body of a decorator, or of a call in a default, has run before any request."""
-    header = next((each for each in edge.node.ancestors() if isinstance(each, Def)), None)
-    is_run = header and header.kind == "def" and (edge.call or edge.node.parent is header)
+    is_run = (header := edge.header) and (edge.call or edge.node.parent is header)
     if not is_run or edge.callee.name.startswith("__"):
         return False
     return onward is None or bool(

@@ -35,10 +35,14 @@ class Edge(Struct, frozen=True):
         return self.call or self.node
 
     @property
+    def header(self) -> Def | None:
+        """The function in whose decorators or defaults it stands."""
+        found = next((each for each in self.node.ancestors() if isinstance(each, Def)), None)
+        return found if found and found.kind == "def" else None
+
+    @property
     def caller(self) -> Scope:
-        """A function's decorators and defaults count as its own."""
-        header = next((each for each in self.node.ancestors() if isinstance(each, Def)), None)
-        return scope_of(header) if header and header.kind == "def" else self.node.scope
+        return scope_of(header) if (header := self.header) else self.node.scope
 
 
 def edge_at(

@@ -17,15 +17,8 @@ from deadline_lint.program.resolver import (
 )
 from deadline_lint.program.values import Class
 from deadline_lint.settings.pack_schema import Argument
-from deadline_lint.syntax.nodes import (
-    Attr,
-    Const,
-    Def,
-    Name,
-    Node,
-    last_word,
-    words,
-)
+from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.nodes import Attr, Const, Def, Name, Node, last_word, words
 from deadline_lint.syntax.scopes import Scope, scope_of
 from deadline_lint.syntax.stores import own_members
 
@@ -33,8 +26,9 @@ _MOST_CLAUSES = 32
 
 
 class Test(Struct, frozen=True):
-    # Whether a value is true, is among constants, holds one, is of some class, or has a method.
-    kind: Literal["true", "among", "holding", "instance", "implements"]
+    # Whether a value is true, is among constants, holds one, is of some class, is of exactly one of
+    # some libraries' classes, has a method, or is a coroutine function.
+    kind: Literal["true", "among", "holding", "instance", "exactly", "implements", "async"]
     outcome: bool
     options: frozenset[object] = frozenset()
 
@@ -42,7 +36,7 @@ class Test(Struct, frozen=True):
 class Fact(Struct, frozen=True):
     """A test of a variable, or of an attribute below it."""
 
-    # The variable's bindings. A request's verb has none, as it is the same all the way.
+    # The variable's bindings. A request's verb has none, nor has what a decorator is put on.
     root: tuple[Node, ...]
     attributes: tuple[str, ...]
     test: Test
@@ -66,7 +60,7 @@ def either(ways: list[list[Clause]]) -> list[Clause]:
 
 
 def holds(test: Test, value: object) -> bool:
-    if test.kind in ("implements", "holding"):
+    if test.kind in ("implements", "holding", "exactly", "async"):
         return True
     found = bool(value) if test.kind == "true" else test.kind == "among" and value in test.options
     return found is test.outcome
@@ -96,8 +90,7 @@ def plain_class(project: Project, node: Node) -> Scope | None:
 
 
 def conflict(project: Project, fact: Fact, known: Fact) -> bool:
-    if (fact.root, fact.argument) != (known.root, known.argument):
-        return False
+    """Both are of one variable."""
     if fact.attributes == known.attributes:
         return _excludes(project, fact.test, known.test) or _excludes(
             project, known.test, fact.test
@@ -105,17 +98,20 @@ def conflict(project: Project, fact: Fact, known: Fact) -> bool:
     is_field = fact.attributes[:-1] == known.attributes and known.test.outcome
     if not is_field or known.test.kind != "instance" or fact.test.kind not in ("true", "among"):
         return False
-    flags = (_flag(project, cls, fact.attributes[-1], fact.test) for cls in classes(known.test))
-    return all(each and not holds(fact.test, each[0]) for each in flags)
+    flags = (_flag(project, cls, fact.attributes[-1]) for cls in classes(known.test))
+    values = (each and constant_of(project, each, fact.test) for each in flags)
+    return all(each and not holds(fact.test, each[0]) for each in values)
 
 
-def _flag(project: Project, cls: Scope, name: str, test: Test) -> tuple[object] | None:
-    """A constant by which a class differs from its base, and that no object or heir changes."""
-    found = [each for above in lineage(project, cls) for each in own_members(above, name)]
-    if len(found) < 2 or any(each.node.scope.kind != "class" for each in found):
+@cached
+def _flag(project: Project, cls: Scope, name: str) -> Node | None:
+    """A value by which a class differs from its base, and that no object or heir changes."""
+    family = lineage(project, cls)
+    if sum(bool(each.bindings(name)) for each in family) < 2:
         return None
-    is_final = not found[0].annotation and not subclasses(project, cls, name)
-    return constant_of(project, found[0].value, test) if found[0].value and is_final else None
+    found = [each for above in family for each in own_members(above, name)]
+    is_final = all(each.node.scope.kind == "class" for each in found) and not found[0].annotation
+    return found[0].value if is_final and not subclasses(project, cls, name) else None
 
 
 def classes(test: Test) -> list[Scope]:

@@ -4,24 +4,30 @@ A chain is read from its end upwards. The guards around each call ask something 
 parameters, and each caller meets that, contradicts it, or asks the same of its own.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from deadline_lint.program.callees import Chain, edges_from
+from deadline_lint.program.callees import Chain, edges_from, invocation
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.facts import NEVER, Clause, Fact, Test, conflict, either, holds
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import receiver_above
 from deadline_lint.program.requirements import guarded, of_variable, require
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.arguments import argument_for, as_bound, passed
+from deadline_lint.syntax.arguments import Passed, argument_for, as_bound, passed
+from deadline_lint.syntax.flow import dominates
 from deadline_lint.syntax.nodes import (
+    Assign,
     Attr,
+    Call,
     Node,
     Param,
     dotted,
+    is_none,
+    is_op,
     is_super,
 )
 from deadline_lint.syntax.scopes import Scope, function_of
@@ -36,7 +42,7 @@ class Passage(NamedTuple):
     """What a function's callers must meet for the chain to be taken from there."""
 
     needs: Needs
-    # A default rules the chain out, unless options that cannot be read replace it.
+    # The arguments rule the chain out, unless a decorator or unreadable options replace them.
     is_unlikely: bool = False
 
 
@@ -45,27 +51,34 @@ ANY = Passage(Needs())
 
 def can_run(project: Project, chain: Chain, place: Node) -> bool:
     """Whether the guards and arguments down a chain of calls leave a way to `place`."""
-    needs, receiver = needs_at(project, place), None
+    return passage_along(project, chain, place) is not None
+
+
+def passage_along(project: Project, chain: Chain, place: Node) -> Passage | None:
+    needs, receiver, is_unlikely = needs_at(project, place), None, False
     for call, callee in reversed(chain):
         edge = next((each for each in edges_from(project, call) if each.callee is callee), None)
         if needs is None or edge is None:
             break
-        above, receivers = (
-            through(project, edge, needs, receiver),
-            receiver_above(project, edge, receiver),
-        )
-        if not (above and receivers):
-            return False
-        needs, receiver = above.needs, receivers[0]
-    return needs is not None
+        receivers = receiver_above(project, edge, receiver)
+        if not receivers or not (above := through(project, edge, needs, receiver)):
+            return None
+        needs, receiver, is_unlikely = above.needs, receivers[0], is_unlikely or above.is_unlikely
+    return None if needs is None else Passage(needs, is_unlikely)
 
 
 def needs_at(project: Project, site: Node, carried: Iterable[Clause] = ()) -> Needs | None:
     """`None` if the guards around `site` contradict what is `carried` up from below it."""
     clauses = {*carried, *guarded(project, site)}
-    known = [fact for clause in clauses if len(clause) == 1 for fact in clause]
+    known = defaultdict(list)
+    for (fact,) in (clause for clause in clauses if len(clause) == 1):
+        known[fact.root, fact.argument].append(fact)
     left = {
-        frozenset(e for e in clause if not any(conflict(project, e, fact) for fact in known))
+        frozenset(
+            fact
+            for fact in clause
+            if not any(conflict(project, fact, each) for each in known[fact.root, fact.argument])
+        )
         for clause in clauses
     }
     return None if frozenset() in left else frozenset(e for e in left if all(map(_is_callers, e)))
@@ -94,13 +107,26 @@ def through(project: Project, edge: Edge, needs: Needs, receiver: Scope | None) 
     if (cls := edge.callee.owner) and isinstance(edge.node, Attr) and not edge.table:
         is_one = Test("instance", True, frozenset([receiver or cls]))
         carried += require(project, edge.node.value, (), is_one) if dotted(edge.node) else []
+    if _is_one_of_twins(edge):
+        carried.append(frozenset([Fact((), (), Test("async", edge.callee.node.is_async))]))
     above = needs_at(project, edge.site, carried)
     return None if above is None else Passage(above, is_unlikely)
 
 
+def _is_one_of_twins(edge: Edge) -> bool:
+    """A decorator that has a wrapper of each kind gives a coroutine function the async one."""
+    maker = edge.callee.parent
+    if edge.call or maker is not edge.caller or not maker.params:
+        return False
+    wrappers = [e for e in maker.nested if any(param.kind == "*" for param in e.params)]
+    return edge.callee in wrappers and len({each.node.is_async for each in wrappers}) == 2
+
+
 def _at_call(project: Project, edge: Edge, fact: Fact) -> list[Clause] | None:
-    """The same fact in the caller's terms. `None` if only unreadable options can make it hold."""
-    callee, call, param = edge.callee, edge.call, next(iter(fact.root), None)
+    """The same fact in the caller's terms. `None` if it is unlikely."""
+    callee, param = edge.callee, next(iter(fact.root), None)
+    if fact.test.kind == "async" and ((header := edge.header) or edge.call):
+        return NEVER if header and header.is_async is not fact.test.outcome else []
     if not isinstance(param, Param):
         return [frozenset([fact])]
     if (home := function_of(param)) is not callee:  # a closure's, from a function around it
@@ -113,20 +139,33 @@ def _at_call(project: Project, edge: Edge, fact: Fact) -> list[Clause] | None:
         if own:
             return [frozenset([replace(fact, root=tuple(own))])]
         return of_variable(edge.node.value, fact.attributes, fact.test)
+    call = invocation(project, edge)
     if call is None or (param.kind in ("*", "**") and not fact.argument):
         return []
-    argument = as_bound(fact.argument or argument_for(param, False), is_bound)
-    # A decorator may add arguments of its own.
-    is_plain = _PLAIN_DECORATORS.issuperset(callee.decorator_words)
-    given = passed(call, argument if is_plain else replace(argument, position=None))
-    if given.values:
-        is_sure = len(given.values) == 1 and given.values[0].parent in call.args
-        return require(project, given.values[0], fact.attributes, fact.test) if is_sure else []
+    given = passed(call, as_bound(fact.argument or argument_for(param, False), is_bound))
     default = fact.default if fact.argument else param.default
-    if not is_plain or fact.attributes:
+    # A decorator may add arguments of its own, and so may whoever is given the function to call.
+    is_plain = _PLAIN_DECORATORS.issuperset(callee.decorator_words)
+    if given.values:
+        value = _only_value(given, call)
+        found = require(project, value, fact.attributes, fact.test) if value else []
+        is_sure = is_plain or not (value and value in call.positional)
+    elif fact.attributes or (not is_plain and is_none(default) and not fact.argument):
         return []
-    if given.onward and not (given.opaque or given.onward.inside):
+    elif is_plain and given.onward and not (given.opaque or given.onward.inside):
         onward = replace(fact, root=(given.forwarded[0],), argument=given.onward, default=default)
         return [frozenset([onward])]
-    by_default = require(project, default, (), fact.test) if default else []
-    return by_default if given.absent else None if by_default == NEVER else []
+    else:
+        found = require(project, default, (), fact.test) if default else []
+        is_sure = is_plain and given.absent and call is edge.call
+    return found if is_sure else None if found == NEVER else []
+
+
+def _only_value(given: Passed, call: Call) -> Node | None:
+    """As an argument, or as an entry that the options which are spread always have."""
+    value, *others = given.values
+    if others or value.parent in call.args:
+        return None if others else value
+    is_final = isinstance(value.parent, Assign) or not (given.forwarded or given.opaque)
+    is_chosen = any(is_op(each, "if", "or") for each in value.ancestors())
+    return value if is_final and not is_chosen and dominates(value, call) else None

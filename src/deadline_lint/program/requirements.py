@@ -18,9 +18,10 @@ from deadline_lint.program.facts import (
 )
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import may_be_of
+from deadline_lint.program.resolver import libraries
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.arguments import own_parameter
+from deadline_lint.syntax.arguments import entries, own_parameter
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.flow import dominates, guards, reaching
 from deadline_lint.syntax.nodes import (
@@ -51,7 +52,7 @@ _NONE = Const(0, 0, None)
 def guarded(project: Project, site: Node) -> list[Clause]:
     tests = [
         clause
-        for test, outcome in conditions(site)
+        for test, outcome in _conditions(site)
         for clause in require(project, test, (), Test("true", outcome))
     ]
     # `except NotImplementedError` runs only for a class that lacks the method that was tried.
@@ -63,7 +64,7 @@ def guarded(project: Project, site: Node) -> list[Clause]:
     return [e for e in tests if not any(_may_change(fact, site) for fact in e)]
 
 
-def conditions(site: Node) -> Iterator[tuple[Node, bool]]:
+def _conditions(site: Node) -> Iterator[tuple[Node, bool]]:
     """As `guards`, with those inside an expression."""
     yield from guards(site)
     for outer in site.ancestors():
@@ -116,6 +117,9 @@ def _decided(project: Project, node: Node, test: Test) -> bool | None:
         return holds(test, value[0])
     if test.kind == "instance" and test.outcome:
         return None if any(may_be_of(project, node, each) for each in classes(test)) else False
+    if test.kind == "exactly" and isinstance(node, Call) and node.name[:1].isupper():
+        made = {each.name for each in libraries(project, node.func)}
+        return False if made and made.isdisjoint(test.options) else None
     if not is_op(node, "list", "tuple", "set", "dict", "format"):
         return None
     if test.kind == "among" and test.options == {None}:
@@ -131,10 +135,15 @@ def _of_option(node: Node, test: Test) -> Fact | None:
     """`kwargs.get("name")` is as good as a parameter of that name."""
     if not isinstance(node, Call) or node.name not in ("get", "pop") or not node.positional:
         return None
-    param, (key, *default) = own_parameter(receiver_of(node)), node.positional
-    if param is None or param.kind != "**" or not isinstance(key, Const):
+    holder, (key, *default) = receiver_of(node), node.positional
+    if (
+        not holder
+        or not (param := own_parameter(holder))
+        or param.kind != "**"
+        or not isinstance(key, Const)
+    ):
         return None
-    if re.search(rf"\b{param.name}(?:\[.*\] *=[^=]|\.update\(|\.setdefault\()", node.scope.code):
+    if (held := entries(holder, str(key.value))).values or held.opaque:
         return None
     return Fact((param,), (), test, Argument(keyword=str(key.value)), [*default, _NONE][0])
 
@@ -154,7 +163,8 @@ def _of_binding(
     node, value = binding.node, binding.value
     if isinstance(node, Param):
         return [frozenset([Fact((node,), below, test)])]
-    if node.scope is not use.scope or binding.at > use.start:
+    is_outer = node.scope in [*use.scope.functions_outwards()][1:]
+    if not is_outer and (node.scope is not use.scope or binding.at > use.start):
         return []
     is_plain = binding.kind == "assign" and not binding.unpacked
     passing = require(project, value, below, test) if value and is_plain else []
@@ -185,13 +195,20 @@ def _of_test(project: Project, node: Node, test: Test) -> list[Clause] | None:
             return require(project, right, (), Test("holding", among.outcome, frozenset(item)))
         typed = [e.value for e in reaching(left)] if isinstance(left, Name) else [left]
         if len(typed) == 1 and isinstance(call := typed[0], Call) and call.name == "type":
-            is_told = among.outcome and call.positional
-            return _is_one_of(project, call.positional[0], options, True) if is_told else []
+            return _is_exactly(project, call, options) if among.outcome and call.positional else []
         values = [constant_of(project, each, among) for each in options]
         if values and None not in values:
             among = replace(among, options=frozenset(each[0] for each in values if each))
             return require(project, left, (), among)
     return []
+
+
+def _is_exactly(project: Project, typed: Call, types: list[Expr]) -> list[Clause]:
+    found = [libraries(project, each) for each in types]
+    if not (found and all(found)):
+        return _is_one_of(project, typed.positional[0], types, True)
+    names = frozenset(each.name for group in found for each in group)
+    return require(project, typed.positional[0], (), Test("exactly", True, names))
 
 
 def _is_one_of(project: Project, node: Node, types: list[Expr], outcome: bool) -> list[Clause]:

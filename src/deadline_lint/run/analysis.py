@@ -99,7 +99,7 @@ def _in_scope(
     finding = _finding(project, module, rule, node.start, head_end(node), hit.message)
     finding.severity = hit.severity or rule.severity
     if rule.scope == "request" and path and path.is_doubtful:
-        finding.severity = "warning"  # a match by name is too little for an error
+        finding.severity = "warning"  # a doubtful path is too little for an error
     finding.function = scope_at(place).named.qualname
     finding.shape = _shape(node)
     finding.on_request_path = path is not None

@@ -14,9 +14,9 @@ def seconds(value: float) -> str:
 
 def path_evidence(path: RequestPath) -> list[Evidence]:
     found: list[Evidence] = [(path.handler.function.node, path.handler.name)]
-    for edge in path.edges:
+    for edge, caveat in zip(path.edges, path.caveats, strict=True):
         note = f"{'calls' if edge.call else 'uses'} {edge.callee.qualname}"
-        found.append((edge.site, note + " (matched by name)" * (edge.certainty == "name")))
+        found.append((edge.site, f"{note} ({caveat})" if caveat else note))
     return found
 
 

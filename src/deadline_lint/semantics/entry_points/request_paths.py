@@ -14,13 +14,20 @@ from itertools import count
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_NEEDS, MOST_TRIES_FOR_SURENESS
 from deadline_lint.program.callers import confirm
 from deadline_lint.program.candidates import Candidate, candidates
-from deadline_lint.program.doubts import doubt_of, doubt_of_verbs, is_put_aside, leads_nowhere
+from deadline_lint.program.doubts import (
+    caveat_of,
+    doubt_of,
+    doubt_of_verbs,
+    is_put_aside,
+    leads_nowhere,
+)
 from deadline_lint.program.edges import Edge
-from deadline_lint.program.feasibility import ANY, Needs, allows_verbs, needs_at, through
+from deadline_lint.program.feasibility import Needs, allows_verbs, needs_at, through
 from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import receiver_above
@@ -48,10 +55,14 @@ class RequestPath(Struct, frozen=True):
     handler: RequestHandler
     # From the handler down to the place.
     edges: tuple[Edge, ...] = ()
+    # For each edge, what makes it doubtful, if anything.
+    caveats: tuple[str, ...] = ()
+    # The class that the handler's `self` must be of.
+    receiver: Scope | None = None
 
     @property
     def is_doubtful(self) -> bool:
-        return any(edge.certainty == "name" for edge in self.edges)
+        return any(self.caveats)
 
 
 class _Way(Struct, frozen=True):
@@ -64,7 +75,7 @@ class _Way(Struct, frozen=True):
     edges: tuple[Edge, ...] = ()
     calls: int = 0
     doubt: int = 0
-    is_by_name: bool = False
+    caveats: tuple[str, ...] = ()
 
 
 def request_path(project: Project, place: Place, cover: Cover | None = None) -> RequestPath | None:
@@ -82,7 +93,7 @@ def seek_request_path(
 ) -> RequestPath | NoPath:
     """The surest path from a handler to `place` that can run, and on which nothing covers it.
 
-    One with a match by name is given only if there is no other.
+    One with a caveat is given only if there is no other.
     """
     if isinstance(place, Node) and not _is_open(project, place, cover):
         return "none"
@@ -107,13 +118,13 @@ def _search(
     Each is queued with the calls that it still needs at least, and gives one longer way at a time.
     """
     queue: list[tuple[tuple[int, ...], int, _Way, int, Iterator[_Way]]] = []
-    fewest: dict[Scope, dict[object, int]] = defaultdict(dict)
-    numbers, tries = count(), 0
+    # The calls and doubts of the ways that have entered each function, by what they ask of it.
+    entered: dict[Scope, dict[object, list[tuple[int, int]]]] = defaultdict(dict)
+    numbers, tries, is_picky = count(), 0, is_strict
     found: NoPath = "none"
 
     def rank(way: _Way, left: int) -> tuple[int, ...]:
-        doubt = way.doubt if tries <= MOST_TRIES_FOR_SURENESS else 0
-        return way.is_by_name, way.calls + left + doubt, left, way.doubt
+        return any(way.caveats), way.calls + left + way.doubt * is_picky, left, way.doubt
 
     def put(way: _Way, left: int, longer: Iterator[_Way] | None = None) -> None:
         if way.calls + left <= LONGEST_REQUEST_PATH:
@@ -125,21 +136,24 @@ def _search(
         _, _, way, left, longer = heappop(queue)
         seeming = _seems_near(project, name_of(way.function), left)
         if seeming == "yes" and (handler := _serving(project, way)):
-            return RequestPath(handler, way.edges)
+            return RequestPath(handler, way.edges, way.caveats, way.receiver)
         if seeming != "yes" or (above := next(longer, None)) is None:
             if way.calls + left == LONGEST_REQUEST_PATH and _is_cut(project, way.function, left):
                 found = "incomplete"
             put(way, left + 1)
             continue
         put(way, left, longer)
-        known = fewest[above.function]
-        state = above.needs, above.receiver, above.is_by_name, above.edges[0].call is None
+        known = entered[above.function]
+        state = above.needs, above.receiver, any(above.caveats), above.edges[0].call is None
         if state not in known and len(known) >= MOST_NEEDS and above.needs:
             found = "incomplete"
-        elif above.calls < known.get(state, LONGEST_REQUEST_PATH + 1):
-            known[state] = above.calls
+        elif all(
+            above.calls < e[0] or (is_picky and above.doubt < e[1]) for e in known.get(state, ())
+        ):
+            known.setdefault(state, []).append((above.calls, above.doubt))
             put(above, way.calls + left - above.calls)
-        if (tries := tries + 1) == MOST_TRIES_FOR_SURENESS + 1:
+        if (tries := tries + 1) > MOST_TRIES_FOR_SURENESS and is_picky:
+            is_picky = False
             queue = sorted((rank(each[2], each[3]), *each[1:]) for each in queue)
     return found
 
@@ -159,22 +173,23 @@ def _longer(
             continue
         for edge in filter(None, (confirm(project, function, each) for each in mentions)):
             receivers = receiver_above(project, edge, way.receiver)
-            if not receivers or not carries_request(project, edge, cover):
-                continue
-            passage = through(project, edge, way.needs, way.receiver) if is_strict else ANY
-            if passage and not (is_strict and leads_nowhere(project, edge, way.edges)):
-                doubt = way.doubt + doubt_of(project, edge, passage.is_unlikely, way.doubt)
-                handler = None if rest else handler_of(project, caller)
-                doubt += doubt_of_verbs(handler.methods if handler else (), doubt)
-                yield _Way(
-                    caller,
-                    passage.needs,
-                    receivers[0],
-                    (edge, *way.edges),
-                    way.calls + left - rest,
-                    doubt * is_strict,
-                    way.is_by_name or edge.certainty == "name",
-                )
+            if receivers and carries_request(project, edge, cover):
+                calls, edges = way.calls + left - rest, (edge, *way.edges)
+                above = _Way(caller, Needs(), receivers[0], edges, calls)
+                yield from _judged(project, above, way) if is_strict else [above]
+
+
+def _judged(project: Project, way: _Way, below: _Way) -> Iterator[_Way]:
+    """With what it needs and how doubtful it is, unless its first edge rules it out."""
+    edge = way.edges[0]
+    passage = through(project, edge, below.needs, below.receiver)
+    if passage and not leads_nowhere(project, edge, below.edges):
+        caveat = caveat_of(project, edge, passage.is_unlikely)
+        doubt = below.doubt + doubt_of(project, edge, caveat, below.doubt)
+        if names_a_handler(project, *name_of(way.function)):
+            handler = handler_of(project, way.function)
+            doubt += doubt_of_verbs(handler.methods if handler else (), doubt)
+        yield replace(way, needs=passage.needs, doubt=doubt, caveats=(caveat, *below.caveats))
 
 
 def _is_cut(project: Project, function: Scope, left: int) -> bool:
@@ -259,6 +274,7 @@ def possible_callers(
     return found, "none" if complete else "incomplete"
 
 
+@cached
 def carries_request(project: Project, edge: Edge, cover: Cover | None) -> bool:
     site = edge.site
     if not is_trusted(project, edge) or is_registered_offline(project, site):

@@ -11,7 +11,7 @@ from deadline_lint.program.callers import confirm
 from deadline_lint.program.candidates import candidates
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import in_cleanup
-from deadline_lint.program.feasibility import can_run
+from deadline_lint.program.feasibility import passage_along
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import decorated_with
@@ -93,7 +93,8 @@ def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
         for index in range(_MOST_WAITS_TRIED):
             if (below := _nth(project, callee, depth, index)) is None:
                 break
-            if can_run(project, chain := ((call, callee), *below.chain), below.wait):
+            passage = passage_along(project, chain := ((call, callee), *below.chain), below.wait)
+            if passage and not passage.is_unlikely:
                 yield Blocked(below.wait, below.noun, chain)
 
 
@@ -251,8 +252,12 @@ def _own_waits(project: Project, path: str) -> list[int]:
     return [end for end in sorted(ends) if _blocks_at(project, module, end)]
 
 
+def _seems_awaited(module: Module, end: int) -> bool:
+    return "await " in module.code[module.code.rfind("\n", 0, end) : end].rpartition("(")[2]
+
+
 def _blocks_at(project: Project, module: Module, end: int) -> bool:
-    if "await " in module.code[module.code.rfind("\n", 0, end) : end].rpartition("(")[2]:
+    if _seems_awaited(module, end):
         return False
     scope = module.scope.scope_at(end - 1)
     nodes = scope.nodes_of(scope.statements_at(end - 1)) if scope.kind == "function" else []
@@ -274,6 +279,7 @@ def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tu
         if function.kind == "function" and _runs_in_place(project, function)
         for each in candidates(project, function).found
         if each.mention.is_called and not is_offline_file(project, each.mention.module)
+        if not _seems_awaited(each.mention.module, each.mention.end)
         if not each.mention.module.path.startswith(quiet_packages(project))
         if (edge := confirm(project, function, each)) and edge.certainty != "name"
     ]
