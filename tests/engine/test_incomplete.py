@@ -71,3 +71,31 @@ def test_a_write_in_one_of_very_many_subclasses_is_counted(tmp_path, heirs, slic
     files = {"base.py": base} | {f"hook{number}.py": heir for number in range(heirs)}
     codes, incomplete = outcome(tmp_path, files, sliced)
     assert ("DL201" in codes, bool(incomplete)) == (is_found, not is_found)
+
+
+@pytest.mark.parametrize(("heirs", "is_found"), [(2, True), (MOST_SUBCLASSES, False)])
+def test_a_blocking_call_in_one_of_very_many_subclasses_is_counted(tmp_path, heirs, is_found):
+    base = (
+        "class Channel:\n    def deliver(self): ...\n"
+        "    def notify(self):\n        self.deliver()\n"
+        "async def announce(channel: Channel):\n    channel.notify()\n"
+    )
+    heir = (
+        "import time\nfrom base import Channel\nclass Slow(Channel):\n"
+        "    def deliver(self):\n        time.sleep(1)\n"
+    )
+    files = {"base.py": base} | {f"slow{number}.py": heir for number in range(heirs)}
+    codes, incomplete = outcome(tmp_path, files, True)
+    assert ("DL407" in codes, bool(incomplete)) == (is_found, not is_found)
+
+
+@pytest.mark.parametrize(("namesakes", "is_found"), [(3, True), (SHARED_NAME_FILES, False)])
+def test_a_coroutine_hidden_by_a_common_name_is_counted(tmp_path, namesakes, is_found):
+    files = {
+        "core/jobs.py": "import time\nclass Jobs:\n    def get(self):\n        time.sleep(1)\n",
+        "core/kept.py": SERVICE["core/kept.py"],
+        "web/views.py": "from core.kept import KEPT\nasync def start():\n    KEPT.get()\n",
+    }
+    files |= {f"other/m{n}.py": "async def read(d):\n    d.get(1)\n" for n in range(namesakes)}
+    codes, incomplete = outcome(tmp_path, files, True)
+    assert ("DL407" in codes, bool(incomplete)) == (is_found, not is_found)

@@ -20,6 +20,7 @@ class Reports:
 def guess(anything):
     return anything.build_report()
 """
+REPORTS = SERVICE.partition("@app")[0]
 CERTAIN = """
 
 def build():
@@ -101,7 +102,7 @@ def run(agent):
 
 @pytest.mark.parametrize(("source", "route"), [(OPTIONS, "POST /full"), (TOOLS, "POST /run")])
 def test_of_two_paths_the_one_that_does_more_is_shown(tmp_path, source, route):
-    assert unbounded_wait(tmp_path, SERVICE + source)[1][0] == route
+    assert unbounded_wait(tmp_path, REPORTS + source)[1][0] == route
 
 
 DOUBTFUL = {
@@ -127,7 +128,37 @@ def index():
 
 @pytest.mark.parametrize("caveat", DOUBTFUL)
 def test_a_doubtful_path_says_why_and_gives_no_error(tmp_path, caveat):
-    reports = SERVICE.partition("@app")[0]
-    severity, notes = unbounded_wait(tmp_path, reports + DOUBTFUL[caveat])
+    severity, notes = unbounded_wait(tmp_path, REPORTS + DOUBTFUL[caveat])
     assert severity == "warning"
     assert notes[1].endswith(f"({caveat})")
+
+
+VIEWS = """
+from concurrent.futures import ThreadPoolExecutor
+from django.urls import path
+from django.views.generic import FormView
+
+pool = ThreadPoolExecutor()
+
+
+class Action(FormView):
+    def form_valid(self, form):
+        self.act()
+
+    def act(self): ...
+
+
+class Rename(Action): ...
+
+
+class Export(Action):
+    def act(self):
+        pool.submit(print).result()
+
+
+urlpatterns = [path("rename/", Rename.as_view()), path("export/", Export.as_view())]
+"""
+
+
+def test_a_trace_through_a_base_view_starts_at_the_route_of_its_subclass(tmp_path):
+    assert unbounded_wait(tmp_path, VIEWS)[1][0] == "POST /export/"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.entry_points.request_paths import request_path
@@ -14,13 +15,19 @@ from deadline_lint.semantics.resources.blocking import (
     may_wait,
 )
 from deadline_lint.semantics.wording import chain_evidence
-from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.nodes import Call, Def, Node
+from deadline_lint.syntax.scopes import scope_of
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
+    for header in (each for each in nodes[:1] if isinstance(each, Def) and not each.is_async):
+        if not is_coroutine(header.scope) and not candidates(project, scope_of(header)).complete:
+            yield Hit(header, "", place=scope_of(header), is_settled=False)
     for node in filter(may_wait, nodes) if nodes and is_coroutine(nodes[0].scope) else ():
         found = blocked_at(project, node, LONGEST_REQUEST_PATH)
-        if found and not _is_start_up(project, node):
+        if found and not found.noun:
+            yield Hit(node, "", is_settled=False)
+        elif found and not _is_start_up(project, node):
             name = f"`{node.name}()`" if isinstance(node, Call) and node.name else "this"
             message = f"{name} blocks the event loop while it waits for {found.noun}"
             wait = (found.wait, "it blocks here") if found.chain else None

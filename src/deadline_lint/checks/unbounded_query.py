@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.liveness import Cover
-from deadline_lint.semantics.entry_points.request_paths import request_path
-from deadline_lint.semantics.resources.database_uses import use_by_request
+from deadline_lint.semantics.entry_points.request_paths import NoPath, request_path
+from deadline_lint.semantics.resources.database_uses import seek_use
 from deadline_lint.semantics.resources.databases import (
     SetUp,
     earlier_twins,
@@ -25,8 +25,10 @@ from deadline_lint.syntax.nodes import Node
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in set_ups_in(project, nodes[0].scope.module) if nodes else ():
-        use = _exposed_use(project, found) if found.node in nodes else None
-        if use and not any(_exposed_use(project, each) for each in earlier_twins(project, found)):
+        use = _exposed_use(project, found) if found.node in nodes else "none"
+        if use == "incomplete":
+            yield Hit(found.node, "", is_settled=False)
+        elif isinstance(use, Node) and not _has_exposed_twin(project, found):
             cover = _cover(project, found)
             name = f"the `{found.alias}` database" if found.alias else "this database"
             note = "a handler that can use it" if found.spec.through_models else "it is used here"
@@ -41,10 +43,14 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             )
 
 
-def _exposed_use(project: Project, set_up: SetUp) -> Node | None:
+def _has_exposed_twin(project: Project, set_up: SetUp) -> bool:
+    return any(isinstance(_exposed_use(project, e), Node) for e in earlier_twins(project, set_up))
+
+
+def _exposed_use(project: Project, set_up: SetUp) -> Node | NoPath:
     if is_private(project, set_up) or has_limit(project, set_up):
-        return None
-    return use_by_request(project, set_up, _cover(project, set_up))
+        return "none"
+    return seek_use(project, set_up, _cover(project, set_up))
 
 
 def _cover(project: Project, set_up: SetUp) -> Cover:

@@ -7,6 +7,7 @@ from deadline_lint.program import bounds
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.edges import Certainty, Edge, edge_at
 from deadline_lint.program.project import Project
+from deadline_lint.program.receivers import has_heirs
 from deadline_lint.program.resolver import (
     attribute,
     evaluate,
@@ -64,7 +65,7 @@ def _targets(
     return [(each, certain.get(each, "override")) for each in dict.fromkeys(found + overrides)]
 
 
-def _has_unseen_overrides(project: Project, call: Call, own: Instance | None) -> bool:
+def has_unseen_overrides(project: Project, call: Call, own: Instance | None) -> bool:
     func = call.func
     if not isinstance(func, Attr) or is_super(func.value) or not _targets(project, call, own):
         return False
@@ -100,7 +101,7 @@ def receiver_in(
     if len({each.scope for each in objects}) != 1:
         return None
     cls, is_exact = objects[0].scope, all(each.origin for each in objects)
-    if cls is callee.owner and not (is_exact and subclasses(project, cls, cls.name)):
+    if cls is callee.owner and not (is_exact and has_heirs(project, cls, cls.name)):
         return None
     receiver = objects[0] if is_exact else Instance(cls)
     return receiver if callee.owner in lineage(project, cls) else None
@@ -181,7 +182,7 @@ class Descent:
                 if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_DOWNWARDS):
                     self.complete = False
                     return
-                self.complete &= not _has_unseen_overrides(project, call, own)
+                self.complete &= not has_unseen_overrides(project, call, own)
                 for edge in edges_from(project, call, own):
                     if edge.kind != "hand-off" and (callee := edge.callee) not in seen:
                         seen.add(callee)

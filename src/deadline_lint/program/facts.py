@@ -6,14 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.program.project import Project
-from deadline_lint.program.receivers import may_overlap
+from deadline_lint.program.receivers import has_heirs, may_overlap
 from deadline_lint.program.resolver import (
     definitions,
     evaluate,
     library_bases,
     lineage,
     members,
-    subclasses,
 )
 from deadline_lint.program.values import Class
 from deadline_lint.settings.pack_schema import Argument
@@ -111,7 +110,7 @@ def _flag(project: Project, cls: Scope, name: str) -> Node | None:
         return None
     found = [each for above in family for each in own_members(above, name)]
     is_final = all(each.node.scope.kind == "class" for each in found) and not found[0].annotation
-    return found[0].value if is_final and not subclasses(project, cls, name) else None
+    return found[0].value if is_final and not has_heirs(project, cls, name) else None
 
 
 def classes(test: Test) -> list[Scope]:

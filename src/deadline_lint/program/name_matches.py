@@ -7,10 +7,10 @@ from deadline_lint.program import bounds
 from deadline_lint.program.bounds import FEW_DEFINITIONS
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
+from deadline_lint.program.receivers import has_heirs
 from deadline_lint.program.resolver import (
     decorated_with,
     lineage,
-    subclasses,
 )
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.storage.memo import cached
@@ -95,7 +95,7 @@ def _may_be_met(project: Project, edge: Edge) -> bool:
     return (
         not is_private
         or plugin in edge.caller.module.path
-        or bool(cls.node.bases or subclasses(project, cls, cls.name))
+        or bool(cls.node.bases or has_heirs(project, cls, cls.name))
     )
 
 

@@ -4,6 +4,7 @@ from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import (
     evaluate,
+    has_many_heirs,
     library_bases,
     lineage,
     subclasses,
@@ -16,7 +17,7 @@ from deadline_lint.program.values import (
     Value,
     Written,
 )
-from deadline_lint.storage.memo import cached
+from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.nodes import (
     Attr,
     Node,
@@ -61,11 +62,17 @@ def may_be_of(project: Project, node: Node, cls: Scope) -> bool:
     return not objects
 
 
+@remembered(True)
 def may_overlap(project: Project, cls: Scope, other: Scope) -> bool:
     """Whether one object can be of both classes. `cls` may be a mixin."""
-    return are_related(project, cls, other) or any(
-        other in lineage(project, heir) for heir in subclasses(project, cls, cls.name)
-    )
+    if are_related(project, cls, other) or has_many_heirs(project, cls, cls.name):
+        return True
+    return any(other in lineage(project, heir) for heir in subclasses(project, cls, cls.name))
+
+
+def has_heirs(project: Project, cls: Scope, word: str) -> bool:
+    """In files that mention `word`. So it has if there are too many to list."""
+    return has_many_heirs(project, cls, word) or bool(subclasses(project, cls, word))
 
 
 def are_related(project: Project, first: Scope, second: Scope) -> bool:

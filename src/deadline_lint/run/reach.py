@@ -67,7 +67,7 @@ def handlers_above(project: Project, fault: Fault, is_ranked: bool) -> list[Reac
         weigh(project, fault)
     if not (path and hit):
         return []
-    found = [_reached(project, path.handler.function, None)]
+    found = [_reached(project, path.handler.function, path.receiver)]
     # A fault in the set-up is shown at one of its uses, whose endpoints are not all of them.
     if is_ranked and not (finding.is_local or finding.is_vendored or RULES[finding.code].at_set_up):
         place = hit.place or hit.node

@@ -1,14 +1,14 @@
 """Calls that hold their thread, and the plain functions through which a coroutine gets to one."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, tee
 
 from msgspec import Struct
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
-from deadline_lint.program.callees import Chain, callees
+from deadline_lint.program.callees import Chain, callees, has_unseen_overrides
 from deadline_lint.program.callers import confirm
-from deadline_lint.program.candidates import candidates
+from deadline_lint.program.candidates import Candidate, candidates
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.feasibility import passage_along
@@ -56,7 +56,7 @@ _MOST_WAITS_TRIED = 4
 
 
 class Blocked(Struct, frozen=True):
-    # What blocks, and what it waits for.
+    # What blocks, and what it waits for. With no noun, it has too many overrides to tell.
     wait: Node
     noun: str
     chain: Chain = ()
@@ -81,7 +81,7 @@ def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
         return None
     found = Blocked(node, noun) if (noun := _waits_for(project, node)) else None
     if not found and depth > 0 and isinstance(node, Call) and _is_defined(project, node):
-        found = next(_below(project, node, depth), None)
+        found = next(_sure_first(_below(project, node, depth)), None)
     if found is None or _is_off_loop(project, node):
         return None
     return None if _is_set_up(node) or is_one_time(project, node) else found
@@ -93,9 +93,16 @@ def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
         for index in range(_MOST_WAITS_TRIED):
             if (below := _nth(project, callee, depth, index)) is None:
                 break
-            passage = passage_along(project, chain := ((call, callee), *below.chain), below.wait)
+            passage = passage_along(project, calls := ((call, callee), *below.chain), below.wait)
             if passage and not passage.is_unlikely:
-                yield Blocked(below.wait, below.noun, chain)
+                yield Blocked(below.wait, below.noun, calls)
+    if has_unseen_overrides(project, call, None):
+        yield Blocked(call, "")
+
+
+def _sure_first(found: Iterator[Blocked]) -> Iterator[Blocked]:
+    first, second = tee(found)
+    return chain((e for e in first if e.noun), (e for e in second if not e.noun))
 
 
 def _is_off_loop(project: Project, node: Node) -> bool:
@@ -137,7 +144,7 @@ def _nth(project: Project, function: Scope, depth: int, index: int) -> Blocked |
     left = depth - _steps(function)
     found = (blocked_at(project, node, most) for most in (0, left) for node in nodes)
     kept = (each for each in found if each and not in_cleanup(each.node))
-    return next(islice(kept, index, None), None)
+    return next(islice(_sure_first(kept), index, None), None)
 
 
 def _steps(function: Scope) -> int:
@@ -207,16 +214,16 @@ def _is_awaited_later(project: Project, node: Node) -> bool:
 
 
 def blocking_places(project: Project, module: Module) -> Iterator[int]:
-    """Where a coroutine of the file may block."""
-    if "async " not in module.text:
-        return
+    """Where a coroutine of the file may block, and the headers of functions with unseen callers."""
     if has_few_coroutines(project, module.path):
-        scopes = (module.scope.scope_at(at) for _, at in module.names.functions())
+        named = module.names.functions() if "async " in module.text else ()
+        scopes = (module.scope.scope_at(at) for _, at in named)
         for function in filter(is_coroutine, scopes):
             yield from [block.start for block in function.blocks] or [function.end - 1]
     else:
         offsets = (end - 1 for end in entry_of(project, calls_that_may_block, module.path))
-        yield from (at for at in offsets if is_coroutine(module.scope.scope_at(at)))
+        scopes_at = ((at, module.scope.scope_at(at)) for at in offsets)
+        yield from (at for at, each in scopes_at if is_coroutine(each) or at < each.body_start)
 
 
 @concluded
@@ -268,18 +275,30 @@ def _blocks_at(project: Project, module: Module, end: int) -> bool:
 
 @concluded
 def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tuple[int, str, int]]:
-    """For each call to a plain function around these: its steps, its file and its name's end."""
-    module = project.module(path)
+    """For each call to a plain function around these: its steps, its file and its name's end.
+
+    The function's own header stands for the calls that the search could not find.
+    """
+    module, found = project.module(path), list[tuple[int, str, int]]()
     if module is None or is_offline_file(project, module):
-        return []
-    around = dict.fromkeys(module.scope.scope_at(end - 1) for end in calls)
-    return [
-        (_steps(function), each.mention.module.path, each.mention.end)
-        for function in around
-        if function.kind == "function" and _runs_in_place(project, function)
-        for each in candidates(project, function).found
-        if each.mention.is_called and not is_offline_file(project, each.mention.module)
-        if not _seems_awaited(each.mention.module, each.mention.end)
-        if not each.mention.module.path.startswith(quiet_packages(project))
-        if (edge := confirm(project, function, each)) and edge.certainty != "name"
-    ]
+        return found
+    for function in dict.fromkeys(module.scope.scope_at(end - 1) for end in calls):
+        if function.kind == "function" and _runs_in_place(project, function):
+            offered, complete = candidates(project, function)
+            found += [] if complete else [(_WIDE_STEP, path, function.start + 1)]
+            found += (
+                (_steps(function), each.mention.module.path, each.mention.end)
+                for each in offered
+                if _may_hold_loop(project, each)
+                if (edge := confirm(project, function, each)) and edge.certainty != "name"
+            )
+    return found
+
+
+def _may_hold_loop(project: Project, candidate: Candidate) -> bool:
+    """What can be told without a parse."""
+    mention, module = candidate.mention, candidate.mention.module
+    if not mention.is_called or candidate.caller.kind != "function":
+        return False
+    is_apart = is_offline_file(project, module) or module.path.startswith(quiet_packages(project))
+    return not is_apart and not _seems_awaited(module, mention.end)

@@ -16,7 +16,11 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions, libraries
 from deadline_lint.semantics.entry_points.handlers import handlers_in
 from deadline_lint.semantics.entry_points.liveness import Cover
-from deadline_lint.semantics.entry_points.request_paths import request_path
+from deadline_lint.semantics.entry_points.request_paths import (
+    NoPath,
+    RequestPath,
+    seek_request_path,
+)
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
@@ -46,8 +50,19 @@ _CARRYING = ("await", "or", "and", "if", "[]", "tuple")
 
 def use_by_request(project: Project, set_up: SetUp, cover: Cover | None) -> Node | None:
     """A place where a request, with nothing covering it, has the database in hand."""
+    found = seek_use(project, set_up, cover)
+    return found if isinstance(found, Node) else None
+
+
+def seek_use(project: Project, set_up: SetUp, cover: Cover | None) -> Node | NoPath:
     uses = _in_handlers(project, set_up) if set_up.spec.through_models else _reads(project, set_up)
-    return next((each for each in uses if request_path(project, each, cover)), None)
+    answer: NoPath = "none"
+    for use in uses:
+        path = seek_request_path(project, use, cover) if use else "incomplete"
+        if use and isinstance(path, RequestPath):
+            return use
+        answer = "incomplete" if path == "incomplete" else answer
+    return answer
 
 
 def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
@@ -99,8 +114,8 @@ def _literals(module: Module, text: str) -> Iterator[Node]:
         yield from (each for each in nodes if isinstance(each, Const) and each.value == text)
 
 
-def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
-    """Nearest first, so that a search which ends early parses little."""
+def _reads(project: Project, set_up: SetUp) -> Iterator[Node | None]:
+    """Nearest first, as a search that ends early parses little. `None` is those past a bound."""
     pending: list[Iterable[Node]] = [[set_up.node]]
     seen: set[Node] = set()
     # Requests may call these with another database, so only what they keep counts.
@@ -108,6 +123,7 @@ def _reads(project: Project, set_up: SetUp) -> Iterator[Node]:
     for node in (node for batch in pending for node in batch if node not in seen):
         seen.add(node)
         if bounds.exceeds(project, len(seen), bounds.MOST_VISITS_UPWARDS):
+            yield None
             return
         is_stored = isinstance(node.parent, Assign) and node in node.parent.targets
         # In its own function, a request has it in hand only by way of the set-up.
