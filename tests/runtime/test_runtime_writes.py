@@ -234,3 +234,56 @@ with deadlines.within(60):
     assert deadlines.remaining() is None
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=60, check=False).returncode == 0
+
+
+def test_what_is_sent_on_a_stream_of_an_unknown_protocol_is_a_write():
+    async def through_a_stream():
+        _, writer = await asyncio.open_connection(sock=ours.dup())
+        is_lifted = lifts(lambda: writer.write(b"open"))
+        writer.close()
+        return is_lifted
+
+    ours, theirs = socket.socketpair()
+    metrics, collector = socket.socketpair(type=socket.SOCK_DGRAM)
+    with ours, theirs, metrics, collector:
+        assert lifts(lambda: ours.sendall(b"open"))
+        assert not lifts(lambda: ours.sendall(b"get cached\r\n"))
+        assert not lifts(lambda: reading(ours.sendall)(b"status"))
+        assert not lifts(lambda: metrics.send(b"hits:1|c"))
+        assert asyncio.run(through_a_stream())
+
+
+@pytest.mark.parametrize("is_cut", [True, False])
+@pytest.mark.parametrize("kind", ["pool", "gather"])
+def test_a_branch_that_outlives_a_cut_request_makes_no_first_write(kind, is_cut):
+    made, answered, error = [], threading.Event(), DeadlineExceeded if is_cut else KeyError
+
+    def job():
+        answered.wait(10)
+        writing(made.append)("reserved")
+
+    async def fail():
+        raise error
+
+    async def late():
+        await asyncio.sleep(0.01)
+        job()
+
+    async def app(scope, receive, send):
+        if kind == "gather":
+            await asyncio.gather(fail(), late())
+        pool.submit(job)
+        raise error
+
+    async def request():
+        scope = {"type": "http", "method": "POST", "path": "/", "headers": []}
+        with contextlib.suppress(KeyError):
+            await deadlines.asgi.DeadlineMiddleware(app, 60)(scope, None, asyncio.Queue().put)
+        answered.set()
+        await asyncio.gather(
+            *asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True
+        )
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        asyncio.run(request())
+    assert made == ([] if is_cut else ["reserved"])

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import gc
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import asyncpg
 import flask
 import httpx
 import psycopg
@@ -239,6 +241,36 @@ def test_opening_a_connection_is_no_write(serve, postgres, driver):
             pass
 
     assert not serve(handler).is_lifted
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg-async", "psycopg2", "asyncpg"])
+def test_connecting_to_a_silent_server_ends_at_the_deadline(serve, driver):
+    connect = {
+        "psycopg": psycopg.connect,
+        "psycopg-async": lambda dsn: asyncio.run(psycopg.AsyncConnection.connect(dsn)),
+        "psycopg2": psycopg2.connect,
+        "asyncpg": lambda dsn: asyncio.run(asyncpg.connect(dsn)),
+    }[driver]
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        answer = serve(lambda: (serve.spend(but=0.1), connect(url(silent.getsockname()[1]))))
+    assert (answer.status, answer.is_lifted, answer.seconds < 10) == (504, False, True)
+
+
+def test_the_fallback_of_a_query_is_not_written_to_a_file(serve, tmp_path, monkeypatch):
+    def handler():
+        serve.spend()
+        with contextlib.suppress(sqlite3.Error):
+            rows.extend(link.execute("select 1"))
+        try:
+            (tmp_path / "export").write_text(repr(rows))
+        finally:
+            (tmp_path / "cleaned").touch()
+
+    monkeypatch.chdir(tmp_path)
+    with contextlib.closing(sqlite3.connect(":memory:")) as link:
+        rows = []
+        assert serve(handler).status == 504
+    assert [each.name for each in tmp_path.iterdir()] == ["cleaned"]
 
 
 def test_an_unsupported_driver_is_named_once_and_its_writes_lift(serve, caplog):

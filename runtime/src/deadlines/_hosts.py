@@ -84,6 +84,7 @@ class Outbound:
         self.call = call
         self.is_named = is_named and not call.deadline.hidden
         self.offered = inf
+        self.is_timely = has_time(call.deadline)
 
     def headers(self, attempt: int = 1) -> dict[str, str]:
         """What to add as it is sent. Only time left goes out: a timeout may be for each read."""

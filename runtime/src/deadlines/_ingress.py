@@ -172,6 +172,7 @@ class Exchange:
         if self.policy.otel is not None:
             self._measure(cause if outcome else None, now)
         progress.was_cut |= outcome == "cut" or deadline.turned_down is not None
+        progress.failed = cause if outcome == "cut" else None
         if lifts:
             deadline.release()
         # Under a caller's deadline or another ingress, the request goes on until that ends.

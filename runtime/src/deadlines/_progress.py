@@ -38,6 +38,8 @@ class Progress:
     blamed_error: str | None = None
     # The deadline kept it from finishing, so what it left open is to be undone when it closes.
     was_cut = False
+    # Why it was answered as out of time, if it was.
+    failed: Cause | None = None
     undo: tuple[Callable[[], None], ...] = ()
     # Run at each cut, to note what is unfinished then.
     on_cut: tuple[Callable[[], None], ...] = ()

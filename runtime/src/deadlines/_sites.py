@@ -2,10 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+_T = TypeVar("_T")
 
 # A service may be installed beside its libraries, so a frame's folder does not tell them apart.
 _LIBRARIES = sys.stdlib_module_names | frozenset(
@@ -20,14 +21,27 @@ _LIBRARIES = sys.stdlib_module_names | frozenset(
 )
 
 
-# The stack of the task that is waiting for this thread, which runs only a library's code.
-handed_over: ContextVar[Sequence[FrameType]] = ContextVar("deadlines.handed_over", default=())
-# The same for an executor's job, which may go on to enter a context that was copied before.
-job = threading.local()
+# Not a context variable, since an executor's job may enter a context that was copied before.
+_waiting = threading.local()
 
 
-def waiting_frames() -> tuple[FrameType, ...]:
-    return (*handed_over.get(), *getattr(job, "frames", ()))
+def waiting_frames() -> Sequence[FrameType]:
+    """The stack of whoever is waiting for this thread's job."""
+    return getattr(_waiting, "frames", ())
+
+
+def handed_over(work: Callable[[], _T]) -> Callable[[], _T]:
+    """Lets another thread see where its work came from, and so whether that is cleanup."""
+    frames = (*stack(), *waiting_frames())
+
+    def run() -> _T:
+        outside, _waiting.frames = waiting_frames(), frames
+        try:
+            return work()
+        finally:
+            _waiting.frames = outside
+
+    return run
 
 
 class Site(NamedTuple):
@@ -62,8 +76,13 @@ def stack() -> list[FrameType]:
     return frames
 
 
+def package_of(frame: FrameType) -> str:
+    name: str = frame.f_globals.get("__name__", "")
+    return name.partition(".")[0]
+
+
 def is_library(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES
+    return package_of(frame) in _LIBRARIES
 
 
 def site_in(frame: FrameType | None) -> Site | None:

@@ -11,9 +11,9 @@ from . import _telemetry
 from ._attempts import current_attempt, numbered
 from ._deadline import SHORTEST_WAIT, Using, active, current
 from ._imports import watch_libraries
-from ._sites import job, stack, waiting_frames
+from ._sites import handed_over
 from ._wrapping import Function, wrap
-from ._writes import UNMARKED, Marked, mark
+from ._writes import UNMARKED, Marked, as_branch, mark
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -53,8 +53,8 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
 
 def as_job(work: Callable[[], _T], drop_expired: bool = False) -> Callable[[], _T]:
     deadline, queued_at = current(), monotonic()
-
-    waiting = (*stack(), *waiting_frames()) if deadline else ()
+    is_branch = deadline is not None and not deadline.progress.ended
+    work = handed_over(work) if deadline else work
 
     def run() -> _T:
         if deadline is not None:
@@ -62,11 +62,12 @@ def as_job(work: Callable[[], _T], drop_expired: bool = False) -> Callable[[], _
             if drop_expired and deadline.usable() < SHORTEST_WAIT:
                 _telemetry.dropped(deadline.cause())
                 raise deadline.refuse()
-        job.frames = waiting  # So that the job can tell if it is part of cleanup.
+        is_running = is_branch
         try:
-            return work()
+            with as_branch(lambda: is_running):
+                return work()
         finally:
-            job.frames = ()
+            is_running = False
 
     return bind(run)
 

@@ -1,6 +1,8 @@
 """The point of no return: a request's first write lifts its deadline."""
 
+import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from math import inf
 from time import monotonic
@@ -9,8 +11,9 @@ from typing import NamedTuple
 from ._budget import Raises, has_time, turn_down
 from ._deadline import TIMER_SLACK, Deadline, active
 from ._errors import Cause
+from ._libraries.cleanup import is_cleanup
 from ._progress import Event
-from ._sites import Site, here
+from ._sites import Site, here, package_of, stack
 
 
 class Mark(NamedTuple):
@@ -42,6 +45,26 @@ class Marked:
         mark.set(self._outside)
 
 
+_is_orphan: ContextVar[Callable[[], bool]] = ContextVar("deadlines.branch", default=bool)
+
+
+@contextlib.contextmanager
+def as_branch(is_orphan: Callable[[], bool]) -> Iterator[None]:
+    """For work that may run on after a sibling's cut has ended the request."""
+    token = _is_orphan.set(is_orphan)
+    try:
+        yield
+    finally:
+        _is_orphan.reset(token)
+
+
+def _abandoned(deadline: Deadline) -> Cause | None:
+    """Why a branch must not make the first write: the rest of its request will never run."""
+    progress = deadline.progress
+    is_unchanged = progress.failed and progress.first_write is None and not deadline.hidden
+    return progress.failed if is_unchanged and _is_orphan.get()() else None
+
+
 def is_watching() -> bool:
     """Whether a write made here would matter to a request."""
     deadline = active.get()
@@ -54,14 +77,23 @@ def is_watching() -> bool:
 def note_write(what: str, host: str | None = None, raises: Raises = None) -> None:
     """A library is about to write. Lack of time does not stop it, since it may be cleanup.
 
-    It raises only if the code has swallowed the refusal of an earlier write and carried on.
+    It raises only if the code has swallowed the refusal of an earlier write and carried on, or
+    that of a query, which has no edit and so no `reraise()` after it.
     """
     deadline = active.get()
     if deadline is None or not is_watching():
         return
-    if (cause := refused_write(deadline)) and sys.exception() is None:
-        raise deadline.refuse(cause, raises=raises)
+    if sys.exception() is None and (cause := refused_write(deadline) or _lost_query(deadline)):
+        # A handler that failed here would raise into whatever logs.
+        if not any(package_of(each) == "logging" for each in stack()):
+            raise deadline.refuse(cause, raises=raises)
     lift(deadline, what, host)
+
+
+def _lost_query(deadline: Deadline) -> Cause | None:
+    cut = deadline.progress.first_cut
+    cause = turned_down(deadline) if cut and cut.what in ("SQL", "pool") else None
+    return cause if cause and not is_cleanup(stack()) else None
 
 
 def reraise() -> None:
@@ -96,7 +128,7 @@ def admit_write(
     ends_at, cause = inf, refused_write(deadline)
     if deadline.progress.first_write is None:
         # After a refusal, what is about to be stored may be a fallback's value.
-        cause = _stood_in(deadline) or cause
+        cause = _stood_in(deadline) or cause or _abandoned(deadline)
         cause = cause or (None if has_time(deadline) else deadline.cause())
         ends_at = monotonic() + deadline.usable()
     if cause:
@@ -111,7 +143,7 @@ def admit_write(
 
 def lift(deadline: Deadline, what: str, host: str | None = None) -> None:
     progress = deadline.progress
-    is_first, is_cleanup = progress.first_write is None, sys.exception() is not None
+    is_first, is_handling = progress.first_write is None, sys.exception() is not None
     if is_first:
         progress.first_write = Event(here() or mark.get().site, what, host)
     for each in deadline.outwards():
@@ -119,8 +151,8 @@ def lift(deadline: Deadline, what: str, host: str | None = None) -> None:
             continue
         if is_first and each.usable() < TIMER_SLACK and not each.hidden:
             each.degraded = each.degraded or progress.waiting_at is not None
-            if is_cleanup and each.degraded:
+            if is_handling and each.degraded:
                 progress.spent_when_lifted = each.cause()
-        if not is_cleanup:
+        if not is_handling:
             each.refusal = None  # The request went on, so this explains no later failure.
         each.release()

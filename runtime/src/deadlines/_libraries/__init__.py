@@ -14,7 +14,8 @@ def around(
     """Decorate `hook(original, *args)` to have it run for `owner.name` under any deadline."""
 
     def install(hook: Callable[..., Any]) -> Callable[..., Any]:
-        original = getattr(owner, name)
+        found = vars(owner).get(name)
+        original = found.__func__ if isinstance(found, classmethod) else getattr(owner, name)
 
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -26,7 +27,8 @@ def around(
         async def wrapper_async(*args: Any, **kwargs: Any) -> Any:
             return await wrapper(*args, **kwargs)
 
-        setattr(owner, name, wrapper_async if is_async(original) else wrapper)
+        chosen = wrapper_async if is_async(original) else wrapper
+        setattr(owner, name, classmethod(chosen) if isinstance(found, classmethod) else chosen)
         return hook
 
     return install

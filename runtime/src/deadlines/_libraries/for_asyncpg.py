@@ -72,3 +72,7 @@ def patch(asyncpg: Any) -> None:
     def acquire(original: Any, *args: Any, **kwargs: Any) -> Any:
         # Its own timeout would also limit the connection's reset.
         return until_deadline(new_wait("pool"), lambda: original(*args, **kwargs), None)
+
+    @around(asyncpg.connect_utils, "_connect")
+    def connect(original: Any, *args: Any, **kwargs: Any) -> Any:
+        return until_deadline(new_wait("SQL"), lambda: original(*args, **kwargs), None)

@@ -8,7 +8,6 @@ from . import around
 from .orms import driver_for
 from .sql import run
 from .sql_text import Kind
-from .waits import handing_over
 
 
 def patch(module: Any) -> None:
@@ -33,11 +32,3 @@ def patch(module: Any) -> None:
     @around(module.BaseDatabaseWrapper, "_commit")
     def commit(original: Any, database: Any) -> Any:
         return send(database, Kind.COMMIT, lambda: original(database))
-
-
-def patch_asgiref(module: Any) -> None:
-    # The ORM's async methods run in another thread.
-    @around(module.SyncToAsync, "__call__")
-    async def call(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with handing_over():
-            return await original(*args, **kwargs)

@@ -12,7 +12,6 @@ from typing import Any
 import grpc
 
 from .. import _headers
-from .._budget import has_time
 from .._errors import exceeded
 from .._hosts import Outbound, named, prepare
 from .._writes import note_write
@@ -85,9 +84,8 @@ def _stamp(outbound: Outbound, timeout: Any, metadata: Any, streams: bool) -> tu
 
 def _link(outbound: Outbound, call: Any, cancel: Callable[[], object]) -> None:
     """Cancel `call` when the deadline is cancelled, unless it was made after that, as cleanup."""
-    deadline = outbound.call.deadline
-    if has_time(deadline):
-        unsubscribe = deadline.on_cancel(cancel)
+    if outbound.is_timely:
+        unsubscribe = outbound.call.deadline.on_cancel(cancel)
         call.add_done_callback(lambda done: unsubscribe())
 
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Generator
+from contextvars import ContextVar
 from math import inf
 from time import monotonic
 from typing import Any
@@ -13,10 +14,11 @@ from . import around
 from .postgres import AGAIN, GRACE, AsyncPostgres, Postgres, shut_down
 from .sql import WATCHED, Driver, Statement, run, run_async, running, unsupported
 from .sql_text import Kind, classify
-from .waits import new_wait, refusing
+from .waits import new_wait, refusing, until_deadline
 
 _IDLE, _UNKNOWN = 0, 4
 _LOOK_EVERY = 0.02
+_connect_within: ContextVar[float] = ContextVar("deadlines.connect", default=inf)
 
 
 class _Psycopg(Postgres):
@@ -63,6 +65,34 @@ def patch(psycopg: Any) -> None:
         start = functools.partial(original, connection, *args, **kwargs)
         statement = _bounded(connection)
         return asynchronous.wait(statement, start) if statement else start()
+
+    _bound_connecting(psycopg)
+
+
+def _bound_connecting(psycopg: Any) -> None:
+    error = psycopg.errors.ConnectionTimeout
+
+    @around(psycopg.Connection, "connect")
+    def connect(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def attempt(seconds: float | None) -> Any:
+            token = _connect_within.set(seconds or inf)
+            try:
+                return original(*args, **kwargs)
+            finally:
+                _connect_within.reset(token)
+
+        return new_wait("SQL").wait(None, attempt, error, error)
+
+    # `connect_timeout` itself takes whole seconds, and at least two.
+    @around(psycopg.connection, "timeout_from_conninfo")
+    def timeout(original: Any, *args: Any) -> Any:
+        return min(original(*args), _connect_within.get())
+
+    @around(psycopg.AsyncConnection, "connect")
+    def connect_async(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return until_deadline(new_wait("SQL"), lambda: original(*args, **kwargs), error)
+
+    psycopg.connect = psycopg.Connection.connect
 
 
 def _bounded(connection: Any) -> Statement | None:

@@ -5,19 +5,21 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import os
 import sys
 from contextvars import ContextVar
-from math import inf
+from math import ceil, inf
 from time import monotonic
 from typing import Any
 
-from .._deadline import SHORTEST_WAIT
+from .._deadline import SHORTEST_WAIT, active
 from .._writes import note_write
 from . import around
 from .postgres import AGAIN, GRACE, Postgres, shut_down
 from .sql import WATCHED, Execute, Statement, run, unsupported
 from .sql_text import Kind
 from .subclasses import beneath
+from .waits import new_wait
 
 _IDLE, _UNKNOWN = 0, 4
 _psycopg2: Any = importlib.import_module("psycopg2._psycopg")
@@ -185,4 +187,21 @@ def patch(psycopg2: Any) -> None:
     # Below `connect`, so it covers pools and `from psycopg2 import connect`.
     @around(psycopg2, "_connect", always=True)
     def connect(original: Any, dsn: Any, connection_factory: Any = None, **kwargs: Any) -> Any:
-        return original(dsn, connection_factory=beneath(connection_factory, _Connection), **kwargs)
+        def attempt(seconds: float | None) -> Any:
+            return original(_limited(dsn, seconds), connection_factory=factory, **kwargs)
+
+        factory, error = beneath(connection_factory, _Connection), psycopg2.OperationalError
+        if active.get() is None or any(kwargs.values()):  # An async connection does not wait here.
+            return attempt(None)
+        return new_wait("SQL").wait(None, attempt, error, error)
+
+
+def _limited(dsn: str, seconds: float | None) -> str:
+    """libpq counts whole seconds, and may stop up to one early."""
+    if seconds is None:
+        return dsn
+    own = _psycopg2.parse_dsn(dsn).get("connect_timeout") or os.environ.get("PGCONNECT_TIMEOUT", "")
+    limit = ceil(seconds) + 1
+    if own.isdigit() and 0 < int(own) <= limit:
+        return dsn
+    return str(importlib.import_module("psycopg2.extensions").make_dsn(dsn, connect_timeout=limit))

@@ -10,12 +10,13 @@ from time import monotonic
 from typing import Any
 
 from .._deadline import SHORTEST_WAIT, active, free_of
+from .._sites import handed_over
 from . import around
 from .cleanup import is_handling_error
 from .sql import WATCHED, Driver, Execute, Statement, run, running
 from .sql_text import Kind, classify
 from .subclasses import beneath
-from .waits import handing_over, refusal
+from .waits import refusal
 
 # A few milliseconds of work. Each look at the clock needs the interpreter's lock.
 _STEPS = 100_000
@@ -204,8 +205,8 @@ def patch(module: Any) -> None:
 def patch_aiosqlite(module: Any) -> None:
     @around(module.Connection, "_execute")
     async def execute(original: Any, connection: Any, work: Any, *args: Any, **kwargs: Any) -> Any:
-        with handing_over():  # Its thread serves each request in turn.
-            context = contextvars.copy_context()
-            if is_handling_error():
-                context.run(active.set, free_of(active.get()))
-            return await original(connection, context.run, work, *args, **kwargs)
+        context = contextvars.copy_context()  # Its thread serves each request in turn.
+        if is_handling_error():
+            context.run(active.set, free_of(active.get()))
+        job = handed_over(functools.partial(work, *args, **kwargs))
+        return await original(connection, context.run, job)

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from .._errors import DeadlineExceeded
 from .._writes import is_watching, note_write
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -62,6 +63,8 @@ def patch(sys: Any) -> None:
         if event in handlers and is_watching():
             try:
                 handlers[event](*args)
+            except DeadlineExceeded:
+                raise
             except (OSError, TypeError, ValueError):  # Raising here would fail the operation.
                 note_write("file")
 

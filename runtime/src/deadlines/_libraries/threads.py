@@ -1,12 +1,14 @@
-"""Ties threads to the request that starts them, since they do not inherit its context."""
+"""Ties threads and parallel branches to the request that starts them."""
 
 import contextvars
 import functools
 from typing import Any
 
 from .._deadline import Using, active, free_of
+from .._sites import handed_over
 from .._threads import as_job
 from .._wrapping import wrap
+from .._writes import as_branch, is_watching
 from . import around
 
 
@@ -18,6 +20,29 @@ def patch_executors(module: Any) -> None:
         job = as_job(functools.partial(work, *args, **kwargs))
         with Using(None):  # A worker that starts now goes on to serve other requests.
             return original(pool, job)
+
+
+def patch_asgiref(module: Any) -> None:
+    # Django's async methods run here under a blocking server.
+    @around(module.CurrentThreadExecutor, "submit")
+    def submit(original: Any, pool: Any, work: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return original(pool, handed_over(functools.partial(work, *args, **kwargs)))
+
+
+def patch_gather(asyncio: Any) -> None:
+    @around(asyncio, "gather")
+    def gather(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_watching():
+            return original(*args, **kwargs)
+
+        def is_orphan() -> bool:
+            return bool(outer and outer.done() and not all(each.done() for each in outer._children))
+
+        outer = None
+        with as_branch(is_orphan):
+            gathered = original(*args, **kwargs)
+        outer = gathered if args else None
+        return gathered
 
 
 def patch_threading(threading: Any) -> None:

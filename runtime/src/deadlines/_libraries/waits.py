@@ -11,7 +11,7 @@ from .._budget import Raises
 from .._calls import Call, Errors
 from .._deadline import SHORTEST_WAIT, TIMER_SLACK, Deadline, active
 from .._errors import DeadlineExceeded
-from .._sites import handed_over, stack, waiting_frames
+from .._sites import stack, waiting_frames
 from .cleanup import is_cleanup, is_handling_error
 
 _T = TypeVar("_T")
@@ -115,16 +115,3 @@ def check_out(get: Any, own: float | None, empty: type[Exception], raises: Raise
     wait = new_wait("pool")
     with refusing(wait, empty, raises):
         return wait.wait(own, lambda seconds: get(True, seconds), empty, raises)
-
-
-@contextlib.contextmanager
-def handing_over() -> Iterator[None]:
-    """Let the thread that works for this task see where it waits, and so whether it cleans up."""
-    frames = stack()
-    token = handed_over.set(frames)
-    try:
-        yield
-    finally:
-        frames.clear()  # Copies of the context may live on.
-        with contextlib.suppress(ValueError):  # A dropped coroutine is closed in any context.
-            handed_over.reset(token)
