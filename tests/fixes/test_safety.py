@@ -819,12 +819,14 @@ def test_a_pool_turns_away_only_work_that_its_queue_leaves_no_time_for(migrate):
         "--budget",
         "30",
     )
-    gate = threading.Event()
+    start, gate = threading.Event(), threading.Event()
 
     with deadlines.within(30):
         assert after.report() == "report"
-        for job in [after.POOL.submit(time.sleep, 0.05) for _ in range(4)]:
-            job.result()
+        after.POOL.submit(start.wait, 30)  # so that the rest queue up, however slow this thread is
+        jobs = [after.POOL.submit(time.sleep, 0.05) for _ in range(4)]
+        start.set()
+        jobs[-1].result()
         waiting = [after.POOL.submit(gate.wait, 30) for _ in range(5000)]
         with pytest.raises(deadlines.DeadlineExceeded) as refused:
             after.report()

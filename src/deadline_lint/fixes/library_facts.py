@@ -25,6 +25,8 @@ class LibraryFacts:
         self.runs_now = merged("runs_now")
         self.stores = merged("stores")
         self.memoisers = merged("memoisers")
+        self.breakers = merged("breakers")
+        self.lasting_writes = merged("lasting_writes")
         self.watched_connections = merged("watched_connections")
         self.unwatched_writes = merged("unwatched_writes")
         self._words = {

@@ -52,7 +52,7 @@ Role = Literal[
 ]  # fmt: skip
 WordList = Literal[
     "read", "read-path", "statement", "body", "cleanup", "spawn", "collect", "take", "give-back",
-    "share-error", "wrapping-error", "error-handler", "monkey-patch",
+    "share-error", "wrapping-error", "query-error", "error-handler", "monkey-patch",
 ]  # fmt: skip
 
 
@@ -421,6 +421,10 @@ class Rewrites(Schema, frozen=True, kw_only=True):
     stores: Names = ()
     # Decorators that keep a function's result for later callers.
     memoisers: Names = ()
+    # Circuit breakers, as decorators, blocks and calls.
+    breakers: Names = ()
+    # Writes that the runtime cannot see, if the file or queue was made outside the function.
+    lasting_writes: Names = ()
     # Connections whose commits the runtime sees only through `watched`.
     watched_connections: Names = ()
     # Writes that the runtime cannot see.

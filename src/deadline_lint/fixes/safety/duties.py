@@ -1,6 +1,7 @@
 """Tells the request's own work, which may stop at the deadline, from what has to finish."""
 
 from deadline_lint.fixes.library_facts import library_facts
+from deadline_lint.fixes.safety.shared_state import is_midway
 from deadline_lint.fixes.safety.writes import may_write
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
@@ -24,6 +25,9 @@ from deadline_lint.syntax.scopes import Scope
 # Each is worded to follow "the".
 WORK, CLEANUP, BACKGROUND = "request's work", "cleanup", "background work"
 SHARED = "work that other requests await"
+MIDWAY = "work under a lock or a flag that an error would leave set"
+# A thread inherits no deadline, so this needs no guard.
+THREAD = "thread"
 
 
 def duty_at(project: Project, node: Node) -> str:
@@ -40,6 +44,8 @@ def duty_at(project: Project, node: Node) -> str:
     is_retrying = clause and any(retry_at(project, loop) for loop in loops_around(clause)[:1])
     if in_cleanup(node) and not is_retrying:
         return CLEANUP
+    if not any(handlers_around(node)) and is_midway(project, node):
+        return MIDWAY
     told = (call.name for each in handlers_around(node) for call in calls_in(each))
     is_one_flight = scope.node.is_async and is_decorated(project, scope, facts.memoisers)
     return SHARED if is_one_flight or not facts.words("share-error").isdisjoint(told) else WORK
@@ -68,6 +74,8 @@ def duty_when_handed_to(project: Project, taker: Call, is_coroutine: bool) -> st
             return BACKGROUND
         is_kept = "returned" in fates and is_decorated(project, taker.scope, facts.memoisers)
         return SHARED if is_kept or "escaped" in fates else WORK
+    if calls_role(project, taker, "own-thread"):
+        return THREAD
     if calls_role(project, taker, "after-response", "commit-hook", "shield") or entry_for(
         project, taker.func, facts.runs_later
     ):

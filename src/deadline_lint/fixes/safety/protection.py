@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from deadline_lint.fixes.editing.draft import Draft
 from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.safety.callers import Callers, Link, is_free_of_deadline, reachable
-from deadline_lint.fixes.safety.duties import WORK, duty_at, runs_beside_write, taker_of
+from deadline_lint.fixes.safety.duties import THREAD, WORK, duty_at, runs_beside_write, taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, callers_in, where
 from deadline_lint.fixes.safety.guards import detach
 from deadline_lint.fixes.safety.reraising import reraise_at, spot_for
@@ -16,13 +16,20 @@ from deadline_lint.fixes.safety.stored_fallbacks import Stored, stored_fallbacks
 from deadline_lint.fixes.safety.unseen_callers import unseen_cleanup
 from deadline_lint.fixes.safety.writes import may_write
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import entry_for
 from deadline_lint.semantics.caught_errors import covers, error_types
 from deadline_lint.semantics.entry_points.liveness import Place, scope_at
 from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.helpers import decorating
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.flow import exits, following, handlers_around, loops_around
+from deadline_lint.syntax.flow import (
+    contexts_around,
+    exits,
+    following,
+    handlers_around,
+    loops_around,
+)
 from deadline_lint.syntax.nodes import Call, Loop, Node, Try, words
 from deadline_lint.syntax.scopes import Scope
 
@@ -45,6 +52,7 @@ def protect(
     if not spares_cleanup and (gap := unseen_cleanup(project, callers)):
         draft.unsafe(f"cleanup may share it: {gap}")
         return
+    _spare_breakers(draft, callers)
     if draft.own_time_left and may_write(project, (c for f in callers.into for c in f.calls)):
         draft.unsafe(f"it may come between two writes, which `{draft.own_time_left}` cannot tell")
     starts = [place] if isinstance(place, Node) else [x.node for x in callers.into.get(place, ())]
@@ -67,6 +75,22 @@ def protect(
         _guard(draft, link)
 
 
+def _spare_breakers(draft: Draft, callers: Callers) -> None:
+    """A library's circuit breaker would count a refusal against a healthy service."""
+    project, table = draft.project, draft.facts.breakers
+    used = (each for name in table.names if project.mentioning(each := name.partition(".")[0]))
+    # One that is told of the runtime's error is taken to leave it out.
+    if all(project.mentioning(each, "DeadlineExceeded") for each in used):
+        return
+    users: list[Node] = [each for f in callers.into if f.name for each in f.decorators]
+    for link in callers.links:
+        users += filter(None, [taker_of(link.node)])
+        users += (each.value for each in contexts_around(link.node))
+    for user in users:
+        if entry_for(project, getattr(user, "func", user), table):
+            draft.unsafe(f"the circuit breaker at {where(user)} would take a refusal for an outage")
+
+
 def _end_before(draft: Draft, sources: Collection[Node], store: Node, loop: Loop | None) -> bool:
     """Raises the refusal again after each of the sources, if that fits at all of them."""
     spots = [None if loop and loop.contains(e) else spot_for(draft, e, store) for e in sources]
@@ -82,7 +106,7 @@ def _detachable(callers: Callers, function: Scope, storing: list[Stored]) -> lis
     guarded = _to_detach(callers, links)
     if guarded and function not in reachable(callers.entries, (x for x in links if x.duty == WORK)):
         raise Declined(f"only {_describe(guarded[0])} reaches it")
-    if len(guarded) > _MOST_GUARDS:
+    if len(guarded := [x for x in guarded if x.duty != THREAD]) > _MOST_GUARDS:
         raise Declined(f"{len(guarded)} places share it, such as {_describe(guarded[0])}")
     named = (x for x in guarded if x.duty == _STORING and not (x.is_call or taker_of(x.node)))
     if link := next(named, None):
@@ -102,6 +126,7 @@ def protect_write(draft: Draft, call: Call) -> None:
     """A write is only ever refused whole and first, so a caller that is missed loses nothing."""
     _require_work(draft.project, call)
     callers = callers_in(draft, call.scope)
+    _spare_breakers(draft, callers)
     guarded = _to_detach(callers, callers.links)
     for link in guarded if len(guarded) <= _MOST_GUARDS else ():
         with suppress(Declined):
@@ -134,7 +159,8 @@ def _describe(link: Link) -> str:
 
 def _guard(draft: Draft, link: Link) -> None:
     try:
-        detach(draft, link)
+        if link.duty != THREAD:
+            detach(draft, link)
     except Declined as reason:
         raise Declined(f"{_describe(link)} shares it, and cannot be detached: {reason}") from None
 

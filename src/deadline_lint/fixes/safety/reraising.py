@@ -9,24 +9,18 @@ from deadline_lint.fixes.editing.layout import (
     insert_before,
     statement_of,
 )
-from deadline_lint.fixes.library_facts import library_facts
 from deadline_lint.fixes.safety.fallbacks import callers_in
+from deadline_lint.fixes.safety.shared_state import is_midway
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
-from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.flow import handlers_around, is_awaited, passed_to
 from deadline_lint.syntax.nodes import (
-    Assign,
-    Attr,
     Call,
-    Const,
     Handler,
     If,
     Jump,
     Loop,
-    Name,
     Node,
-    Try,
     is_op,
     jumps,
 )
@@ -52,7 +46,7 @@ def spot_for(draft: Draft, source: Node, store: Node) -> Spot | None:
         return None
     links = callers_in(draft, source.scope).into.get(source.scope, ())
     unprepared = (link.node for link in links if not any(handlers_around(link.node)))
-    return None if any(_is_midway(draft.project, e) for e in (source, *unprepared)) else spot
+    return None if any(is_midway(draft.project, e) for e in (source, *unprepared)) else spot
 
 
 def reraise_at(draft: Draft, spot: Spot) -> None:
@@ -73,30 +67,3 @@ def _runs_later(project: Project, call: Node) -> bool:
     if not isinstance(call, Call) or is_awaited(call) or passed_to(call):
         return False
     return any(e.scope.yields or e.scope.node.is_async for e in functions(project, call.func))
-
-
-@cached
-def _is_midway(project: Project, node: Node) -> bool:
-    """Whether an error here would leave a lock held or a flag set, which it never had to mind."""
-    words, nodes = library_facts(project).words, node.scope.nodes
-    earlier = (each for each in nodes if each.end <= node.start)
-    taken = {_changed(each, words("take")) for each in earlier} - {""}
-    return any(
-        _changed(each, words("give-back")) in taken and not _is_in_finally(each)
-        for each in (nodes if taken else ())
-        if each.start >= node.start
-    )
-
-
-def _changed(node: Node, methods: frozenset[str]) -> str:
-    """What it calls one of the methods on, or the attribute or global that it flips or counts."""
-    if isinstance(node, Call) and isinstance(node.func, Attr) and node.name in methods:
-        return node.func.value.text
-    if not (isinstance(node, Assign) and isinstance(node.value, Const)):
-        return ""
-    target = node.targets[0]
-    return "" if isinstance(target, Name) and node.scope.bindings(target.id) else target.text
-
-
-def _is_in_finally(node: Node) -> bool:
-    return any(isinstance(e, Try) and e.finalbody.contains(node) for e in node.ancestors())

@@ -10,6 +10,7 @@ from deadline_lint.fixes.safety.callers import Callers
 from deadline_lint.fixes.safety.duties import taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, clauses_seeing, is_timeout
 from deadline_lint.fixes.safety.other_names import calls_as_argument, calls_in_decorators
+from deadline_lint.fixes.safety.shared_state import breaker_in
 from deadline_lint.fixes.safety.unseen_callers import unseen_caller
 from deadline_lint.fixes.safety.writes import effect_of, is_write
 from deadline_lint.program.callees import Descent, functions
@@ -94,7 +95,10 @@ class _Trail:
             names = frozenset(name for name, value in given if value and self.holds(value))
             if names and _stores_parameters(self._project, callee.scope, names):
                 return True
-        return is_write(self._project, call)
+        # What is given to work that runs later is out of sight.
+        return is_write(self._project, call) or calls_role(
+            self._project, call, "after-response", "commit-hook", "own-thread"
+        )
 
 
 @remembered(False)
@@ -169,6 +173,8 @@ def _is_memoised(project: Project, function: Scope) -> bool:
 def _after_catcher(project: Project, call: Node, catcher: Node) -> tuple[Node | None, bool]:
     """Where the function stores the fallback, and whether it returns it."""
     clause = catcher if isinstance(catcher, Handler) else None
+    if clause and (noted := breaker_in(project, clause)):
+        return noted, False
     attempt = (clause and clause.parent) or catcher
     goes_on = clause is None or bool(exits(clause.body.statements) - {"return", "raise"})
     # What the attempt would have assigned or filled keeps the value that it had.
@@ -218,7 +224,8 @@ def _catchers(
             raised = (each.value for each in jumps(clause.walk(), "raise") if each.value)
             errors = errors.union(*(raised_types(project, each) for each in raised))
             reraises = any(calls_role(project, each, "reraise") for each in clause.walk())
-            found += [] if reraises or exits(clause.body.statements) == {"raise"} else [clause]
+            ends = exits(clause.body.statements) == {"raise"} and not breaker_in(project, clause)
+            found += [] if reraises or ends else [clause]
     taker = passed_to(node)
     blocks = (i.parent for i in contexts_around(node) if calls_role(project, i.value, "suppress"))
     other = taker if taker and taker.keyword("return_exceptions") else next(blocks, None)

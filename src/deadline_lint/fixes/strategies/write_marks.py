@@ -8,25 +8,25 @@ from deadline_lint.fixes.editing.layout import remove_header, remove_item, state
 from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.library_facts import library_facts
 from deadline_lint.fixes.prerequisites import RUNTIME
-from deadline_lint.fixes.safety.duties import WORK, duty_when_handed_to
+from deadline_lint.fixes.safety.duties import WORK, duty_at, duty_when_handed_to
 from deadline_lint.fixes.safety.writes import effect_of, innermost, is_select, work_may_write
 from deadline_lint.fixes.strategies.timeouts import mark_call
 from deadline_lint.fixes.strategy import Step
 from deadline_lint.program.project import Project
-from deadline_lint.program.references import calls_spelled
-from deadline_lint.program.resolver import evaluate
+from deadline_lint.program.references import calls_spelled, spelled
+from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import calls_role, entry_for, names_of
 from deadline_lint.program.values import Given
 from deadline_lint.semantics.entry_points.offline import is_offline
 from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.offline_files import is_offline_file
-from deadline_lint.semantics.queues.hand_offs import handoff
+from deadline_lint.semantics.queues.hand_offs import handoff, outcome
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls_in
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import passed
-from deadline_lint.syntax.flow import contexts_around
+from deadline_lint.syntax.flow import called_as, contexts_around
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import Call, Node, With
 
@@ -37,10 +37,13 @@ def _words_in_use(project: Project, table: Table[bool]) -> frozenset[str]:
     return names(name for name in table.names if project.mentioning(name.partition(".")[0])).words
 
 
+def _may_mark(project: Project, module: Module) -> bool:
+    return not (project.settings(module).time_left_function or is_offline_file(project, module))
+
+
 def _unmarked(project: Project, module: Module, words: frozenset[str]) -> list[Call]:
-    if project.settings(module).time_left_function or is_offline_file(project, module):
-        return []
-    return [call for call in calls_spelled(project, module, words) if call.mark is None]
+    calls = calls_spelled(project, module, words) if _may_mark(project, module) else []
+    return [call for call in calls if call.mark is None]
 
 
 def _connections(project: Project, module: Module, _: Settings) -> Iterator[tuple[Call, Call]]:
@@ -67,6 +70,31 @@ def _unwatched(project: Project, module: Module, _: Settings) -> Iterator[tuple[
             project, call.scope
         ):
             yield call, call
+
+
+def _lasting(project: Project, module: Module, _: Settings) -> Iterator[tuple[Call, Call]]:
+    """To a file that was open before the request, or to a queue whose worker will act on it."""
+    table = library_facts(project).lasting_writes
+    for mention in spelled(project, module, table.words) if _may_mark(project, module) else ():
+        name = mention.dotted_name()
+        is_own = name and name[0][0] != "self" and mention.scope.bindings(name[0][0])
+        node = mention.parse() if name and mention.is_called and not is_own else None
+        call = called_as(node) if node and entry_for(project, node, table) else None
+        if call and _is_kept_write(project, call):
+            yield call, call
+
+
+def _is_kept_write(project: Project, call: Call) -> bool:
+    makers = [each for value in libraries(project, call.func) for each in value.origins]
+    if call.mark or not makers:
+        return False
+    queued = handoff(project, call)
+    if duty_at(project, call) != WORK or (queued and outcome(project, queued)):
+        return False
+    # One that a request makes for itself goes with that request.
+    return may_serve_requests(project, call) and not any(
+        each.scope.kind == "function" and may_serve_requests(project, each) for each in makers
+    )
 
 
 def _background(project: Project, module: Module, _: Settings) -> Iterator[tuple[Call, Call]]:
@@ -157,5 +185,6 @@ FIXES = [
     RESTORE,
     Step("connection", "connections watched for commits", _connections, watch_connection, True),
     Step("commit", "writes of other drivers marked", _unwatched, report_write, True),
+    Step("store", "writes to open files and queues marked", _lasting, report_write, True),
     Step("hand-off", "background work marked as a write", _background, report_write, True),
 ]

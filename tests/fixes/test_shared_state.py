@@ -1,0 +1,186 @@
+"""A request that is out of time leaves nothing wrong for the next, and nothing half done."""
+
+import contextlib
+import sqlite3
+import textwrap
+
+import pytest
+
+import deadlines
+
+HEAD = """
+import functools
+import queue
+import sqlite3
+import threading
+
+import pybreaker
+import requests
+from flask import Flask
+
+app = Flask(__name__)
+LOCK = threading.Lock()
+db = sqlite3.connect(":memory:")
+"""
+ROUTE = """
+
+@app.get("/<path:url>")
+def handler(url):
+    return work(url)
+"""
+# Each gives a true value while it is in order.
+SHARED = {
+    "bare lock": """
+        def fetch(url):
+            return requests.get(url, timeout=60).ok
+
+        def work(url):
+            LOCK.acquire()
+            is_ok = fetch(url)
+            LOCK.release()
+            return is_ok
+    """,
+    "query under a bare lock": """
+        def work(url):
+            LOCK.acquire()
+            rows = db.execute("select 1").fetchall()
+            LOCK.release()
+            return rows
+    """,
+    "flag set before the loading": """
+        loaded, status = False, None
+
+        def work(url):
+            global loaded, status
+            if not loaded:
+                loaded = True
+                status = requests.get(url, timeout=60).ok
+            return status
+    """,
+    "own breaker": """
+        DOWN = set()
+
+        def work(url):
+            if url in DOWN:
+                return False
+            try:
+                return requests.get(url, timeout=60).ok
+            except requests.RequestException:
+                DOWN.add(url)
+                raise
+    """,
+    "own breaker behind methods": """
+        class Breaker:
+            failures = 0
+
+            def is_open(self):
+                return self.failures > 0
+
+            def note_failure(self):
+                self.failures += 1
+
+        BREAKER = Breaker()
+
+        def work(url):
+            if BREAKER.is_open():
+                return False
+            try:
+                return requests.get(url, timeout=60).ok
+            except Exception:
+                BREAKER.note_failure()
+                raise
+    """,
+    "a library's breaker": """
+        BREAKER = pybreaker.CircuitBreaker(fail_max=1)
+
+        @BREAKER
+        def work(url):
+            return requests.get(url, timeout=60).ok
+    """,
+    "memoised fallback of a query": """
+        @functools.cache
+        def work(url):
+            try:
+                return db.execute("select 1").fetchall()
+            except sqlite3.Error:
+                return []
+    """,
+}
+
+
+def service(work):
+    return HEAD + textwrap.dedent(work) + ROUTE
+
+
+@pytest.mark.parametrize("work", SHARED.values(), ids=SHARED)
+def test_a_late_request_does_not_harm_the_next(migrate, upstream, work):
+    _, after = migrate(service(work), "--budget", "30")
+
+    with upstream.budget(), contextlib.suppress(deadlines.DeadlineExceeded, sqlite3.Error):
+        upstream.deadline.cancel()
+        after.work(upstream.url)
+
+    assert not after.LOCK.locked()
+    assert after.work(upstream.url)
+
+
+def test_a_read_is_still_bounded_where_an_error_releases_the_lock(migrate):
+    work = """
+        def work(url):
+            LOCK.acquire()
+            try:
+                return requests.get(url, timeout=60).ok
+            finally:
+                LOCK.release()
+    """
+    _, after = migrate(service(work), "--budget", "30")
+
+    assert "timeout=deadlines.remaining(cap=60)" in after.source
+
+
+@pytest.mark.parametrize(
+    ("made", "first", "is_write"),
+    [
+        ("KEPT = open('ledger', 'a')", "KEPT.write('debit')", True),
+        ("KEPT = queue.Queue()", "KEPT.put('job')", True),
+        ("KEPT = queue.SimpleQueue()", "KEPT.put_nowait('job')", True),
+        ("KEPT = None", "own = queue.Queue(); own.put('job')", False),
+    ],
+)
+def test_a_file_or_queue_that_outlives_the_request_is_written(migrate, made, first, is_write):
+    versions = migrate(service(f"{made}\ndef work(url):\n    {first}\n"), "--budget", "30")
+
+    with deadlines.within(60):
+        versions[1].work("")
+        assert (deadlines.remaining() is None) is is_write
+    for each in versions:
+        getattr(each.KEPT, "close", bool)()
+
+
+def test_a_fallback_is_not_handed_to_work_that_runs_later(migrate, upstream):
+    work = """
+        def work(url):
+            try:
+                status = requests.get(url, timeout=60).status_code
+            except requests.Timeout:
+                status = None
+            threading.Timer(0, print, [status]).start()
+    """
+    _, after = migrate(service(work), "--budget", "30")
+
+    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+        upstream.deadline.cancel()
+        after.work(upstream.url)
+
+
+def test_a_read_that_only_a_thread_makes_keeps_its_finding(migrate):
+    work = """
+        def work(url):
+            thread = threading.Thread(target=lambda: requests.get(url, timeout=60))
+            thread.start()
+            thread.join()
+    """
+    _, after = migrate(service(work), "--budget", "30")
+
+    assert "requests.get(url, timeout=60)" in after.source
+    assert "only the thread at" in after.printed
