@@ -77,13 +77,17 @@ def test_a_lock_above_counts_only_within_the_repository(tmp_path):
     assert redis_in(member) == GUESSED
 
 
-def test_no_call_waits_forever_on_a_guess(tmp_path):
-    name = "elasticsearch.Elasticsearch().search"
-    assert entry(name, tmp_path).default_varies
-    for pin, default in [("8.17.0", 10), ("9.0.0", None)]:
-        (tmp_path / "requirements.txt").write_text(f"elasticsearch=={pin}")
-        spec = entry(name, tmp_path)
-        assert (spec.default, spec.default_varies) == (default, False)
+@pytest.mark.parametrize(
+    ("pin", "wanted"),
+    [("", ("DL102", "warning")), ("==8.17.0", ("DL101", "warning")), ("==9.0", ("DL102", "error"))],
+)
+def test_an_endless_wait_is_no_error_on_a_guess(pin, wanted, tmp_path):
+    service = "import elasticsearch\n\ndef find():\n    elasticsearch.Elasticsearch().search()\n"
+    files = {"service.py": service, "requirements.txt": f"elasticsearch{pin}\n"}
+    report = lint(write_project(tmp_path, files), "check", "--format=json").stdout
+    [finding] = json.loads(report)["findings"]
+    assert (finding["code"], finding["severity"]) == wanted
+    assert ("newest version" in finding["message"]) == (not pin)
 
 
 def test_a_changed_pin_changes_the_findings_of_a_cached_run(tmp_path):

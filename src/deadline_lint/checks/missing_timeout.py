@@ -16,6 +16,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             reason = "has its timeout switched off" if call.limit.origin else "has no timeout"
             if call.limit.setting:
                 reason = "takes its timeout from a setting that defaults to None"
+            is_assumed = call.spec.default_assumed and not call.limit.origin
+            reason += " in its library's newest version" * is_assumed
             evidence, cause = limit_source(call)
             yield Hit(
                 call.node,
@@ -23,8 +25,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 evidence,
                 cause,
                 unless=calls.cover_of(project, call),
-                subject=call.subject,
-                severity="warning" if call.guessed else None,
+                subject=None if is_assumed else call.subject,
+                severity="warning" if call.guessed or is_assumed else None,
             )
 
 

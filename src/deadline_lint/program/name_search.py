@@ -9,8 +9,10 @@ from deadline_lint.program.bounds import COMMON_NAME_FILES, FEW_DEFINITIONS, exc
 from deadline_lint.program.project import Project
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
+from deadline_lint.syntax.flow import assigned_to, called_as
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Attr, Jump
 from deadline_lint.syntax.scopes import Scope
 
 
@@ -101,9 +103,31 @@ def users_of_member(project: Project, classes: Iterable[Scope], name: str, most:
 
 
 def holders_of(project: Project, cls: Scope, method: str) -> list[str]:
-    """The files that use the method's name beside the class's or a factory's, however many."""
-    words = (each for each in _names_leading_to(project, cls) if each != cls.name.lower())
-    return sorted({path for word in words for path in project.mentioning(f".{method}", word)})
+    """The files that use the method's name beside the class's or a factory's, however many.
+
+    Or beside that of a global, an attribute or a function that holds an instance in another file.
+    """
+    words = [each for each in _names_leading_to(project, cls) if each != cls.name.lower()]
+    found = {path for word in words for path in project.mentioning(f".{method}", word)}
+    for word in _kept_under(project, cls):
+        if len(paths := project.mentioning(f".{method}", word)) <= COMMON_NAME_FILES:
+            found.update(paths)
+    return sorted(found)
+
+
+@cached
+def _kept_under(project: Project, cls: Scope) -> set[str]:
+    found = set[str]()
+    for mention in mentions_of_definition(project, cls)[0]:
+        module, scope = mention.module, mention.scope
+        if block := scope.block_at(mention.start) if scope.kind != "function" else None:
+            found.add(module.names.only_target(block) or "")
+        elif mention.start < scope.body_start:
+            found.add(scope.name if module.code.endswith("-> ", 0, mention.start) else "")
+        elif (node := mention.parse() if mention.is_called else None) and (call := called_as(node)):
+            found.update(each.attr for each in assigned_to(call) if isinstance(each, Attr))
+            found.add(scope.name if isinstance(call.parent, Jump) else "")
+    return found - {""}
 
 
 @cached

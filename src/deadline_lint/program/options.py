@@ -8,10 +8,20 @@ from deadline_lint.program.resolver import definitions
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.syntax.arguments import Passed, entries, passed
 from deadline_lint.syntax.flow import guards, passed_to, results
-from deadline_lint.syntax.nodes import Attr, Call, Const, Def, Expr, is_op, operands
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Const,
+    Def,
+    Expr,
+    Name,
+    is_op,
+    last_word,
+    operands,
+)
 from deadline_lint.syntax.scopes import scope_of
 
-_CHANGED = r"\.{}\s*(?:\[|\.\s*(?:update|setdefault)\b)"
+_CHANGED = r"{}\s*(?:\[|\.\s*(?:update|setdefault)\b)"
 
 
 def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:
@@ -51,17 +61,19 @@ def _made_by(project: Project, node: Expr) -> list[Expr]:
     """Every expression that the dict can come from; none unless all are known."""
     if isinstance(node, Call):
         return [each for callee in functions(project, node.func) for each in results(callee.scope)]
-    if not isinstance(node, Attr):
-        return []
     found: list[Expr] = []
+    spelled = (r"\." if isinstance(node, Attr) else r"\b") + last_word(node)
     for binding in definitions(project, node):
         modules = (node.scope.module, binding.node.scope.module)
-        if any(re.search(_CHANGED.format(node.attr), each.code) for each in modules):
+        is_imported = isinstance(node, Name) and modules[0] is not modules[1]
+        # A subclass, or the settings, may replace a class's or a module's own attribute.
+        is_final = is_imported or (isinstance(node, Attr) and binding.node.scope.kind == "function")
+        if any(re.search(_CHANGED.format(spelled), each.code) for each in modules):
             return []
         if isinstance(binding.node, Def):
             found += results(scope_of(binding.node))
-        elif binding.value and binding.kind == "assign" and binding.node.scope.kind == "function":
+        elif binding.value and binding.kind == "assign" and is_final:
             found.append(binding.value)
-        else:  # a subclass, or the settings, may replace a class's or a module's own
+        else:
             return []
     return found

@@ -7,6 +7,7 @@ from deadline_lint.program.bounds import (
     MOST_SUBCLASSES,
     exceeds,
 )
+from deadline_lint.program.name_search import nearest_users
 from deadline_lint.program.project import Project
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.bindings import Binding
@@ -14,6 +15,7 @@ from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Attr,
+    Call,
     Const,
     Expr,
     Node,
@@ -36,20 +38,27 @@ def filled_with(project: Project, table: Binding) -> list[Expr]:
     """What other functions put into a collection that a module or an object starts empty."""
     node, scope = table.node, table.node.scope
     home = scope.enclosing_class if isinstance(node, Attr) else scope
-    is_empty = isinstance(table.value, Op) and not table.value.operands
-    return (
-        [*additions_below(home, last_word(node))]
-        if is_empty and home and home.kind != "function"
-        else []
-    )
+    is_empty = isinstance(table.value, Call | Op) and not getattr(table.value, "operands", ())
+    if not is_empty or home is None or home.kind == "function":
+        return []
+    word, homes = last_word(node), [home]
+    if home.kind == "module":
+        users = project.modules(nearest_users(project, home.module, word).paths)
+        homes += (each.scope for each in users if each.names.imported.get(word) == word)
+    return [value for each in homes for value in additions_below(each, word)]
 
 
 def stored_on(project: Project, word: str, name: str) -> Iterator[tuple[Binding, Node]]:
     """Each `holder.name = ...` outside tests, in the files that have the word too."""
     paths = project.mentioning(word, f".{name}")
     for module in () if exceeds(project, len(paths), MOST_SUBCLASSES) else project.modules(paths):
-        if not any(map(module.names.imported_from, project.catalog.words("test-library"))):
+        if not imports_test_library(project, module):
             yield from stores_from_outside(module, name)
+
+
+def imports_test_library(project: Project, module: Module) -> bool:
+    libraries = project.catalog.words("test-library")
+    return any(module.names.imported_from(each) - {"*"} for each in libraries)
 
 
 def may_inherit(module: Module, base: str) -> Iterator[Scope]:

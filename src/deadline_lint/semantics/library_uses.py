@@ -24,10 +24,13 @@ from deadline_lint.program.name_search import (
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import foresee
 from deadline_lint.program.resolver import (
+    bases,
+    definitions,
     elements,
     entered,
     evaluate,
     instances,
+    libraries,
     library_bases,
     returned,
     stands_for,
@@ -45,11 +48,14 @@ from deadline_lint.program.values import (
     Package,
     Partial,
     Value,
+    Values,
     Written,
 )
 from deadline_lint.semantics.coroutine_reach import quiet_packages
+from deadline_lint.semantics.held_by_name import by_name, held_in, is_unknown
 from deadline_lint.semantics.library_names import Purpose, library_names
 from deadline_lint.semantics.offline_files import is_offline_file
+from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.storage.tables import entry_of
@@ -82,6 +88,7 @@ from deadline_lint.syntax.stores import ADDERS
 Lead = tuple[str, str]
 
 _CARRYING = ("await", "or", "and", "if", "[]", "|", "list", "tuple", "set", "dict", "pair")
+_HOLDING: tuple[Role, ...] = ("collection", "transparent-type")
 
 
 class _Found(Struct, array_like=True):
@@ -213,8 +220,8 @@ def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
     if isinstance(value, Library):
         return value.name.removesuffix(".?") in known.on_the_way
     if isinstance(value, Class | Instance):
-        bases = library_bases(project, value.scope)
-        if any(base in known.on_the_way and base not in known.models for base in bases):
+        inherited = library_bases(project, value.scope)
+        if any(base in known.on_the_way and base not in known.models for base in inherited):
             return True
         made = Instance(value.scope) if isinstance(value, Class) else value
         given = entered(project, made, "__enter__", "__aenter__", "__call__")
@@ -228,11 +235,25 @@ def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
     return any(_leads_on(project, purpose, each) for each in inner)
 
 
-def is_handed_in(value: Value) -> bool:
-    """Whether only the callers can tell what it is."""
+def is_handed_in(project: Project, value: Value) -> bool:
+    """Whether only the callers can tell what it is: its type is open, a protocol or a stub's."""
     if not isinstance(value, Given):
         return False
-    return value.param.annotation is None or last_word(value.param.annotation) == "Any"
+    declared = instances(project, value.param.annotation) if value.param.annotation else ()
+    return all(_is_open(project, each) for each in declared)
+
+
+def _is_open(project: Project, declared: Value) -> bool:
+    table = project.catalog.role("open-type")
+    if isinstance(declared, Instance):
+        own = bases(project, declared.scope)
+        return any(isinstance(each, Library) and each.name in table for each in own)
+    return isinstance(declared, Library) and declared.name in table
+
+
+def _may_collect(project: Project, node: Node) -> bool:
+    made = (each.name for each in libraries(project, node))
+    return not isinstance(node, Call) or any(e in project.catalog.role("collection") for e in made)
 
 
 class _Follower:
@@ -266,29 +287,41 @@ class _Follower:
             return True
         if any(isinstance(each, Written) and not isinstance(each.node, Const) for each in own):
             return True  # a collection, or the alias of a type
+        if any(getattr(each, "name", "") in self.project.catalog.role(*_HOLDING) for each in own):
+            return True
         values = (foresee(self.project, mention, name[0] + name[1]) or ()) if name[1] else own
         if self._any(values):
             return True
+        if self.purpose == "outbound" and name[0][1:] and is_unknown(self.project, own):
+            if self._any(held_in(self.project, mention.word)):
+                return True
         # In `request.session.get(...)`, the attribute is far likelier a mapping than a client.
         is_mapping = not name[1] or name[1][-1] in BUILT_IN_METHODS
-        given = (each for each in own if isinstance(each, Given) and is_handed_in(each))
+        given = (
+            each for each in own if isinstance(each, Given) and is_handed_in(self.project, each)
+        )
         return any(not (is_mapping and each.suffix) for each in given)
 
     def _any(self, values: Iterable[Value]) -> bool:
         return any(_leads_on(self.project, self.purpose, each) for each in values)
 
-    def _holds(self, node: Node) -> bool:
+    def _values(self, node: Node) -> Values:
         values = evaluate(self.project, node)
+        is_open = self.purpose == "outbound" and is_unknown(self.project, values)
+        return (*values, *by_name(self.project, node)) if is_open else values
+
+    def _holds(self, node: Node) -> bool:
+        values = self._values(node)
         return (
             self._any(values)
             or any(map(self._may_be_handed_one, values))
             or any(map(self._holds, operands(node, "tuple")))
-            or (not isinstance(node, Call) and self._any(elements(self.project, node)))
+            or (_may_collect(self.project, node) and self._any(elements(self.project, node)))
         )
 
     def _may_be_handed_one(self, value: Value) -> bool:
         """As a parameter may be, or what one gives when called, or by `pipeline()` or such."""
-        if not isinstance(value, Given) or not is_handed_in(value):
+        if not isinstance(value, Given) or not is_handed_in(self.project, value):
             return False
         known, word = library_names(self.project, self.purpose), value.suffix.rpartition(".")[2]
         makers = known.on_the_way.words - known.entries.words
@@ -324,9 +357,17 @@ class _Follower:
         return any(
             (isinstance(each, Library) and (each.name in entries or each.name.endswith(".?")))
             or (isinstance(each, Partial) and self._any([each]))
-            or (is_handed_in(each) and isinstance(func, Attr) and entries.may_end_in(func.attr))
-            or (is_handed_in(each) and isinstance(func, Name) and called_as(func) is not None)
-            for each in evaluate(self.project, func)
+            or (
+                is_handed_in(self.project, each)
+                and isinstance(func, Attr)
+                and entries.may_end_in(func.attr)
+            )
+            or (
+                is_handed_in(self.project, each)
+                and isinstance(func, Name)
+                and called_as(func) is not None
+            )
+            for each in self._values(func)
         )
 
     def _pass(self, node: Node, call: Call) -> bool:
@@ -337,7 +378,10 @@ class _Follower:
             self._local(call.scope, last_word(call.positional[0]) or call.name)
         for callee in functions(self.project, call.func):
             for param in callee.scope.params:
-                if is_handed_in(Given(param)) and passed_for(call, param, callee.bound) is node:
+                if (
+                    is_handed_in(self.project, Given(param))
+                    and passed_for(call, param, callee.bound) is node
+                ):
                     self.found.leads.add((callee.scope.module.path, param.name))
         return calls_role(self.project, call, "dependency") or self._holds(call)
 
@@ -361,9 +405,12 @@ class _Follower:
             if node not in targets and (is_type or self._holds(node) or self._is_dependency(node)):
                 for target in filter(None, targets):
                     self._store(target)
-        elif (isinstance(parent, Jump) or is_op(parent, "yield")) and scope.name and scope.parent:
+        elif (isinstance(parent, Jump) or is_op(parent, "yield")) and scope.parent:
             if self._any(evaluate(self.project, node)) or self._any(elements(self.project, node)):
-                self._name(scope.parent, scope.name)
+                if scope.name:
+                    self._name(scope.parent, scope.name)
+                else:
+                    self._follow(scope.node)
 
     def _is_dependency(self, node: Node) -> bool:
         return any(calls_role(self.project, each, "dependency") for each in node.walk())
@@ -373,6 +420,9 @@ class _Follower:
         if isinstance(target, Name):
             is_global = scope.kind == "function" and not scope.bindings(target.id)
             self._name(self.module.scope if is_global else scope, target.id)
+            for table in definitions(self.project, target) if is_global else ():
+                if (home := table.node.scope).module is not self.module:
+                    self._name(home, target.id)
         elif isinstance(target, Attr):
             self._local(scope, target.attr)
             self._member(scope, target.attr)
@@ -390,11 +440,11 @@ class _Follower:
         elif scope.kind == "class":
             self._member(scope, word)
         else:
-            dotted = {*self.project.mentioning(f".{word}")}
-            for user in users_of_global(self.project, self.module, word):
-                if user == self.module.path or may_import(self.project, user, word):
+            home, dotted = scope.module, {*self.project.mentioning(f".{word}")}
+            for user in users_of_global(self.project, home, word):
+                if user == home.path or may_import(self.project, user, word):
                     self.found.leads.add((user, word))
-                if user in dotted or (user == self.module.path and f".{word}" in self.module.text):
+                if user in dotted or (user == home.path and f".{word}" in home.text):
                     self.found.leads.add((user, f".{word}"))
 
     def _local(self, function: Scope, word: str) -> None:

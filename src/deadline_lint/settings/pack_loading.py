@@ -43,11 +43,11 @@ def _periods(pack: Pack, allowed: Allowed) -> list[Earlier | None]:
 
 
 def _as_of(call: Outbound, periods: list[Earlier | None]) -> Outbound:
-    """By the newest version that may be in use. No call is said to wait forever on a guess."""
+    """By the newest version that may be in use."""
     *older, newest = (_during(call, each) for each in periods)
     if all(each.default == newest.default for each in older):
         return newest
-    return replace(newest, default_assumed=True, default_varies=newest.default is None)
+    return replace(newest, default_assumed=True)
 
 
 def _during(call: Outbound, period: Earlier | None) -> Outbound:

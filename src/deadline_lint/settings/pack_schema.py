@@ -18,7 +18,8 @@ Role = Literal[
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
-    "namespace", "lazy-proxy", "piped", "field", "model-attribute", "assumed-decorator",
+    "collection", "picks", "open-type", "transparent-type", "namespace", "lazy-proxy", "piped",
+    "field", "model-attribute", "assumed-decorator",
     "streaming-response", "streamed-on-request", "as-completed", "own-cancellation", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     "calls-with-rest",
@@ -38,7 +39,7 @@ Role = Literal[
     "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
     "wait-word", "stop-word", "current-error",
     "probe-word", "sleep-name", "clock-name", "clash-word", "fallback-word", "getter-word",
-    "sentinel-name",
+    "sentinel-name", "shared-attribute",
     # Where code runs
     "offline-decorator", "offline-base", "offline-registration", "offline-path", "task",
     "start-up-hook", "app-object", "app-word", "app-table", "state-giver",

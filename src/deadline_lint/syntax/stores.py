@@ -10,7 +10,7 @@ from deadline_lint.syntax.nodes import Attr, Expr, Node, dotted, last_word
 from deadline_lint.syntax.scopes import Scope
 
 # Methods that put one item into a collection, and those that put in several.
-ADDERS = frozenset({"append", "add", "appendleft"})
+ADDERS = frozenset({"append", "add", "appendleft", "put", "put_nowait", "set"})
 FILLERS = ADDERS | {"extend", "update"}
 # Functions that give the items of a collection again, and methods that do.
 COPIES = frozenset({"list", "set", "tuple", "frozenset", "sorted", "reversed", "zip", "enumerate"})

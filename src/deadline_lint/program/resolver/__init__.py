@@ -6,6 +6,7 @@ from deadline_lint.program.resolver.annotations import instances
 from deadline_lint.program.resolver.containers import elements
 from deadline_lint.program.resolver.evaluation import evaluate, libraries, values_of
 from deadline_lint.program.resolver.hierarchy import (
+    bases,
     decorated_with,
     has_many_heirs,
     is_abstract,
@@ -14,12 +15,19 @@ from deadline_lint.program.resolver.hierarchy import (
     subclasses,
 )
 from deadline_lint.program.resolver.namespaces import definitions, members
-from deadline_lint.program.resolver.operations import attribute, entered, follow, stands_for
+from deadline_lint.program.resolver.operations import (
+    attribute,
+    called,
+    entered,
+    follow,
+    stands_for,
+)
 from deadline_lint.program.resolver.results import returned
 from deadline_lint.program.resolver.tasks import task_of
 
 __all__ = [
-    "attribute", "decorated_with", "definitions", "elements", "entered", "evaluate",
-    "follow", "has_many_heirs", "instances", "is_abstract", "libraries", "library_bases",
-    "lineage", "members", "returned", "stands_for", "subclasses", "task_of", "values_of",
+    "attribute", "bases", "called", "decorated_with", "definitions", "elements", "entered",
+    "evaluate", "follow", "has_many_heirs", "instances", "is_abstract", "libraries",
+    "library_bases", "lineage", "members", "returned", "stands_for", "subclasses", "task_of",
+    "values_of",
 ]  # fmt: skip

@@ -17,7 +17,7 @@ _TRANSPARENT_TYPES = frozenset(
     | {"AbstractContextManager", "AbstractAsyncContextManager"}
 )
 _COLLECTION_TYPE = re.compile(
-    r"(?i)(async|mutable|frozen|default|ordered)?(list|set|dict|tuple|deque|mapping|sequence|collection|iterable|iterator|generator|contextvar)"
+    r"(?i)(async|mutable|frozen|default|ordered)?(list|set|dict|tuple|deque|mapping|sequence|collection|iterable|iterator|generator|contextvar|queue)"
 )
 _TESTED = re.compile(r"isinstance[\s\\(]+(\w+)[\s)]*,")
 _INSISTING = re.compile(r"\b(?:assert|not)[\s\\(]+$")
@@ -31,8 +31,9 @@ def instances(project: Project, annotation: Node) -> Values:
     if options := operands(annotation, "|", "tuple"):
         return merged(value for option in options for value in instances(project, option))
     if parts := operands(annotation, "[]"):
-        generic, arguments = last_word(parts[0]), parts[1:]
-        if generic in _TRANSPARENT_TYPES or generic in ("Annotated", "Coroutine"):
+        generic, arguments = annotation.scope.module.unaliased(last_word(parts[0])), parts[1:]
+        is_injected = generic in project.catalog.words("transparent-type")
+        if generic in _TRANSPARENT_TYPES or generic in ("Annotated", "Coroutine") or is_injected:
             chosen = {"Annotated": arguments[:1], "Coroutine": arguments[-1:]}.get(
                 generic, arguments
             )

@@ -6,7 +6,7 @@ from deadline_lint.program.resolver.containers import elements, part_of
 from deadline_lint.program.resolver.evaluation import evaluate, libraries, reader_of
 from deadline_lint.program.resolver.hierarchy import decorated_with
 from deadline_lint.program.resolver.making_values import merged
-from deadline_lint.program.resolver.namespaces import imported
+from deadline_lint.program.resolver.namespaces import definitions, imported
 from deadline_lint.program.resolver.operations import called, entered
 from deadline_lint.program.resolver.tasks import bound_task, defined
 from deadline_lint.program.values import Class, Given, Instance, Values, Written
@@ -55,8 +55,10 @@ def _parameter(project: Project, param: Param) -> Values:
         return (Class(function.owner) if is_class else Instance(function.owner),)
     if param.kind in ("*", "**"):
         return (Given(param),)
-    found = [*(instances(project, param.annotation) if param.annotation else ())]
-    for part in (param.default, *operands(param.annotation, "[]")[2:]):
+    found = [*(instances(project, hint) if (hint := param.annotation) else ())]
+    aliased = (each.value for each in definitions(project, hint)) if hint else ()
+    extras = (part for each in (hint, *aliased) for part in operands(each, "[]")[2:])
+    for part in (param.default, *extras):
         if (
             isinstance(part, Call)
             and part.positional

@@ -5,6 +5,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver.evaluation import evaluate, libraries
 from deadline_lint.program.resolver.making_values import library, merged, tuple_of
 from deadline_lint.program.resolver.namespaces import definitions
+from deadline_lint.program.resolver.operations import called
 from deadline_lint.program.store_search import filled_with
 from deadline_lint.program.values import Container, Library, Value, Values, Written
 from deadline_lint.storage.memo import remembered
@@ -13,7 +14,7 @@ from deadline_lint.syntax.stores import additions
 
 _COPIES = frozenset(
     f"builtins.{name}" for name in ("list", "set", "tuple", "sorted", "reversed", "iter")
-)
+) | {"itertools.cycle"}
 
 
 @remembered()
@@ -40,6 +41,8 @@ def elements(project: Project, node: Node) -> Values:
             found += value.elements
         elif isinstance(value, Written) and isinstance(value.node, Comp):
             parts += operands(value.node.element, "pair") or [value.node.element]
+        elif isinstance(value, Library) and value.origins and _is_collection(project, value):
+            found += _as_first_made(project, value.origins[-1])
         elif isinstance(value, Written):
             parts += [
                 part
@@ -47,7 +50,7 @@ def elements(project: Project, node: Node) -> Values:
                 for part in operands(item, "pair")[1:] or [item]
             ]
     if isinstance(node, Name | Attr):
-        is_table = not parts and any(isinstance(v, Written) for v in evaluate(project, node))
+        is_table = not parts and any(_is_collection(project, v) for v in evaluate(project, node))
         parts += additions(node) if node.scope.kind == "function" else ()
         for binding in definitions(project, node) if is_table else ():
             parts += filled_with(project, binding)
@@ -62,6 +65,19 @@ def elements(project: Project, node: Node) -> Values:
             ),
         ]
     )
+
+
+def _is_collection(project: Project, value: Value) -> bool:
+    names = project.catalog.role("collection")
+    return isinstance(value, Written) or (isinstance(value, Library) and value.name in names)
+
+
+def _as_first_made(project: Project, maker: Call) -> Values:
+    """What a copy starts with, or a `defaultdict` makes."""
+    if maker.name == "defaultdict" and maker.positional:
+        makers = evaluate(project, maker.positional[0])
+        return merged(value for each in makers for value in called(project, each, maker))
+    return elements(project, maker)
 
 
 def part_of(project: Project, value: Value, index: int) -> Values:

@@ -8,11 +8,23 @@ from deadline_lint.program.resolver.namespaces import named
 from deadline_lint.program.resolver.operations import attribute, called
 from deadline_lint.program.resolver.tasks import assumed_decorator
 from deadline_lint.program.store_search import app_item, app_item_stores, shared_state
-from deadline_lint.program.values import Class, Container, Library, Value, Values, Written
+from deadline_lint.program.values import Class, Container, Instance, Library, Value, Values, Written
+from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import reaching
-from deadline_lint.syntax.nodes import Assign, Attr, Call, Const, Name, Op, is_super, operands
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Const,
+    Expr,
+    Name,
+    Op,
+    is_op,
+    is_super,
+    operands,
+)
 
-_TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft"})
+_TAKES_ELEMENT = frozenset({"get", "pop", "setdefault", "popleft", "get_nowait"})
 
 
 @reader_of(Name)
@@ -36,11 +48,30 @@ def _call(project: Project, node: Call) -> Values:
     found: list[Value] = []
     if isinstance(node.func, Attr) and node.name in _TAKES_ELEMENT:
         found += elements(project, node.func.value)
-        stored = node.positional[1:] if node.name == "setdefault" else ()
-        found += (v for each in stored if isinstance(each, Call) for v in evaluate(project, each))
+        found += _made_by(project, node.positional[1:])
     for callee in evaluate(project, node.func):
         found += called(project, callee, node)
+        if isinstance(callee, Library) and node.positional:
+            found += _handed_back(project, callee.name, node)
     return merged(found)
+
+
+def _made_by(project: Project, defaults: list[Expr]) -> list[Value]:
+    """The objects that a look-up falls back on. A literal says nothing of what is usually there."""
+    values = (v for each in defaults if isinstance(each, Call) for v in evaluate(project, each))
+    return [each for each in values if isinstance(each, Library | Instance)]
+
+
+def _handed_back(project: Project, name: str, call: Call) -> Values:
+    """One of a collection, or what a pool has made, as in `await to_thread(Client, url)`."""
+    if name in project.catalog.role("picks").names:
+        return elements(project, call.positional[0])
+    pool = project.catalog.enqueues.get(name) if is_op(call.parent, "await") else None
+    work = written(call, pool.work) if pool and pool.kind == "pool" and pool.awaitable else None
+    if work is None:
+        return ()
+    made = (v for each in evaluate(project, work) for v in called(project, each, call))
+    return tuple(each for each in made if isinstance(each, Library | Instance))
 
 
 @reader_of(Assign)

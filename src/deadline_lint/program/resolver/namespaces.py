@@ -21,7 +21,7 @@ from deadline_lint.program.values import (
 )
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.bindings import Binding
-from deadline_lint.syntax.flow import final, reaching
+from deadline_lint.syntax.flow import assigned_to, final, reaching
 from deadline_lint.syntax.nodes import Attr, Import, Name, Node, is_none, last_word
 from deadline_lint.syntax.scopes import Scope
 
@@ -124,7 +124,8 @@ def plain_attribute(project: Project, value: Value, name: str) -> Values:
 @remembered()
 def _kept_in(project: Project, space: Library, name: str) -> Values:
     """What the project stores on an object that is there to take any attribute."""
-    word = space.name.removesuffix("()").rpartition(".")[2]
+    variables = (last_word(each) for call in space.origins[:1] for each in assigned_to(call))
+    word = next(variables, "") or space.name.removesuffix("()").rpartition(".")[2]
     stores = stored_on(project, word, name)
     return of_bindings(project, (b for b, holder in stores if space in evaluate(project, holder)))
 

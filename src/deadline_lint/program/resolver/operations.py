@@ -31,7 +31,7 @@ from deadline_lint.program.values import (
 )
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
-from deadline_lint.syntax.nodes import Call, Const, Def, last_word
+from deadline_lint.syntax.nodes import Call, Const, Def
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 
@@ -112,7 +112,7 @@ def stands_for(project: Project, proxy: Class | Instance) -> Values:
 def _bound(project: Project, member: Value, receiver: Class | Instance) -> Values:
     if not isinstance(member, Function) or not member.scope.owner:
         return (member,)
-    if decorated_with(member.scope, "property"):
+    if decorated_with(member.scope, "property", "reify"):
         return returned(project, member.scope)
     if decorated_with(member.scope, "staticmethod", "setter", "deleter"):
         return (member,) if decorated_with(member.scope, "staticmethod") else ()
@@ -222,7 +222,7 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
     if name in fields and not factory and isinstance(default := call.keyword("default"), Call):
         return evaluate(project, default)
     if given and name in project.catalog.role("lazy-proxy") and not given[1:]:
-        factory = given[0] if last_word(given[0]) else None  # no search follows a lambda
+        factory = given[0]
     if factory:
         makers = (v for v in evaluate(project, factory) if getattr(v, "name", "") not in fields)
         return merged(value for each in makers for value in called(project, each, call))

@@ -9,6 +9,7 @@ from deadline_lint.program.resolver import (
     library_bases,
     values_of,
 )
+from deadline_lint.program.store_search import imports_test_library
 from deadline_lint.program.values import Instance, Library
 from deadline_lint.semantics.entry_points.request_handler import RequestHandler, verb_in
 from deadline_lint.semantics.entry_points.view_classes import kinds_in_use
@@ -74,7 +75,7 @@ def _may_be_a_view(project: Project, function: Scope) -> bool:
     inherited = library_bases(project, function.owner) if function.owner else []
     is_nested = function.parent is not None and function.parent.kind == "function"
     # A test's fixture takes a `request` of another kind.
-    is_test = any(map(function.module.names.imported_from, project.catalog.words("test-library")))
+    is_test = imports_test_library(project, function.module)
     return bool(frameworks and not is_nested and not is_test) and all(
         base.partition(".")[0] in frameworks for base in inherited
     )

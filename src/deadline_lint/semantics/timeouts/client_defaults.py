@@ -56,7 +56,7 @@ def client_limit(
                     own = replace(own, otherwise=own.otherwise or usual)
                 own = or_inherited(project, own, found)
                 own = own if given.values else unless_passed(given, found)
-                found = _as_seen(project, own, call, target)
+                found = or_inherited(project, _as_seen(project, own, call, target), found)
                 is_none = found.kind == "unlimited" and not _holds_timeouts(project, given.values)
                 found = usual if is_none and "client" in spec.none_is_default else found
     return found

@@ -1,6 +1,6 @@
 """Calls to a library that go over the network, and what limits each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import names_of
-from deadline_lint.program.values import Given, Library, Partial, Written
+from deadline_lint.program.values import Given, Library, Partial, Value, Written
 from deadline_lint.semantics.library_uses import is_handed_in, is_use
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.library_settings import library_setting
@@ -77,26 +77,19 @@ class OutboundCall(Struct, frozen=True):
 def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple[Library, T]]:
     """The entries that `call` can be a call to. A client passed in is sought at the callers."""
     values = evaluate(project, call.func)
-    found = [
-        (v, entry) for v in values if isinstance(v, Library) and (entry := _entry(table, v.name))
-    ]
+    found = with_entries(values, table)
     if any(value.origins for value, _ in found):
         return found
     for given in values:
         if isinstance(given, Given) and (found or _may_be_client(project, given, call, table)):
-            outer = from_callers(project, given, call)
-            if made := [
-                (v, entry)
-                for v in outer
-                if isinstance(v, Library) and (entry := _entry(table, v.name))
-            ]:
+            if made := with_entries(from_callers(project, given, call), table):
                 return made
     return found
 
 
 def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) -> bool:
     verb = given.suffix.rpartition(".")[2]
-    if not is_handed_in(given) or not (
+    if not is_handed_in(project, given) or not (
         table.may_end_in(verb) if verb else table is project.catalog.calls
     ):
         return False
@@ -105,19 +98,27 @@ def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) 
     return verb not in project.catalog.role("everyday-verb") or is_use(project, "queueing", call)
 
 
-def _entry(table: Table[T], name: str) -> T | None:
+def with_entries(values: Iterable[Value], table: Table[T]) -> list[tuple[Library, T]]:
     """A method chosen at run time counts as the client's general one."""
-    return table.get(name[:-1] + "request" if name.endswith(".?") else name)
+    known = (each for each in values if isinstance(each, Library))
+    spelled = ((e, e.name[:-1] + "request" if e.name.endswith(".?") else e.name) for e in known)
+    return [(each, entry) for each, name in spelled if (entry := table.get(name))]
 
 
 def direct_calls(project: Project, call: Call) -> list[OutboundCall]:
     """Each library's call that `call` can be, itself or through a partial."""
-    found = [
+    targets = library_targets(project, call, project.catalog.calls)
+    return [*calls_on(project, call, targets), *_partials(project, call)]
+
+
+def calls_on(
+    project: Project, call: Call, targets: list[tuple[Library, Outbound]]
+) -> list[OutboundCall]:
+    return [
         _direct(project, call, target, spec)
-        for target, spec in library_targets(project, call, project.catalog.calls)
+        for target, spec in targets
         if _connects(project, call, spec) and call.name not in names(spec.local)
     ]
-    return [*found, *_partials(project, call)]
 
 
 def _connects(project: Project, call: Call, spec: Outbound) -> bool:

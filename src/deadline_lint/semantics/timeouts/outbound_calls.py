@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from deadline_lint.program.bounds import FEW_DEFINITIONS
 from deadline_lint.program.callees import edges_from, from_callers, functions
 from deadline_lint.program.callers import edges_into, has_unread_callers
 from deadline_lint.program.project import Project
@@ -87,6 +88,10 @@ def _ends(project: Project, module: Module) -> frozenset[int]:
     return uses_in(project, "outbound", module).union(wrapped)
 
 
+def is_offered(project: Project, node: Node) -> bool:
+    return not project.sliced or node.end in _ends(project, node.scope.module)
+
+
 def may_call_out(project: Project, function: Scope) -> bool:
     return any(function.start < end <= function.end for end in _ends(project, function.module))
 
@@ -110,8 +115,7 @@ def _above(project: Project, path: str, calls: tuple[int, ...]) -> Calls:
 
 def outbound(project: Project, call: Call) -> OutboundCall | None:
     """The outbound call that `call` is, if it is one."""
-    is_offered = not project.sliced or call.func.end in _ends(project, call.scope.module)
-    if is_offered and (found := _resolved(project, call)):
+    if is_offered(project, call.func) and (found := _resolved(project, call)):
         return found
     # The analyses that go down the call graph enter a wrapper that a pool runs by themselves.
     return found if (found := run_by_pool(project, call)) and not found.inner else None
@@ -120,8 +124,7 @@ def outbound(project: Project, call: Call) -> OutboundCall | None:
 def run_by_pool(project: Project, call: Call) -> OutboundCall | None:
     """As in `to_thread(client.get, url)`, or `sync_to_async(client.get)(url)`."""
     taker = call.func if isinstance(call.func, Call) else call
-    ends = _ends(project, call.scope.module) if project.sliced else None
-    is_given_one = any(ends is None or arg.end in ends for arg in taker.args[:2])
+    is_given_one = any(is_offered(project, arg) for arg in taker.args[:2])
     return _pooled(project, call, taker) if is_given_one else None
 
 
@@ -145,6 +148,11 @@ def _resolved(project: Project, call: Call) -> OutboundCall | None:
         whole = _in_full(project, call)
         if each := through_wrapper(project, whole, callee.scope, callee.bound):
             found.append(each if whole is call else replace(each, node=call, argument=None))
+    return agreed(found)
+
+
+def agreed(found: list[OutboundCall]) -> OutboundCall | None:
+    """Of the things that one call can be, the one that says least against it."""
     if not found:
         return None
     verdict = either(each.limit for each in found)
@@ -205,10 +213,20 @@ def _may_pass_a_timeout(project: Project, function: Scope) -> Iterator[Call]:
 
 @cached
 def _calls_to_neighbours(project: Project, module: Module) -> list[int]:
-    """To those of the file's functions that call a library and speak of a timeout."""
-    callers = (module.scope.scope_at(end - 1) for end in uses_in(project, "outbound", module))
-    names = {each.name for each in callers if each.kind == "function" and each.find("imeout")}
+    """To the functions, the file's own or imported, that call a library and speak of a timeout."""
+    names = {*_timed_callers(project, module.path)}
+    for word, name in module.names.imported.items():
+        homes = project.mentioning(f"def {name}")[:FEW_DEFINITIONS]
+        names.update(word for home in homes if name in _timed_callers(project, home))
     return [each.end for name in names for each in module.mentions(name) if each.is_called]
+
+
+@concluded
+def _timed_callers(project: Project, path: str) -> list[str]:
+    module = project.module(path) if entry_of(project, leads_by_file, path, "outbound") else None
+    ends = uses_in(project, "outbound", module) if module else ()
+    callers = [module.scope.scope_at(end - 1) for end in ends if module]
+    return sorted({e.name for e in callers if e.kind == "function" and e.find("imeout")})
 
 
 def _gathered(function: Scope) -> list[str]:
@@ -235,7 +253,7 @@ def rests_on_some_callers(project: Project, call: Call) -> bool:
     if found := outbound(project, call):
         return found.limit.sampled
     values = evaluate(project, call.func) if is_use(project, "outbound", call) else ()
-    given = (each for each in values if isinstance(each, Given) and is_handed_in(each))
+    given = (each for each in values if isinstance(each, Given) and is_handed_in(project, each))
     return any(has_unread_callers(project, each.param) for each in given)
 
 
