@@ -85,7 +85,7 @@ def possible_calls(project: Project, function: Scope) -> list[Mention]:
 @remembered(None)
 def confirm(project: Project, function: Scope, candidate: Candidate) -> Edge | None:
     mention = candidate.mention
-    if not candidate.table and not _may_refer_to(project, function, mention):
+    if not candidate.table and not foreseen_match(project, function, mention):
         return None
     if (node := mention.parse()) is None:
         return None
@@ -105,15 +105,19 @@ def confirm(project: Project, function: Scope, candidate: Candidate) -> Edge | N
     return certainty and edge_at(project, node, function, certainty, bound)
 
 
-def _may_refer_to(project: Project, function: Scope, mention: Mention) -> bool:
-    """The same question as `confirm` asks, where it can be answered without a parse."""
-    if (name := mention.dotted_name()) is None:
-        return True
-    words = name[0]
-    if (values := foresee(project, mention, words)) is None:
-        return True
-    receivers = foresee(project, mention, words[:-1]) if words[1:] else None
-    return _match(project, function, mention.word, values, receivers) is not None
+def foreseen_match(project: Project, function: Scope, mention: Mention) -> Certainty | None:
+    """What `confirm` will say, or `resolved` where that cannot be told without a parse."""
+    found = _foreseen(project, mention)
+    return _match(project, function, mention.word, *found) if found else "resolved"
+
+
+@remembered(None)
+def _foreseen(project: Project, mention: Mention) -> tuple[Values, Values | None] | None:
+    """Its values and its receiver's. Every method of that name asks for them."""
+    name = mention.dotted_name()
+    if name is None or (values := foresee(project, mention, words := name[0])) is None:
+        return None
+    return values, foresee(project, mention, words[:-1]) if words[1:] else None
 
 
 def _match(

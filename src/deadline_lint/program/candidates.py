@@ -115,9 +115,11 @@ def _or_its_table(project: Project, mention: Mention) -> list[Candidate]:
 
 
 def _may_be_on(project: Project, candidate: Candidate, owner: Scope) -> bool:
-    """`self.name` can only be the method of a class above or below the one that it is in."""
+    """`self.name` and `super().name` can only be the method of a class above or below their own."""
     mention, cls = candidate.mention, candidate.caller.owner
-    words = mention.dotted_name() if cls and cls is not owner and project.sliced else None
-    if cls is None or words is None or words[0][:-1] != ["self"]:
+    if cls is None or cls is owner or not project.sliced:
         return True
+    if not mention.module.code.endswith("super().", 0, mention.start):
+        if (words := mention.dotted_name()) is None or words[0][:-1] != ["self"]:
+            return True
     return are_related(project, cls, owner) or not (cls.node.bases or cls.bindings(mention.word))

@@ -20,6 +20,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import may_be_of
 from deadline_lint.program.resolver import libraries
 from deadline_lint.settings.pack_schema import Argument
+from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import entries, own_parameter
 from deadline_lint.syntax.bindings import Binding
@@ -84,8 +85,9 @@ def _may_change(fact: Fact, site: Node) -> bool:
         changes.append(rf"[\w.]*\.{fact.attributes[-1]}\b[^=(\n]*[^=!<>]=[^=]")
         changes += [r"\.\w+\("] * (kind != "instance")  # a method seldom changes a field's class
     name = root.name if isinstance(root, Param) else last_word(root)
-    code, start = scope.module.code, scope.body_start
-    return any(re.compile(rf"\b{name}{e}").search(code, start, site.start) for e in changes)
+    code, end = scope.module.code, site.start
+    starts = occurrences(code, name, scope.body_start, end) if name and changes else []
+    return any(re.compile(e).match(code, at + len(name), end) for at in starts for e in changes)
 
 
 @remembered([])

@@ -1,7 +1,8 @@
 """Finds a short and sure chain of calls from a handler to a place.
 
 The cheap question comes first: how near a handler seems to be, by the names that are written.
-Only the mentions that can lie on a chain of that length are parsed and confirmed.
+Only the mentions that can lie on a chain of that length are parsed and confirmed, and only on a
+confirmed chain are guards and arguments read.
 
 That first walk can cross thousands of files. So it goes by stored links between functions' names,
 and opens none of them: an edit that changes no link leaves every walk standing.
@@ -134,10 +135,10 @@ def _search(
     put(start, 0)
     while queue:
         _, _, way, left, longer = heappop(queue)
-        seeming = _seems_near(project, name_of(way.function), left)
-        if seeming == "yes" and (handler := _serving(project, way)):
+        is_near = _nearness(project, way.function, left) == "yes"
+        if is_near and (handler := _serving(project, way)):
             return RequestPath(handler, way.edges, way.caveats, way.receiver)
-        if seeming != "yes" or (above := next(longer, None)) is None:
+        if not is_near or (above := next(longer, None)) is None:
             if way.calls + left == LONGEST_REQUEST_PATH and _is_cut(project, way.function, left):
                 found = "incomplete"
             put(way, left + 1)
@@ -161,22 +162,50 @@ def _search(
 def _longer(
     project: Project, way: _Way, left: int, cover: Cover | None, is_strict: bool
 ) -> Iterator[_Way]:
-    """By the callers through which a handler seems to be `left` calls away, and no fewer."""
-    function = way.function
-    if is_offline(project, function) or is_detached_function(project, function):
-        return
-    for caller, mentions in possible_callers(project, function)[0].items():
-        rest = _calls_left(name_of(function), name_of(caller), left)
-        if rest < 0 or _seems_near(project, name_of(caller), rest) != "yes":
+    """By the callers through which a handler is `left` calls away, and no fewer."""
+    for found, caller, rest in _above(project, way.function, left):
+        if found != "yes" or (left > 1 and _nearness(project, caller, rest - 1) == "yes"):
             continue
-        if left > 1 and _seems_near(project, name_of(caller), rest - 1) == "yes":
-            continue
-        for edge in filter(None, (confirm(project, function, each) for each in mentions)):
+        for edge in _edges(project, way.function, caller):
             receivers = receiver_above(project, edge, way.receiver)
             if receivers and carries_request(project, edge, cover):
                 calls, edges = way.calls + left - rest, (edge, *way.edges)
                 above = _Way(caller, Needs(), receivers[0], edges, calls)
                 yield from _judged(project, above, way) if is_strict else [above]
+
+
+@cached
+def _nearness(project: Project, function: Scope, calls: int) -> Literal["yes"] | NoPath:
+    """As `_seems_near`, by confirmed edges. All searches share it, so none tries a dead end."""
+    found = _seems_near(project, name_of(function), calls)
+    if found != "yes" or handler_of(project, function):
+        return found
+    if any(each[0] == "yes" for each in _above(project, function, calls)):
+        return "yes"
+    return "incomplete" if _is_cut(project, function, calls) else "none"
+
+
+def _above(project: Project, function: Scope, calls: int) -> Iterator[tuple[str, Scope, int]]:
+    """Each caller's nearness, with the calls that are left there."""
+    if not calls or is_offline(project, function) or is_detached_function(project, function):
+        return
+    for caller, name, steps in _named_callers(project, function):
+        found = _seems_near(project, name, calls - steps)
+        if found == "yes" and any(_edges(project, function, caller)):
+            yield _nearness(project, caller, calls - steps), caller, calls - steps
+        elif found == "incomplete":
+            yield found, caller, calls - steps
+
+
+@cached
+def _named_callers(project: Project, function: Scope) -> list[tuple[Scope, FunctionName, int]]:
+    own, callers = name_of(function), possible_callers(project, function)[0]
+    return [(e, name := name_of(e), -_calls_left(own, name, 0)) for e in callers]
+
+
+def _edges(project: Project, function: Scope, caller: Scope) -> Iterator[Edge]:
+    edges = (confirm(project, function, e) for e in possible_callers(project, function)[0][caller])
+    return (each for each in edges if each and carries_request(project, each, None))
 
 
 def _judged(project: Project, way: _Way, below: _Way) -> Iterator[_Way]:
@@ -192,12 +221,12 @@ def _judged(project: Project, way: _Way, below: _Way) -> Iterator[_Way]:
         yield replace(way, needs=passage.needs, doubt=doubt, caveats=(caveat, *below.caveats))
 
 
+@cached
 def _is_cut(project: Project, function: Scope, left: int) -> bool:
     """Whether a bound hid some of its callers, or of theirs."""
-    name = name_of(function)
-    callers, found = _callers_by_name(project, *name) if left else ([], "none")
-    above = (_seems_near(project, each, _calls_left(name, each, left)) for each in callers)
-    return found == "incomplete" or "incomplete" in above
+    if left and possible_callers(project, function)[1] == "incomplete":
+        return True
+    return any(each[0] == "incomplete" for each in _above(project, function, left))
 
 
 def _serving(project: Project, way: _Way) -> RequestHandler | None:

@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.callees import Chain, callees, has_unseen_overrides
-from deadline_lint.program.callers import confirm
+from deadline_lint.program.callers import foreseen_match
 from deadline_lint.program.candidates import Candidate, candidates
 from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.feasibility import passage_along
+from deadline_lint.program.name_matches import is_shared
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import decorated_with
@@ -277,6 +278,7 @@ def _blocks_at(project: Project, module: Module, end: int) -> bool:
 def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tuple[int, str, int]]:
     """For each call to a plain function around these: its steps, its file and its name's end.
 
+    None is parsed: most lie where no coroutine leads, and the way down resolves the rest.
     The function's own header stands for the calls that the search could not find.
     """
     module, found = project.module(path), list[tuple[int, str, int]]()
@@ -285,12 +287,13 @@ def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tu
     for function in dict.fromkeys(module.scope.scope_at(end - 1) for end in calls):
         if function.kind == "function" and _runs_in_place(project, function):
             offered, complete = candidates(project, function)
+            is_rare = not is_shared(project, function.name)
             found += [] if complete else [(_WIDE_STEP, path, function.start + 1)]
             found += (
                 (_steps(function), each.mention.module.path, each.mention.end)
                 for each in offered
                 if _may_hold_loop(project, each)
-                if (edge := confirm(project, function, each)) and edge.certainty != "name"
+                if is_rare or foreseen_match(project, function, each.mention) not in (None, "name")
             )
     return found
 
