@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.callees import Chain, Descent
+from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import literals, strings
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
@@ -46,6 +47,7 @@ from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Call,
     Const,
+    Expr,
     Loop,
     Node,
     dotted,
@@ -93,16 +95,15 @@ def _resent_by_client(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 
 def _next_handler(project: Project, retry: Retry) -> Repeated | None:
-    """Middleware that passes the request on again."""
+    """Middleware, or a transport, that passes the request on again."""
     kinds = project.catalog.handler_kinds
     onward = {each for kind in kinds for each in (kind.next_handler, kind.next_parameter)}
-    for call in (each for each in retry.nodes if isinstance(each, Call) and each.name in onward):
-        if (
-            call.args
-            and handler_of(project, call.scope)
-            and not _sets_a_key(project, call.scope.module)
-        ):
-            return "a whole handler of any method", [(call, "the request is passed on here")]
+    below = project.catalog.words("passes-on") & {retry.node.scope.name}
+    for call in (each for each in retry.nodes if isinstance(each, Call) and each.args):
+        is_onward = call.name in onward and handler_of(project, call.scope)
+        if (is_onward or call.name in below) and not _sets_a_key(project, call.scope.module):
+            what = "a whole handler of any method" if is_onward else f"{ANY_REQUEST} {_NO_KEY}"
+            return what, [(call, "the request is passed on here")]
     return None
 
 
@@ -118,7 +119,7 @@ def _is_callers_choice(project: Project, retry: Retry) -> bool:
 def _transport(project: Project, retry: Retry) -> Repeated | None:
     assert retry.policy is not None and isinstance(retry.node, Call)
     for argument in retry.policy.methods:
-        for given in passed(retry.node, argument).values:
+        for given in _as_passed(project, passed(retry.node, argument).values):
             is_any = _is_empty(given) or any(
                 isinstance(each, Const) and not each.value for each in literals(project, given)
             )
@@ -129,6 +130,15 @@ def _transport(project: Project, retry: Retry) -> Repeated | None:
                 what = ANY_REQUEST if is_any else f"a {max(methods)}"
                 return f"{what} {_NO_KEY}", [(given, "the methods that it repeats")]
     return None
+
+
+def _as_passed(project: Project, values: list[Expr]) -> Iterator[Expr]:
+    """A factory's parameter is what its callers pass, or else its default."""
+    for value in values:
+        if param := own_parameter(value):
+            yield from given_for(project, param) or ([param.default] if param.default else [])
+        else:
+            yield value
 
 
 def _is_empty(node: Node) -> bool:

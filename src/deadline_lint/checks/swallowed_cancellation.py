@@ -8,6 +8,7 @@ from deadline_lint.semantics.cancellation.harmless_catches import (
     ends_background_loop,
     is_passed_on,
     is_reaping,
+    is_shielded,
     passes_on_later,
 )
 from deadline_lint.semantics.caught_errors import catches_role, suppressed_by
@@ -39,13 +40,14 @@ def _caught(project: Project, node: Try) -> Iterator[Hit]:
         is_short = clause.type and "\n" not in clause.type.text
         caught = f"`except {clause.type.text}`" if clause.type and is_short else "this `except`"
         message = f"{caught} catches cancellation and does not raise it again"
-        is_mild = ends_background_loop(project, node, clause.body.statements)
+        handling = clause.body.statements
+        is_mild = ends_background_loop(project, node, handling) or is_shielded(project, node.body)
         yield Hit(clause, message, severity="warning" if is_mild else None, subject=clause)
 
 
 def _suppressed(project: Project, node: With) -> Iterator[Hit]:
     if _has_cancellation(project, suppressed_by(project, node)) and not _is_harmless(project, node):
-        is_mild = ends_background_loop(project, node, [])
+        is_mild = ends_background_loop(project, node, []) or is_shielded(project, node.body)
         message = "`suppress` discards cancellation"
         yield Hit(node, message, severity="warning" if is_mild else None, subject=node)
 
@@ -79,6 +81,8 @@ def _has_cancellation(project: Project, errors: list[str]) -> bool:
 
 def _is_harmless(project: Project, statement: Try | With) -> bool:
     waits = _awaits(project, statement.body)
+    # Beside reaping, a `sleep(0)` only lets the task see its cancellation.
+    waits = [each for each in waits if not each.text.endswith("sleep(0)")] or waits
     return all(is_reaping(project, each) for each in waits) or passes_on_later(project, statement)
 
 

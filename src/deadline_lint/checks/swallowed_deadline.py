@@ -133,9 +133,11 @@ def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> b
             return False
     after = list(following(statement))
     nodes = [node for each in after for node in each.walk()]
-    does_more = any(isinstance(node, Call) and not is_logging(node) for node in nodes)
+    names = [node.name for node in nodes if isinstance(node, Call) and not is_logging(node)]
+    if any(says(project, each, "stop-word") for each in names[:1]):
+        return False  # the limit was a grace period, after which the work is ended by force
     answers = any(e.value and not is_none(e.value) for e in jumps(nodes, "return"))
-    return (does_more or answers or bool(loops)) and not _notices(project, statement, after)
+    return bool(names or answers or loops) and not _notices(project, statement, after)
 
 
 def _notices(project: Project, statement: Try | With, after: list[Stmt]) -> bool:

@@ -28,7 +28,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     }
     for node, works in (gathers | spawns).items():
         for work in works:
-            source = _collection(work, node if node in gathers else None)
+            source = _collection(project, work, node if node in gathers else None)
             if source is None or is_small(project, source) or is_awaited(work):
                 continue
             found = request_path(project, node) and outbound_below(project, work, limited=False)
@@ -40,7 +40,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 break
 
 
-def _collection(work: Node, gather: Node | None) -> Node | None:
+def _collection(project: Project, work: Node, gather: Node | None) -> Node | None:
     """What is looped over to start `work`, unless each turn waits before the next."""
     taker = passed_to(work)
     if taker and dotted(taker.func) == "map":
@@ -52,7 +52,8 @@ def _collection(work: Node, gather: Node | None) -> Node | None:
                 or gather.scope is not work.scope
                 or (taker is not None and taker.name.endswith(("task", "future")))
             )
-            return None if is_paced and _waits_each_turn(loop) else loop.source
+            is_batched = any(calls_with_role(project, loop.body.walk(), *_STARTS_ALL))
+            return None if is_batched or (is_paced and _waits_each_turn(loop)) else loop.source
     return None
 
 

@@ -32,9 +32,11 @@ def _is_local(project: Project, retry: Retry) -> bool:
     """It waits for no other service: to be woken, or on its own errors with no call out."""
     if retry.kind != "loop":
         return False
+    calls = [node for node in retry.nodes if isinstance(node, Call)]
+    if retry.failures.by_result:
+        return not any(outbound(project, call) for call in calls)
     if not retry.failures.statuses and only_refusals(project, retry.failures):
         return True  # it loses a race only when another wins one
-    calls = [node for node in retry.nodes if isinstance(node, Call)]
     if any(e.name == "wait" and not e.args and not any(handlers_around(e)) for e in calls):
         return True
     errors = retry.failures.errors

@@ -8,6 +8,7 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
+from deadline_lint.program.resolver.evaluation import libraries
 from deadline_lint.program.roles import calls_role, calls_with_role, has_role
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.entry_points.request_paths import request_path
@@ -16,6 +17,7 @@ from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.retries.loop_bounds import turns_over
 from deadline_lint.semantics.retries.loops import speaks_of
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted, minds_time
+from deadline_lint.semantics.timeouts.outbound_calls import outbound, outbound_places
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
@@ -26,17 +28,37 @@ from deadline_lint.syntax.flow import (
     origins,
     own_nodes,
     passed_to,
+    reaching,
+    suspends,
 )
-from deadline_lint.syntax.nodes import Assign, Call, If, Item, Loop, Node, Op, dotted, jumps
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Call,
+    Comp,
+    Expr,
+    If,
+    Item,
+    Loop,
+    Name,
+    Node,
+    Op,
+    dotted,
+    jumps,
+    operands,
+)
 
 # Seconds of sleep, in all, that are not worth a check.
 _BRIEF = 0.5
+_DRIP = "this streamed read never checks the budget, so a slow drip outlasts it"
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     # A generator's loop is a streamed response, which the budget does not cover.
     if nodes and nodes[0].scope.kind == "function" and nodes[0].scope.yields:
         return
+    for read in (each for each in nodes if isinstance(each, Call) and _is_drained(project, each)):
+        is_async = suspends(read.parent or read)
+        yield Hit(read, _DRIP, unless=is_interrupted if is_async else _is_not_waited_for)
     for loop in (node for node in nodes if isinstance(node, Loop) and node.body.statements):
         earlier = (node for node in nodes if node.end < loop.start) if loop.is_async else ()
         if calls_with_role(project, earlier, "streaming-response"):
@@ -46,11 +68,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             *(origins(loop.source, 2) if loop.target else loop.source.walk()),
             *(own if loop.target is None else ()),
         ]
-        if any(
+        if _is_a_streamed_answer(project, loop.source) or any(
             _is_drawn_by(loop, each) and _is_streamed(project, each)
             for each in calls_with_role(project, reading, "stream-read")
         ):
-            message = "this streamed read never checks the budget, so a slow drip outlasts it"
+            message = _DRIP
         elif _polls(project, loop, own):
             message = "this blocking poll never checks the budget"
         else:
@@ -59,6 +81,35 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
         if not any(checks) and not _leaves_requests_to_a_twin(project, loop):
             cover = is_interrupted if loop.is_async else _is_not_waited_for
             yield Hit(loop, message, unless=cover, subject=loop)
+
+
+def _is_drained(project: Project, call: Call) -> bool:
+    """A whole stream is read with no loop statement: joined, copied, or in a comprehension."""
+    if has_role(project, call.func, "stream-copy"):
+        sources = (e for each in call.positional[:1] for e in libraries(project, each))
+        return any(f"{each.name}.read" in project.catalog.role("stream-read") for each in sources)
+    loop, taker = call.parent, passed_to(call)
+    if isinstance(loop, Loop) and isinstance(loop.parent, Comp) and loop.parent.kind == "generator":
+        taker = passed_to(loop.parent)
+    elif isinstance(loop, Loop):
+        return isinstance(loop.parent, Comp) and _reads_on(project, call)
+    return taker is not None and taker.name in ("join", "list") and _reads_on(project, call)
+
+
+def _reads_on(project: Project, call: Call) -> bool:
+    is_lazy = call.name != "read" and has_role(project, call.func, "stream-read")
+    return is_lazy and _is_streamed(project, call)
+
+
+def _is_a_streamed_answer(project: Project, source: Expr) -> bool:
+    """What an SDK gives for `stream=True`."""
+    values = [e.value for e in reaching(source)] if isinstance(source, Name) else [source]
+    calls = (e for each in values if each for e in operands(each, "await") or [each])
+    return any(
+        getattr(each.keyword("stream"), "value", None) is True and outbound(project, each)
+        for each in calls
+        if isinstance(each, Call)
+    )
 
 
 def _is_drawn_by(loop: Loop, read: Call) -> bool:
@@ -102,7 +153,7 @@ def _is_not_waited_for(project: Project, node: Node) -> bool:
 def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
     """Whether it sleeps until something is so. To sleep after a failure is to retry."""
     sleeps = [call for call in calls_with_role(project, own, "sleep") if not is_awaited(call)]
-    counts = isinstance(loop.source, Call) and loop.source.name == "range"
+    counts = isinstance(loop.source, Call) and loop.source.name in ("range", "count")
     if not sleeps or (loop.target and not (counts and jumps(own, "break", "return"))):
         return False
     if not exits([loop]) & {"next", "return"} or _is_brief(project, loop, sleeps):
@@ -115,7 +166,7 @@ def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
 def _advances(own: list[Node], sleeps: list[Call]) -> bool:
     """Each turn works on what it has fetched or stepped, as a throttled walk over pages does."""
     fresh = {dotted(each.targets[0]) for each in own if isinstance(each, Assign)} - {""}
-    tested = {e for branch in own if isinstance(branch, If) for e in branch.test.walk()}
+    tested = {e for branch in own if isinstance(branch, If) for e in origins(branch.test, 2)}
     calls = (e for e in own if isinstance(e, Call) and e not in tested and e not in sleeps)
     given = (arg.value for call in calls if not is_incidental(call) for arg in call.args)
     return not fresh.isdisjoint(map(dotted, given))
@@ -141,7 +192,7 @@ RULE = Rule(
         " thread, so the loop runs on long after the caller has gone."
     ),
     advice="Call `deadlines.check()` on each turn.",
-    fix="Safe: adds the check.",
+    fix="Safe: adds the check to a `for` or `while` statement.",
     bad="""\
 import deadlines
 import requests
@@ -175,7 +226,11 @@ def size():
         total += len(chunk)
     return {"bytes": total}
 """,
-    triggers=(Trigger(calls=("sleep", "stream-read"), beside=(("while ", "for "),)),),
+    triggers=(
+        Trigger(calls=("sleep", "stream-read"), beside=(("while ", "for "),)),
+        Trigger(calls=("stream-read", "stream-copy"), beside=(("join(", "list(", "copyfileobj"),)),
+        Trigger(places=outbound_places, beside=(("stream=True",), ("for ",))),
+    ),
     sees_whole_function=True,
     find=find,
 )

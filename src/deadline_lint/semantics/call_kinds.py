@@ -1,12 +1,16 @@
 """Tells the calls that do a job from those that only log, pause or do sums."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+
 from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
+from deadline_lint.program.resolver.hierarchy import is_abstract
 from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import assigned_to, exits, handlers_around
-from deadline_lint.syntax.nodes import Call, Expr, Jump, Loop, Node, Param, jumps
+from deadline_lint.syntax.nodes import Call, Expr, Jump, Loop, Node, Param, Stmt, Suite, jumps
 
 _LOGGING = frozenset(
     {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
@@ -61,6 +65,22 @@ def can_raise(project: Project, call: Call) -> bool:
     return any(jumps(each.nodes, "raise") for each in own) or any(
         each.holds("raise") and exits(each.body) == {"raise"} for each in inner
     )
+
+
+def never_returns(project: Project, node: Node) -> bool:
+    """A call such as `sys.exit()`, or to a function of the project's that always raises."""
+    if not (isinstance(node, Call) and isinstance(node.parent, Suite)) or is_logging(node):
+        return False
+    own = [each.scope for each in functions(project, node.func)]
+    raises = (e.holds("raise") and exits(e.body) == {"raise"} and not is_abstract(e) for e in own)
+    return all(raises) if own else has_role(project, node.func, "never-returns")
+
+
+def endings(project: Project, statements: Sequence[Stmt]) -> set[str]:
+    """As `exits`, with a call that never returns taken for a `raise`."""
+    before = [*takewhile(lambda each: not never_returns(project, each), statements)]
+    ways = exits(before)
+    return ways if len(before) == len(statements) else {"raise", *ways} - {"next"}
 
 
 def given_at(project: Project, call: Call, param: Param) -> Expr | None:

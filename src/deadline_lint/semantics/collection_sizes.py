@@ -13,6 +13,7 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, results
 from deadline_lint.syntax.nodes import (
+    Arg,
     Attr,
     Call,
     Comp,
@@ -49,11 +50,20 @@ def is_small(project: Project, collection: Node) -> bool:
         return True
     bindings = definitions(project, collection)
     for binding in bindings:
+        declared = (binding.annotation, binding.value, getattr(binding.node, "default", None))
+        if any(_is_told_a_size(project, each) for each in declared if each):
+            return True
         if binding.kind == "element" and isinstance(binding.value, Call):
             return says(project, binding.value.name, "batch-word")
     return bool(bindings) and all(
         each.kind == "assign" and each.value and is_small(project, each.value) for each in bindings
     )
+
+
+def _is_told_a_size(project: Project, node: Node) -> bool:
+    """As in `find(limit=10)`, or a field that is declared with `max_length=10`."""
+    keywords = (each.keyword for each in node.walk() if isinstance(each, Arg))
+    return any(each in project.catalog.role("size-limit") for each in keywords if each)
 
 
 def _caps(test: Node, holds: bool, collection: Node) -> bool:

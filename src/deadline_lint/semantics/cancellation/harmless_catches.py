@@ -1,14 +1,20 @@
 """The ways in which catching a cancellation is harmless."""
 
+from itertools import chain
+
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import edges_into
+from deadline_lint.program.callers import edges_into, given_for
+from deadline_lint.program.constants import is_false
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import says
+from deadline_lint.program.roles import calls_with_role, says
+from deadline_lint.semantics.call_kinds import never_returns
 from deadline_lint.semantics.caught_errors import raised_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
+from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
+    contexts_around,
     exits,
     following,
     guards,
@@ -41,16 +47,15 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import Scope
 
-_ENDS_PROCESS = frozenset({"exit", "_exit"})
-_COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield"})
+_COLLECTORS = frozenset({"gather", "wait", "wait_for", "shield", "wrap_future"})
 _HANDING_OVER = frozenset({"put", "put_nowait", "set_result"})
 _MODULES = frozenset({"self", "cls", "asyncio", "anyio"})
 
 
 def is_passed_on(project: Project, clause: Handler) -> bool:
     """Whether every path through the clause raises, now or later."""
-    statements = clause.body.statements
-    if any(isinstance(each, Call) and each.name in _ENDS_PROCESS for each in statements):
+    statements, error = clause.body.statements, dotted(clause.name)
+    if any(never_returns(project, each) for each in statements):
         return True
     nodes = list(clause.body.walk())
     raises = [node for node in nodes if isinstance(node, Jump) and node.kind == "raise"]
@@ -59,7 +64,8 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
 
     if any(
         words(each) & project.catalog.words("own-cancellation")
-        or last_word(clause.name) in map(dotted, operands(each, "is not"))
+        or (error and error in map(dotted, operands(each, "is not")))
+        or (error and dotted(each) == error and _is_for_cancellation(clause))  # by its message
         or (isinstance(each, Call) and _judges(project, each, clause))
         for jump in raises
         for test, _ in guards(jump, clause)
@@ -67,14 +73,6 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
     ):
         return True
     calls = [node for node in nodes if isinstance(node, Call)]
-    if any(
-        exits(each.scope.body) == {"raise"}
-        for call in calls
-        if call in statements
-        for each in functions(project, call.func)
-    ):
-        return True
-    error = dotted(clause.name)
     if any(
         call.name in ("set_exception", "errback", "throw", "athrow", "__aexit__")
         or "reraise" in call.name.split("_")
@@ -88,6 +86,10 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
     if exits(rest) == {"raise"} and any("Cancel" in each.text for each in jumps(rest, "raise")):
         return True
     return _is_raised_later(clause, nodes, calls)
+
+
+def _is_for_cancellation(clause: Handler) -> bool:
+    return clause.scope.module.unaliased(last_word(clause.type)) == "CancelledError"
 
 
 def _judges(project: Project, call: Call, clause: Handler) -> bool:
@@ -121,7 +123,7 @@ def _is_raised_later(clause: Handler, nodes: list[Node], calls: list[Call]) -> b
         node for node in nodes if isinstance(node, Assign) and last_word(clause.name) in words(node)
     )
     errors = {last_word(target) for store in stores for target in store.targets}
-    if clause.scope.module.unaliased(last_word(clause.type)) == "CancelledError":
+    if _is_for_cancellation(clause):
         flags = (e for e in nodes if isinstance(e, Assign) and getattr(e.value, "value", 0) is True)
         errors |= {last_word(each.targets[0]) for each in flags}
     answers = (each.value for each in jumps(nodes, "return") if each.value)
@@ -145,8 +147,7 @@ def passes_on_later(project: Project, statement: Node) -> bool:
     """Whether this is cleanup for a handler that raises once it is done, here or in each caller."""
     if _is_before_a_raise(statement):
         return True
-    drains = any(loop.target is None for loop in loops_around(statement))
-    edges = edges_into(project, statement.scope).edges if drains else []
+    edges = edges_into(project, statement.scope).edges
     return bool(edges) and all(_is_before_a_raise(edge.node) for edge in edges)
 
 
@@ -163,22 +164,28 @@ def is_reaping(project: Project, wait: Node) -> bool:
         )
     for subject in operands(wait, "await"):
         if not isinstance(subject, Call) or subject.name in _COLLECTORS:
-            tasks = _sources(subject)
+            params = filter(None, map(own_parameter, subject.walk()))
+            given = (each for param in params for each in given_for(project, param))
             return (
-                _is_known_done(wait, tasks)
-                or bool(tasks & _cancelled_before(project, wait))
-                or _is_restarted(subject)
+                _is_known_done(wait, _sources(subject))
+                or _is_cancelled_by_its_owner(subject)
+                or any(_sources(e) & _cancelled_before(project, e) for e in chain([subject], given))
             )
     return False
 
 
-def _is_restarted(task: Node) -> bool:
-    """A loop makes the task anew each time that its own class cancels it."""
-    stores = (e for loop in loops_around(task) for e in loop.walk() if isinstance(e, Assign))
-    owner = task.scope.owner
-    return bool(owner and owner.find(f"{dotted(task)}.cancel(")) and any(
-        dotted(each.targets[0]) == dotted(task) for each in stores
-    )
+def _is_cancelled_by_its_owner(task: Node) -> bool:
+    """It is kept by a class or a module, another part of which cancels it."""
+    owner = task.scope.owner if is_on_self(task) else None
+    if isinstance(task, Name) and not task.scope.bindings(task.id):
+        owner = task.scope.module.scope
+    return bool(owner and owner.find(f"{dotted(task)}.cancel("))
+
+
+def is_shielded(project: Project, node: Node) -> bool:
+    """Only a `Task.cancel()` gets into such a scope, and no other scope's expiry."""
+    scopes = calls_with_role(project, (e.value for e in contexts_around(node)), "shielding-scope")
+    return any((given := e.keyword("shield")) and not is_false(project, given) for e in scopes)
 
 
 def _is_known_done(wait: Node, tasks: set[str]) -> bool:
@@ -189,12 +196,13 @@ def _is_known_done(wait: Node, tasks: set[str]) -> bool:
 def _cancelled_before(project: Project, wait: Node) -> set[str]:
     """What earlier calls cancel: their receivers and arguments, and what their bodies cancel."""
     cancelled: list[Node | None] = []
-    for call in (each for each in wait.scope.calls if each.start < wait.start):
+    for call in (each for each in wait.scope.calls if each.end <= wait.start):
         is_named = "cancel" in call.name.lower()
         found = functions(project, call.func) if is_named or is_on_self(call.func) else []
         inner = (e for each in found if each.scope.holds("cancel") for e in each.scope.calls)
         cancelled += (receiver_of(each) for each in inner if each.name == "cancel")
         cancelled += [receiver_of(call), *call.args] if is_named else []
+        cancelled += (each for each in call.positional if last_word(each) == "cancel")
     return {name for each in cancelled if each for name in _sources(each)}
 
 

@@ -1,6 +1,5 @@
 """Calls that change something elsewhere, and so must not be repeated without a key."""
 
-import re
 from itertools import takewhile
 
 from msgspec import Struct
@@ -36,7 +35,6 @@ from deadline_lint.syntax.scopes import function_of
 
 ANY_REQUEST = "a request of any method"
 WRITING_METHODS = frozenset({"POST", "PATCH"})
-_GRAPHQL_QUERY = re.compile(r"\s*(?:query\b|\{)")
 
 
 class Effect(Struct, frozen=True):
@@ -237,8 +235,12 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     ]
     if any(text.lstrip().startswith("mutation") for text in sent):
         return False
-    is_query = "query" in sent and any(_GRAPHQL_QUERY.match(text) and "{" in text for text in sent)
-    return is_query or any(word in project.catalog.role("read-url") for word in named)
+    bodies = project.catalog.role("read-body").names
+    if any({*each.split()} <= {*sent} for each in bodies):
+        return True
+    if "jsonrpc" in sent and "method" in sent[:-1]:
+        return _starts_with(project, sent[sent.index("method") + 1], "read-verb")
+    return any(word in project.catalog.role("read-url") for word in named)
 
 
 def is_named_as_repeatable(project: Project, name: str) -> bool:

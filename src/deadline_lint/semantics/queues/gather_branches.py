@@ -11,7 +11,16 @@ from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import contexts_around, reaching
-from deadline_lint.syntax.nodes import Call, Comp, Name, Node, dotted, operands, receiver_of
+from deadline_lint.syntax.nodes import (
+    Call,
+    Comp,
+    Name,
+    Node,
+    calls_in,
+    dotted,
+    operands,
+    receiver_of,
+)
 from deadline_lint.syntax.stores import COPIES, additions
 
 
@@ -50,19 +59,21 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
 def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
     """Its first outbound call that runs beside others; with `limited` off, behind no limiter."""
     named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
-    wrapper = None  # it stands for the call inside it, where that lies too deep
+    wrappers: list[tuple[Call, Chain]] = []  # one stands for the call in it, if that lies too deep
     for call, chain in Descent(project, list(work.walk()), named, may_call_out):
         steps = [*(each for each, _ in chain), call]
         if (
             (sent := outbound(project, call))
             and (call.scope.named.node.is_async or sent.interruptible or _is_pooled(project, steps))
-            and (limited or not any(_is_limited(project, step, work) for step in steps))
             and can_run(project, chain, call)
         ):
-            if not sent.inner:
+            if not limited and any(_is_limited(project, step, work) for step in steps):
+                wrappers = [each for each in wrappers if each[0] not in steps]
+            elif sent.inner:
+                wrappers.append((call, chain))
+            else:
                 return call, chain
-            wrapper = wrapper or (call, chain)
-    return wrapper
+    return next(iter(wrappers), None)
 
 
 def _is_pooled(project: Project, steps: list[Call]) -> bool:
@@ -72,20 +83,15 @@ def _is_pooled(project: Project, steps: list[Call]) -> bool:
 def _is_limited(project: Project, call: Call, work: Node) -> bool:
     if _is_pooled(project, [call]):
         return True
-    if work.contains(call):  # handed to the project's own helper, which may hold a permit
-        takers = [
-            each
-            for each in work.walk()
-            if isinstance(each, Call) and each is not call and each.contains(call)
-        ]
-        return any(
-            each.scope.find("async with")
-            for taker in takers
-            for each in functions(project, taker.func)
-        )
-    return any(
-        _may_be_limiter(project, item.value) for item in contexts_around(call)
-    ) or call.scope.holds("acquire")
+    # The project's own helper or decorator may hold a permit.
+    is_first = work.contains(call)
+    takers = [e for e in calls_in(work) if e is not call and e.contains(call)]
+    around = takers if is_first else call.scope.decorators
+    helpers = (e.scope for each in around for e in functions(project, getattr(each, "func", each)))
+    if (is_held := any(each.find("async with") for each in helpers)) or is_first:
+        return is_held
+    held = (item.value for item in contexts_around(call))
+    return any(_may_be_limiter(project, each) for each in held) or call.scope.holds("acquire")
 
 
 def _may_be_limiter(project: Project, node: Node) -> bool:

@@ -76,6 +76,7 @@ def is_over_attempts(project: Project, loop: Loop, work: list[Call], pauses: lis
     )
     is_unused = isinstance(loop.target, Name) and isinstance(loop.body.statements[0], Try)
     is_unused &= variables.isdisjoint(words(loop.body))
+    is_unused |= isinstance(loop.target, Name) and says(project, loop.target.id, "count-word")
     if not counts and not is_unused and not any(map(depends, pauses)):
         return False
     for call in work:

@@ -10,6 +10,7 @@ from deadline_lint.program.callers import given_for
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import libraries
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR, error_types
+from deadline_lint.semantics.library_uses import leads_by_file, uses_in
 from deadline_lint.semantics.retries.finding import retries, retry_at
 from deadline_lint.semantics.retries.loops import absorbed_failures, tested_attempts
 from deadline_lint.semantics.retries.places import loop_places
@@ -46,8 +47,8 @@ def decorating(project: Project, function: Scope) -> list[Retry]:
 
 def repeated_parameters(retry: Retry) -> list[Param]:
     """The callables that a helper or a decorator is given, and calls once an attempt."""
-    found = (own_parameter(node.func) for node in retry.nodes if isinstance(node, Call))
-    return [param for param in found if param]
+    called = (node.func for node in retry.repeated if isinstance(node, Call))
+    return [*filter(None, map(own_parameter, (*called, *retry.given)))]
 
 
 def handed_in(project: Project, retry: Retry) -> list[Expr]:
@@ -67,12 +68,19 @@ def own_decorator(project: Project, function: Scope, decorator: Expr) -> Retry |
     """The loop inside one of the project's decorators, as it applies to `function`."""
     factories = functions(project, decorator.func) if isinstance(decorator, Call) else []
     for maker in (*factories, *functions(project, decorator)):
-        for scope in maker.scope.family()[1:] if maker.scope.find("except", "status") else ():
-            for retry in retries(project, [node for node in scope.nodes if isinstance(node, Loop)]):
-                if any(function_of(param) is not scope for param in repeated_parameters(retry)):
+        may_retry = maker.scope.find("except", "status") or _policies_in(project, maker.scope)
+        for scope in maker.scope.family() if may_retry else ():
+            for retry in retries(project, scope.nodes):
+                outer = (function_of(each) is not scope for each in repeated_parameters(retry))
+                is_given = retry.policy and repeated_parameters(retry)
+                if is_given or (retry.kind == "loop" and scope is not maker.scope and any(outer)):
                     used = _as_used(project, retry, decorator, maker.scope, maker.bound)
-                    return replace(used, functions=[function], decorated=function)
+                    return replace(used, functions=[function], decorated=function, given=[])
     return None
+
+
+def _policies_in(project: Project, scope: Scope) -> bool:
+    return any(scope.start < at <= scope.end for at in uses_in(project, "retry", scope.module))
 
 
 def helper_call(project: Project, call: Call) -> Retry | None:
@@ -153,6 +161,12 @@ def helper_places(project: Project, module: Module) -> Iterator[int]:
 
 @concluded
 def _holds_a_loop(project: Project, name: str) -> bool:
+    defining = project.mentioning(f"def {name}")
+    users = [each for each in defining if entry_of(project, leads_by_file, each, "retry")]
+    found = (e for module in project.modules(users) for e in module.mentions(name))
+    bodies = (e.scope.module.scope.scope_at(e.end) for e in found)
+    if any(each.name == name and _policies_in(project, each) for each in bodies):
+        return True
     paths = (
         each for kind in ("def", "class") for each in project.mentioning(f"{kind} {name}", "except")
     )

@@ -9,7 +9,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import definitions, evaluate
 from deadline_lint.program.roles import calls_with_role, says
 from deadline_lint.program.values import Given
-from deadline_lint.semantics.call_kinds import can_raise, is_logging, is_pause
+from deadline_lint.semantics.call_kinds import can_raise, is_logging, is_pause, never_returns
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.deadline_contexts import (
@@ -57,7 +57,7 @@ _MOST_ATTEMPTS = 10**9
 def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]) -> None:
     """`attempts` are the calls whose success the loop tests, which is no limit."""
     own = own_nodes(loop)
-    checks = [*_time_checks(project, loop), *_summed_pauses(retry, loop, own)]
+    checks = [*_time_checks(project, loop), *_summed_pauses(project, retry, loop, own)]
     retry.timed = bool(checks) and all(_pause_fits(project, each, checks) for each in retry.pauses)
     sources = [each for each in origins(loop.source, 2) if isinstance(each, Call)]
     is_endless = calls_with_role(project, sources, "endless")
@@ -67,7 +67,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     counters = _counters(loop)
     limits = [
         node
-        for test in stop_tests(loop, own)
+        for test in stop_tests(project, loop, own)
         for node in origins(test, 2)
         if _counts(project, node, counters)
     ]
@@ -107,12 +107,12 @@ def _time_checks(project: Project, loop: Loop) -> list[Node]:
     return [node for node in loop.walk() if node not in logged and _checks_time(project, node)]
 
 
-def _summed_pauses(retry: Retry, loop: Loop, own: list[Node]) -> Iterator[Node]:
+def _summed_pauses(project: Project, retry: Retry, loop: Loop, own: list[Node]) -> Iterator[Node]:
     """The stop tests of a variable that moves by the length of the pause. One is only a count."""
     lengths = {e.text for pause in retry.pauses for e in getattr(pause, "positional", ())} - {"1"}
     steps = (node for node in own if isinstance(node, Assign) and node.op in ("+=", "-="))
     sums = {last_word(e.targets[0]) for e in steps if e.value and e.value.text in lengths}
-    return (test for test in stop_tests(loop, own) if words(test) & sums)
+    return (test for test in stop_tests(project, loop, own) if words(test) & sums)
 
 
 def _checks_time(project: Project, node: Node) -> bool:
@@ -198,10 +198,11 @@ def _runs_on_failure(loop: Loop, step: Assign) -> bool:
     return is_first or goes_round(turn_exits(loop, step))
 
 
-def stop_tests(loop: Loop, own: list[Node]) -> Iterator[Expr]:
+def stop_tests(project: Project, loop: Loop, own: list[Node]) -> Iterator[Expr]:
     if loop.target is None:
         yield loop.source
-    for jump in jumps(own, "raise", "break", "return"):
+    ending = (each for each in own if never_returns(project, each))
+    for jump in (*jumps(own, "raise", "break", "return"), *ending):
         yield from (test for test, _ in guards(jump, loop.body))
     yield from (test for node in own for test in operands(node, "assert")[:1])
 

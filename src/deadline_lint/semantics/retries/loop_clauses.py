@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import has_role, says
-from deadline_lint.semantics.call_kinds import can_raise
+from deadline_lint.semantics.call_kinds import can_raise, endings
 from deadline_lint.semantics.caught_errors import error_types, is_own_error, short
 from deadline_lint.semantics.retries.failure_kinds import LOCAL_ERROR, is_rejection
 from deadline_lint.semantics.retries.loop_bounds import sets_flag, stop_tests
@@ -13,7 +13,6 @@ from deadline_lint.settings.catalog import snake_case
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import (
-    exits,
     following,
     goes_round,
     guards,
@@ -42,9 +41,10 @@ _INTERRUPTS = frozenset({"KeyboardInterrupt", "SystemExit", "CancelledError", "A
 
 def read_clauses(project: Project, loop: Loop, statement: Try, failures: Failures) -> None:
     given_up: list[Node] = []
+    rest = [*following(statement, loop.body)]
     for clause in statement.handlers:
         caught = error_types(project, clause.type)
-        if not goes_round(turn_exits(loop, statement, clause.body.statements)):
+        if not goes_round(endings(project, [*clause.body.statements, *rest])):
             if clause.type and any(_may_be_permanent(project, each) for each in caught):
                 given_up.append(clause.type)
         elif retried := [name for name in caught if not LOCAL_ERROR.match(name)]:
@@ -93,15 +93,15 @@ def _classifiers(project: Project, loop: Loop, statement: Try, clause: Handler) 
         reads = not is_op(test, "is", "is not") or any(isinstance(e, Call | Attr) for e in sources)
         return reads and any(map(is_error, sources))
 
-    flags = {word for test in stop_tests(loop, own_nodes(loop)) for word in words(test)}
+    flags = {word for test in stop_tests(project, loop, own_nodes(loop)) for word in words(test)}
     if loop.target is None and judges(loop.source):
         yield loop.source
     later = (clause.body, *following(statement, loop.body))
     for node in (each for part in later for each in part.walk()):
         if isinstance(node, If):
             stored = {dotted(e.targets[0]) for e in node.body.statements if sets_flag(e)}
-            is_fork = exits(node.body.statements) != exits(node.orelse.statements)
-            if (is_fork or stored & flags) and judges(node.test):
+            ways = [endings(project, each.statements) for each in (node.body, node.orelse)]
+            if (ways[0] != ways[1] or stored & flags) and judges(node.test):
                 yield node.test
         elif (
             isinstance(node, Call)

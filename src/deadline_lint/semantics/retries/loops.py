@@ -41,6 +41,7 @@ from deadline_lint.syntax.flow import (
 )
 from deadline_lint.syntax.nodes import (
     Assign,
+    Attr,
     Call,
     Const,
     Expr,
@@ -53,6 +54,7 @@ from deadline_lint.syntax.nodes import (
     With,
     calls_in,
     dotted,
+    is_none,
     is_op,
     jumps,
     last_word,
@@ -77,11 +79,11 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
             caught = suppressed_by(project, statement)
             failures.errors += (name for name in caught if not LOCAL_ERROR.match(name))
     tested = tested_attempts(loop, own) if pauses and not failures.seen else []
-    if tested:
+    if tested and not speaks_of(project, loop, "elapsed-word"):  # that waits for a result
         helpers = (each.scope for call in tested for each in functions(project, call.func))
         failures = absorbed_failures(project, helpers)
     if pauses and not failures.seen and not any(isinstance(node, Handler) for node in own):
-        failures = Failures(by_result=_retries_on_a_result(project, loop, own, work))
+        failures = Failures(by_result=_retries_on_a_result(project, loop, pauses, work))
     insists = bool(pauses) or _is_meant_to_retry(project, loop, work, failures)
     if not is_retrying(project, work, failures, insists, calls_in(loop)):
         return None
@@ -101,22 +103,26 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     return retry
 
 
-def speaks_of(project: Project, loop: Loop, role: Role) -> bool:
+def speaks_of(project: Project, loop: Loop, *roles: Role) -> bool:
     """Whether the loop's header, its tests or the errors that it catches have such a word."""
     own = own_nodes(loop)
     tests = [loop.source, *(node.test for node in own if isinstance(node, If))]
     tests += (node.type for node in own if isinstance(node, Handler) and node.type)
     parts = (each for test in (*tests, loop.target) if test for each in test.walk())
-    return says(
-        project, " ".join(e.text if isinstance(e, Const) else last_word(e) for e in parts), role
-    )
+    text = " ".join(each.text if isinstance(each, Const) else last_word(each) for each in parts)
+    return any(says(project, text, role) for role in roles)
 
 
-def _retries_on_a_result(project: Project, loop: Loop, own: list[Node], work: list[Call]) -> bool:
-    """It counts retries, and is left on what a call gives, which is no state that it polls."""
-    tests = [test for jump in jumps(own, "break", "return") for test, _ in guards(jump, loop.body)]
+def _retries_on_a_result(
+    project: Project, loop: Loop, pauses: list[Call], work: list[Call]
+) -> bool:
+    """It retries or is throttled, and is left on what a call gives, which is no polled state."""
+    leaves = jumps(own_nodes(loop), "break", "return")
+    tests = [test for jump in leaves for test, _ in guards(jump, loop.body)]
+    lengths = (e.text for pause in pauses for e in origins(pause, 2) if isinstance(e, Const))
+    is_told = any(says(project, each, "retry-after-word") for each in lengths)
     return (
-        speaks_of(project, loop, "retry-word")
+        (is_told or speaks_of(project, loop, "retry-word", "throttle-word"))
         and not speaks_of(project, loop, "state-word")
         and any(each in work for test in tests for each in origins(test, 3))
     )
@@ -145,7 +151,7 @@ def tested_attempts(loop: Loop, own: list[Node]) -> list[Call]:
         if not goes_round(turn_exits(loop, branch, good.statements)):
             if goes_round(turn_exits(loop, branch, bad.statements)):
                 wanted += denied or operands(branch.test, "is not")[:1] or [branch.test]
-    plain = (each for each in wanted if isinstance(each, Name | Call | Assign) or suspends(each))
+    plain = (e for e in wanted if isinstance(e, Name | Attr | Call | Assign) or suspends(e))
     found = (each for test in plain for each in origins(test, 2) if isinstance(each, Call))
     # What a test is only given, as in `if is_ready(fetch())`, is polled.
     judges = (test for test in wanted if isinstance(test, Call))
@@ -169,10 +175,9 @@ def absorbed_failures(project: Project, attempts: Iterable[Scope]) -> Failures:
         # A read that answers yes or no is a probe, and a loop around it is a poll.
         writes = any(effect_of(project, *each) for each in sent)
         for clause in dict.fromkeys(each for call in calls for each in handlers_around(call)):
-            answers = {
-                each.value.text if each.value else "None" for each in jumps(clause.walk(), "return")
-            }
-            if "None" in answers or ("False" in answers and writes):
+            answers = [each.value for each in jumps(clause.walk(), "return")]
+            denies = any(e.text == "False" for each in answers if each for e in each.walk())
+            if any(each is None or is_none(each) for each in answers) or (denies and writes):
                 failures.errors += error_types(project, clause.type)
                 tests = [each.test for each in clause.walk() if isinstance(each, If)]
                 failures.filters += tests
@@ -206,7 +211,11 @@ def _success_leaves(project: Project, loop: Loop, statement: Try) -> bool:
         return False
     if loop.target:
         tests = (test for jump in leaves for test, _ in guards(jump, statement))
-        return _counts_attempts(project, loop) or any(_is_from(statement, each) for each in tests)
+        later = (e for e in calls_in(statement.body) if e.start > leaves[-1].end)
+        # An agent's steps go on to more work with an answer that is not the last.
+        does_more = any(not is_incidental(e) and not is_pause(project, e) for e in later)
+        is_judged = not does_more and any(_is_from(statement, each) for each in tests)
+        return is_judged or _counts_attempts(project, loop)
     endings = (exits(clause.body.statements) for clause in statement.handlers)
     gives_up = any("raise" in each and goes_round(each) for each in endings)
     answers = any(each.value and _is_from(statement, each.value) for each in leaves)
@@ -220,7 +229,7 @@ def _is_from(attempt: Try, value: Node) -> bool:
 
 
 def _counts_attempts(project: Project, loop: Loop) -> bool:
-    return speaks_of(project, loop, "retry-word") or speaks_of(project, loop, "count-word")
+    return speaks_of(project, loop, "retry-word", "count-word")
 
 
 def _leaves_with_result(loop: Loop, statement: Try) -> bool:

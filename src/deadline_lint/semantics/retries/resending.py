@@ -18,9 +18,13 @@ from deadline_lint.semantics.caught_errors import (
 )
 from deadline_lint.semantics.effects.remote_writes import Effect
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS
-from deadline_lint.semantics.retries.failure_kinds import after_sending, only_from_elsewhere
-from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.statuses import mentions_status
+from deadline_lint.semantics.retries.failure_kinds import (
+    after_sending,
+    only_from_elsewhere,
+    only_rejections,
+)
+from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.semantics.retries.statuses import failures_behind, mentions_status
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
@@ -157,13 +161,24 @@ def _is_attempted(loop: Node, call: Call) -> bool:
 
 def _is_raised_after(project: Project, step: Call, errors: list[str]) -> bool:
     """One of the project's own errors comes only from a `raise`, which has to follow the effect."""
-    later = [*handlers_around(step), *following(step), *loops_around(step)]
+    judging = (e for e in step.ancestors() if isinstance(e, If) and e.test.contains(step))
+    later = [*handlers_around(step), *judging, *following(step), *loops_around(step)]
     nodes = [node for each in later for node in each.walk()]
     calls = [node for node in nodes if isinstance(node, Call) and node is not step]
     helpers = (each.scope for call in calls for each in functions(project, call.func))
     nodes += (node for helper in helpers for node in helper.nodes)
-    raised = (raised_types(project, jump.value) for jump in jumps(nodes, "raise") if jump.value)
+    raises = (each for each in jumps(nodes, "raise") if not _follows_a_rejection(project, each))
+    raised = (raised_types(project, each.value) for each in raises if each.value)
     return any(name in errors for names in raised for name in names)
+
+
+def _follows_a_rejection(project: Project, jump: Node) -> bool:
+    """It stands behind a status, or in a clause for errors, that prove that nothing was done."""
+    clause = enclosing_clause(jump)
+    behind = [failures_behind(project, test, holds) for test, holds in guards(jump, clause)]
+    causes = [Failures(statuses=each) for each in behind if each]
+    causes += [Failures(error_types(project, clause.type))] if clause else []
+    return any(only_rejections(project, each) for each in causes)
 
 
 def _fails_later(retry: Retry, call: Call) -> bool:

@@ -7,6 +7,7 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import literals, number
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
+from deadline_lint.semantics.call_kinds import endings
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.syntax.flow import (
     enclosing_clause,
@@ -40,7 +41,7 @@ from deadline_lint.syntax.nodes import (
 # A failing status, or several, that the code does not spell out.
 SOME_FAILURE = 0
 
-_STATUS_WORDS = frozenset({"status_code", "status", "code"})
+_STATUS_WORDS = frozenset({"status_code", "status", "code", "getcode"})
 _SUCCESS_WORDS = frozenset({"ok", "is_success"})
 _FAILURE_WORDS = frozenset({"is_error", "is_server_error"})
 _ORDERINGS = ("<", "<=", ">", ">=")
@@ -59,7 +60,7 @@ def retried_statuses(project: Project, loop: Loop, own: list[Node]) -> list[int]
         tests_success = _tests_success(project, branch.test, statuses)
         good, bad = (branch.body, branch.orelse) if tests_success else (branch.orelse, branch.body)
         rest = [*bad.statements, *following(branch, loop.body)]
-        if not goes_round(exits(rest)) or _raises_by_helper(loop, rest):
+        if not goes_round(endings(project, rest)) or _raises_by_helper(loop, rest):
             continue
         success_leaves = can_leave and not goes_round(turn_exits(loop, branch, good.statements))
         success_leaves |= sets_what_is_awaited(loop, good.statements)
