@@ -168,18 +168,19 @@ def is_reaping(project: Project, wait: Node) -> bool:
             given = (each for param in params for each in given_for(project, param))
             return (
                 _is_known_done(wait, _sources(subject))
-                or _is_cancelled_by_its_owner(subject)
+                or _is_restarted(subject)
                 or any(_sources(e) & _cancelled_before(project, e) for e in chain([subject], given))
             )
     return False
 
 
-def _is_cancelled_by_its_owner(task: Node) -> bool:
-    """It is kept by a class or a module, another part of which cancels it."""
-    owner = task.scope.owner if is_on_self(task) else None
-    if isinstance(task, Name) and not task.scope.bindings(task.id):
-        owner = task.scope.module.scope
-    return bool(owner and owner.find(f"{dotted(task)}.cancel("))
+def _is_restarted(task: Node) -> bool:
+    """A loop makes the task anew each time that its own class cancels it."""
+    stores = (e for loop in loops_around(task) for e in loop.walk() if isinstance(e, Assign))
+    owner = task.scope.owner
+    return bool(owner and owner.find(f"{dotted(task)}.cancel(")) and any(
+        dotted(each.targets[0]) == dotted(task) for each in stores
+    )
 
 
 def is_shielded(project: Project, node: Node) -> bool:

@@ -92,8 +92,9 @@ def _chosen_at_run_time(project: Project, call: OutboundCall, chain: Chain) -> l
 def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set[str]:
     """The methods that the call can use; none where that is not known."""
     node, spec = call.node, call.spec
-    if node.name.upper() in HTTP_METHODS:
-        return {node.name.upper()}
+    for name in (node.name, call.target.name.rpartition(".")[2]):
+        if name.upper() in HTTP_METHODS:
+            return {name.upper()}
     named = _texts_given(project, node, spec.method, chain)
     named += _chosen_at_run_time(project, call, chain)
     first = written(node, spec.url) or next(iter(node.positional), None)
