@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
+from deadline_lint.program.constants import is_false
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_with_role
 from deadline_lint.semantics.cancellation.harmless_catches import (
     ends_background_loop,
     is_passed_on,
@@ -14,7 +16,7 @@ from deadline_lint.semantics.cancellation.harmless_catches import (
 from deadline_lint.semantics.caught_errors import catches_role, suppressed_by
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.syntax.flow import exits, handlers_around, loops_around, suspends
-from deadline_lint.syntax.nodes import Def, Jump, Loop, Node, Suite, Try, With
+from deadline_lint.syntax.nodes import Def, Jump, Loop, Node, Suite, Try, With, operands
 
 _ASYNC = (("async ",),)
 
@@ -82,8 +84,13 @@ def _has_cancellation(project: Project, errors: list[str]) -> bool:
 def _is_harmless(project: Project, statement: Try | With) -> bool:
     waits = _awaits(project, statement.body)
     # Beside reaping, a `sleep(0)` only lets the task see its cancellation.
-    waits = [each for each in waits if not each.text.endswith("sleep(0)")] or waits
+    waits = [each for each in waits if not _only_yields(project, each)] or waits
     return all(is_reaping(project, each) for each in waits) or passes_on_later(project, statement)
+
+
+def _only_yields(project: Project, wait: Node) -> bool:
+    sleeps = calls_with_role(project, operands(wait, "await"), "sleep")
+    return any(is_false(project, arg.value) for each in sleeps for arg in each.args[:1])
 
 
 def _leaves_finally(project: Project, node: Try) -> Iterator[Hit]:

@@ -229,7 +229,7 @@ def size():
     triggers=(
         Trigger(calls=("sleep", "stream-read"), beside=(("while ", "for "),)),
         Trigger(calls=("stream-read", "stream-copy"), beside=(("join(", "list(", "copyfileobj"),)),
-        Trigger(places=outbound_places, beside=(("stream=True",), ("for ",))),
+        Trigger(places=outbound_places, beside=(("stream=", "stream ="), ("for ",))),
     ),
     sees_whole_function=True,
     find=find,
