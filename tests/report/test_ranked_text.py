@@ -115,6 +115,22 @@ def test_a_child_process_that_calls_another_machine_is_no_local_peer(tmp_path):
     assert output.index('"curl"') < min(output.index('"local.db"'), output.index("localhost"))
 
 
+@pytest.mark.parametrize(
+    "waived", ['requests.get("reached")  # nosec B113', 'requests.get("reached", follow=True)']
+)
+def test_a_call_that_is_meant_to_have_no_timeout_comes_after_the_others(tmp_path, waived):
+    source = RANKED["app.py"].replace('requests.get("reached")', waived)
+    output = check(write_project(tmp_path, RANKED | {"app.py": source}))
+    assert output.index('"unreached"') < output.index('"reached"')
+
+
+@pytest.mark.parametrize(("argument", "is_mild"), [('"describe"', True), ("branch", False)])
+def test_a_local_command_with_no_variable_part_is_only_counted(tmp_path, argument, is_mild):
+    source = RANKED["app.py"].replace('"describe"', argument)
+    write_project(tmp_path, {"b.py": source})
+    assert ('["git"' not in check(service(tmp_path))) == is_mild
+
+
 def test_in_a_folded_text_only_the_projects_own_hangs_are_in_full(tmp_path):
     write_project(tmp_path, RANKED)
     output = check(service(tmp_path))

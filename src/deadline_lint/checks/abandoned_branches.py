@@ -38,7 +38,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 def _returns_early(call: Call) -> str | None:
     when, timeout = call.keyword("return_when"), call.keyword("timeout")
-    if when and "FIRST" in when.text:
+    if when and any("FIRST" in each.text for each in origins(when, 2)):
         return "when the first one ends"
     return "at the timeout" if timeout and not is_none(timeout) else None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.effects.local_work import is_local_work
+from deadline_lint.semantics.effects.local_work import is_file_work
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.durability import is_durable
 from deadline_lint.semantics.queues.pools import (
@@ -34,7 +34,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             fault = (
                 "waited" in queues.outcome(project, found)
                 and not is_private(project, found)
-                and not is_local_work(project, found.work)
+                and not is_file_work(project, found.work)
             )
             message = f"work is queued on a {found.spec.kind} and waited for, with no budget check"
         if (

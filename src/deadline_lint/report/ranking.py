@@ -79,7 +79,7 @@ def _harm(finding: Finding) -> int:
     ):
         return 0
     harm = HARM.get(finding.code, 0)
-    return min(harm, 1) if finding.is_local else harm - finding.is_deliberate
+    return min(harm, 1) if finding.is_local else harm - 2 * finding.is_deliberate
 
 
 def _is_sure(finding: Finding) -> bool:

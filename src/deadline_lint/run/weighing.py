@@ -13,7 +13,7 @@ from deadline_lint.semantics.retries.failure_kinds import only_rollbacks
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.syntax.flow import exits, origins
-from deadline_lint.syntax.nodes import Const, Handler, Node
+from deadline_lint.syntax.nodes import Call, Const, Expr, Handler, Node, operands
 
 _LOOPBACK = re.compile(r"""\(?f?["'](\w+://)?(localhost|127\.0\.0\.1|\[?::1\]?)["':/]""")
 
@@ -35,11 +35,25 @@ def weigh(project: Project, fault: Fault) -> None:
             clause.parent or clause
         )
     elif isinstance(call := hit.subject, OutboundCall) and finding.code == "DL102":
-        finding.is_deliberate = bool(call.limit.origin and not (call.limit.setting or call.inner))
+        is_off = call.limit.origin and not (call.limit.setting or call.inner)
+        finding.is_deliberate = bool(is_off) or _is_waived(project, call.node, finding.source_line)
         finding.is_local = any(_LOOPBACK.match(each.text) for each in call.node.positional[:1])
     else:
         waits = [hit.node, *(hit.cause[:1] if hit.cause else ())]
         finding.is_local = any(_waits_locally(project, each) for each in waits)
+        # A local command that is spelled out in full has no input that could make it slow.
+        commands = (e for each in waits if isinstance(each, Call) for e in each.positional[:1])
+        finding.is_mild = finding.is_local and any(map(_is_spelled_out, commands))
+
+
+def _is_waived(project: Project, call: Call, line: str) -> bool:
+    """Another linter's complaint is switched off beside it, or it follows an endless stream."""
+    asked = [each.keyword or "" for each in call.args if each.value.text == "True"]
+    return says(project, " ".join([*asked, line.partition(" # ")[2]]), "waiver")
+
+
+def _is_spelled_out(command: Expr) -> bool:
+    return all(isinstance(each, Const) for each in operands(command, "list") or [command])
 
 
 def _waits_locally(project: Project, node: Node) -> bool:

@@ -15,7 +15,8 @@ Role = Literal[
     "read-mark", "write-mark", "method-mark", "cut-when-marked", "never-cut", "reraise",
     # Errors
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
-    "never-returns", "shielding-scope", "size-limit", "read-body", "passes-on", "stream-copy",
+    "never-returns", "shielding-scope", "size-limit", "read-body", "passes-on",
+    "waiver", "file-access", "file-method", "stream-copy",
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Literal
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
-from deadline_lint.program.callees import functions
+from deadline_lint.program.callees import Descent, functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, is_abstract, libraries
-from deadline_lint.program.roles import has_role
-from deadline_lint.program.values import Class, Function, Library
+from deadline_lint.program.roles import calls_with_role, has_role, says
+from deadline_lint.program.values import Class, Function, Given, Library
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.flow import called_as
-from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.nodes import Attr, Call, Node, dotted, is_on_self, receiver_of
 
 _Deed = Literal["files", "more"]
 
@@ -24,6 +25,30 @@ def is_local_work(project: Project, work: Node | None) -> bool:
     if isinstance(work, Call) and work.name == "partial" and work.positional:
         work = work.positional[0]
     return work is not None and _deeds(project, work, LONGEST_REQUEST_PATH) == {"files"}
+
+
+def is_file_work(project: Project, work: Node | None) -> bool:
+    """More loosely: it opens or changes a file, and nothing in sight waits for anything else."""
+    if work is None or is_local_work(project, work):
+        return work is not None
+    if isinstance(work, Attr) and work.attr in project.catalog.words("file-method"):
+        return all(isinstance(each, Given) for each in evaluate(project, work))
+    own = [each.scope for each in functions(project, work)]
+    calls = [call for function in own for call in function.calls]
+    calls += [e for call in calls for f in functions(project, call.func) for e in f.scope.calls]
+    return bool(calls_with_role(project, calls, "file-access")) and not (
+        any(_may_wait(project, each.func) or _may_be_remote(project, each) for each in calls)
+        or any(outbound(project, call) for call, _ in Descent(project, (), own, may_call_out))
+    )
+
+
+def _may_be_remote(project: Project, call: Call) -> bool:
+    """A call on something that the object keeps, or that is named as a client is."""
+    receiver = receiver_of(call)
+    if receiver is None or is_plain(project, call) or functions(project, call.func):
+        return False
+    is_kept = isinstance(receiver, Attr) and is_on_self(receiver)
+    return is_kept or says(project, dotted(receiver), "client-word")
 
 
 @remembered(frozenset())

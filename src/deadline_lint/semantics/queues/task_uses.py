@@ -137,10 +137,13 @@ def _is_given(project: Project, name: Name) -> bool:
 
 def _only_keeps_alive(project: Project, collection: Node) -> bool:
     """A collection that nothing reads, which holds tasks so that they are not garbage collected."""
-    mentions = collection.scope.module.mentions(last_word(collection))
+    word, here = last_word(collection), collection.scope.module
+    paths = project.mentioning(word)
+    is_private = len(paths) <= 2  # it is made in one file, and may be filled in another
+    modules = {here, *project.modules([*paths] if is_private else [])}
+    mentions = (each for module in modules for each in module.mentions(word))
     names = (each.dotted_name() for each in mentions if each.is_read and not each.is_annotated)
     methods = {".".join(name[1]) if name else "" for name in names}
     if not methods <= {"add", "discard", "append", "remove"}:
         return False
-    is_private = len(project.mentioning(last_word(collection))) == 1
     return bool(methods & {"discard", "remove"}) or (isinstance(collection, Name) and is_private)

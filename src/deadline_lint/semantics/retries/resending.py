@@ -4,7 +4,7 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import strings
 from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import says
+from deadline_lint.program.roles import calls_with_role, says
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.caught_errors import (
     EVERYTHING,
@@ -28,6 +28,7 @@ from deadline_lint.semantics.retries.statuses import failures_behind, mentions_s
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound_calls
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import (
+    contexts_around,
     enclosing_clause,
     exclusive,
     exits,
@@ -99,7 +100,7 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
         return False
     if retry.failures.absorbed and not retry.failures.statuses:
         return any(any(handlers_around(step)) for step in steps)
-    if retry.kind == "loop" and not _is_attempted(retry.node, steps[0]):
+    if retry.kind == "loop" and not _is_attempted(project, retry.node, steps[0]):
         return False
     if retry.failures.statuses:
         return True
@@ -149,11 +150,12 @@ def fails_the_attempt(project: Project, retry: Retry, steps: list[Call]) -> bool
     )
 
 
-def _is_attempted(loop: Node, call: Call) -> bool:
+def _is_attempted(project: Project, loop: Node, call: Call) -> bool:
     """A call that only runs once the attempt has succeeded is not repeated."""
     if not (isinstance(loop, Loop) and loop.body.contains(call) and call.scope is loop.scope):
         return True
-    if any(map(loop.contains, handlers_around(call))):
+    quieting = calls_with_role(project, (e.value for e in contexts_around(call)), "suppress")
+    if any(map(loop.contains, (*handlers_around(call), *quieting))):
         return True
     rest = list(following(call, loop.body))
     return goes_round(exits(rest)) or any(isinstance(each, Try) for each in rest)
