@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.callees import functions
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import calls_with_role
+from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.queues import hand_offs as queues
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.syntax.flow import (
     assigned_to,
+    following,
     is_awaited,
     is_endless,
     loops_around,
     origins,
     passed_to,
+    suspends,
 )
 from deadline_lint.syntax.nodes import Call, Name, Node, is_none, jumps, last_word, operands
 from deadline_lint.syntax.stores import additions
@@ -29,7 +32,9 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 for each in spawns
                 if not _is_looked_after(project, each) and not _awaited_later(each, race)
             ]
-            if loose and not _rest_is_used(project, race) and not _is_drained(race, spawns):
+            if not loose or _rest_is_used(project, race) or _is_drained(race, spawns):
+                continue
+            if not _ends_the_loop(project, race):
                 message = f"the tasks that are unfinished {reason} are never cancelled"
                 yield Hit(
                     race, message, [(loose[0], "this task can be left running")], subject=race
@@ -82,6 +87,14 @@ def _rest_is_used(project: Project, race: Call) -> bool:
             if use is not rest and passed_to(use) is not race and fates(project, use):
                 return True
     return False
+
+
+def _ends_the_loop(project: Project, race: Call) -> bool:
+    """It is the last wait of what `asyncio.run` is given, which then cancels every task."""
+    if loops_around(race) or any(suspends(e) for each in following(race) for e in each.walk()):
+        return False
+    takers = [passed_to(edge.call or edge.site) for edge in edges_into(project, race.scope).edges]
+    return bool(takers) and all(calls_role(project, each, "whole-loop") for each in takers)
 
 
 def _is_drained(race: Call, spawns: list[Call]) -> bool:

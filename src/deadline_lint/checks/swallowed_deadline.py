@@ -134,7 +134,7 @@ def _goes_on(project: Project, statement: Try | With, handling: list[Stmt]) -> b
     after = list(following(statement))
     nodes = [node for each in after for node in each.walk()]
     names = [node.name for node in nodes if isinstance(node, Call) and not is_logging(node)]
-    if any(says(project, each, "stop-word") for each in names[:1]):
+    if any(says(project, each, "stop-word") for each in (statement.scope.name, *names[:1])):
         return False  # the limit was a grace period, after which the work is ended by force
     answers = any(e.value and not is_none(e.value) for e in jumps(nodes, "return"))
     return bool(names or answers or loops) and not _notices(project, statement, after)

@@ -5,8 +5,9 @@ import re
 from deadline_lint.budget.databases import databases_for, is_local
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
-from deadline_lint.program.roles import says
+from deadline_lint.program.roles import calls_role, says
 from deadline_lint.run.analysis import Fault
+from deadline_lint.semantics.queues.waits import waiting
 from deadline_lint.semantics.resources.databases import SetUp
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.retries.failure_kinds import only_rollbacks
@@ -44,6 +45,8 @@ def weigh(project: Project, fault: Fault) -> None:
         # A local command that is spelled out in full has no input that could make it slow.
         commands = (e for each in waits if isinstance(each, Call) for e in each.positional[:1])
         finding.is_mild = finding.is_local and any(map(_is_spelled_out, commands))
+        if isinstance(wait := waits[-1], Call) and not finding.on_request_path:
+            finding.is_local |= calls_role(project, wait, "sleep") or bool(waiting(project, wait))
 
 
 def _is_waived(project: Project, call: Call, line: str) -> bool:

@@ -20,6 +20,7 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Param,
+    dotted,
     is_op,
     last_word,
     operands,
@@ -53,6 +54,8 @@ def is_small(project: Project, collection: Node) -> bool:
         declared = (binding.annotation, binding.value, getattr(binding.node, "default", None))
         if any(_is_told_a_size(project, each) for each in declared if each):
             return True
+        if [*map(dotted, operands(binding.value, "[]")[:1])] == [dotted(collection)]:
+            return binding.value is not None and is_small(project, binding.value)  # it is cut down
         if binding.kind == "element" and isinstance(binding.value, Call):
             return says(project, binding.value.name, "batch-word")
     return bool(bindings) and all(

@@ -101,8 +101,9 @@ def http_methods(project: Project, call: OutboundCall, chain: Chain = ()) -> set
     calls = (each for each in (origins(first, 2) if first else ()) if isinstance(each, Call))
     unaliased = node.scope.module.unaliased
     requests = [each for each in calls if unaliased(each.name).lower().endswith("request")]
-    verb = Argument(keyword="method", position=0)
-    named += (text for each in requests for text in _texts_given(project, each, verb, chain))
+    for place in (0, 1):  # the project's own builder may take the client first
+        verb = Argument(keyword="method", position=place)
+        named += (text for each in requests for text in _texts_given(project, each, verb, chain))
     if _methods_among(named) or not spec.body:
         return _methods_among(named)
     bodies = (written(each, spec.body) for each in (node, *requests))

@@ -1,7 +1,7 @@
 """The concurrent branches of a gather, and the outbound calls that they make."""
 
 from deadline_lint.program.callees import Chain, Descent, functions
-from deadline_lint.program.callers import given_for
+from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate
@@ -36,7 +36,9 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
     if isinstance(node, Comp):
         inner = [*operands(node.element, "pair")[1:]] or [node.element]
     elif getattr(node.parent, "star", "") and (param := own_parameter(node)):
-        inner = [*given_for(project, param), *additions(node)]
+        edges = edges_into(project, node.scope).edges if param.kind == "*" else []
+        spread = (each for edge in edges if edge.call for each in edge.call.positional)
+        inner = [*given_for(project, param), *spread, *additions(node)]
     elif isinstance(node, Call) and dotted(node.func) in COPIES:
         inner = [*node.positional]
     elif isinstance(node, Call) and node.name == "values" and (mapping := receiver_of(node)):

@@ -77,8 +77,10 @@ def _is_made_for(project: Project, maker: Call, use: Call) -> bool:
 
 def is_bounded_put(project: Project, found: Handoff) -> bool:
     """Whether a put can block: the queue has a size, and the call is not told to fail at once."""
+    kind = found.target.name.partition("(")[0] if found.target else ""
     given = (written(maker, found.spec.size) for maker in pool_makers(project, found))
-    sizes = [number(project, size) for size in given if size is not None]
+    # In `defaultdict(Queue)`, what stands in the size's place is the class.
+    sizes = [number(project, e) for e in given if e and kind not in names_of(project, e)]
     has_size = any(size is None or size > 0 for size in sizes)
     waits = found.spec.block or is_awaited(found.node) or found.node.scope.node.is_async
     is_tested = any("full" in words(test) for test, _ in guards(found.node))

@@ -49,7 +49,8 @@ def fates(project: Project, node: Node) -> frozenset[Fate]:
     if isinstance(parent, Assign | Item):
         targets = parent.targets if isinstance(parent, Assign) else [parent.target]
         others = (each for each in targets if each and each is not node)
-        return frozenset(fate for target in others for fate in _of_target(project, target))
+        found = frozenset(fate for target in others for fate in _of_target(project, target))
+        return found | fates(project, parent) if getattr(parent, "op", "") == ":=" else found
     if isinstance(parent, Loop) and parent.source is node and parent.target:
         return _of_target(project, parent.target)
     if isinstance(parent, Attr):
