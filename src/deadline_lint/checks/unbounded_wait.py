@@ -12,7 +12,12 @@ from deadline_lint.program.roles import calls_role, calls_with_role
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.queues.waits import Waiting, is_finished, joining_block, waitings
 from deadline_lint.semantics.resources.ingress import is_under_ingress
-from deadline_lint.semantics.resources.unwaited import is_handshake, is_unshared
+from deadline_lint.semantics.resources.unwaited import (
+    is_housekeeping,
+    is_unshared,
+    noun_for,
+    threads_joined,
+)
 from deadline_lint.semantics.resources.waits import (
     NOUNS,
     has_ended,
@@ -34,10 +39,10 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             and wait.limit.kind == "unlimited"
             and not is_finished(project, wait)
             and not _is_idle(project, wait.node, wait.spec.asynchronous)
-            and not is_handshake(wait)
+            and not is_housekeeping(project, wait)
             and not _ends_by_itself(project, wait)
         ):
-            message = f"`{wait.node.name}()` waits for queued work with no limit"
+            message = f"`{wait.node.name}()` waits for {noun_for(project, wait)} with no limit"
             cover = _Cover(wait.spec.asynchronous, is_on_loop=_is_on_loop(project, wait))
             yield Hit(wait.node, message, unless=cover, subject=wait)
     for found in filter(None, (listed_wait(project, node) for node in nodes)):
@@ -80,6 +85,8 @@ def _ends_by_itself(project: Project, wait: Waiting) -> bool:
     calls = [each for each in origins(wait.subject) if isinstance(each, Call)]
     if _is_on_loop(project, wait):
         return any(map(_has_timeout, calls))
+    if threads := threads_joined(project, wait):
+        return all(_is_limited(project, each.keyword("target")) for each in threads)
     queued = [each for call in calls if (each := handoff(project, call))]
     return bool(queued) and all(
         each.target
@@ -111,7 +118,8 @@ def _is_idle(project: Project, node: Call, asynchronous: bool) -> bool:
     """A coroutine that is only made here, or a stream or worker waiting for its next item."""
     if asynchronous and not is_awaited(node):
         return True
-    if node.name == "map" and (node.parent is None or isinstance(node.parent, Jump | Suite)):
+    is_unread = node.parent is None or isinstance(node.parent, Jump | Suite)
+    if node.name == "map" and is_unread and handoff(project, node):
         return True  # nothing waits until the results are read
     serves = any(loop.target is None for loop in loops_around(node)) and node.name == "get"
     if serves and calls_with_role(project, node.scope.calls, "own-thread"):
@@ -131,8 +139,8 @@ RULE = Rule(
     severity="error",
     scope="request",
     summary=(
-        "A request waits with no limit for queued work, a pooled connection, a shared lock or a"
-        " child process."
+        "A request waits with no limit for queued work, its own thread, a pooled connection, a"
+        " shared lock or a child process."
     ),
     why=(
         "When the pool is saturated, the worker has died or the lock's holder hangs, the request"

@@ -24,19 +24,21 @@ from deadline_lint.semantics.one_time import is_one_time
 from deadline_lint.semantics.queues.hand_offs import handoff, queueing_places
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.queues.waits import is_finished, waiting
-from deadline_lint.semantics.resources.unwaited import is_handshake
+from deadline_lint.semantics.resources.unwaited import is_housekeeping, noun_for
 from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_wait
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wrappers import Calls
+from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
 from deadline_lint.storage.tables import entry_of
-from deadline_lint.syntax.flow import enclosing_clause, guards, is_awaited
+from deadline_lint.syntax.flow import enclosing_clause, guards, is_awaited, reaching
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
+    Import,
     Item,
     Loop,
     Name,
@@ -54,6 +56,7 @@ from deadline_lint.syntax.scopes import Scope
 # branch nearly always blocks, and is seldom taken.
 _NARROW, _WIDE_STEP = 8, 2
 _MOST_WAITS_TRIED = 4
+_BLOCKING: tuple[Role, ...] = ("blocking-sleep", "blocking-call")
 
 
 class Blocked(Struct, frozen=True):
@@ -156,7 +159,7 @@ def _nodes_to_ask(project: Project, function: Scope) -> list[Node]:
     if not project.sliced or has_few_coroutines(project, function.module.path):
         return function.nodes
     offsets = entry_of(project, calls_that_may_block, function.module.path)
-    inside = (end - 1 for end in offsets if function.body_start < end <= function.end)
+    inside = (end - 1 for end in offsets if function.start + 1 < end <= function.end)
     return function.nodes_of(dict.fromkeys(e for at in inside for e in function.statements_at(at)))
 
 
@@ -177,18 +180,18 @@ def _waits_for(project: Project, node: Node) -> str:
         return ""
     if sent := outbound(project, node):
         return "the network" if not sent.inner and _is_blocking(project, sent) else ""
-    if (
-        node.args
-        and "sleep" in node.scope.module.unaliased(node.name)
-        and has_role(project, node.func, "blocking-sleep")
-    ):
-        return "" if is_false(project, node.args[0].value) else "a sleep"
+    if node.scope.module.unaliased(node.name) in project.catalog.words(*_BLOCKING):
+        if node.args and has_role(project, node.func, "blocking-sleep"):
+            return "" if is_false(project, node.args[0].value) else "a sleep"
+        if has_role(project, node.func, "blocking-call"):
+            return "the network"
     if (job := handoff(project, node)) and job.spec.blocks and not job.inner:
         return "the broker"
     queued = waiting(project, node)
-    if queued and queued.spec.queued and not (queued.spec.asynchronous or is_handshake(queued)):
-        return "" if is_finished(project, queued) or queued.limit.seconds == 0 else "queued work"
-    return ""
+    if not queued or not queued.spec.queued or queued.spec.asynchronous:
+        return ""
+    is_over = is_finished(project, queued) or is_housekeeping(project, queued)
+    return "" if is_over or queued.limit.seconds == 0 else noun_for(project, queued)
 
 
 def _is_blocking(project: Project, call: OutboundCall) -> bool:
@@ -203,7 +206,13 @@ def _is_blocking(project: Project, call: OutboundCall) -> bool:
 
 
 def _imports_twin(project: Project, maker: Node, call: OutboundCall) -> bool:
+    """By the import that the maker is known to come from, or else by any of its file."""
     library, names = call.target.name.partition(".")[0], maker.scope.module.names
+    roots = (each for each in maker.walk() if isinstance(each, Name))
+    found = [binding.node for each in roots for binding in reaching(each)]
+    imports = [f"{e.module} {e.name}" for e in found if isinstance(e, Import)]
+    if found and sum(e.startswith(library) for e in imports) == len(found):
+        return says(project, " ".join(imports), "async-word")
     if any(says(project, word, "async-word") for word in names.imported_from(library)):
         return True
     return any(f"{library}.{word}" in maker.scope.module.code for word in ("asyncio", "aio"))
@@ -234,7 +243,8 @@ def calls_that_may_block(project: Project) -> Calls:
         return {}
     paths = {*leads_by_file(project, "outbound"), *leads_by_file(project, "queueing")}
     paths.update(leads_by_file(project, "resource"), leads_by_file(project, "query"))
-    paths.update(project.mentioning("time", "sleep"), project.mentioning("deadlines", "sleep"))
+    for name in project.catalog.role(*_BLOCKING).names:
+        paths.update(project.mentioning(name.partition(".")[0], name.rpartition(".")[2]))
     levels = [Calls() for _ in range(LONGEST_REQUEST_PATH + _WIDE_STEP + 1)]
     kept = project.nearest_first(path for path in paths if not path.startswith(quiet))
     levels[0].update((path, _own_waits(project, path)) for path in kept)
@@ -256,7 +266,7 @@ def _own_waits(project: Project, path: str) -> list[int]:
         return []
     ends = {at + 1 for at in queueing_places(project, module)}
     ends.update(*(uses_in(project, each, module) for each in ("outbound", "resource", "query")))
-    ends.update(e.end for e in spelled(project, module, project.catalog.words("blocking-sleep")))
+    ends.update(e.end for e in spelled(project, module, project.catalog.words(*_BLOCKING)))
     return [end for end in sorted(ends) if _blocks_at(project, module, end)]
 
 

@@ -1,8 +1,9 @@
 """Calls that a request starts, but that are not its own work."""
 
 from deadline_lint.program.callees import functions
+from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate, library_bases
+from deadline_lint.program.resolver import evaluate, libraries, library_bases
 from deadline_lint.program.roles import calls_role, says
 from deadline_lint.program.values import Class
 from deadline_lint.semantics.queues.hand_offs import handoff, outcome
@@ -60,8 +61,32 @@ def _makes_thread(project: Project, call: Call) -> bool:
     return calls_role(project, call, "own-thread") or any(each in table for each in bases)
 
 
-def is_handshake(wait: Waiting) -> bool:
-    """An object's wait for its own thread to come up, behind `if self._loop is None`."""
+def threads_joined(project: Project, wait: Waiting) -> list[Call] | None:
+    """The calls that made them, as far as they are known. `None` for a wait of another kind."""
+    values = libraries(project, wait.node.func)
+    table = project.catalog.role("own-thread")
+    threads = [each for each in values if each.name.partition("()")[0] in table]
+    return [call for each in threads for call in each.origins[:1]] if threads else None
+
+
+def noun_for(project: Project, wait: Waiting) -> str:
+    return "queued work" if threads_joined(project, wait) is None else "a thread"
+
+
+def is_housekeeping(project: Project, wait: Waiting) -> bool:
+    """A wait for a thread to come up, or to wind up, and not for its work."""
+    node, made = wait.node, threads_joined(project, wait)
+    if made is None:
+        return _is_handshake(wait)
+    own = [each for each in made if each.scope is node.scope]
+    if not own or in_cleanup(node):
+        return True
+    between = (e for e in node.scope.calls if own[0].end < e.start < node.start)
+    return any(says(project, each.name, "winding-word") for each in between)
+
+
+def _is_handshake(wait: Waiting) -> bool:
+    """An object's wait for its own thread, behind `if self._loop is None`."""
     unset = (operands(test, "is") for test, outcome in guards(wait.node) if outcome)
     is_lazy = any(parts and is_on_self(parts[0]) and is_none(parts[-1]) for parts in unset)
     return is_lazy and wait.subject is not None and is_on_self(wait.subject)
