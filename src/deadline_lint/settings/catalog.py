@@ -43,7 +43,7 @@ BUILT_IN = _PACKAGE / "rules" if (_PACKAGE / "rules").is_dir() else _PACKAGE.par
 
 
 def expand(pattern: str) -> list[str]:
-    if choice := re.search(r"\{([^{}]*)\}", pattern):
+    if choice := "{" in pattern and re.search(r"\{([^{}]*)\}", pattern):
         head, tail = pattern[: choice.start()], pattern[choice.end() :]
         return [
             name for option in choice[1].split(",") for name in expand(head + option.strip() + tail)

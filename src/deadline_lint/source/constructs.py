@@ -20,9 +20,9 @@ Construct = Literal[
 _BARE_EXCEPT = re.compile(r"except\s*:")
 _JUMP = re.compile(r"\b(?:return|break|continue)\b")
 _RAISES_OR_STORES = re.compile(r"^[ \t]*+(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
-_LOOP = re.compile(r"\n[ \t]*+(while\b|for (?P<target>[^\n]*?) in (?P<source>[^\n]*))")
-_COUNTED = re.compile(r"range\(|count\(|cycle\(")
-_TRY = re.compile(r"\s*try\s*:")
+_LOOP = re.compile(r"\n *+(while\b|for (?P<target>\([^()]*\)|[^\n]*?) in (?P<source>[^\n]*))")
+_COUNTED = re.compile(r"range\(|count\(|cycle\(|attempt")
+_TRY = re.compile(r"(?:\s*[\w.]+\([^\n]*\n)?\s*try\s*:")  # a line of logging may come first
 _TESTS_STATUS = re.compile(r"status|\.ok\b|is_success|is_(?:server_)?error")
 _TIMEOUT_SET = re.compile(r"\.timeout\s*=(?!=)")
 _ABOUT_TIME_LEFT = re.compile(r"(?:remaining|time_left)\w*\(")
@@ -60,7 +60,7 @@ def loops_over_turns(code: str) -> Iterator[tuple[int, str, bool]]:
     """Where each such loop starts, its code, and whether anything can end it early."""
     sleeps = "sleep" in code
     for loop in _LOOP.finditer(code):
-        counts = loop["source"] is None or _COUNTED.search(loop["source"])
+        counts = loop["source"] is None or _COUNTED.search(loop[0])
         tries = _TRY.match(code, loop.end())
         is_read = counts or sleeps or tries
         body = code[loop.start(1) : suite_end(code, loop.start(1))] if is_read else ""
@@ -104,7 +104,7 @@ _FINDERS: dict[Construct, tuple[tuple[str, ...], Callable[[str], Iterator[int]]]
     "bare except": (("except:", "except :"), _matches(_BARE_EXCEPT)),
     "jump in finally": (("finally",), _jumps_in_finally),
     "loop with a way round": (
-        ("while", "range(", "sleep", "count(", "cycle("),
+        ("while", "range(", "sleep", "count(", "cycle(", "attempt"),
         _loops_with_a_way_round,
     ),
     "timeout passed again": (("timeout", "wait_for", "wait("), _timeouts_passed_again),

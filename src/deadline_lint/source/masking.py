@@ -49,7 +49,7 @@ def mask(text: str) -> Masked:
         elif len(part) >= 60 or not part[1:-1].replace(".", "").isidentifier():
             # A name is kept: it may be an annotation, or the name of a setting or a task.
             parts[index] = '"' + " " * (len(part) - 2) + '"'
-    return Masked(_join_lines("".join(parts)), True)
+    return Masked(_evened("".join(parts)), True)
 
 
 def strings_and_comments(text: str) -> Iterator[tuple[int, int]]:
@@ -74,12 +74,15 @@ def _mask_exactly(text: str) -> Masked:
             parts += " " * (field_start - kept), text[field_start:field_end]
             kept = field_end
         parts += " " * (end - kept - 1), '"'
-    return Masked(_join_lines("".join(parts) + text[copied:]), reliable)
+    return Masked(_evened("".join(parts) + text[copied:]), reliable)
 
 
-def _join_lines(code: str) -> str:
-    """Blanks each backslash that continues code, with its line end. A lone one is indentation."""
-    *continued, last = code.split("\\\n")
+def _evened(code: str) -> str:
+    """Blanks each tab, and each backslash that continues code, with its line end.
+
+    A lone backslash is indentation. Valid indentation means the same with a space for each tab.
+    """
+    *continued, last = code.replace("\t", " ").split("\\\n")
     parts, follows_code = [], False
     for piece in continued:
         _, new_line, line = piece.rpartition("\n")

@@ -16,15 +16,17 @@ from deadline_lint.syntax.mentions import Mention
 # A name that is passed, called or listed, or that ends a dotted one in a string.
 _GIVEN = re.compile(r"\b(\w+)(?=\s*[,()\]}]|\s*\Z)|\.(\w+)['\"]")
 _HOLDS = re.compile(r"""['"]?\s*[:=]""")
-_MADE = re.compile(r" = (?:\w+\.)*([A-Z]\w*)\(")
+_MADE = re.compile(r"=\s[\s(]*(?:\w+\.)*([A-Z]\w*)\(")
 _PATH_FIRST = re.compile(r"""\(\s*['"]/[^'"]*['"],\s*\w+[,)]""")
 # A variable that stands for other names: `view = index`, or `for view in (index, about)`.
 _PASSED_ON = re.compile(
-    r"\n[ \t]*+(?:(\w++) = (?=[\w.]++[ \t]*+\r?\n|\(\s*+[\w.]++\s*+\))|for ([\w, ]+) in (?=[(\[{]))"
+    r"\n *+(?:(\w++)(?::[^=\n]*)? = (?=[\w.]++ *+\n|\(\s*+[\w.]++\s*+\))"
+    r"|for ([\w,\s()]+?) in (?=[(\[{]))"
 )
 _CLASS = re.compile(r"class (\w+)\(([^)]*)")
 # A call whose name is made for each service, as `add_ShopServicer_to_server` is.
 _GENERATED = re.compile(r"add_\w+")
+_EVERYDAY_METHODS = {*dir(list), *map(str.lower, HTTPMethod)}
 
 
 def registering_files(project: Project, name: str) -> list[str]:
@@ -49,8 +51,9 @@ def _registering_words(project: Project) -> dict[str, list[str]]:
     for kind in project.catalog.handler_kinds:
         calls = names((*kind.registrations, *kind.decorators))
         roots = {name.partition(".")[0] for name in calls.names} | {kind.framework}
-        # A receiver of unknown type may stand in a file that imports no framework.
-        anywhere = names(each for each in kind.registrations if each[0] == "?").words
+        # An app may be imported or handed to a file that imports no framework.
+        methods = names(each for each in kind.registrations if each[0] == "?" or "()." in each)
+        anywhere = methods.words - _EVERYDAY_METHODS
         for root in filter(project.mentioning, sorted(filter(str.isidentifier, roots))):
             for word in calls.words | names(kind.holders).words:
                 for path in project.mentioning(*[root][: word not in anywhere], word):
@@ -87,8 +90,9 @@ def _registered(project: Project) -> dict[str, list[str]]:
 def _registering_functions(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
     """The project's own helpers that may pass a view on to one of these calls."""
     module, routes = project.module(path), project.catalog.routes
-    plain = {*words} & routes.words & project.catalog.handler_registrations.words
-    plain -= {each.lower() for each in HTTPMethod}
+    plain = (
+        {*words} & routes.words & project.catalog.handler_registrations.words
+    ) - _EVERYDAY_METHODS
     calls = (e for word in plain for e in module.mentions(word) if e.is_called) if module else ()
     return sorted(
         {outer.name for each in calls for outer in each.scope.functions_outwards()} - {""}
@@ -123,7 +127,7 @@ def _given_in(project: Project, path: str, words: tuple[str, ...]) -> list[str]:
     made = {
         each[1]
         for each in (_MADE.finditer(code) if found else ())
-        if found.intersection(WORD.findall(before(code, each.start()))[-1:])
+        if found.intersection(WORD.findall(before(code, each.start()).partition(":")[0])[-1:])
     }
     return sorted(found | made | {module.unaliased(word) for word in found | made})
 

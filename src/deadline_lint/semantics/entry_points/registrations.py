@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from deadline_lint.program.bounds import COMMON_NAME_FILES
 from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
@@ -25,6 +26,7 @@ from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import written
 from deadline_lint.syntax.flow import assigned_to, called_as, passed_to
 from deadline_lint.syntax.mentions import Mention
+from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Arg,
     Attr,
@@ -106,11 +108,14 @@ def is_returned(function: Scope) -> bool:
 
 
 def _mentions(project: Project, target: Scope, called: bool) -> Iterator[Mention]:
-    words, module = [target.name], target.module
-    # An object may be kept beside its class, and a closure beside its factory.
+    words = [target.name]
+    # A global may keep a class's object, or a factory's closure.
     maker = (target if target.kind == "class" else None) if called else target.parent
     if maker and (called or is_returned(target)):
-        made = (e.parse() for e in module.mentions(maker.name) if e.is_called and not e.scope.name)
+        users = project.mentioning(maker.name)
+        homes = project.modules(users) if len(users) <= COMMON_NAME_FILES else [target.module]
+        mentions = (each for home in homes for each in _under_any_name(home, maker.name))
+        made = (each.parse() for each in mentions if each.is_called and not each.scope.name)
         calls = (called_as(node) for node in made if node)
         words += filter(None, (last_word(e) for call in calls if call for e in assigned_to(call)))
     for word in dict.fromkeys(words):
@@ -118,10 +123,14 @@ def _mentions(project: Project, target: Scope, called: bool) -> Iterator[Mention
         for module in (
             each for each in project.modules(paths) if not is_offline_file(project, each)
         ):
-            aliases = (alias for alias, name in module.names.aliases.items() if name == word)
-            for each in (e for spelling in (word, *aliases) for e in module.mentions(spelling)):
+            for each in _under_any_name(module, word):
                 if (each.is_read or each.form == "quoted") and (called or not each.is_called):
                     yield each
+
+
+def _under_any_name(module: Module, word: str) -> list[Mention]:
+    aliases = (alias for alias, name in module.names.aliases.items() if name == word)
+    return [each for spelling in (word, *aliases) for each in module.mentions(spelling)]
 
 
 def _reference(project: Project, mention: Mention, target: Scope) -> Node | None:
@@ -153,7 +162,7 @@ def _taken(project: Project, node: Node) -> Registration | None:
         return Registration(kind, None, node)
     if (taker := passed_to(whole)) is None:
         return None
-    for call in filter(None, (taker, passed_to(taker))):  # it may be wrapped on the way
+    for call in _with_wrappers(taker):
         if kind := kind_of(project, call.func, catalog.handler_registrations):
             given = (call.keyword(keyword) for keyword in kind.keywords)
             if not kind.keywords or any(each and each.contains(node) for each in given):
@@ -163,6 +172,13 @@ def _taken(project: Project, node: Node) -> Registration | None:
         return Registration(kind, decorator, node)
     kind = _routed_by_helper(project, taker.func) if _starts_with_path(taker) else None
     return Registration(kind, taker, node) if kind else None
+
+
+def _with_wrappers(call: Call | None) -> Iterator[Call]:
+    """As in `path("/", csrf_exempt(login_required(view)))`."""
+    while call:
+        yield call
+        call = passed_to(call)
 
 
 def kind_of_decorator(project: Project, decorator: Node) -> HandlerKind | None:
