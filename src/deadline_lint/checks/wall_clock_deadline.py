@@ -1,6 +1,9 @@
 """DL107: a wait measured on a clock that can jump."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.callees import functions
@@ -11,8 +14,10 @@ from deadline_lint.semantics.call_kinds import is_pause
 from deadline_lint.semantics.timed_operations import timings
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, results, suspends
 from deadline_lint.syntax.nodes import (
+    Arg,
     Assign,
     Attr,
     Call,
@@ -21,8 +26,10 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
+    Param,
     calls_in,
     dotted,
+    is_on_self,
     is_op,
     jumps,
     last_word,
@@ -32,6 +39,13 @@ from deadline_lint.syntax.nodes import (
 
 _SENT = "a deadline is sent as a timestamp, which another host's clock reads differently"
 _COMPARISONS = ("<", "<=", ">", ">=")
+
+
+class _Instant(NamedTuple):
+    """A reading of the clock, with the assignment or the parameter that keeps it."""
+
+    place: Node
+    is_read_by: Callable[[Node], bool]
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -77,29 +91,66 @@ def _reads(node: Node, assignment: Assign) -> bool:
     return (
         isinstance(node, Attr)
         and dotted(node) == dotted(assignment.targets[0])
-        and node.start > assignment.end
+        and (node.start > assignment.end or node.scope is not assignment.scope)
     )
 
 
 def _limited_wait(project: Project, assignment: Assign, nodes: list[Node]) -> Node | None:
     """The test or the timeout that sets the stored instant against a later reading."""
+    stored = _Instant(assignment, partial(_reads, assignment=assignment))
+    tests = _exit_tests(assignment, dotted(assignment.targets[0]), nodes)
+    if test := _limiting(project, stored, tests) or _in_helper(project, stored, nodes):
+        return test
+    if any(loop.target is None for loop in loops_around(assignment)):
+        return None  # read anew each turn, it only paces the loop
+    waits = (wait for wait in timings(project, nodes) if wait.limit.kind == "derived")
+    return next((wait.node for wait in waits if _measures(project, stored, wait.value)), None)
 
-    def measures(root: Node) -> bool:
-        parts = [each for each in origins(root, 3) if not assignment.contains(each)]
-        return any(_reads(each, assignment) for each in parts) and any(
-            isinstance(each, Call) and _is_instant(project, each) for each in parts
-        )
 
-    for loop, test in _exit_tests(assignment, nodes):
-        if any(is_op(each, *_COMPARISONS) and measures(each) for each in origins(test, 2)):
+def _measures(project: Project, instant: _Instant, root: Node) -> bool:
+    parts = [each for each in origins(root, 3) if not instant.place.contains(each)]
+    return any(map(instant.is_read_by, parts)) and any(
+        isinstance(each, Call) and _is_instant(project, each) for each in parts
+    )
+
+
+def _limiting(
+    project: Project, instant: _Instant, tests: Iterable[tuple[Loop, Expr]]
+) -> Expr | None:
+    for loop, test in tests:
+        parts = [part for root in (test, *_asked(project, test)) for part in origins(root, 2)]
+        if any(is_op(each, *_COMPARISONS) and _measures(project, instant, each) for each in parts):
             # Work that goes on for a set time, such as a recording, waits for nothing.
             spelled = " ".join(map(last_word, origins(test, 3)))
             if says(project, spelled, "limit-word") or _waits(project, loop):
                 return test
-    if any(loop.target is None for loop in loops_around(assignment)):
-        return None  # read anew each turn, it only paces the loop
-    waits = (wait for wait in timings(project, nodes) if wait.limit.kind == "derived")
-    return next((wait.node for wait in waits if measures(wait.value)), None)
+    return None
+
+
+def _asked(project: Project, test: Expr) -> list[Expr]:
+    """What a closure or a method returns, as in `while not self.is_late()`."""
+    bare = (each.func for each in calls_in(test) if not each.args)
+    own = (each for each in bare if isinstance(each, Name) or is_on_self(each))
+    return [value for func in own for e in functions(project, func) for value in results(e.scope)]
+
+
+def _in_helper(project: Project, stored: _Instant, nodes: list[Node]) -> Node | None:
+    """A call that hands the instant to a function which waits, or which ends the caller's wait."""
+    given = (each for each in nodes if isinstance(each, Arg) and stored.is_read_by(each.value))
+    for arg, call in ((each, each.parent) for each in given if isinstance(each.parent, Call)):
+        loops = [each for each in loops_around(call) if each.start > stored.place.end][:1]
+        for callee in functions(project, call.func):
+            inner, params = callee.scope.nodes, callee.scope.params
+            for param in (e for e in params if passed_for(call, e, callee.bound) is arg.value):
+                raising = (test for jump in jumps(inner, "raise") for test, _ in guards(jump))
+                tests = [*_exit_tests(param, param.name, inner), *product(loops, raising)]
+                if _limiting(project, _Instant(param, partial(_is_parameter, param)), tests):
+                    return call
+    return None
+
+
+def _is_parameter(param: Param, node: Node) -> bool:
+    return own_parameter(node) is param
 
 
 def _waits(project: Project, loop: Loop) -> bool:
@@ -112,10 +163,9 @@ def _waits(project: Project, loop: Loop) -> bool:
     )
 
 
-def _exit_tests(assignment: Assign, nodes: list[Node]) -> Iterator[tuple[Loop, Expr]]:
+def _exit_tests(place: Node, variable: str, nodes: list[Node]) -> Iterator[tuple[Loop, Expr]]:
     """The tests that end each later loop, unless the variable only paces that loop."""
-    variable = dotted(assignment.targets[0])
-    for loop in (node for node in nodes if isinstance(node, Loop) and node.start > assignment.end):
+    for loop in (node for node in nodes if isinstance(node, Loop) and node.start > place.end):
         stores = [
             e for e in loop.walk() if isinstance(e, Assign) and dotted(e.targets[0]) == variable
         ]
@@ -188,7 +238,10 @@ def wait_for(job, timeout):
     triggers=(
         Trigger(
             calls=("wall-clock", "clock-name"),
-            beside=(("+", " - "), ("while ", "sleep", "eadline", "DEADLINE", "timeout", "TIMEOUT")),
+            beside=(
+                ("+", " - ", "imeout", "eadline"),
+                ("while ", "sleep", "eadline", "DEADLINE", "timeout", "TIMEOUT"),
+            ),
         ),
     ),
     sees_whole_function=True,

@@ -5,7 +5,6 @@ and the resolver goes forward from there: when a variable, attribute, function o
 hold one of the library's things, its name is looked up in the index and followed in its turn.
 """
 
-import re
 import sys
 from collections.abc import Callable, Iterable
 
@@ -159,33 +158,30 @@ def _starts(project: Project, purpose: Purpose, path: str) -> list[str]:
 
 def _imported(project: Project, purpose: Purpose, module: Module) -> list[str]:
     """The words that the file may take straight from a library."""
-    importable, (plain, generated) = (
-        library_names(project, purpose).importable,
-        _roots(project, purpose),
-    )
+    known, (plain, generated) = library_names(project, purpose), _roots(project, purpose)
     libraries = [
         *project.words_in(module, plain),
         *(e for e in generated if e.strip("*") in module.text),
     ]
     found = set[str]()
     for library in libraries:
-        if library in sys.stdlib_module_names and not _spells_one(
-            project, purpose, module, library
-        ):
+        is_spelled = (word in module.text for word in known.spelled[library])
+        if library in sys.stdlib_module_names and not any(is_spelled):
             continue  # half of all files import these for something else
         if isinstance(import_module(project, module, library), Package):
             continue  # the project is that library
-        words, imported = importable[library], module.names.imported_from(library.strip("*"))
-        # A module may be loaded by its name, as in `import_module("requests")`.
-        is_quoted = f'"{library}' in module.code or f"'{library}" in module.code
-        if is_quoted and re.search(rf"""\(\s*["']{re.escape(library)}\b""", module.code):
-            found.add(library)
+        words, imported = known.importable[library], module.names.imported_from(library.strip("*"))
+        found.update([library] * _may_be_loaded(module, library))
         found.update(words.words if "*" in imported else (), (e for e in imported if e in words))
     return sorted(found - {"*"})
 
 
-def _spells_one(project: Project, purpose: Purpose, module: Module, library: str) -> bool:
-    return any(word in module.text for word in library_names(project, purpose).spelled[library])
+def _may_be_loaded(module: Module, library: str) -> bool:
+    """By its name, as in `import_module("requests")`."""
+    code = module.code
+    is_quoted = f'"{library}' in code or f"'{library}" in code
+    starts = (e.start for e in module.mentions(library) if e.form == "quoted") if is_quoted else ()
+    return any(code[max(0, at - 200) : at - 1].rstrip().endswith("(") for at in starts)
 
 
 @cached

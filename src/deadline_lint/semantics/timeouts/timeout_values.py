@@ -106,7 +106,7 @@ def _named(project: Project, node: Name | Attr) -> Limit:
     bindings = [
         each
         for each in definitions(project, node)
-        if each.value or each.kind == "declared" or is_name
+        if is_name or (not _is_conversion(each) if each.value else each.kind == "declared")
     ]
     if all(isinstance(each.node, Import) for each in bindings):  # it is set outside the project
         if _is_sentinel(project, word):
@@ -140,6 +140,12 @@ def _named(project: Project, node: Name | Attr) -> Limit:
     if found.kind == "unlimited" and not is_local and not word.isupper():
         return replace(found, setting=True)
     return found
+
+
+def _is_conversion(binding: Binding) -> bool:
+    """As in `options.timeout = float(options.timeout)`."""
+    inner = binding.value and converted(binding.value)
+    return inner is not None and dotted(inner) == dotted(binding.node)
 
 
 def _of_bindings(project: Project, bindings: list[Binding], *, stored: bool) -> Limit:
