@@ -51,7 +51,7 @@ class Migration:
     def __init__(
         self, selection: Selection, permission: Permission, options: Options, settings: Settings
     ) -> None:
-        self.project = self._latest = selection.project
+        self.project = self._latest = self._tried = selection.project
         self.originals: dict[str, bytes] = {}
         self.contents: dict[str, bytes] = {}
         self.applied: list[Choice] = []
@@ -157,9 +157,9 @@ class Migration:
         if len(self._dropped) > dropped:
             return False
         contents = self.contents | drafts
-        # What was worked out for the old text is of no more use, and is most of the memory.
-        self.project = self._latest = self.project.afresh()
         project = self.project.edited(contents)
+        project.take_modules(self._tried)
+        self._tried = project
         after = self._plans_after(project, contents, chosen)
         for path, result in after.items():
             own = [choice for choice in chosen if choice.proposal.path == path]

@@ -81,6 +81,14 @@ class Project:
         fresh.conclusions = Conclusions(Cache(None, b""))
         return fresh
 
+    def take_modules(self, earlier: "Project") -> None:
+        """Those of its parsed files that are the same here. It is left with nothing worked out."""
+        for path, module in earlier._modules.items():
+            is_same = self.index.digests.get(path) == earlier.index.digests.get(path)
+            if is_same and isinstance(module, Module) and path not in earlier._doubtful:
+                self._modules[path], module.on_failure = module, self._doubt
+        earlier._forget()
+
     def __getstate__(self) -> dict[str, Any]:
         local = ("memo", "conclusions", "catalog", "_modules", "_vocabularies", "_nodes")
         return {name: value for name, value in self.__dict__.items() if name not in local}
