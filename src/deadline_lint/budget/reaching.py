@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from deadline_lint.budget.steps import calls_of_closure, is_taken, wrappers_of
 from deadline_lint.program.bounds import MOST_NEEDS
-from deadline_lint.program.callers import confirm, edges_into
+from deadline_lint.program.callers import confirm, edges_into, foreseen_match
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import Needs, needs_at, through
 from deadline_lint.program.project import Project
@@ -106,9 +106,14 @@ def _steps_into(project: Project, function: Scope, paths: frozenset[str] | None)
 
 
 def _uses(project: Project, function: Scope, paths: frozenset[str] | None) -> list[Edge]:
-    """Most mentions are refused without a parse, so that comes before the look further up."""
+    """Cheapest first: what can be told without a parse, the look further up, and then the parse."""
     mentions = (each for group in possible_callers(project, function)[0].values() for each in group)
     wanted = (each for each in mentions if paths is None or each.caller.module.path in paths)
-    edges = (confirm(project, function, each) for each in wanted)
-    sure = (each for each in edges if each and each.certainty != "name")
-    return [each for each in sure if seems_on_request_path(project, each.caller.named) == "yes"]
+    likely = (
+        each
+        for each in wanted
+        if (each.table or foreseen_match(project, function, each.mention) not in (None, "name"))
+        and seems_on_request_path(project, each.caller.named) == "yes"
+    )
+    edges = (confirm(project, function, each) for each in likely)
+    return [each for each in edges if each and each.certainty != "name"]
