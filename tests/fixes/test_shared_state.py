@@ -184,3 +184,30 @@ def test_a_read_that_only_a_thread_makes_keeps_its_finding(migrate):
 
     assert "requests.get(url, timeout=60)" in after.source
     assert "only the thread at" in after.printed
+
+
+def test_cleanup_that_finds_its_object_in_a_table_still_polls(migrate, upstream):
+    work = """
+        class Lease:
+            def update(self, url):
+                while not requests.get(url, timeout=60).ok:
+                    time.sleep(0.1)
+
+        LEASES = {"none": {}}
+        LEASES["own"] = Lease()
+
+        def work(url):
+            Lease().update(url)
+
+        def finish(url):
+            try:
+                pass
+            finally:
+                LEASES["own"].update(url)
+    """
+    _, after = migrate("import time" + service(work), "--budget", "30")
+
+    with upstream.budget():
+        upstream.deadline.cancel()
+        after.finish(f"{upstream.url}/release")
+    assert upstream.seen == ["release"]

@@ -2,9 +2,11 @@
 
 from deadline_lint.fixes.library_facts import library_facts
 from deadline_lint.fixes.safety.callers import Callers
+from deadline_lint.fixes.safety.fallbacks import where
 from deadline_lint.program.bounds import COMMON_NAME_FILES
-from deadline_lint.program.callers import edges_into
+from deadline_lint.program.callers import confirm, edges_into
 from deadline_lint.program.candidates import candidates
+from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.imports import module_name
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.handlers import handler_of
@@ -15,6 +17,7 @@ from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached
 from deadline_lint.storage.word_index import vocabulary
 from deadline_lint.syntax.module import Module
+from deadline_lint.syntax.nodes import Attr, is_op
 from deadline_lint.syntax.scopes import Scope
 
 # As `del locks[key]` calls `__delitem__`.
@@ -54,6 +57,11 @@ def unseen_caller(project: Project, function: Scope) -> str:
     # A framework is what calls a handler, however common its name is.
     if not (edges_into(project, function).complete or handler_of(project, function)):
         return f"`{name}` is too common a name to find all its callers"
+    # A table may come to hold more than what it is written with.
+    for each in (e for e in found if function.owner and not e.mention.dotted_name()):
+        node = None if confirm(project, function, each) else each.mention.parse()
+        if isinstance(node, Attr) and is_op(node.value, "[]") and in_cleanup(node):
+            return f"the cleanup at {where(node)} may call `{name}`"
     return ""
 
 
