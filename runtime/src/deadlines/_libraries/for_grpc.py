@@ -25,7 +25,10 @@ _READ = re.compile(
     r"(?![a-z])"
 )
 _ALSO_WRITES = re.compile(r"(And|Or)[A-Z]|Check(Out|In)(?![a-z])")
-_KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
+_KINDS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+_OPTIONS = ("timeout", "metadata", "credentials", "wait_for_ready", "compression")
+# An attribute of blocking channels and their methods.
+_TARGET_OF = "_deadlines_target"
 
 
 def _writes(method: str | bytes) -> bool:
@@ -39,26 +42,36 @@ def _prepare(address: _Address, method: Any, timeout: Any, raises: Any) -> Outbo
 
 
 def patch(module: Any) -> None:
-    def watch(original: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
-        # An aio channel's interceptors run later, and ours must see the write before it counts.
-        is_ours = any(isinstance(each, _Interceptor) for each in _interceptors_of(method))
-        if not is_ours and _writes(method._method):
-            note_write("RPC")
-        return original(method, *args, **kwargs)
+    blocking, aio = map(importlib.import_module, ("grpc._channel", "grpc.aio._channel"))
 
-    for channels in map(importlib.import_module, ("grpc._channel", "grpc.aio._channel")):
-        for name, kind in vars(channels).items():
-            if name.endswith(tuple(f"{each}MultiCallable" for each in _KINDS)):
-                for start in {"__call__", "with_call", "future"} & set(vars(kind)):
-                    around(kind, start)(watch)
-    for name in ("insecure_channel", "secure_channel"):
-        setattr(module, name, _sync_factory(getattr(module, name)))
+    @around(blocking.Channel, "__init__", always=True)
+    def open_channel(original: Any, channel: Any, target: Any, *args: Any, **kwargs: Any) -> None:
+        original(channel, target, *args, **kwargs)
+        setattr(channel, _TARGET_OF, target)
+
+    def make_method(original: Any, channel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        method = original(channel, *args, **kwargs)
+        setattr(method, _TARGET_OF, getattr(channel, _TARGET_OF, ""))
+        return method
+
+    for factory in _KINDS:
+        around(blocking.Channel, factory, always=True)(make_method)
+        name = factory.title().replace("_", "") + "MultiCallable"
+        around(getattr(aio, name), "__call__")(_watch)
+        for kind in (each for key, each in vars(blocking).items() if key.endswith(name)):
+            call = functools.partial(_call, getattr(kind, "future", None), factory != "unary_unary")
+            for start in {"__call__", "with_call", "future"} & set(vars(kind)):
+                around(kind, start)(call)
     module.aio.insecure_channel = _aio_factory(module.aio.insecure_channel, interceptors_at=2)
     module.aio.secure_channel = _aio_factory(module.aio.secure_channel, interceptors_at=3)
 
 
-def _interceptors_of(method: Any) -> Any:
-    return getattr(method, "_interceptors", None) or ()
+def _watch(original: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # An aio channel's interceptors run later, and ours must see the write before it counts.
+    interceptors = getattr(method, "_interceptors", None) or ()
+    if _writes(method._method) and not any(isinstance(e, _Interceptor) for e in interceptors):
+        note_write("RPC")
+    return original(method, *args, **kwargs)
 
 
 def _named_address(target: str) -> _Address | None:
@@ -89,103 +102,29 @@ def _link(outbound: Outbound, call: Any, cancel: Callable[[], object]) -> None:
         call.add_done_callback(lambda done: unsubscribe())
 
 
-def _sync_factory(create: Callable[..., grpc.Channel]) -> Callable[..., grpc.Channel]:
-    @functools.wraps(create)
-    def create_channel(target: str, *args: Any, **kwargs: Any) -> grpc.Channel:
-        channel, address = create(target, *args, **kwargs), _named_address(target)
-        return channel if address is None else _Channel(channel, address)
-
-    return create_channel
-
-
-class _Channel(grpc.Channel):
+def _call(
+    future: Any, streams: bool, original: Any, method: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     """Not an interceptor, because one of those cannot cancel a blocking call."""
-
-    def __init__(self, channel: Any, address: _Address) -> None:
-        self._wrapped = channel
-        self._address = address
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._wrapped, name)
-
-    def unary_unary(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        wrapped = self._wrapped.unary_unary(method, *args, **kwargs)
-        return _OneResponse(wrapped, method, self._address, False)
-
-    def stream_unary(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        wrapped = self._wrapped.stream_unary(method, *args, **kwargs)
-        return _OneResponse(wrapped, method, self._address, True)
-
-    def unary_stream(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        wrapped = self._wrapped.unary_stream(method, *args, **kwargs)
-        return _Method(wrapped, method, self._address, True)
-
-    def stream_stream(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        wrapped = self._wrapped.stream_stream(method, *args, **kwargs)
-        return _Method(wrapped, method, self._address, True)
-
-    def subscribe(self, *args: Any, **kwargs: Any) -> None:
-        self._wrapped.subscribe(*args, **kwargs)
-
-    def unsubscribe(self, callback: Any) -> None:
-        self._wrapped.unsubscribe(callback)
-
-    def close(self) -> None:
-        self._wrapped.close()
-
-    def __enter__(self) -> "_Channel":
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()
-
-
-class _Method:
-    def __init__(self, method: Any, name: str, address: _Address, streams: bool) -> None:
-        self._method = method
-        self._name = name
-        self._address = address
-        self._streams = streams
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._start(self._method, self._prepare(args, kwargs), *args, **kwargs)
-
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Outbound | None:
-        timeout = args[1] if len(args) > 1 else kwargs.get("timeout")
-        return _prepare(self._address, self._name, timeout, grpc.RpcError)
-
-    def _start(self, start: Any, outbound: Outbound | None, /, *args: Any, **kwargs: Any) -> Any:
-        if outbound is None:
-            return start(*args, **kwargs)
-        order = ("timeout", "metadata", "credentials", "wait_for_ready", "compression")
-        kwargs |= zip(order, args[1:], strict=False)
-        timeout, metadata = _stamp(
-            outbound, kwargs.get("timeout"), kwargs.get("metadata"), self._streams
-        )
-        call = start(*args[:1], **kwargs | {"timeout": timeout, "metadata": metadata})
-        _link(outbound, call, call.cancel)
+    if (address := _named_address(getattr(method, _TARGET_OF, ""))) is None:
+        return _watch(original, method, *args, **kwargs)
+    given = kwargs | dict(zip(_OPTIONS, args[1:], strict=False))
+    outbound = _prepare(address, method._method, given.get("timeout"), grpc.RpcError)
+    if outbound is None:
+        return original(method, *args, **kwargs)
+    timeout, metadata = _stamp(outbound, given.get("timeout"), given.get("metadata"), streams)
+    given |= {"timeout": timeout, "metadata": metadata}
+    call = (future or original)(method, *args[:1], **given)
+    _link(outbound, call, call.cancel)
+    if future in (None, original):
         return call
-
-
-class _OneResponse(_Method):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.with_call(*args, **kwargs)[0]
-
-    def future(self, *args: Any, **kwargs: Any) -> Any:
-        return self._start(self._method.future, self._prepare(args, kwargs), *args, **kwargs)
-
-    def with_call(self, *args: Any, **kwargs: Any) -> Any:
-        outbound = self._prepare(args, kwargs)
-        if outbound is None:
-            return self._method.with_call(*args, **kwargs)
-        call = self._start(self._method.future, outbound, *args, **kwargs)
-        try:
-            return call.result(), call
-        except grpc.FutureCancelledError:
-            raise exceeded(outbound.call.deadline.cause(), also=grpc.RpcError) from None
-        except grpc.RpcError:
-            outbound.on_status(504 if call.code() is grpc.StatusCode.DEADLINE_EXCEEDED else 500)
-            raise
+    try:
+        return (call.result(), call) if original.__name__ == "with_call" else call.result()
+    except grpc.FutureCancelledError:
+        raise exceeded(outbound.call.deadline.cause(), also=grpc.RpcError) from None
+    except grpc.RpcError:
+        outbound.on_status(504 if call.code() is grpc.StatusCode.DEADLINE_EXCEEDED else 500)
+        raise
 
 
 def _aio_factory(create: Callable[..., Any], interceptors_at: int) -> Callable[..., Any]:
@@ -239,25 +178,11 @@ class _Interceptor:
         return call
 
 
-# A channel files each interceptor under one kind of call only, hence a class for each.
-class _UnaryUnary(_Interceptor, grpc.aio.UnaryUnaryClientInterceptor):
-    async def intercept_unary_unary(self, proceed: Any, details: Any, request: Any) -> Any:
-        return await self._intercept(proceed, details, request, streams=False)
+def _interceptor_for(kind: str) -> type[_Interceptor]:
+    """A channel files each interceptor under one kind of call only, hence a class for each."""
+    base = getattr(grpc.aio, kind.title().replace("_", "") + "ClientInterceptor")
+    intercept = functools.partialmethod(_Interceptor._intercept, streams=kind != "unary_unary")
+    return type(base.__name__, (_Interceptor, base), {f"intercept_{kind}": intercept})
 
 
-class _UnaryStream(_Interceptor, grpc.aio.UnaryStreamClientInterceptor):
-    async def intercept_unary_stream(self, proceed: Any, details: Any, request: Any) -> Any:
-        return await self._intercept(proceed, details, request, streams=True)
-
-
-class _StreamUnary(_Interceptor, grpc.aio.StreamUnaryClientInterceptor):
-    async def intercept_stream_unary(self, proceed: Any, details: Any, requests: Any) -> Any:
-        return await self._intercept(proceed, details, requests, streams=True)
-
-
-class _StreamStream(_Interceptor, grpc.aio.StreamStreamClientInterceptor):
-    async def intercept_stream_stream(self, proceed: Any, details: Any, requests: Any) -> Any:
-        return await self._intercept(proceed, details, requests, streams=True)
-
-
-_INTERCEPTORS = (_UnaryUnary, _UnaryStream, _StreamUnary, _StreamStream)
+_INTERCEPTORS = [*map(_interceptor_for, _KINDS)]
