@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from deadline_lint.program.project import Project
-from deadline_lint.settings.catalog import Table, names
+from deadline_lint.settings.catalog import Catalog, Table, names
 from deadline_lint.settings.pack_schema import Resource
 from deadline_lint.storage.conclusions import observed
 from deadline_lint.storage.memo import cached
@@ -31,8 +32,11 @@ class LibraryNames(Struct):
 
 @cached
 def library_names(project: Project, purpose: Purpose) -> LibraryNames:
-    catalog = project.catalog
-    entries = [name for name in _entries(project, purpose) if name[0] != "?"]
+    return _leading_to(project.catalog, *(e for e in _entries(project, purpose) if e[0] != "?"))
+
+
+@lru_cache(maxsize=20)
+def _leading_to(catalog: Catalog, *entries: str) -> LibraryNames:
     ends, aliases = {*entries}, dict(catalog.aliases.names)
     while True:
         on_the_way = names(

@@ -13,6 +13,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from msgspec import msgpack
+
 from deadline_lint.settings.config import Config
 from deadline_lint.settings.pack_loading import loaded
 from deadline_lint.settings.pack_schema import (
@@ -233,6 +235,10 @@ class Catalog:
         yield from seen
 
 
+# Most projects of a repository have the same packs, whose tables cost more than a small project.
+_BY_CONTENT: dict[bytes, Catalog] = {}
+
+
 def pack_files(configs: Mapping[Path, Config]) -> list[Path]:
     """The projects' own packs come first, so that they can overrule the built-in ones."""
     own = (root / name for root, config in configs.items() for name in config.rule_packs)
@@ -249,4 +255,7 @@ def load_catalog(configs: Mapping[Path, Config]) -> Catalog:
         "idempotency-key": tuple(map(snake_case, headers)),
         "time-left": tuple(filter(None, (each.time_left_function for each in configs.values()))),
     }
-    return Catalog([Pack(library="the project", version="", roles=own), *packs])
+    packs.insert(0, Pack(library="the project", version="", roles=own))
+    if (key := msgpack.encode(packs)) not in _BY_CONTENT:
+        _BY_CONTENT[key] = Catalog(packs)
+    return _BY_CONTENT[key]
