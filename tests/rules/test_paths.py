@@ -56,6 +56,7 @@ def test_a_longer_certain_path_comes_before_a_match_by_name(tmp_path):
 RARE_WAYS = {
     "fall-back": "try:\n        print()\n    except OSError:\n        Reports().build_report()",
     "stored": "return Reports().build_report",
+    "enrolled": "def enrol(job):\n        app.jobs.append(job)\n    enrol(Reports().build_report)",
     "conditional": "if a:\n        if b:\n            Reports().build_report()",
 }
 

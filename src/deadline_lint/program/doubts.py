@@ -9,8 +9,9 @@ from deadline_lint.program.candidates import PROTOCOL_METHODS
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.name_matches import is_likely
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import decorated_with
+from deadline_lint.program.resolver import decorated_with, evaluate
 from deadline_lint.program.roles import calls_role, has_role, says
+from deadline_lint.program.values import Class
 from deadline_lint.storage.memo import cached
 from deadline_lint.syntax.arguments import passed_for
 from deadline_lint.syntax.flow import (
@@ -20,7 +21,23 @@ from deadline_lint.syntax.flow import (
     is_awaited,
     passed_to,
 )
-from deadline_lint.syntax.nodes import Attr, Call, Def, If, Jump, Name, Node, is_op
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Def,
+    If,
+    Item,
+    Jump,
+    Loop,
+    Name,
+    Node,
+    is_on_self,
+    is_op,
+    operands,
+    receiver_of,
+)
+from deadline_lint.syntax.scopes import Scope
+from deadline_lint.syntax.stores import ADDERS
 
 # Each is worth as many calls of a path's length.
 _PER_CONDITION, _PASSED_ON, _OVERRIDE, _ONE_OF_MANY = 1, 1, 1, 2
@@ -28,6 +45,7 @@ _SET_UP, _LEFT_RUNNING, _SPARSE, _FALL_BACK, _STRONG = 2, 2, 3, 4, 6
 _MOST_CONDITIONS = 3
 _MANY_OPTIONS = 5
 _BY_NAME = "matched by name"
+_Fate = Literal["aside", "kept", "returned", "run"]
 
 
 def caveat_of(project: Project, edge: Edge, is_unlikely: bool) -> str:
@@ -62,9 +80,15 @@ def _own_doubt(project: Project, edge: Edge) -> int:
         + _PER_CONDITION * min(tests, _MOST_CONDITIONS)
         + _SET_UP * (callee.name == "__init__")
         + _LEFT_RUNNING * is_spawned
-        + _FALL_BACK * bool(enclosing_clause(site))
+        + _FALL_BACK * bool(enclosing_clause(site) or _has_rival(callee))
         + _PASSED_ON * (not invocation(project, edge) and not decorated_with(callee, "property"))
     )
+
+
+def _has_rival(closure: Scope) -> bool:
+    """Its function defines another of that name, and only one of them is made."""
+    maker = closure.parent
+    return bool(maker and maker.kind == "function" and maker.bindings(closure.name)[1:])
 
 
 @cached
@@ -78,7 +102,9 @@ def _is_left_for_later(project: Project, edge: Edge) -> bool:
         return False
     is_variable = any(isinstance(each, Name) for each in assigned_to(site))
     is_wrapper = isinstance(site.parent, Jump) and callee.parent is site.scope
-    return _is_kept(site) or not (passed_to(site) or is_variable or is_wrapper)
+    if _is_kept(site) or not (passed_to(site) or is_variable or is_wrapper):
+        return True
+    return _fates(project, site, MOST_HAND_ONS) - {"aside"} == {"kept"}
 
 
 def _is_sparse(edge: Edge) -> bool:
@@ -100,6 +126,8 @@ def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
         return True
     if edge.certainty == "name" and not is_likely(project, edge):
         return True
+    if edge.call and _is_other_twin(edge):
+        return True
     if edge.call and _gives_function(below):
         kept = [each.attr for each in assigned_to(edge.call) if isinstance(each, Attr)]
         if _is_kept(edge.call):
@@ -107,6 +135,19 @@ def leads_nowhere(project: Project, edge: Edge, below: Sequence[Edge]) -> bool:
         return is_put_aside(project, edge.call)
     is_run = edge.call or edge.table or decorated_with(edge.callee, "property")
     return not is_run and is_put_aside(project, edge.node)
+
+
+def _is_other_twin(edge: Edge) -> bool:
+    """An object that serves `for` and `async for`, or both kinds of `with`, is used one way."""
+    name, cls, site = edge.callee.name, edge.callee.owner, edge.site
+    is_async = name.startswith("__a")
+    twin = f"__{name[3:]}" if is_async else f"__a{name[2:]}"
+    if not (cls and name in PROTOCOL_METHODS and cls.bindings(twin)) or edge.node.text.endswith(
+        name
+    ):
+        return False
+    kinds = {is_awaited(each) for each in _uses_of(site) if isinstance(each.parent, Item | Loop)}
+    return is_async not in (kinds or {"async def " in site.scope.module.code})
 
 
 def _gives_function(below: Sequence[Edge]) -> bool:
@@ -126,10 +167,12 @@ def is_put_aside(project: Project, reference: Node) -> bool:
     if _is_kept(reference):  # what a constructor keeps may be run by the object's next method
         return scope.name != "__init__" and all(e.start <= reference.start for e in scope.calls)
     fates = _fates(project, reference, MOST_HAND_ONS)
-    return "aside" in fates and "run" not in fates
+    # An object that enrols its own method as it is made is called back later.
+    is_enrolled = "kept" in fates and scope.name == "__init__" and is_on_self(reference)
+    return "run" not in fates and (is_enrolled or ("aside" in fates and "kept" not in fates))
 
 
-def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "returned", "run"]]:
+def _fates(project: Project, node: Node, hops: int) -> set[_Fate]:
     """Through variables and the project's own functions. What is not followed may be run."""
     parent, taker = node.parent, passed_to(node)
     if isinstance(parent, Attr):
@@ -145,6 +188,12 @@ def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "ret
         return {"aside"}
     if taker and has_role(project, taker.func, "partial"):
         return _fates(project, taker, hops)
+    if taker and taker.name == "getattr":
+        return _fates(project, taker, hops) or {"aside"}
+    if hops < MOST_HAND_ONS and _is_stored(node):
+        return {"kept"}
+    if taker and _makes_object(project, taker):
+        return {"kept"}
     targets = assigned_to(node)
     variables = [(node.scope, each.id) for each in targets if isinstance(each, Name)]
     for each in functions(project, taker.func) if taker else ():
@@ -154,15 +203,41 @@ def _fates(project: Project, node: Node, hops: int) -> set[Literal["aside", "ret
         variables += ((each.scope, param.name) for param in params)
     if not variables or (taker and not hops) or len(variables) < len(targets):
         return {"run"}
-    found: set[Literal["aside", "returned", "run"]] = set()
+    found: set[_Fate] = set()
     for scope, name in variables:
         for mention in scope.module.mentions(
             name, scope.body_start if taker else node.end, scope.end
         ):
             if mention.form == "name" and "run" not in found and (use := mention.parse()):
                 found |= _fates(project, use, hops - bool(taker))
+    is_made = any(scope.name == "__init__" for scope, _ in variables)
+    if taker and "kept" in found and (is_made or _is_used_at_once(taker)):
+        return {"run"}
     # A helper that gives back either the function or its name is taken to give the name.
     return _fates(project, taker, hops - 1) if taker and found == {"returned"} else found
+
+
+def _is_stored(node: Node) -> bool:
+    """In a field, or in a collection that a field holds."""
+    taker = passed_to(node)
+    holders = [receiver_of(taker)] if taker and taker.name in ADDERS else assigned_to(node)
+    return any(isinstance(next(iter(operands(e, "[]")), e), Attr) for e in holders)
+
+
+def _makes_object(project: Project, call: Call) -> bool:
+    """Of a class of the project that only holds what it is given, as a dataclass does."""
+    is_class = any(isinstance(each, Class) for each in evaluate(project, call.func))
+    return is_class and isinstance(call.parent, Jump) and not functions(project, call.func)
+
+
+def _is_used_at_once(call: Call) -> bool:
+    """Whether its function waits for the result, or calls a method of it."""
+    return any(is_awaited(e) or isinstance(e.parent, Attr | Item | Loop) for e in _uses_of(call))
+
+
+def _uses_of(made: Node) -> list[Node]:
+    variables = (each.id for each in assigned_to(made) if isinstance(each, Name))
+    return [made, *(use for each in variables for use in made.scope.uses(each))]
 
 
 def _adds_listener(project: Project, call: Call) -> bool:

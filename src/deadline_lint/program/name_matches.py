@@ -7,7 +7,7 @@ from deadline_lint.program import bounds
 from deadline_lint.program.bounds import FEW_DEFINITIONS
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
-from deadline_lint.program.receivers import has_heirs
+from deadline_lint.program.receivers import has_heirs, may_overlap
 from deadline_lint.program.resolver import (
     decorated_with,
     lineage,
@@ -104,12 +104,30 @@ def is_likely(project: Project, edge: Edge) -> bool:
     if cls is None or name in project.catalog.resources.words or not _is_awaited_alike(edge):
         return False
     homes = project.mentioning(f"def {name}")
+    if _names_another(project, edge, cls):
+        return False
     if len(homes) == 1 or edge.caller.module.mentions(cls.name):
         return True
     family, folder = lineage(project, cls), dirname(edge.caller.module.path)
     if any(f"{dirname(each.module.path)}/".startswith(f"{folder}/") for each in family):
         return True
     return not _is_a_rivals(edge, cls, homes) and _is_spoken_of(edge, family)
+
+
+def _names_another(project: Project, edge: Edge, cls: Scope) -> bool:
+    """`self.driver.flush()` is a `Driver`'s, if one has that method, and not a `Client`'s."""
+    noun = snake_case(last_word(getattr(edge.node, "value", None))).strip("_")
+    if any(snake_case(each.name).endswith(noun) for each in lineage(project, cls)):
+        return False
+    named = (each for each in _owners(project, edge.callee.name) if snake_case(each.name) == noun)
+    return any(not may_overlap(project, cls, each) for each in named)
+
+
+@cached
+def _owners(project: Project, method: str) -> list[Scope]:
+    modules = project.modules(project.mentioning(f"def {method}"))
+    found = (e for module in modules for e in module.mentions(method) if e.form == "definition")
+    return [owner for each in found if (owner := each.scope.owner)]
 
 
 def _is_awaited_alike(edge: Edge) -> bool:
