@@ -18,13 +18,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH, MOST_NEEDS, MOST_TRIES_FOR_SURENESS
+from deadline_lint.program.callbacks import is_put_aside
 from deadline_lint.program.callers import confirm
 from deadline_lint.program.candidates import Candidate, candidates
 from deadline_lint.program.doubts import (
     caveat_of,
     doubt_of,
     doubt_of_verbs,
-    is_put_aside,
     leads_nowhere,
 )
 from deadline_lint.program.edges import Edge
