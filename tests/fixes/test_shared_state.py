@@ -47,6 +47,31 @@ SHARED = {
             LOCK.release()
             return rows
     """,
+    "context manager without finally": """
+        import contextlib
+
+        @contextlib.contextmanager
+        def locked():
+            LOCK.acquire()
+            yield
+            LOCK.release()
+
+        def work(url):
+            with locked():
+                return requests.get(url, timeout=60).ok
+    """,
+    "connection that an error would not put back": """
+        class Pool(list):
+            getconn, putconn = list.pop, list.append
+
+        POOL = Pool([1])
+
+        def work(url):
+            place = POOL.getconn()
+            rows = db.execute("select 1").fetchall()
+            POOL.putconn(place)
+            return rows
+    """,
     "flag set before the loading": """
         loaded, status = False, None
 

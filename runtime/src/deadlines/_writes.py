@@ -84,16 +84,15 @@ def note_write(what: str, host: str | None = None, raises: Raises = None) -> Non
     if deadline is None or not is_watching():
         return
     if sys.exception() is None and (cause := refused_write(deadline) or _lost_query(deadline)):
-        # A handler that failed here would raise into whatever logs.
-        if not any(package_of(each) == "logging" for each in stack()):
+        # A log's handler that failed here would raise into whatever logs.
+        if not (is_cleanup(stack()) or any(package_of(each) == "logging" for each in stack())):
             raise deadline.refuse(cause, raises=raises)
     lift(deadline, what, host)
 
 
 def _lost_query(deadline: Deadline) -> Cause | None:
     cut = deadline.progress.first_cut
-    cause = turned_down(deadline) if cut and cut.what in ("SQL", "pool") else None
-    return cause if cause and not is_cleanup(stack()) else None
+    return turned_down(deadline) if cut and cut.what in ("SQL", "pool") else None
 
 
 def reraise() -> None:

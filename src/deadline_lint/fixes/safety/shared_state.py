@@ -6,7 +6,7 @@ from deadline_lint.fixes.library_facts import library_facts
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.storage.memo import cached
-from deadline_lint.syntax.flow import exits, handlers_around
+from deadline_lint.syntax.flow import contexts_around, exits, handlers_around
 from deadline_lint.syntax.nodes import (
     Assign,
     Attr,
@@ -24,9 +24,16 @@ from deadline_lint.syntax.nodes import (
 from deadline_lint.syntax.scopes import Scope
 
 
-@cached
 def is_midway(project: Project, node: Node) -> bool:
     """Whether an error here would leave a lock held or a flag set, which it never had to mind."""
+    opened = (each.value for each in contexts_around(node) if isinstance(each.value, Call))
+    managers = (each.scope for call in opened for each in functions(project, call.func))
+    places = (node, *(pause for each in managers for pause in each.yields))
+    return any(_is_between(project, each) for each in places)
+
+
+@cached
+def _is_between(project: Project, node: Node) -> bool:
     scope, listed = node.scope, library_facts(project).words
     take, give_back = listed("take"), listed("give-back")
     if not (scope.holds(*give_back, "True") or scope.find("-=")):

@@ -27,15 +27,15 @@ from deadline_lint.syntax.scopes import Scope
 
 
 def _functions(
-    project: Project, module: Module, settings: Settings, words: Iterable[str], needed: str
+    project: Project, module: Module, settings: Settings, words: Iterable[str], *needed: str
 ) -> list[Scope]:
-    """Those that hold `needed`, and have one of the words or a `global`."""
+    """Those that hold any of `needed`, and have one of the words or a `global`."""
     if not settings.budget or is_offline_file(project, module):
         return []
     places = [each.start for each in spelled(project, module, words)]
     places += occurrences(module.code, "global")
     found = dict.fromkeys(map(module.scope.scope_at, sorted(places)))
-    wanted = (each for each in found if each.kind == "function" and each.holds(needed))
+    wanted = (each for each in found if each.kind == "function" and each.holds(*needed))
     return [each for each in wanted if may_serve_requests(project, each)]
 
 
@@ -72,9 +72,8 @@ def give_up_fallback(draft: Draft, clause: Handler) -> None:
 
 
 def _midway(project: Project, module: Module, settings: Settings) -> Iterator[tuple[Node, Call]]:
-    for function in _functions(
-        project, module, settings, library_facts(project).words("take"), "acquire"
-    ):
+    words = library_facts(project).words
+    for function in _functions(project, module, settings, words("give-back"), *words("take")):
         for call in function.calls:
             if is_midway(project, call) and not is_free_of_deadline(project, call):
                 if _queries(project, [call]):
@@ -83,10 +82,10 @@ def _midway(project: Project, module: Module, settings: Settings) -> Iterator[tu
 
 def detach_query(draft: Draft, call: Call) -> None:
     if not detach_statement(draft, call):
-        raise Declined("a query that is cut would leave a lock held; release it in `finally`")
+        raise Declined("a query that is cut would leave something held; release it in `finally`")
 
 
 FIXES = [
     Step("fallback", "queries' fallbacks kept out of caches", _kept_fallbacks, give_up_fallback),
-    Step("lock", "queries under a bare lock detached", _midway, detach_query),
+    Step("lock", "queries detached, since an error there skips a release", _midway, detach_query),
 ]
