@@ -25,6 +25,7 @@ from deadline_lint.syntax.nodes import (
     last_word,
     operands,
     receiver_of,
+    words,
 )
 from deadline_lint.syntax.scopes import function_of
 from deadline_lint.syntax.stores import COPIES, VIEWS, additions
@@ -72,7 +73,8 @@ def _is_told_a_size(project: Project, node: Node) -> bool:
 def _caps(test: Node, holds: bool, collection: Node) -> bool:
     """As `if len(items) > MOST: raise` does."""
     sides = operands(test, "<", "<=") if holds else operands(test, ">", ">=")
-    return bool(sides) and sides[0].text == f"len({collection.text})"
+    counts = (each for each in sides[:1] if isinstance(each, Call) and each.name == "len")
+    return any(words(e) == words(collection) for each in counts for e in each.positional)
 
 
 def _gives_few(project: Project, call: Call) -> bool:

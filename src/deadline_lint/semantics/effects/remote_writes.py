@@ -9,6 +9,7 @@ from deadline_lint.program.callees import Chain
 from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.constants import strings
 from deadline_lint.program.project import Project
+from deadline_lint.program.resolver.namespaces import definitions
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.call_kinds import given_at, is_bound
 from deadline_lint.semantics.declarations import is_declared, matches_any
@@ -25,6 +26,7 @@ from deadline_lint.syntax.nodes import (
     Call,
     Const,
     Expr,
+    Name,
     Node,
     dotted,
     is_none,
@@ -204,7 +206,20 @@ def _url_texts(project: Project, url: Expr | None, chain: Chain) -> list[str]:
             found += _texts(project, node, chain)
         elif (param := own_parameter(node)) and chain and chain[-1][1] is function_of(param):
             found += _url_texts(project, given_at(project, chain[-1][0], param), chain[:-1])
+        elif isinstance(node, Name):
+            found += _from_afar(project, node)
     return found
+
+
+def _from_afar(project: Project, name: Name) -> list[str]:
+    """The pieces of an imported constant, or of the one thing that is passed for a parameter."""
+    if param := own_parameter(name):
+        values = given_for(project, param)
+    else:
+        bound = (each.value for each in definitions(project, name))
+        values = [each for each in bound if each and each.scope.module is not name.scope.module]
+    parts = origins(values[0], 2) if len(values) == 1 else ()
+    return [text for each in parts if isinstance(each, Const) for text in strings(project, each)]
 
 
 def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:

@@ -22,6 +22,7 @@ from deadline_lint.semantics.retries.conditions import can_end_it, read_conditio
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import SOME_FAILURE
 from deadline_lint.semantics.timeouts.client_defaults import policy_of
+from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.timeouts.timeout_values import limit_of
 from deadline_lint.settings.pack_schema import Argument, RetryPolicy
 from deadline_lint.syntax.arguments import entries, own_parameter, passed
@@ -40,6 +41,7 @@ from deadline_lint.syntax.nodes import (
     Call,
     Def,
     Expr,
+    Item,
     Loop,
     Node,
     is_negated,
@@ -75,7 +77,9 @@ def _can_fail(project: Project, retry: Retry, function: Scope) -> bool:
     if function.yields or is_wider or failures.selectors or not function.holds("except"):
         return not function.yields
     for call in function.calls:
-        if not (is_incidental(call) or enclosing_clause(call) or is_plain(project, call)):
+        is_frame = isinstance(call.parent, Item) and not outbound(project, call)  # as a span is
+        is_aside = is_frame or is_incidental(call) or enclosing_clause(call)
+        if not is_aside and not is_plain(project, call):
             clauses = (e for e in handlers_around(call) if exits(e.body.statements) != {"raise"})
             if not any(covers(project, error_types(project, e.type), EXCEPTION) for e in clauses):
                 return True
