@@ -119,9 +119,10 @@ def _decided(project: Project, node: Node, test: Test) -> bool | None:
         return holds(test, value[0])
     if test.kind == "instance" and test.outcome:
         return None if any(may_be_of(project, node, each) for each in classes(test)) else False
-    if test.kind == "exactly" and isinstance(node, Call) and node.name[:1].isupper():
+    if test.kind == "exactly" and isinstance(node, Call):
         made = {each.name for each in libraries(project, node.func)}
-        return False if made and made.isdisjoint(test.options) else None
+        is_class = made and all(each.rpartition(".")[2][:1].isupper() for each in made)
+        return False if is_class and made.isdisjoint(test.options) else None
     if not is_op(node, "list", "tuple", "set", "dict", "format"):
         return None
     if test.kind == "among" and test.options == {None}:
