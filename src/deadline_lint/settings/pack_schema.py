@@ -24,7 +24,7 @@ Role = Literal[
     "field", "model-attribute", "assumed-decorator",
     "streaming-response", "streamed-on-request", "as-completed", "own-cancellation", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
-    "calls-with-rest", "blocking-call", "winding-word",
+    "calls-with-rest", "blocking-call", "winding-word", "driver-limit",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
     "child-ended", "child-state", "network-program", "start-up-word", "migration-word",

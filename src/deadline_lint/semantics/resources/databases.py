@@ -169,7 +169,8 @@ def _values(project: Project, node: Node) -> list[str]:
 def has_limit(project: Project, set_up: SetUp) -> bool:
     """In its options; or elsewhere in its file or in a hook, unless that is for another one."""
     module, spec = set_up.node.scope.module, set_up.spec
-    general = tuple(sorted(project.catalog.words("statement-limit")))
+    telling = tuple(sorted(project.catalog.words("statement-limit")))
+    general = tuple(sorted(project.catalog.words("statement-limit", "driver-limit")))
     if any(_pattern(general + spec.limits).search(e.text) for e in _sources(project, set_up)):
         return True
     spread = [each.value for each in getattr(set_up.options, "args", ()) if each.star]
@@ -185,7 +186,9 @@ def has_limit(project: Project, set_up: SetUp) -> bool:
         if is_near or spec.through_models or (is_own and spec.limits):
             taken = [e for each in set_ups_in(project, other) for e in _sources(project, each)]
             spans = [(each.start, each.end) for each in taken if each.scope.module is other]
-            offsets = _offsets(other, general + spec.limits * is_own)
+            offsets = _offsets(
+                other, (general if is_near or is_own else telling) + spec.limits * is_own
+            )
             if any(not any(start <= at < end for start, end in spans) for at in offsets):
                 return True
     return False
