@@ -1,6 +1,7 @@
 """The dotted names by which code gets from an import to a client, a queue or a retry policy."""
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -55,10 +56,14 @@ def _leading_to(catalog: Catalog, *entries: str) -> LibraryNames:
                 ),
             }
     importable, spelled = defaultdict(set), defaultdict(set)
+    are_clients = all(each in catalog.calls.names for each in entries)
     for name in ends:
         words = name.partition("(")[0].replace("**", "*").split(".")
         importable[words[0]].update(words)
         spelled[words[0]].add(words[-1].lstrip("*") if "*" not in words[0] else "")
+        if are_clients and words[0] not in sys.stdlib_module_names:
+            # A file may only pass a module on, as `from google.cloud import storage` does.
+            spelled[words[0]].update(filter(str.isidentifier, words[1:][-2:-1]))
     tables = {library: names(sorted(words)) for library, words in importable.items()}
     models = (e.rpartition(".")[::2] for e in catalog.role("model-attribute").names if e in ends)
     return LibraryNames(names(entries), on_the_way, tables, dict(spelled), dict(models))

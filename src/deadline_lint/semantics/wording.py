@@ -40,4 +40,5 @@ def limit_source(call: OutboundCall) -> tuple[list[Evidence], Evidence | None]:
         and not call.node.contains(call.target.origins[0])
     ):
         found.append((call.target.origins[0], "the client is made here"))
-    return found, found[-1] if found and call.source != "call" else None
+    is_shared = call.source != "call" or call.limit.setting
+    return found, found[-1] if found and is_shared else None

@@ -74,7 +74,8 @@ def _left_unset(project: Project, target: Library, spec: Outbound) -> Limit | No
         and not target.origins
         and not _is_built_with(project, target.owner, spec)
     )
-    if spec.client_timeout and not target.origins and "()" in target.name and not is_own:
+    has_client = spec.prepared or "()" in target.name
+    if spec.client_timeout and not target.origins and has_client and not is_own:
         return Limit("fixed") if spec.default else UNKNOWN  # whoever made it may have set one
     return None
 
