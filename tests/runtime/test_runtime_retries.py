@@ -194,3 +194,14 @@ def test_a_hand_written_loop_never_sleeps_past_the_deadline(upstream):
     assert [seen["X-Deadline-Attempt"] for seen in upstream.seen] == ["1", "2"]
     with within(60), pytest.raises(DeadlineExceeded):
         asyncio.run(deadlines.async_sleep(0, need=600))
+
+
+@each_library
+def test_an_error_that_is_kept_does_not_keep_its_attempt_number(retry, upstream):
+    deadlines.propagate(upstream.host)
+
+    with within(60):
+        with pytest.raises(KeyError) as kept:
+            retry(0)(lambda: {}["missing"])()
+        requests.get(upstream.url, timeout=10)
+    assert (kept.type, upstream.seen[0]["X-Deadline-Attempt"]) == (KeyError, "1")

@@ -109,10 +109,12 @@ class _Attempts:
         return self
 
     def __next__(self) -> stamina.Attempt:
+        self.number = 0  # If this raises, the traceback keeps the loop alive.
         with self._run.noting_refusal():
             return self._count(next(self._attempts))
 
     async def __anext__(self) -> stamina.Attempt:
+        self.number = 0
         with self._run.noting_refusal():
             return self._count(await anext(self._attempts))
 
