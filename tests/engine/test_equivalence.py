@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from engine import rewrites
-from engine.projects import check, copy_of, fixture_projects
+from engine.projects import check, copy_of, fixture_projects, positions
 
 SEED = int(os.environ.get("FUZZ_SEED", 0))
 
@@ -53,3 +53,17 @@ def test_a_rewrite_keeps_the_findings(project, rewrite):
             file.write_text(rewrite(file.read_text("utf-8"), random), "utf-8")
     after = summary()
     assert (sorted(before - after), sorted(after - before)) == ([], [])
+
+
+def test_a_loop_that_only_its_variable_shows_to_be_a_retry_is_parsed(tmp_path):
+    source = """import requests
+
+def send(policy, log, cap):
+    for attempt in policy:
+        log.debug(attempt)
+        try:
+            return requests.post("https://tides.example.test", timeout=cap)
+        except requests.Timeout:
+            pass
+"""
+    assert positions(tmp_path, source, select=("DL201",)) == [(4, 5, "DL201")]

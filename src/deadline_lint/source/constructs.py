@@ -22,7 +22,7 @@ _JUMP = re.compile(r"\b(?:return|break|continue)\b")
 _RAISES_OR_STORES = re.compile(r"^[ \t]*+(?:raise\b|\w+[.\[][^=(\n]* = )", re.MULTILINE)
 _LOOP = re.compile(r"\n *+(while\b|for (?P<target>\([^()]*\)|[^\n]*?) in (?P<source>[^\n]*))")
 _COUNTED = re.compile(r"range\(|count\(|cycle\(|attempt")
-_TRY = re.compile(r"(?:\s*[\w.]+\([^\n]*\n)?\s*try\s*:")  # a line of logging may come first
+_TRY = re.compile(r"\s*try\s*:")
 _TESTS_STATUS = re.compile(r"status|\.ok\b|is_success|is_(?:server_)?error")
 _TIMEOUT_SET = re.compile(r"\.timeout\s*=(?!=)")
 _ABOUT_TIME_LEFT = re.compile(r"(?:remaining|time_left)\w*\(")
