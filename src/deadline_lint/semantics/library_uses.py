@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from deadline_lint.program.bounds import COMMON_HOLDER_FILES
-from deadline_lint.program.callees import functions
+from deadline_lint.program.callees import edges_from, invocation
 from deadline_lint.program.imports import import_module
 from deadline_lint.program.name_matches import BUILT_IN_METHODS
 from deadline_lint.program.name_search import (
@@ -75,6 +75,7 @@ from deadline_lint.syntax.nodes import (
     Loop,
     Name,
     Node,
+    Op,
     Param,
     is_op,
     last_word,
@@ -372,13 +373,12 @@ class _Follower:
             self._store(call.func.value)
         elif call.name == "isinstance" and call.positional and call.scope.kind == "function":
             self._local(call.scope, last_word(call.positional[0]) or call.name)
-        for callee in functions(self.project, call.func):
-            for param in callee.scope.params:
-                if (
-                    is_handed_in(self.project, Given(param))
-                    and passed_for(call, param, callee.bound) is node
-                ):
-                    self.found.leads.add((callee.scope.module.path, param.name))
+        for edge in edges_from(self.project, call):
+            run = invocation(self.project, edge)
+            for param in edge.callee.params:
+                if run and passed_for(run, param, edge.bound) is node:
+                    if is_handed_in(self.project, Given(param)):
+                        self.found.leads.add((edge.callee.module.path, param.name))
         return calls_role(self.project, call, "dependency") or self._holds(call)
 
     def _keep(self, node: Node) -> None:
@@ -407,6 +407,8 @@ class _Follower:
                     self._name(scope.parent, scope.name)
                 else:
                     self._follow(scope.node)
+                if isinstance(parent, Op):  # as in Twisted's `client = yield connect()`
+                    self._follow(parent)
 
     def _is_dependency(self, node: Node) -> bool:
         return any(calls_role(self.project, each, "dependency") for each in node.walk())

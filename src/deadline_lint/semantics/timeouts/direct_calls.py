@@ -6,13 +6,14 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deadline_lint.program.callees import from_callers
+from deadline_lint.program.callees import from_callers, invocation
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
 from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.resolver import evaluate, follow, libraries
 from deadline_lint.program.roles import names_of
-from deadline_lint.program.values import Given, Library, Partial, Value, Written
+from deadline_lint.program.values import Given, Library, Partial, Value, Values, Written
 from deadline_lint.semantics.library_uses import is_handed_in, is_use
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.library_settings import library_setting
@@ -24,9 +25,10 @@ from deadline_lint.semantics.timeouts.timeout_values import (
 )
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import Argument, Outbound, Timed
-from deadline_lint.syntax.arguments import passed, written
+from deadline_lint.syntax.arguments import passed, passed_for, written
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.nodes import Call, Node, dotted
+from deadline_lint.syntax.scopes import function_of
 
 T = TypeVar("T")
 
@@ -82,9 +84,19 @@ def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple
         return found
     for given in values:
         if isinstance(given, Given) and (found or _may_be_client(project, given, call, table)):
-            if made := with_entries(from_callers(project, given, call), table):
+            if made := with_entries(handed_in(project, given, call), table):
                 return made
     return found
+
+
+def handed_in(project: Project, given: Given, call: Call) -> Values:
+    """By the callers; or else through a pool or a partial, as in `to_thread(function, client)`."""
+    if (found := from_callers(project, given, call)) or not is_use(project, "outbound", call):
+        return found
+    edges = (each for each in edges_into(project, function_of(given.param)).edges if not each.call)
+    runs = ((run, each.bound) for each in edges if (run := invocation(project, each)))
+    nodes = filter(None, (passed_for(run, given.param, bound) for run, bound in runs))
+    return tuple(v for each in nodes for v in follow(project, evaluate(project, each), given))
 
 
 def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) -> bool:

@@ -169,7 +169,7 @@ def _in_full(project: Project, call: Call) -> Call:
 
 
 def _may_run(project: Project, call: Call) -> list[Function]:
-    """With an abstract method's overrides, and the methods of what a constructor was handed."""
+    """With an abstract method's overrides, and the methods of what the function was handed."""
     found = functions(project, call.func)
     if any(is_abstract(each.scope) for each in found):
         return [
@@ -178,7 +178,9 @@ def _may_run(project: Project, call: Call) -> list[Function]:
     return found or [
         value
         for given in evaluate(project, call.func)
-        if isinstance(given, Given) and given.suffix and function_of(given.param).name == "__init__"
+        if isinstance(given, Given) and given.suffix
+        if function_of(given.param).name == "__init__"
+        or (is_handed_in(project, given) and project.mentioning(f"def {call.name}"))
         for value in from_callers(project, given, call)
         if isinstance(value, Function)
     ]
