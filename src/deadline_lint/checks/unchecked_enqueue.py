@@ -22,7 +22,11 @@ from deadline_lint.syntax.nodes import Node
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for found in queues.handoffs(project, nodes):
-        if found.spec.kind == "task" or queues.forwarded_work(found) or in_cleanup(found.node):
+        if (
+            found.spec.kind == "task"
+            or queues.forwarded_work(found)
+            or in_cleanup(project, found.node)
+        ):
             continue
         if found.spec.kind == "queue" and not queues.outcome(project, found):
             fault = (
@@ -57,7 +61,7 @@ def _is_carried(project: Project, node: Node) -> bool:
 
 def _is_covered(project: Project, node: Node) -> bool:
     return (
-        in_cleanup(node)
+        in_cleanup(project, node)
         or is_checked(project, node)
         or (is_interrupted(project, node) and node.scope.node.is_async)
     )

@@ -6,9 +6,19 @@ from msgspec import Struct
 
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with
-from deadline_lint.program.roles import entry_for
+from deadline_lint.program.roles import entry_for, says
 from deadline_lint.syntax.flow import called_as, exits, is_awaited, passed_to
-from deadline_lint.syntax.nodes import Call, Def, Handler, Node, Suite, Try, is_op
+from deadline_lint.syntax.nodes import (
+    Call,
+    Def,
+    Handler,
+    Node,
+    Suite,
+    Try,
+    is_op,
+    last_word,
+    operands,
+)
 from deadline_lint.syntax.scopes import Scope, scope_of
 
 # A `callback` is passed or stored. A `spawn` runs in a task or a pool with nobody bound to wait
@@ -62,17 +72,17 @@ def _kind(project: Project, site: Node) -> Kind:
     queueing = taker and entry_for(project, taker.func, project.catalog.enqueues)
     if queueing and queueing.kind == "broker" and not isinstance(site, Call):
         return "hand-off"
-    if in_cleanup(site):
+    if in_cleanup(project, site):
         return "cleanup"
     if taker and queueing and not queueing.supervised and not is_awaited(taker):
         return "spawn"
     return "call" if isinstance(site, Call) else "callback"
 
 
-def in_cleanup(node: Node) -> bool:
+def in_cleanup(project: Project, node: Node) -> bool:
     """In `finally`, after a context manager's `yield`, or compensating in `except`.
 
-    A handler that carries on with a call's result is a fallback, which is request work.
+    A clause that carries on with a call's result, or makes what was not found, is request work.
     """
     statement = node
     while is_op(statement.parent, "await") or isinstance(statement.parent, Call):
@@ -83,7 +93,8 @@ def in_cleanup(node: Node) -> bool:
         if isinstance(outer, Try) and child is outer.finalbody:
             return True
         if isinstance(outer, Handler) and (
-            exits(outer.body.statements) == {"raise"} or (unused and isinstance(node, Call))
+            exits(outer.body.statements) == {"raise"}
+            or (unused and isinstance(node, Call) and not _follows_a_miss(project, outer))
         ):
             return True
         child = outer
@@ -91,3 +102,10 @@ def in_cleanup(node: Node) -> bool:
     if scope.kind == "function" and decorated_with(scope, "contextmanager"):
         return bool(scope.yields) and scope.yields[-1].end <= node.start
     return False
+
+
+def _follows_a_miss(project: Project, clause: Handler) -> bool:
+    """One look-up found nothing, so there is nothing to undo."""
+    errors: list[Node | None] = [*operands(clause.type, "tuple")] or [clause.type]
+    is_look_up = isinstance(clause.parent, Try) and len(clause.parent.body.statements) == 1
+    return is_look_up and all(says(project, last_word(each), "miss-word") for each in errors)

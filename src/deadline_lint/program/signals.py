@@ -12,7 +12,7 @@ from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.nodes import Attr, Call, Name, Node, last_word, operands
 from deadline_lint.syntax.scopes import Scope
 
-_CALL_BEFORE = re.compile(r"\.(\w+)\(\s*[\w.]*\Z")
+_CALL_BEFORE = re.compile(r"\.(\w+)\((?:[^()]*\breceiver\s*=)?\s*[\w.]*\Z")
 
 
 def subscribed_by_decorator(project: Project, function: Scope) -> list[Node]:
@@ -29,7 +29,7 @@ def subscribed_by_decorator(project: Project, function: Scope) -> list[Node]:
 
 def subscribed_at(project: Project, mention: Mention) -> Node | None:
     """The signal in `signal.connect(function)`."""
-    before = _CALL_BEFORE.search(mention.module.code, max(0, mention.start - 80), mention.start)
+    before = _CALL_BEFORE.search(mention.module.code, max(0, mention.start - 300), mention.start)
     if mention.is_called or not before or before[1] not in project.catalog.words("subscription"):
         return None
     taker = passed_to(node) if (node := mention.parse()) else None

@@ -33,7 +33,7 @@ def weigh(project: Project, fault: Fault) -> None:
         finding.is_mild = finding.code == "DL201" and only_rollbacks(project, hit.subject)
     elif isinstance(clause := hit.subject, Handler):
         finding.is_mild = exits(clause.body.statements) == {"raise"} or in_cleanup(
-            clause.parent or clause
+            project, clause.parent or clause
         )
     elif isinstance(call := hit.subject, OutboundCall) and finding.code == "DL102":
         is_off = call.limit.origin and not (call.limit.setting or call.inner)

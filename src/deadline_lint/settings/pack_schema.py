@@ -39,7 +39,7 @@ Role = Literal[
     "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
     "transient-word", "rollback-word", "failure-word", "preposition", "idle-name", "usual-method",
     "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
-    "wait-word", "stop-word", "current-error",
+    "wait-word", "stop-word", "miss-word", "current-error",
     "probe-word", "sleep-name", "clock-name", "clash-word", "fallback-word", "getter-word",
     "sentinel-name", "shared-attribute",
     # Where code runs

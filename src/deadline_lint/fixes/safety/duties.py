@@ -42,7 +42,7 @@ def duty_at(project: Project, node: Node) -> str:
         return CLEANUP
     clause = enclosing_clause(node)
     is_retrying = clause and any(retry_at(project, loop) for loop in loops_around(clause)[:1])
-    if in_cleanup(node) and not is_retrying:
+    if in_cleanup(project, node) and not is_retrying:
         return CLEANUP
     if not any(handlers_around(node)) and is_midway(project, node):
         return MIDWAY

@@ -60,7 +60,7 @@ def unseen_caller(project: Project, function: Scope) -> str:
     # A table may come to hold more than what it is written with.
     for each in (e for e in found if function.owner and not e.mention.dotted_name()):
         node = None if confirm(project, function, each) else each.mention.parse()
-        if isinstance(node, Attr) and is_op(node.value, "[]") and in_cleanup(node):
+        if isinstance(node, Attr) and is_op(node.value, "[]") and in_cleanup(project, node):
             return f"the cleanup at {where(node)} may call `{name}`"
     return ""
 

@@ -62,7 +62,9 @@ def is_live(project: Project, place: Place, cover: Cover | None = None) -> bool:
 def liveness(project: Project, place: Place, cover: Cover | None) -> Answer:
     """Whether anything but offline code and cleanup can get here with nothing covering it."""
     if isinstance(place, Node) and (
-        in_cleanup(place) or is_detached(project, place) or (cover and cover(project, place))
+        in_cleanup(project, place)
+        or is_detached(project, place)
+        or (cover and cover(project, place))
     ):
         return Answer(False)
     return _exposed(project, scope_at(place), cover, True)

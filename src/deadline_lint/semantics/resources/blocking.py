@@ -147,7 +147,7 @@ def _nth(project: Project, function: Scope, depth: int, index: int) -> Blocked |
     nodes = [*filter(may_wait, _nodes_to_ask(project, function))]
     left = depth - _steps(function)
     found = (blocked_at(project, node, most) for most in (0, left) for node in nodes)
-    kept = (each for each in found if each and not in_cleanup(each.node))
+    kept = (each for each in found if each and not in_cleanup(project, each.node))
     return next(islice(_sure_first(kept), index, None), None)
 
 

@@ -79,7 +79,7 @@ def is_housekeeping(project: Project, wait: Waiting) -> bool:
     if made is None:
         return _is_handshake(wait)
     own = [each for each in made if each.scope is node.scope]
-    if not own or in_cleanup(node):
+    if not own or in_cleanup(project, node):
         return True
     between = (e for e in node.scope.calls if own[0].end < e.start < node.start)
     return any(says(project, each.name, "winding-word") for each in between)
