@@ -25,9 +25,11 @@ _MOST_CLAUSES = 32
 
 
 class Test(Struct, frozen=True):
-    # Whether a value is true, is among constants, holds one, is of some class, is of exactly one of
-    # some libraries' classes, has a method, or is a coroutine function.
-    kind: Literal["true", "among", "holding", "instance", "exactly", "implements", "async"]
+    # Whether a value is true, is among constants, holds one, starts with one, is of some class, is
+    # of exactly one of some libraries' classes, has a method, or is a coroutine function.
+    kind: Literal[
+        "true", "among", "holding", "starts", "instance", "exactly", "implements", "async"
+    ]
     outcome: bool
     options: frozenset[object] = frozenset()
 
@@ -61,6 +63,8 @@ def either(ways: list[list[Clause]]) -> list[Clause]:
 def holds(test: Test, value: object) -> bool:
     if test.kind in ("implements", "holding", "exactly", "async"):
         return True
+    if test.kind == "starts":
+        return str(value).startswith(tuple(map(str, test.options))) is test.outcome
     found = bool(value) if test.kind == "true" else test.kind == "among" and value in test.options
     return found is test.outcome
 

@@ -18,7 +18,8 @@ from deadline_lint.program.facts import (
 )
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import may_be_of
-from deadline_lint.program.resolver import libraries
+from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.values import Written
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import remembered
@@ -117,6 +118,8 @@ def require(project: Project, node: Node, below: tuple[str, ...], test: Test) ->
 def _decided(project: Project, node: Node, test: Test) -> bool | None:
     if (value := constant_of(project, node, test)) is not None:
         return holds(test, value[0])
+    if test.kind == "starts" and (texts := _named_texts(project, node, test)):
+        return None if any(holds(test, each) for each in texts) else False
     if test.kind == "instance" and test.outcome:
         return None if any(may_be_of(project, node, each) for each in classes(test)) else False
     if test.kind == "exactly" and isinstance(node, Call):
@@ -132,6 +135,23 @@ def _decided(project: Project, node: Node, test: Test) -> bool | None:
     if test.kind == "holding" and items and None not in items and isinstance(node.parent, Arg):
         return any(each and each[0] in test.options for each in items) is test.outcome
     return None
+
+
+def _named_texts(project: Project, node: Node, test: Test) -> list[object]:
+    """What a global constant stands for, or the variable of a loop over one."""
+    bindings = reaching(node) if isinstance(node, Name) else []
+    if len(bindings) != 1:
+        return []
+    source = bindings[0].value if bindings[0].kind == "element" else None
+    values = evaluate(project, source or node)
+    written = [e.node for e in values if isinstance(e, Written) and e.node.scope.kind == "module"]
+    if len(values) != 1 or not written:
+        return []
+    found = [
+        constant_of(project, e, test)
+        for e in (operands(written[0], "tuple") if source else written)
+    ]
+    return [each[0] for each in found if each] if all(found) else []
 
 
 def _of_option(node: Node, test: Test) -> Fact | None:
@@ -182,6 +202,12 @@ def _of_test(project: Project, node: Node, test: Test) -> list[Clause] | None:
             return of_variable(subject, (), has)
         types = operands(wanted, "tuple", "|") or [wanted]
         return _is_one_of(project, subject, types, test.outcome)
+    if isinstance(node, Call) and node.name == "startswith" and len(node.positional) == 1:
+        given = operands(node.positional[0], "tuple") or node.positional
+        prefixes = [constant_of(project, each, test) for each in given]
+        starts = Test("starts", test.outcome, frozenset(each[0] for each in prefixes if each))
+        text = receiver_of(node)
+        return require(project, text, (), starts) if text and all(prefixes) else []
     if not isinstance(node, Op):
         return None
     if node.op == "not":
