@@ -83,13 +83,15 @@ def _multiplies(project: Project, inner: Retry) -> bool:
 
 
 def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> Iterator[Inner]:
-    given = (arg for link in (call, *(each for each, _ in chain)) for arg in link.args)
+    found = outbound(project, call)
+    links = (call, *(each for each, _ in chain), *(found.target.via if found else ()))
+    given = (arg for link in links for arg in link.args)
     if any(
         _RETRY_COUNT.fullmatch(arg.keyword or "") and _switches_off(project, arg.value)
         for arg in given
     ):
         return
-    if (found := outbound(project, call)) and not found.inner:
+    if found and not found.inner:
         attempts, setting = built_in_attempts(project, call, found.target, found.spec)
         length = None if setting else found.spec.retries_for
         repeats = length or (attempts > 1 if attempts else _is_a_policy(project, setting))

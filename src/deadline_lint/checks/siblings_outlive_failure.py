@@ -1,6 +1,7 @@
 """DL405: a failure that leaves its siblings running."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.callees import Chain, edges_from, functions
@@ -33,13 +34,16 @@ from deadline_lint.syntax.flow import (
 from deadline_lint.syntax.nodes import Call, Node, With, jumps
 from deadline_lint.syntax.scopes import Scope
 
+_MOST_CALLS_TRIED = 8
+
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for gather in calls_with_role(project, nodes, "gather"):
         if not _leaves_siblings(project, gather):
             continue
         for work in branches_of(project, gather):
-            if (found := outbound_below(project, work)) and not _is_absorbed(project, *found):
+            below = islice(outbound_below(project, work), _MOST_CALLS_TRIED)
+            if found := next((each for each in below if not _is_absorbed(project, *each)), None):
                 message = "when one branch of this gather fails, the others keep running"
                 yield Hit(
                     gather, message, [*chain_evidence(found[1]), (found[0], "the outbound call")]

@@ -31,7 +31,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             source = _collection(project, work, node if node in gathers else None)
             if source is None or is_small(project, source) or is_awaited(work):
                 continue
-            found = request_path(project, node) and outbound_below(project, work, limited=False)
+            below = outbound_below(project, work, limited=False)
+            found = request_path(project, node) and next(below, None)
             if found and grows_with_input(project, source):
                 call, chain = found
                 spelled = " ".join(source.text.split())[:40]

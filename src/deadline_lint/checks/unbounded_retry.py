@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from deadline_lint.checks.rule import RETRIES, Hit, Rule
 from deadline_lint.program.callees import Descent
 from deadline_lint.program.project import Project
-from deadline_lint.semantics.caught_errors import is_own_error
+from deadline_lint.program.roles import says
+from deadline_lint.semantics.caught_errors import is_own_error, short
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.daemons import is_daemon
 from deadline_lint.semantics.retries.failure_kinds import only_refusals
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
+from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import handlers_around
-from deadline_lint.syntax.nodes import Call, Node
+from deadline_lint.syntax.flow import handlers_around, origins
+from deadline_lint.syntax.nodes import Call, Node, last_word
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -43,8 +45,19 @@ def _is_local(project: Project, retry: Retry) -> bool:
     return (
         bool(errors)
         and all(is_own_error(project, name) for name in errors)
+        and not _backs_off_from_a_service(project, retry)
         and not any(own_parameter(call.func) for call in calls)
         and not any(outbound(project, call) for call, _ in Descent(project, retry.nodes))
+    )
+
+
+def _backs_off_from_a_service(project: Project, retry: Retry) -> bool:
+    """It pauses for as long as it is told to, or after an error that is named as an outage."""
+    lengths = " ".join(last_word(each) for pause in retry.pauses for each in origins(pause, 2))
+    errors = " ".join(map(short, retry.failures.errors)) if retry.pauses else ""
+    roles: tuple[Role, ...] = ("throttle-word", "transient-word")
+    return says(project, lengths, "retry-after-word") or any(
+        says(project, errors, e) for e in roles
     )
 
 

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.callees import functions
-from deadline_lint.program.callers import given_for
+from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver.evaluation import libraries
+from deadline_lint.program.resolver.evaluation import evaluate, libraries
 from deadline_lint.program.roles import calls_role, calls_with_role, has_role
+from deadline_lint.program.values import Given
 from deadline_lint.semantics.call_kinds import is_incidental
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.queues.hand_offs import handoff, outcome
@@ -43,9 +46,11 @@ from deadline_lint.syntax.nodes import (
     Node,
     Op,
     dotted,
+    is_op,
     jumps,
     operands,
 )
+from deadline_lint.syntax.scopes import Scope
 
 # Seconds of sleep, in all, that are not worth a check.
 _BRIEF = 0.5
@@ -53,32 +58,61 @@ _DRIP = "this streamed read never checks the budget, so a slow drip outlasts it"
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    # A generator's loop is a streamed response, which the budget does not cover.
-    if nodes and nodes[0].scope.kind == "function" and nodes[0].scope.yields:
-        return
+    for hit in _unchecked(project, nodes):
+        function = hit.node.scope
+        if function.kind != "function" or not function.yields:
+            yield hit
+        elif drained := next(_drains(project, function), None):
+            yield replace(hit, place=drained, evidence=[(drained, "it is run to its end here")])
+
+
+def _drains(project: Project, generator: Scope) -> Iterator[Call]:
+    """The calls that use it up. Others may stream a response, which the budget does not cover."""
+    for call in filter(None, (each.call for each in edges_into(project, generator).edges)):
+        caller, loop = call.scope, call.parent
+        if caller.kind != "function" or caller.yields or not request_path(project, call):
+            continue
+        if isinstance(loop, Loop) and loop.body.statements:
+            if not _is_checked(project, loop) and not _is_relayed(project, loop, caller.nodes):
+                yield call
+        elif _is_used_up(call):
+            yield call
+
+
+def _is_checked(project: Project, loop: Loop) -> bool:
+    return any(minds_time(project, e) for e in loop.walk() if isinstance(e, Call | Op))
+
+
+def _is_relayed(project: Project, loop: Loop, nodes: list[Node]) -> bool:
+    earlier = (node for node in nodes if node.end < loop.start) if loop.is_async else ()
+    return bool(calls_with_role(project, earlier, "streaming-response"))
+
+
+def _unchecked(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for read in (each for each in nodes if isinstance(each, Call) and _is_drained(project, each)):
         is_async = suspends(read.parent or read)
         yield Hit(read, _DRIP, unless=is_interrupted if is_async else _is_not_waited_for)
     for loop in (node for node in nodes if isinstance(node, Loop) and node.body.statements):
-        earlier = (node for node in nodes if node.end < loop.start) if loop.is_async else ()
-        if calls_with_role(project, earlier, "streaming-response"):
+        if _is_relayed(project, loop, nodes):
             continue
         own = own_nodes(loop)
+        stepped = (e for e in own if isinstance(e, Call) and dotted(e.func) in ("next", "anext"))
         reading = [
+            *(each for call in stepped for each in origins(call, 2)),
             *(origins(loop.source, 2) if loop.target else loop.source.walk()),
             *(own if loop.target is None else ()),
         ]
         if _is_a_streamed_answer(project, loop.source) or any(
             _is_drawn_by(loop, each) and _is_streamed(project, each)
-            for each in calls_with_role(project, reading, "stream-read")
+            for each in reading
+            if isinstance(each, Call) and _is_stream_read(project, each)
         ):
             message = _DRIP
         elif _polls(project, loop, own):
             message = "this blocking poll never checks the budget"
         else:
             continue
-        checks = (minds_time(project, e) for e in loop.walk() if isinstance(e, Call | Op))
-        if not any(checks) and not _leaves_requests_to_a_twin(project, loop):
+        if not _is_checked(project, loop) and not _leaves_requests_to_a_twin(project, loop):
             cover = is_interrupted if loop.is_async else _is_not_waited_for
             yield Hit(loop, message, unless=cover, subject=loop)
 
@@ -88,16 +122,38 @@ def _is_drained(project: Project, call: Call) -> bool:
     if has_role(project, call.func, "stream-copy"):
         sources = (e for each in call.positional[:1] for e in libraries(project, each))
         return any(f"{each.name}.read" in project.catalog.role("stream-read") for each in sources)
+    return _is_used_up(call) and _reads_on(project, call)
+
+
+def _is_used_up(call: Call) -> bool:
     loop, taker = call.parent, passed_to(call)
     if isinstance(loop, Loop) and isinstance(loop.parent, Comp) and loop.parent.kind == "generator":
         taker = passed_to(loop.parent)
     elif isinstance(loop, Loop):
-        return isinstance(loop.parent, Comp) and _reads_on(project, call)
-    return taker is not None and taker.name in ("join", "list") and _reads_on(project, call)
+        return isinstance(loop.parent, Comp)
+    return is_op(loop, "yield") or (taker is not None and taker.name in ("join", "list"))
+
+
+def _is_stream_read(project: Project, call: Call) -> bool:
+    """Also on a response that the function, or its object, is handed."""
+    reads = project.catalog.role("stream-read")
+    values = evaluate(project, call.func) if call.name in reads.words else ()
+    return has_role(project, call.func, "stream-read") or any(
+        response.name + each.suffix in reads and _is_held_open(given)
+        for each in values
+        if isinstance(each, Given)
+        for given in given_for(project, each.param)
+        for response in libraries(project, given)
+    )
+
+
+def _is_held_open(response: Node) -> bool:
+    makers = (each for each in origins(response, 2) if isinstance(each, Call))
+    return any(each.name in ("stream", "urlopen") or each.keyword("stream") for each in makers)
 
 
 def _reads_on(project: Project, call: Call) -> bool:
-    is_lazy = call.name != "read" and has_role(project, call.func, "stream-read")
+    is_lazy = call.name != "read" and _is_stream_read(project, call)
     return is_lazy and _is_streamed(project, call)
 
 
@@ -153,6 +209,10 @@ def _is_not_waited_for(project: Project, node: Node) -> bool:
 def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
     """Whether it sleeps until something is so. To sleep after a failure is to retry."""
     sleeps = [call for call in calls_with_role(project, own, "sleep") if not is_awaited(call)]
+    waits = calls_with_role(
+        project, own if loop.target else [*loop.source.walk(), *own], "pausing-wait"
+    )
+    sleeps += (each for each in waits if each.args)
     counts = isinstance(loop.source, Call) and loop.source.name in ("range", "count")
     if not sleeps or (loop.target and not (counts and jumps(own, "break", "return"))):
         return False
@@ -228,7 +288,11 @@ def size():
 """,
     triggers=(
         Trigger(calls=("sleep", "stream-read"), beside=(("while ", "for "),)),
-        Trigger(calls=("stream-read", "stream-copy"), beside=(("join(", "list(", "copyfileobj"),)),
+        Trigger(calls=("pausing-wait",), beside=(("while ", "range("),)),
+        Trigger(
+            calls=("stream-read", "stream-copy"),
+            beside=(("join(", "list(", "copyfileobj", "yield from"),),
+        ),
         Trigger(places=outbound_places, beside=(("stream=", "stream ="), ("for ",))),
     ),
     sees_whole_function=True,

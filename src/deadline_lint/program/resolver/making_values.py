@@ -57,4 +57,4 @@ def module_named(project: Project, name: Node) -> Values:
 
 
 def returned_by(value: Value, call: Call) -> Value:
-    return replace(value, via=(*value.via, call)[:4]) if isinstance(value, Library) else value
+    return replace(value, via=(*value.via[:4], call)) if isinstance(value, Library) else value

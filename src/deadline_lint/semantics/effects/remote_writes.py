@@ -218,7 +218,7 @@ def _from_afar(project: Project, name: Name) -> list[str]:
     else:
         bound = (each.value for each in definitions(project, name))
         values = [each for each in bound if each and each.scope.module is not name.scope.module]
-    parts = origins(values[0], 2) if len(values) == 1 else ()
+    parts = origins(values[0], 3) if len(values) == 1 else ()
     return [text for each in parts if isinstance(each, Const) for text in strings(project, each)]
 
 

@@ -16,7 +16,7 @@ from deadline_lint.syntax.mentions import Mention
 # A name that is passed, called or listed, or that ends a dotted one in a string.
 _GIVEN = re.compile(r"\b(\w+)(?=\s*[,()\]}]|\s*\Z)|\.(\w+)['\"]")
 _HOLDS = re.compile(r"""['"]?\s*[:=]""")
-_MADE = re.compile(r"=\s[\s(]*(?:\w+\.)*([A-Z]\w*)\(")
+_MADE = re.compile(r"=\s[\s(]*(?:\w+\.)*(\w+)\(")
 _PATH_FIRST = re.compile(r"""\(\s*['"]/[^'"]*['"],\s*\w+[,)]""")
 # A variable that stands for other names: `view = index`, or `for view in (index, about)`.
 _PASSED_ON = re.compile(

@@ -67,7 +67,7 @@ def _known_as(project: Project, func: Node, table: Table[T]) -> T | None:
 def kind_of(project: Project, func: Node, table: Table[HandlerKind]) -> HandlerKind | None:
     kind, call = _known_as(project, func, table), called_as(func)
     if kind and kind.given:
-        parts = (part for each in call.positional[:1] for part in each.walk()) if call else ()
+        parts = (part for each in call.positional[:2] for part in each.walk()) if call else ()
         given = (e for part in parts for e in (*names_of(project, part), *strings(project, part)))
         return kind if any(map(names(kind.given).get, given)) else None
     return kind

@@ -1,5 +1,7 @@
 """The concurrent branches of a gather, and the outbound calls that they make."""
 
+from collections.abc import Iterator
+
 from deadline_lint.program.callees import Chain, Descent, functions
 from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.feasibility import can_run
@@ -32,7 +34,8 @@ def branches_of(project: Project, gather: Call) -> list[Node]:
 
 
 def _works(project: Project, node: Node, depth: int) -> list[Node]:
-    inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+")]
+    inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+", "or")]
+    inner += operands(node, "if")[::2]
     if isinstance(node, Comp):
         inner = [*operands(node.element, "pair")[1:]] or [node.element]
     elif getattr(node.parent, "star", "") and (param := own_parameter(node)):
@@ -58,8 +61,10 @@ def _works(project: Project, node: Node, depth: int) -> list[Node]:
     return [work for each in inner for work in _works(project, each, depth - 1)] if depth else []
 
 
-def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[Call, Chain] | None:
-    """Its first outbound call that runs beside others; with `limited` off, behind no limiter."""
+def outbound_below(
+    project: Project, work: Node, limited: bool = True
+) -> Iterator[tuple[Call, Chain]]:
+    """Its outbound calls that run beside others; with `limited` off, behind no limiter."""
     named = [] if isinstance(work, Call) else [each.scope for each in functions(project, work)]
     wrappers: list[tuple[Call, Chain]] = []  # one stands for the call in it, if that lies too deep
     for call, chain in Descent(project, list(work.walk()), named, may_call_out):
@@ -74,8 +79,9 @@ def outbound_below(project: Project, work: Node, limited: bool = True) -> tuple[
             elif sent.inner:
                 wrappers.append((call, chain))
             else:
-                return call, chain
-    return next(iter(wrappers), None)
+                wrappers = [each for each in wrappers if each[0] not in steps]
+                yield call, chain
+    yield from wrappers
 
 
 def _is_pooled(project: Project, steps: list[Call]) -> bool:

@@ -42,11 +42,12 @@ def moves_on(project: Project, loop: Loop, own: list[Node], work: list[Call]) ->
     tried = [call for call in work if not clauses or any(handlers_around(call))]
     asked = [e for call in tried for e in call.args if e.keyword not in _PER_ATTEMPT_ARGUMENTS]
     roles: tuple[Role, ...] = ("count-word", "retry-word")
+    stores = (each for each in clauses or own if isinstance(each, Assign) and not _counts(each))
     changes = (
         store
-        for store in clauses or own
-        if isinstance(store, Assign) and (name := dotted(store.targets[0])) and not _counts(store)
-        if not any(says(project, name, each) for each in roles)
+        for store in stores
+        for name in map(dotted, operands(store.targets[0], "tuple") or store.targets[:1])
+        if name and not any(says(project, name, each) for each in roles)
         if any(name in map(dotted, arg.walk()) for arg in asked if arg.end < store.start)
     )
     return any(changes) or says(project, " ".join(map(last_word, clauses)), "fallback-word")

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import libraries
+from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.values import Given
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR, error_types
 from deadline_lint.semantics.library_uses import leads_by_file, uses_in
 from deadline_lint.semantics.retries.finding import retries, retry_at
@@ -22,7 +23,7 @@ from deadline_lint.storage.tables import entry_of
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import origins, own_nodes, passed_to, results
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Call, Def, Expr, Loop, Node, Param
+from deadline_lint.syntax.nodes import Call, Def, Expr, Loop, Node, Param, is_on_self
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 _PLAIN_CALL = re.compile(r"[ (]([a-z_]\w*)\([*)]")
@@ -51,9 +52,17 @@ def repeated_parameters(retry: Retry) -> list[Param]:
     return [*filter(None, map(own_parameter, (*called, *retry.given)))]
 
 
+def _kept_parameters(project: Project, retry: Retry) -> list[Param]:
+    """The callables that its object was made with, as in `self.work()`."""
+    called = (e.func for e in retry.nodes if isinstance(e, Call) and is_on_self(e.func))
+    values = (each for func in called for each in evaluate(project, func))
+    return [each.param for each in values if isinstance(each, Given) and not each.suffix]
+
+
 def handed_in(project: Project, retry: Retry) -> list[Expr]:
     """The callables that it repeats, less those that are judged at the call that passes them."""
-    given = (each for param in repeated_parameters(retry) for each in given_for(project, param))
+    params = (*repeated_parameters(retry), *_kept_parameters(project, retry))
+    given = (each for param in params for each in given_for(project, param))
     own = (e for e in given if not ((taker := passed_to(e)) and helper_call(project, taker)))
     return [*own, *retry.given]
 

@@ -19,6 +19,7 @@ from deadline_lint.semantics.retries.failure_kinds import (
 from deadline_lint.semantics.retries.loop_bounds import is_step, read_bounds
 from deadline_lint.semantics.retries.loop_clauses import read_clauses
 from deadline_lint.semantics.retries.remote_attempts import is_retrying
+from deadline_lint.semantics.retries.reported_failures import reported_failures
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import (
     mentions_status,
@@ -82,6 +83,8 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     if tested and not speaks_of(project, loop, "elapsed-word"):  # that waits for a result
         helpers = (each.scope for call in tested for each in functions(project, call.func))
         failures = absorbed_failures(project, helpers)
+    if pauses and not failures.seen and not speaks_of(project, loop, "state-word"):
+        failures = reported_failures(project, loop, own)
     if pauses and not failures.seen and not any(isinstance(node, Handler) for node in own):
         failures = Failures(by_result=_retries_on_a_result(project, loop, pauses, work))
     insists = bool(pauses) or _is_meant_to_retry(project, loop, work, failures)
