@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.bounds import MOST_HAND_ONS
+from deadline_lint.program.callbacks import uses_of
 from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import edges_into, given_for
 from deadline_lint.program.constants import number
@@ -27,6 +29,7 @@ from deadline_lint.syntax.flow import (
     assigned_to,
     enclosing_clause,
     exits,
+    goes_round,
     is_awaited,
     origins,
     own_nodes,
@@ -45,6 +48,7 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
+    Suite,
     dotted,
     is_op,
     jumps,
@@ -66,17 +70,24 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             yield replace(hit, place=drained, evidence=[(drained, "it is run to its end here")])
 
 
-def _drains(project: Project, generator: Scope) -> Iterator[Call]:
+def _drains(project: Project, generator: Scope, hops: int = MOST_HAND_ONS) -> Iterator[Call]:
     """The calls that use it up. Others may stream a response, which the budget does not cover."""
     for call in filter(None, (each.call for each in edges_into(project, generator).edges)):
-        caller, loop = call.scope, call.parent
-        if caller.kind != "function" or caller.yields or not request_path(project, call):
+        caller = call.scope
+        if caller.kind != "function" or not any(_runs_through(project, e) for e in uses_of(call)):
             continue
-        if isinstance(loop, Loop) and loop.body.statements:
-            if not _is_checked(project, loop) and not _is_relayed(project, loop, caller.nodes):
-                yield call
-        elif _is_used_up(call):
+        if caller.yields:
+            yield from _drains(project, caller, hops - 1) if hops else ()
+        elif request_path(project, call):
             yield call
+
+
+def _runs_through(project: Project, items: Node) -> bool:
+    loop = items.parent
+    if not (isinstance(loop, Loop) and loop.body.statements):
+        return _is_used_up(items)
+    is_exempt = _is_checked(project, loop) or _is_relayed(project, loop, loop.scope.nodes)
+    return goes_round(exits(loop.body.statements)) and not is_exempt
 
 
 def _is_checked(project: Project, loop: Loop) -> bool:
@@ -125,8 +136,8 @@ def _is_drained(project: Project, call: Call) -> bool:
     return _is_used_up(call) and _reads_on(project, call)
 
 
-def _is_used_up(call: Call) -> bool:
-    loop, taker = call.parent, passed_to(call)
+def _is_used_up(items: Node) -> bool:
+    loop, taker = items.parent, passed_to(items)
     if isinstance(loop, Loop) and isinstance(loop.parent, Comp) and loop.parent.kind == "generator":
         taker = passed_to(loop.parent)
     elif isinstance(loop, Loop):
@@ -212,7 +223,8 @@ def _polls(project: Project, loop: Loop, own: list[Node]) -> bool:
     waits = calls_with_role(
         project, own if loop.target else [*loop.source.walk(), *own], "pausing-wait"
     )
-    sleeps += (each for each in waits if each.args)
+    # One whose answer is looked at in the body may be the wait's whole limit.
+    sleeps += (e for e in waits if e.args and (isinstance(e.parent, Suite) or e not in own))
     counts = isinstance(loop.source, Call) and loop.source.name in ("range", "count")
     if not sleeps or (loop.target and not (counts and jumps(own, "break", "return"))):
         return False

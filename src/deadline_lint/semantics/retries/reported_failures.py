@@ -24,6 +24,7 @@ from deadline_lint.syntax.nodes import (
     Const,
     Handler,
     If,
+    Jump,
     Loop,
     Name,
     Node,
@@ -39,7 +40,10 @@ def reported_failures(project: Project, loop: Loop, own: list[Node]) -> Failures
     """The errors behind `reply, error = attempt()`, where the loop goes round on `error`."""
     failures = Failures(absorbed=True)
     for flag, helper, place, again in _flags(project, loop, own):
-        for answer in jumps(helper.nodes, "return"):
+        answers = jumps(helper.nodes, "return")
+        if not all(_is_a_result(e, place, again) for e in answers if not enclosing_clause(e)):
+            continue
+        for answer in answers:
             clause, marks = enclosing_clause(answer), operands(answer.value, "tuple")[place:]
             if clause and marks and _truth(marks[0], clause) is again:
                 if _guards_a_call_out(project, helper, clause):
@@ -68,6 +72,13 @@ def _flags(
                     e.scope for e in functions(project, call.func) if e.scope.holds("except")
                 )
                 yield from ((flag, e, binding.unpacked[0], body != bool(denied)) for e in helpers)
+
+
+def _is_a_result(answer: Jump, place: int, again: bool) -> bool:
+    """It brings something, and ends the loop. A probe brings nothing, and a poll may go round."""
+    parts = operands(answer.value, "tuple")
+    ends = any(isinstance(e, Const) and bool(e.value) != again for e in parts[place : place + 1])
+    return ends and not all(isinstance(each, Const) for each in parts)
 
 
 def _truth(mark: Node, clause: Handler) -> bool | None:
