@@ -15,7 +15,15 @@ from deadline_lint.semantics.timed_operations import timings
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
-from deadline_lint.syntax.flow import guards, loops_around, origins, reaching, results, suspends
+from deadline_lint.syntax.flow import (
+    exclusive,
+    guards,
+    loops_around,
+    origins,
+    reaching,
+    results,
+    suspends,
+)
 from deadline_lint.syntax.nodes import (
     Arg,
     Assign,
@@ -87,7 +95,10 @@ def _is_named_as_a_clock(project: Project, call: Call) -> bool:
 
 def _reads(node: Node, assignment: Assign) -> bool:
     if isinstance(node, Name):
-        return any(binding.node in assignment.targets for binding in reaching(node))
+        # Another branch of the same loop reads it on a later turn.
+        is_later = any(each.contains(node) for each in loops_around(assignment))
+        found = node.scope.bindings(node.id) if is_later and exclusive(assignment, node) else []
+        return any(binding.node in assignment.targets for binding in (*found, *reaching(node)))
     return (
         isinstance(node, Attr)
         and dotted(node) == dotted(assignment.targets[0])
@@ -165,6 +176,12 @@ def _waits(project: Project, loop: Loop) -> bool:
 
 def _exit_tests(place: Node, variable: str, nodes: list[Node]) -> Iterator[tuple[Loop, Expr]]:
     """The tests that end each later loop, unless the variable only paces that loop."""
+    for loop in loops_around(place)[:1]:
+        # It is started late, as in `if since is None: since = time()`.
+        unset = (operands(test, "is", "not") for test, holds in guards(place, loop.body) if holds)
+        if any(dotted(each) == variable for parts in unset for each in parts[:1]):
+            for jump in jumps(loop.body.walk(), "raise"):
+                yield from ((loop, test) for test, _ in guards(jump, loop.body))
     for loop in (node for node in nodes if isinstance(node, Loop) and node.start > place.end):
         stores = [
             e for e in loop.walk() if isinstance(e, Assign) and dotted(e.targets[0]) == variable

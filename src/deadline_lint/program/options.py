@@ -21,7 +21,8 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import scope_of
 
-_CHANGED = r"{}\s*(?:\[|\.\s*(?:update|setdefault)\b)"
+# An item under another literal key leaves this one as it is.
+_CHANGED = r"""{}\s*(?:\[(?!\s*["'](?!{}["'])\w+["']\s*\])|\.\s*(?:update|setdefault)\b)"""
 
 
 def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:
@@ -31,7 +32,8 @@ def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:
         return found
     unread, found.opaque = found.opaque, []
     for node in unread:
-        inner = [entries(each, argument.keyword) for each in _made_by(project, node)]
+        sources = _made_by(project, node, argument.keyword)
+        inner = [entries(each, argument.keyword) for each in sources]
         if not inner or any(each.opaque or each.forwarded for each in inner):
             found.opaque.append(node)
         else:
@@ -57,7 +59,7 @@ def _yields_to_callers(value: Expr, key: str | None) -> bool:
     return any(isinstance(each, Const) and each.value == key for each in tests)
 
 
-def _made_by(project: Project, node: Expr) -> list[Expr]:
+def _made_by(project: Project, node: Expr, key: str) -> list[Expr]:
     """Every expression that the dict can come from; none unless all are known."""
     if isinstance(node, Call):
         return [each for callee in functions(project, node.func) for each in results(callee.scope)]
@@ -68,7 +70,7 @@ def _made_by(project: Project, node: Expr) -> list[Expr]:
         is_imported = isinstance(node, Name) and modules[0] is not modules[1]
         # A subclass, or the settings, may replace a class's or a module's own attribute.
         is_final = is_imported or (isinstance(node, Attr) and binding.node.scope.kind == "function")
-        if any(re.search(_CHANGED.format(spelled), each.code) for each in modules):
+        if any(re.search(_CHANGED.format(spelled, key), each.text) for each in modules):
             return []
         if isinstance(binding.node, Def):
             found += results(scope_of(binding.node))

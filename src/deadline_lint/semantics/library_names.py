@@ -45,16 +45,11 @@ def _leading_to(catalog: Catalog, *entries: str) -> LibraryNames:
         )
         if not (leading := [alias for alias, target in aliases.items() if target in on_the_way]):
             break
-        for alias in leading:
-            target = aliases.pop(alias)
-            ends |= {
-                alias,
-                *(
-                    alias + end[len(target) :]
-                    for end in ends
-                    if "." not in alias and end.startswith(f"{target}.")
-                ),
-            }
+        ends.update(leading)
+        aliases = {alias: target for alias, target in aliases.items() if alias not in ends}
+    for alias, target in catalog.aliases.names.items():
+        if "." not in alias:  # a whole library under another name
+            ends |= {alias + end[len(target) :] for end in ends if end.startswith(f"{target}.")}
     importable, spelled = defaultdict(set), defaultdict(set)
     are_clients = all(each in catalog.calls.names for each in entries)
     for name in ends:

@@ -39,6 +39,8 @@ def attribute(project: Project, value: Value, name: str, is_exact: bool = False)
     """`is_exact` if the object is of this very class, as it is for `super()`."""
     if not isinstance(value, Class | Instance):
         return plain_attribute(project, value, name)
+    if name == "__class__":
+        return (Class(value.scope),)
     is_librarys = isinstance(value, Instance) and _is_inherited(project, value, name, is_exact)
     if not is_librarys and (found := plain_attribute(project, value, name)):
         bound = (each for member in found for each in _bound(project, member, value))
@@ -207,6 +209,10 @@ def _library_call(project: Project, callee: Library, call: Call) -> Values:
         return super_objects(project, call)
     if name.endswith(("().__enter__", "().__aenter__")):
         return (replace(callee, name=name.rpartition(".")[0]),)
+    if name == "builtins.type" and len(given) == 1:
+        objects = (each for each in evaluate(project, given[0]) if isinstance(each, Instance))
+        if classes := merged(Class(each.scope) for each in objects):
+            return classes
     if name == "typing.cast" and given[1:]:
         return merged((*evaluate(project, given[1]), *instances(project, given[0])))
     if name == "builtins.getattr" and given[1:]:
