@@ -17,6 +17,7 @@ Role = Literal[
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     "never-returns", "shielding-scope", "size-limit", "read-body", "passes-on",
     "waiver", "whole-loop", "file-access", "file-method", "stream-copy", "pausing-wait",
+    "contention-word",
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",

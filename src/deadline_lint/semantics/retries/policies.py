@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from deadline_lint.program.callbacks import uses_of
 from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import is_false, literals, number
 from deadline_lint.program.project import Project
@@ -145,7 +146,7 @@ def set_on_class(project: Project, setting: Assign) -> Retry | None:
 
 def _jobs_given(project: Project, policy: Call) -> list[Scope]:
     """The task whose decorator, or the work whose enqueue, the policy is passed to."""
-    taker = passed_to(policy)
+    taker = next(filter(None, map(passed_to, uses_of(policy))), None)
     if taker and isinstance(taker.parent, Def):
         return [scope_of(taker.parent)]
     spec = entry_for(project, taker.func, project.catalog.enqueues) if taker else None

@@ -57,9 +57,9 @@ def _is_remote(project: Project, work: list[Call], failures: Failures, pauses: b
     ):
         return True
     is_own = all(is_own_error(project, each) for each in failures.errors)
-    if not is_own and any(says(project, each, "rollback-word") for each in errors):
+    if not is_own and any(says(project, each, "contention-word") for each in errors):
         # Only a database raises these. One that is picked by another message calls for a repair.
-        if all(says(project, each.text, "rollback-word") for each in failures.selectors):
+        if all(says(project, each.text, "contention-word") for each in failures.selectors):
             return True
     if pauses or (any(map(is_awaited, tried)) and not is_own):
         return not all(_stays_local(project, call) for call in work)
