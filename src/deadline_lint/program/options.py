@@ -21,8 +21,11 @@ from deadline_lint.syntax.nodes import (
 )
 from deadline_lint.syntax.scopes import scope_of
 
-# An item under another literal key leaves this one as it is.
-_CHANGED = r"""{}\s*(?:\[(?!\s*["'](?!{}["'])\w+["']\s*\])|\.\s*(?:update|setdefault)\b)"""
+# An item under another literal key leaves this one as it is, and so does a literal without it.
+_CHANGED = (
+    r"""{0}\s*(?:\[(?!\s*["'](?!{1}["'])\w+["']\s*\])|\.\s*setdefault\b"""
+    r"""|\.\s*update\b(?!\(\s*\{{(?:(?!{1}|\*\*)[^{{}}])*\}}[\s,]*\)))"""
+)
 
 
 def given_to(project: Project, call: Call, argument: Argument | None) -> Passed:
