@@ -31,7 +31,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 
 def _is_read_back(target: Attr) -> bool:
-    reads = (each for each in target.scope.module.mentions(target.attr) if each.is_read)
+    mentions = target.scope.module.mentions(target.attr)
+    reads = (each for each in mentions if each.is_read and each.end != target.end)
     return any(
         (name := each.dotted_name()) and ".".join(name[0]).endswith(dotted(target))
         for each in reads

@@ -161,7 +161,7 @@ def mentions_of_global(
         is_visible = module is home or name in imported or "*" in imported
         for each in reads(project, module, name):
             found += [each] if is_visible or each.form == "attribute" else []
-        for alias in (alias for alias, word in module.names.aliases.items() if word == name):
+        for alias in module.names.aliases_of(name):
             found += reads(project, module, alias)
     return found
 

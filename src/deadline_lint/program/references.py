@@ -61,7 +61,7 @@ def spelled(project: Project, module: Module, words: Iterable[str]) -> Iterator[
     pending = sorted(seen)
     while pending:
         word = pending.pop()
-        others = [alias for alias, name in module.names.aliases.items() if name == word]
+        others = module.names.aliases_of(word)
         for mention in reads(project, module, word):
             yield mention
             block = module.scope.block_at(mention.start)

@@ -62,7 +62,7 @@ def imports_test_library(project: Project, module: Module) -> bool:
 
 
 def may_inherit(module: Module, base: str) -> Iterator[Scope]:
-    aliases = [alias for alias, name in module.names.aliases.items() if name == base]
+    aliases = module.names.aliases_of(base)
     for mention in (each for word in (base, *aliases) for each in module.mentions(word)):
         if mention.is_read and mention.in_class_header:
             yield mention.scope

@@ -24,7 +24,7 @@ _LOOP = re.compile(r"\n *+(while\b|for (?P<target>\([^()]*\)|[^\n]*?) in (?P<sou
 _COUNTED = re.compile(r"range\(|count\(|cycle\(|attempt")
 _TRY = re.compile(r"\s*try\s*:")
 _TESTS_STATUS = re.compile(r"status|\.ok\b|is_success|is_(?:server_)?error")
-_TIMEOUT_SET = re.compile(r"\.timeout\s*=(?!=)")
+_TIMEOUT_SET = re.compile(r"\.timeout\s*(?::[^=\n]*)?=(?!=)")
 _ABOUT_TIME_LEFT = re.compile(r"(?:remaining|time_left)\w*\(")
 _TIMEOUT_PASSED = re.compile(
     r"[=,(]\s*(?:\w+_)?(?:timeout|wait|budget|time_limit|left|remaining)\w*\s*[,)\n]"

@@ -82,6 +82,9 @@ class FileNames:
     def aliases(self) -> dict[str, str]:
         return {bound: name for bound, name in self.imported.items() if bound != name}
 
+    def aliases_of(self, word: str) -> list[str]:
+        return [bound for bound, name in self.aliases.items() if name == word]
+
     def written(self, word: str, start: int, end: int) -> Iterator[tuple[int, Form, bool]]:
         """Each place where the word stands, with its form and whether it is called there."""
         code = self.code

@@ -101,7 +101,7 @@ def _signs(project: Project, module: Module) -> Iterator[int]:
     yield from (each.body_start - 1 for each in listed_beside_a_view(project, module))
     for word in project.words_in(module, request_words(project)):
         is_global = word.islower() and word in catalog.handler_requests.words
-        for name in (word, *(alias for alias, each in index.aliases.items() if each == word)):
+        for name in (word, *index.aliases_of(word)):
             if not word.islower() or (is_global and name in index.imported):
                 yield from occurrences(module.text, name)
             elif not is_global:

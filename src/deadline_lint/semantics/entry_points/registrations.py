@@ -129,8 +129,7 @@ def _mentions(project: Project, target: Scope, called: bool) -> Iterator[Mention
 
 
 def _under_any_name(module: Module, word: str) -> list[Mention]:
-    aliases = (alias for alias, name in module.names.aliases.items() if name == word)
-    return [each for spelling in (word, *aliases) for each in module.mentions(spelling)]
+    return [e for name in (word, *module.names.aliases_of(word)) for e in module.mentions(name)]
 
 
 def _reference(project: Project, mention: Mention, target: Scope) -> Node | None:

@@ -14,7 +14,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, follow, libraries
 from deadline_lint.program.roles import names_of
 from deadline_lint.program.values import Given, Library, Partial, Value, Values, Written
-from deadline_lint.semantics.library_uses import is_handed_in, is_use
+from deadline_lint.semantics.library_uses import is_use
 from deadline_lint.semantics.timeouts.client_defaults import client_limit, process_limit
 from deadline_lint.semantics.timeouts.library_settings import library_setting
 from deadline_lint.semantics.timeouts.limit import DEFERRED, UNKNOWN, Limit, unless_passed
@@ -23,6 +23,7 @@ from deadline_lint.semantics.timeouts.timeout_values import (
     limit_of,
     or_inherited,
 )
+from deadline_lint.semantics.value_follower import is_handed_in
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import Argument, Outbound, Timed
 from deadline_lint.syntax.arguments import passed, passed_for, written

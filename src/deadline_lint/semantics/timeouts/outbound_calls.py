@@ -13,13 +13,14 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, is_abstract
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Function, Given, Library, Partial
-from deadline_lint.semantics.library_uses import is_handed_in, is_use, leads_by_file, uses_in
+from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall, direct_calls, in_seconds
 from deadline_lint.semantics.timeouts.limit import either
 from deadline_lint.semantics.timeouts.timeout_values import (
     as_called,
 )
+from deadline_lint.semantics.value_follower import is_handed_in
 from deadline_lint.semantics.wrappers import Calls, calls_to_wrappers, through_wrappers
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.conclusions import concluded
