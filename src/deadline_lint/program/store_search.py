@@ -41,11 +41,15 @@ def filled_with(project: Project, table: Binding) -> list[Expr]:
     is_empty = isinstance(table.value, Call | Op) and not getattr(table.value, "operands", ())
     if not is_empty or home is None or home.kind == "function":
         return []
-    word, homes = last_word(node), [home]
-    if home.kind == "module":
-        users = project.modules(nearest_users(project, home.module, word).paths)
-        homes += (each.scope for each in users if each.names.imported.get(word) == word)
-    return [value for each in homes for value in additions_below(each, word)]
+    word = last_word(node)
+    users = nearest_users(project, home.module, word).paths if home.kind == "module" else []
+    places = [(home, word)] + [
+        (user.scope, bound)
+        for user in project.modules(users)
+        for bound, name in user.names.imported.items()
+        if name == word
+    ]
+    return [value for place in places for value in additions_below(*place)]
 
 
 def stored_on(project: Project, word: str, name: str) -> Iterator[tuple[Binding, Node]]:
@@ -101,7 +105,8 @@ def app_item(project: Project, node: Node) -> tuple[str, str] | None:
     parts = operands(node, "[]")
     if len(parts) != 2 or (table := last_word(parts[0])) not in project.catalog.words("app-table"):
         return None
-    key = str(parts[1].value) if isinstance(parts[1], Const) else last_word(parts[1])
+    named = node.scope.module.unaliased(last_word(parts[1]))
+    key = str(parts[1].value) if isinstance(parts[1], Const) else named
     return (table, key) if key.isidentifier() else None
 
 

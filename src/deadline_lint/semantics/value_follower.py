@@ -296,7 +296,7 @@ class Follower:
             self._name(self.module.scope if is_global else scope, target.id)
             for table in definitions(self.project, target) if is_global else ():
                 if (home := table.node.scope).module is not self.module:
-                    self._name(home, target.id)
+                    self._name(home, last_word(table.node))
         elif isinstance(target, Attr):
             self._local(scope, target.attr)
             self._member(scope, target.attr)
