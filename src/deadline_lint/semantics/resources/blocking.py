@@ -29,6 +29,7 @@ from deadline_lint.semantics.resources.waits import NOUNS, has_ended, resource_w
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wrappers import Calls
+from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached
@@ -207,13 +208,13 @@ def _is_blocking(project: Project, call: OutboundCall) -> bool:
 
 def _imports_twin(project: Project, maker: Node, call: OutboundCall) -> bool:
     """By the import that the maker is known to come from, or else by any of its file."""
-    library, names = call.target.name.partition(".")[0], maker.scope.module.names
+    library, index = call.target.name.partition(".")[0], maker.scope.module.names
     roots = (each for each in maker.walk() if isinstance(each, Name))
     found = [binding.node for each in roots for binding in reaching(each)]
     imports = [f"{e.module} {e.name}" for e in found if isinstance(e, Import)]
     if found and sum(e.startswith(library) for e in imports) == len(found):
         return says(project, " ".join(imports), "async-word")
-    if any(says(project, word, "async-word") for word in names.imported_from(library)):
+    if any(says(project, word, "async-word") for word in index.imported_from(library)):
         return True
     return any(f"{library}.{word}" in maker.scope.module.code for word in ("asyncio", "aio"))
 
@@ -243,6 +244,10 @@ def calls_that_may_block(project: Project) -> Calls:
         return {}
     paths = {*leads_by_file(project, "outbound"), *leads_by_file(project, "queueing")}
     paths.update(leads_by_file(project, "resource"), leads_by_file(project, "query"))
+    # No lead goes to a hand-off whose word gives it away.
+    sends = names(name for name, spec in project.catalog.enqueues.names.items() if spec.blocks)
+    for word in sends.words - project.catalog.words("everyday-verb"):
+        paths.update(project.mentioning(f"use {word}"))
     for name in project.catalog.role(*_BLOCKING).names:
         paths.update(project.mentioning(name.partition(".")[0], name.rpartition(".")[2]))
     levels = [Calls() for _ in range(LONGEST_REQUEST_PATH + _WIDE_STEP + 1)]
