@@ -23,13 +23,13 @@ _NOT_THE_REQUESTS = frozenset(
     sqlalchemy statsd structlog uvloop
     """.split()  # noqa: SIM905
 )
-_MEMCACHED_READS = (b"get ", b"gets ", b"mg ")
+# How memcached's reads start, and HTTP's.
+_READS = (b"get ", b"gets ", b"mg ", b"GET /", b"HEAD /")
 
 
 def patch(module: Any) -> None:
     def send(original: Any, stream: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_read = args and isinstance(args[0], bytes) and args[0].startswith(_MEMCACHED_READS)
-        if _is_requests_own() and not is_read and _is_unwatched(sys._getframe(1)):
+        if _is_requests_own() and not _is_read(*args[:1]) and _is_unwatched(sys._getframe(1)):
             if getattr(stream, "type", socket.SOCK_STREAM) == socket.SOCK_STREAM:
                 note_write("socket")
         return original(stream, *args, **kwargs)
@@ -37,6 +37,13 @@ def patch(module: Any) -> None:
     owner, names = _SENDERS[module.__name__]
     for name in names.split():
         around(getattr(module, owner), name)(send)
+
+
+def _is_read(data: object = None) -> bool:
+    # Under TLS, `sendall` hands `send` a view of its bytes.
+    if isinstance(data, bytes | bytearray) or (isinstance(data, memoryview) and data.ndim == 1):
+        return bytes(data[:8]).startswith(_READS)
+    return False
 
 
 def _is_requests_own() -> bool:

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import DeadlineExceeded
+from .._sites import stack
 from .._writes import is_watching, note_write
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _NOT_DATA = ("/dev/", "/proc/")
+# The files and children of these are no part of a request's work: logs, caches and look-ups.
+_INCIDENTAL = frozenset({"ctypes.util", "jinja2.bccache", "logging", "platform", "uuid"})
 
 
 def patch(sys: Any) -> None:
@@ -28,7 +31,7 @@ def patch(sys: Any) -> None:
         return path.startswith(home) and not scratch.startswith(home)
 
     def on_files(*paths: Any) -> None:
-        if any(is_data(path) for path in paths):
+        if any(is_data(path) for path in paths) and not _is_incidental():
             note_write("file")
 
     def on_open(path: Any, mode: object, flags: int) -> None:
@@ -41,7 +44,8 @@ def patch(sys: Any) -> None:
             on_files(path)
 
     def on_child(*args: object) -> None:
-        note_write("child process")
+        if not _is_incidental():
+            note_write("child process")
 
     handlers: dict[str, Callable[..., None]] = {
         "open": on_open,
@@ -69,6 +73,10 @@ def patch(sys: Any) -> None:
                 note_write("file")
 
     sys.addaudithook(audit)
+
+
+def _is_incidental() -> bool:
+    return any(each.f_globals.get("__name__") in _INCIDENTAL for each in stack())
 
 
 def _is_within_rmtree(sys: Any) -> bool:
