@@ -213,6 +213,75 @@ def test_psycopg2s_own_factories_and_helpers_work(serve, postgres):
     assert (answer.status, answer.is_lifted, answer.seconds < 10) == (504, False, True)
 
 
+def _copied(link, query):
+    with link.cursor().copy(f"copy ({query}) to stdout") as rows:
+        return list(rows.rows())
+
+
+def _iterated(link, query):
+    with link.transaction(), link.cursor("rows") as cursor:
+        return list(cursor.execute(query))
+
+
+PACED_READS = {
+    "copy": _copied,
+    "stream": lambda link, query: list(link.cursor().stream(query)),
+    "server cursor": _iterated,
+}
+# The stall comes after enough rows for the server to have sent some.
+STALLS = [
+    "select pg_sleep(30)",
+    "select repeat('x', 999), pg_sleep(n / 300 * 30) from generate_series(1, 300) as s(n)",
+]
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+@pytest.mark.parametrize("stall", STALLS)
+@pytest.mark.parametrize("read", PACED_READS.values(), ids=PACED_READS)
+def test_psycopgs_other_ways_to_read(serve, postgres, read, stall, autocommit):
+    def handler():
+        assert len(read(link, "select 1")) == 1
+        serve.spend(but=0.1)
+        read(link, stall)
+
+    with psycopg.connect(url(postgres), autocommit=autocommit) as link:
+        answer = serve(handler)
+        assert (answer.status, answer.is_lifted, answer.seconds < 10) == (504, False, True)
+        assert serve(lambda: read(link, "select 1")).status == 200
+
+
+@pytest.mark.parametrize("way", ["copy", "stream"])
+def test_psycopgs_other_ways_to_read_when_async(postgres, way):
+    async def read(link, query):
+        if way == "stream":
+            return [row async for row in link.cursor().stream(query)]
+        async with link.cursor().copy(f"copy ({query}) to stdout") as rows:
+            return [row async for row in rows.rows()]
+
+    async def main():
+        async with await psycopg.AsyncConnection.connect(url(postgres), autocommit=True) as link:
+            for stall in STALLS:
+                with pytest.raises(psycopg.errors.QueryCanceled), deadlines.within(0.2):
+                    await read(link, stall)
+                with deadlines.within(60):
+                    assert len(await read(link, "select 1")) == 1
+
+    asyncio.run(main())
+
+
+def test_a_cut_request_does_not_wait_for_the_stream_that_it_left_open(serve, postgres):
+    def handler():
+        link.execute("select 1")
+        next(rows)
+        serve.spend()
+        deadlines.check()
+
+    with psycopg.connect(url(postgres)) as link:
+        with contextlib.closing(link.cursor().stream("select generate_series(1, 9)")) as rows:
+            assert serve(handler).status == 504
+        assert serve(lambda: link.execute("select 1")).status == 200
+
+
 def test_psycopgs_other_ways_to_write(serve, postgres):
     def copy():
         with link.cursor().copy("copy t from stdin") as rows:

@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from .._deadline import SHORTEST_WAIT
+from .._deadline import SHORTEST_WAIT, active
 from .._writes import note_write
 from . import around
 from .postgres import AGAIN, GRACE, AsyncPostgres, Postgres, shut_down
@@ -18,6 +18,13 @@ from .waits import new_wait, refusing, until_deadline
 
 _IDLE, _UNKNOWN = 0, 4
 _LOOK_EVERY = 0.02
+# The steps of `copy`, `stream` and a server cursor's iteration, which run at their reader's pace.
+# One that belongs to a write comes after the deadline was lifted.
+_LATER_STEPS = frozenset(
+    """
+    _fetch_gen _read_gen _read_row_gen _start_copy_gen _stream_fetchone_gen _stream_send_gen
+    """.split()  # noqa: SIM905
+)
 _connect_within: ContextVar[float] = ContextVar("deadlines.connect", default=inf)
 
 
@@ -28,6 +35,9 @@ class _Psycopg(Postgres):
     def can_undo(self, connection: Any, sql: Any) -> bool:
         is_atomic = not connection.autocommit or self.in_transaction(connection)
         return is_atomic and connection._pipeline is None
+
+    def is_busy(self, connection: Any) -> bool:
+        return bool(connection.lock.locked())
 
     def can_cut(self, statement: Statement) -> bool:
         if not hasattr(statement.connection, "cancel_safe"):
@@ -55,18 +65,40 @@ def patch(psycopg: Any) -> None:
     # These run with the connection's lock held, so they can only cancel their own statement.
     @around(psycopg.Connection, "wait")
     def wait(original: Any, connection: Any, steps: Any, *args: Any, **kwargs: Any) -> Any:
-        if statement := _bounded(connection):
-            kwargs |= {} if args else {"interval": _LOOK_EVERY}
-            steps = _cancelling(statement, steps)
-        return original(connection, steps, *args, **kwargs)
+        def start() -> Any:
+            if statement := _bounded(connection):
+                often = {} if args else {"interval": _LOOK_EVERY}
+                return original(connection, _cancelling(statement, steps), *args, **kwargs | often)
+            return original(connection, steps, *args, **kwargs)
+
+        return run(locked, connection, Kind.READ, start) if _is_later_step(steps) else start()
 
     @around(psycopg.AsyncConnection, "wait")
-    def wait_async(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
-        start = functools.partial(original, connection, *args, **kwargs)
-        statement = _bounded(connection)
-        return asynchronous.wait(statement, start) if statement else start()
+    def wait_async(original: Any, connection: Any, steps: Any, *args: Any, **kwargs: Any) -> Any:
+        def start() -> Any:
+            plain = functools.partial(original, connection, steps, *args, **kwargs)
+            statement = _bounded(connection)
+            return asynchronous.wait(statement, plain) if statement else plain()
 
+        if _is_later_step(steps):
+            return run_async(locked_async, connection, Kind.READ, start)
+        return start()
+
+    locked, locked_async = _holding_lock(blocking), _holding_lock(asynchronous)
     _bound_connecting(psycopg)
+
+
+def _is_later_step(steps: Any) -> bool:
+    deadline = active.get()
+    is_later = getattr(steps, "__name__", None) in _LATER_STEPS and running.get() is None
+    return is_later and deadline is not None and deadline.usable() < inf
+
+
+def _holding_lock(driver: Driver) -> Driver:
+    """The driver for a caller that has the connection's lock, which `rollback` would wait for."""
+    inside = copy.copy(driver)
+    vars(inside)["roll_back"] = lambda connection: connection.wait(connection._rollback_gen())
+    return inside
 
 
 def _bound_connecting(psycopg: Any) -> None:

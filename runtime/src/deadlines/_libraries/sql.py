@@ -60,6 +60,10 @@ class Driver:
         """Whether this statement would run inside a transaction."""
         return False
 
+    def is_busy(self, connection: Any) -> bool:
+        """Whether rows are still being read, so that a rollback would wait for their reader."""
+        return False
+
     def can_cut(self, statement: "Statement") -> bool:
         return True
 
@@ -171,7 +175,8 @@ def _end_leftover(transaction: Transaction, driver: Driver, link: Callable[[], A
     connection = link()
     if connection and transaction.thread == threading.get_ident() and transaction.is_left_over():
         with contextlib.suppress(Exception):  # It may be closed, or in a block that will end it.
-            _end(transaction, driver, connection, connection)
+            if not driver.is_busy(connection):
+                _end(transaction, driver, connection, connection)
 
 
 class Statement(Wait):
