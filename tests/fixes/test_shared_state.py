@@ -236,3 +236,167 @@ def test_cleanup_that_finds_its_object_in_a_table_still_polls(migrate, upstream)
         upstream.deadline.cancel()
         after.finish(f"{upstream.url}/release")
     assert upstream.seen == ["release"]
+
+
+# What is made at import, what a request does with it, and whether that is a write in a POST and
+# in a GET.
+MEMORY = {
+    "queue": ("KEPT = queue.Queue(); KEPT.put(1)", "job = KEPT.get_nowait()", True, True),
+    "waiting": ("KEPT = queue.Queue(); KEPT.put(1)", "return KEPT.get(timeout=9)", True, True),
+    "deque": ("KEPT = collections.deque([1])", "job = KEPT.popleft()", True, True),
+    "token": ("KEPT = {'a': 1}", "return KEPT.pop('a', None)", True, True),
+    "no token": ("KEPT = {}", "return KEPT.pop('a', None)", False, False),
+    "append": ("KEPT = []", "KEPT.append(url)", True, False),
+    "nested": ("KEPT = collections.defaultdict(list)", "KEPT[url].append(1)", True, False),
+    "set": ("KEPT = {}", "KEPT[url] = 1", True, False),
+    "delete": ("KEPT = {'a': 1}", "del KEPT['a']", True, False),
+    "stock": ("KEPT = {'a': 1}", "KEPT['a'] -= 1", True, False),
+    "item": ("KEPT = {'a': {}}", "order = KEPT.get('a')\n    order['paid'] = 1", True, False),
+    "cart": ("KEPT = {'a': [1]}", "cart = KEPT['a']\n    cart.clear()", True, False),
+    "field": ("KEPT = {'a': Exception()}", "KEPT['a'].status = 'paid'", True, False),
+    "copy": ("KEPT = {'a': {}}", "order = KEPT['a'].copy()\n    order['paid'] = 1", False, False),
+    "global": ("KEPT = 9", "global KEPT\n    KEPT -= 3", True, False),
+    "tally": ("KEPT = {'a': 1}", "KEPT['a'] += 1", False, False),
+    "look-up": ("KEPT = {'a': 1}", "return KEPT.get('a')", False, False),
+    "own": ("KEPT = None", "own = [1]; own.append(2); return own.pop()", False, False),
+    "cache": (
+        "KEPT = {}",
+        "if url not in KEPT:\n        KEPT[url] = 1\n    return KEPT[url]",
+        False,
+        False,
+    ),
+    "pool": (
+        "KEPT = queue.Queue(); KEPT.put(1)",
+        "link = KEPT.get()\n    try:\n        return link\n    finally:\n        KEPT.put(link)",
+        False,
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("method", ["post", "get"])
+@pytest.mark.parametrize("name", MEMORY)
+def test_a_change_to_shared_memory_is_a_write(migrate, name, method):
+    made, change, in_post, in_get = MEMORY[name]
+    source = service(f"import collections\n{made}\ndef work(url):\n    {change}\n")
+    before, after = migrate(source.replace("app.get", f"app.{method}"), "--budget", "30")
+
+    with deadlines.within(60):
+        result = after.work("")
+        assert (deadlines.remaining() is None) is (in_post if method == "post" else in_get)
+    assert result == before.work("")
+
+
+def test_a_request_that_took_a_job_from_a_shared_object_finishes_it(migrate, upstream):
+    work = """
+        class Backlog:
+            def __init__(self):
+                self.jobs = ["ship"]
+
+            def next_job(self):
+                return self.jobs.pop()
+
+        BACKLOG = Backlog()
+
+        def work(url):
+            job = BACKLOG.next_job()
+            requests.get(f"{url}/spend", timeout=60)
+            requests.post(f"{url}/{job}", timeout=60)
+    """
+    for each in migrate(service(work), "--budget", "30"):
+        with upstream.budget():
+            each.work(upstream.url)
+        assert upstream.seen == ["spend", "ship"]
+
+
+@pytest.mark.parametrize(
+    ("lookup", "may_reach"),
+    [("'undo_' + step", True), ("f'undo_{step}'", True), ("f'show_{step}'", False)],
+)
+def test_cleanup_that_is_found_by_getattr_still_runs(migrate, upstream, lookup, may_reach):
+    work = f"""
+        class Steps:
+            def undo_hold(self, url):
+                requests.get(url, timeout=60)
+
+            def show_hold(self, url):
+                requests.head(url)
+
+            def call(self, step, url):
+                method = getattr(self, {lookup})
+                method(url)
+
+        def work(url):
+            Steps().undo_hold(url)
+
+        def finish(url):
+            try:
+                pass
+            finally:
+                Steps().call("hold", url)
+    """
+    before, after = migrate(service(work), "--budget", "30")
+
+    for each in (before, after):
+        with upstream.budget():
+            upstream.deadline.cancel()
+            each.finish(f"{upstream.url}/release")
+        assert upstream.seen == ["release"]
+    assert ("remaining(cap=60)" in after.source) is not may_reach
+    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+        upstream.deadline.cancel()
+        after.work(upstream.url)
+
+
+def test_a_read_whose_result_is_to_be_kept_in_memory_still_ends(migrate, upstream):
+    work = """
+        SEEN = {}
+
+        def work(url):
+            SEEN["status"] = requests.get(url, timeout=60).ok
+    """
+    before, after = migrate(service(work).replace("app.get", "app.post"), "--budget", "30")
+
+    with upstream.budget():
+        upstream.deadline.cancel()
+        before.work(upstream.url)
+        with pytest.raises(deadlines.DeadlineExceeded):
+            after.work(upstream.url)
+    assert before.SEEN and not after.SEEN
+
+
+def test_what_a_hook_or_a_plain_route_notes_is_no_write(migrate):
+    source = """
+        SEEN = []
+
+        @app.before_request
+        def note():
+            SEEN.append("hook")
+
+        @app.route("/")
+        def page():
+            SEEN.append("page")
+    """
+    for each in migrate(HEAD + textwrap.dedent(source), "--budget", "30"):
+        with deadlines.within(60):
+            each.note()
+            each.page()
+            assert deadlines.remaining() is not None
+
+
+def test_a_collection_on_the_apps_state_is_shared(migrate):
+    source = """
+        import fastapi
+
+        app = fastapi.FastAPI()
+        app.state.orders = []
+
+        @app.post("/")
+        def order(request: fastapi.Request):
+            request.app.state.orders.append(1)
+    """
+    _, after = migrate(textwrap.dedent(source), "--budget", "30")
+
+    with deadlines.within(60):
+        after.order(after.fastapi.Request({"type": "http", "app": after.app}))
+        assert deadlines.remaining() is None

@@ -5,8 +5,10 @@ import concurrent.futures
 import contextlib
 import contextvars
 import importlib
+import logging.handlers
 import multiprocessing
 import os
+import platform
 import shutil
 import smtplib
 import socket
@@ -17,6 +19,7 @@ import threading
 import time
 from pathlib import Path
 
+import jinja2
 import pytest
 import requests
 import uvloop
@@ -138,7 +141,26 @@ def greet_mail_relay():
         smtplib.SMTP(*silent.getsockname(), "client", timeout=0.01)
 
 
+def rotate_a_log():
+    handler = logging.handlers.RotatingFileHandler("folder/old", "a", 1, 2, delay=True)
+    with contextlib.closing(handler):
+        for _ in range(2):
+            handler.handle(logging.makeLogRecord({"msg": "hello"}))
+    assert Path("folder/old.1").exists()
+
+
+def cache_a_template():
+    loader, cache = jinja2.DictLoader({"page": "hi"}), jinja2.FileSystemBytecodeCache("folder")
+    jinja2.Environment(loader=loader, bytecode_cache=cache).get_template("page")
+    assert list(Path("folder").glob("*.cache"))
+
+
 LOCAL_WORK = {
+    "log": (False, rotate_a_log),
+    "template": (False, cache_a_template),
+    "ask about the machine": (False, platform.architecture),
+    "take an item": (True, lambda: deadlines.taken("job")),
+    "find no item": (False, lambda: deadlines.taken(None)),
     "write": (True, lambda: Path("new").write_text("")),
     "append": (True, lambda: open(b"folder/old", "a").close()),
     "rename": (True, lambda: os.replace("folder/old", "new")),
@@ -248,6 +270,7 @@ def test_what_is_sent_on_a_stream_of_an_unknown_protocol_is_a_write():
     with ours, theirs, metrics, collector:
         assert lifts(lambda: ours.sendall(b"open"))
         assert not lifts(lambda: ours.sendall(b"get cached\r\n"))
+        assert not lifts(lambda: ours.send(memoryview(b"GET /health HTTP/1.0\r\n\r\n")))
         assert not lifts(lambda: reading(ours.sendall)(b"status"))
         assert not lifts(lambda: metrics.send(b"hits:1|c"))
         assert asyncio.run(through_a_stream())

@@ -13,7 +13,7 @@ from ._errors import Cause, DeadlineExceeded
 from ._hedge import hedge, hedge_in_threads
 from ._hosts import propagate, stop_propagating
 from ._imports import watched
-from ._marks import bookkeeping, capped, reading, sending, writing
+from ._marks import bookkeeping, capped, reading, sending, taken, writing, wrote
 from ._scopes import optional, within
 from ._sleep import async_sleep, sleep
 from ._threads import ThreadPoolExecutor, bind, follow_into_executors
@@ -50,9 +50,11 @@ __all__ = [
     "sending",
     "sleep",
     "stop_propagating",
+    "taken",
     "watched",
     "within",
     "writing",
+    "wrote",
 ]
 
 # Each integration imports its library, so it loads on first use.

@@ -2,16 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from ._budget import Raises, has_time, turn_down
 from ._deadline import Deadline, active
 from ._libraries.cleanup import is_cleanup, is_handling_error
 from ._sites import here, stack
 from ._wrapping import Function, continue_in, wrap
-from ._writes import Mark, Marked, admit_write, mark, note_write
+from ._writes import Mark, Marked, admit_write, is_watching, lift, mark, note_write
 
 Block = contextlib.AbstractContextManager[None]
+_T = TypeVar("_T")
 _Decide = Callable[[Deadline, Raises], Mark]
 
 
@@ -54,6 +55,23 @@ def sending(
 def sending(*callee: Any, raises: Raises = None, unless_cleanup: bool = False) -> Any:
     """Mark a call that is `reading` or `writing`, according to what its library then sends."""
     return _marking(callee, _sparing_cleanup(_send) if unless_cleanup else _send, raises)
+
+
+def wrote() -> None:
+    """Count a change that was just made in shared memory as a write. It never raises."""
+    deadline = active.get()
+    if deadline is not None and is_watching():
+        lift(deadline, "change in memory")
+
+
+def taken(item: _T, /) -> _T:
+    """Count an item taken from shared memory as a write: `job = taken(jobs.get())`.
+
+    The wait for it is no write, and nor is `None`. It never raises, which would lose the item.
+    """
+    if item is not None:
+        wrote()
+    return item
 
 
 def capped() -> Block:

@@ -27,6 +27,8 @@ class LibraryFacts:
         self.memoisers = merged("memoisers")
         self.breakers = merged("breakers")
         self.lasting_writes = merged("lasting_writes")
+        self.collections = merged("collections")
+        self.memory_queues = merged("memory_queues")
         self.watched_connections = merged("watched_connections")
         self.unwatched_writes = merged("unwatched_writes")
         self._words = {

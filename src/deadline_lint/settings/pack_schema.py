@@ -56,7 +56,8 @@ Role = Literal[
 ]  # fmt: skip
 WordList = Literal[
     "read", "read-path", "statement", "body", "cleanup", "spawn", "collect", "take", "give-back",
-    "share-error", "wrapping-error", "query-error", "error-handler", "monkey-patch",
+    "share-error", "wrapping-error", "query-error", "error-handler", "monkey-patch", "remove",
+    "dequeue", "get-route",
 ]  # fmt: skip
 
 
@@ -429,6 +430,9 @@ class Rewrites(Schema, frozen=True, kw_only=True):
     breakers: Names = ()
     # Writes that the runtime cannot see, if the file or queue was made outside the function.
     lasting_writes: Names = ()
+    # What may hold a service's data in memory, and its pending work.
+    collections: Names = ()
+    memory_queues: Names = ()
     # Connections whose commits the runtime sees only through `watched`.
     watched_connections: Names = ()
     # Writes that the runtime cannot see.

@@ -9,6 +9,9 @@ from deadline_lint.program.candidates import candidates
 from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.imports import module_name
 from deadline_lint.program.project import Project
+from deadline_lint.program.references import calls_spelled
+from deadline_lint.program.resolver import attribute, evaluate, lineage
+from deadline_lint.program.values import Class, Function, Instance, Package
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import snake_case
@@ -16,8 +19,9 @@ from deadline_lint.source.discovery import Listing, PathPatterns
 from deadline_lint.storage.conclusions import concluded, observed
 from deadline_lint.storage.memo import cached
 from deadline_lint.storage.word_index import vocabulary
+from deadline_lint.syntax.flow import assigned_to, called_as
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Attr, is_op
+from deadline_lint.syntax.nodes import Attr, Call, Const, Expr, Jump, is_op, last_word, operands
 from deadline_lint.syntax.scopes import Scope
 
 # As `del locks[key]` calls `__delitem__`.
@@ -62,7 +66,56 @@ def unseen_caller(project: Project, function: Scope) -> str:
         node = None if confirm(project, function, each) else each.mention.parse()
         if isinstance(node, Attr) and is_op(node.value, "[]") and in_cleanup(project, node):
             return f"the cleanup at {where(node)} may call `{name}`"
+    if lookup := _lookup_by_name(project, function):
+        return f"the `getattr` at {where(lookup)} may give `{name}`"
     return ""
+
+
+def _lookup_by_name(project: Project, function: Scope) -> Call | None:
+    """A `getattr` on its class or module, with a name that may come to be its own."""
+    owner, module = function.owner, function.module
+    home = owner.name if owner else module_name(project, module).rpartition(".")[2]
+    users = project.mentioning("getattr", home)
+    paths = {module.path, *(users if len(users) <= COMMON_NAME_FILES else ())}
+    paths.update(each.module.path for each in (lineage(project, owner) if owner else ()))
+    for each in project.modules(sorted(paths)):
+        for holder, call in () if is_offline_file(project, each) else _lookups(project, each):
+            if isinstance(holder, Package):
+                is_home = function in (e.scope for e in _functions_of(project, holder, function))
+            else:
+                is_home = owner is not None and (
+                    holder.scope in lineage(project, owner)
+                    or owner in lineage(project, holder.scope)
+                )
+            if is_home and _may_spell(call.positional[1], function.name):
+                return call
+    return None
+
+
+def _functions_of(project: Project, holder: Package, like: Scope) -> list[Function]:
+    return [each for each in attribute(project, holder, like.name) if isinstance(each, Function)]
+
+
+@cached
+def _lookups(project: Project, module: Module) -> list[tuple[Class | Instance | Package, Call]]:
+    return [
+        (holder, call)
+        for call in calls_spelled(project, module, ["getattr"])
+        if call.positional[1:] and _may_be_called(call)
+        for holder in evaluate(project, call.positional[0])
+        if isinstance(holder, Class | Instance | Package)
+    ]
+
+
+def _may_be_called(lookup: Call) -> bool:
+    """Most look-ups by name are of data, such as a model's fields."""
+    uses = (use for each in assigned_to(lookup) for use in lookup.scope.uses(last_word(each)))
+    return isinstance(lookup.parent, Jump) or any(map(called_as, (lookup, *uses)))
+
+
+def _may_spell(text: Expr, name: str) -> bool:
+    parts = operands(text, "+", "format") or [text]
+    return all(str(each.value) in name for each in parts if isinstance(each, Const))
 
 
 @concluded

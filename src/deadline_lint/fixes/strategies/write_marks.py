@@ -37,12 +37,12 @@ def _words_in_use(project: Project, table: Table[bool]) -> frozenset[str]:
     return names(name for name in table.names if project.mentioning(name.partition(".")[0])).words
 
 
-def _may_mark(project: Project, module: Module) -> bool:
+def may_mark(project: Project, module: Module) -> bool:
     return not (project.settings(module).time_left_function or is_offline_file(project, module))
 
 
 def _unmarked(project: Project, module: Module, words: frozenset[str]) -> list[Call]:
-    calls = calls_spelled(project, module, words) if _may_mark(project, module) else []
+    calls = calls_spelled(project, module, words) if may_mark(project, module) else []
     return [call for call in calls if call.mark is None]
 
 
@@ -75,7 +75,7 @@ def _unwatched(project: Project, module: Module, _: Settings) -> Iterator[tuple[
 def _lasting(project: Project, module: Module, _: Settings) -> Iterator[tuple[Call, Call]]:
     """To a file that was open before the request, or to a queue whose worker will act on it."""
     table = library_facts(project).lasting_writes
-    for mention in spelled(project, module, table.words) if _may_mark(project, module) else ():
+    for mention in spelled(project, module, table.words) if may_mark(project, module) else ():
         name = mention.dotted_name()
         is_own = name and name[0][0] != "self" and mention.scope.bindings(name[0][0])
         node = mention.parse() if name and mention.is_called and not is_own else None
