@@ -265,6 +265,12 @@ MEMORY = {
         False,
         False,
     ),
+    "job that is only ticked off": (
+        "KEPT = queue.Queue(); KEPT.put(1)",
+        "job = KEPT.get()\n    try:\n        return job\n    finally:\n        KEPT.task_done()",
+        True,
+        True,
+    ),
     "pool": (
         "KEPT = queue.Queue(); KEPT.put(1)",
         "link = KEPT.get()\n    try:\n        return link\n    finally:\n        KEPT.put(link)",

@@ -26,6 +26,7 @@ from deadline_lint.settings.catalog import Table
 from deadline_lint.syntax.flow import (
     called_as,
     contexts_around,
+    enclosing_clause,
     following,
     is_awaited,
     origins,
@@ -167,12 +168,15 @@ def _stored_in(node: Node) -> list[Node]:
 
 def _is_undone(project: Project, change: Node, holder: Node) -> bool:
     """As a connection is put back in its pool, whatever happens."""
+    facts = library_facts(project)
+    undoing = facts.words("collect") | facts.words("remove") | facts.lasting_writes.words
     for node in change.scope.nodes:
-        func = node.func if isinstance(node, Call) else None
+        func = node.func if isinstance(node, Call) and node.name in undoing else None
         changed = [_root(func.value)] if isinstance(func, Attr) else _stored_in(node)
         changed += getattr(node, "targets", ())
         if node.start > change.start and holder.text in (each.text for each in changed):
-            if in_cleanup(project, node):
+            # An `except` may not catch a refusal.
+            if in_cleanup(project, node) and not enclosing_clause(node):
                 return True
     return False
 
