@@ -82,7 +82,7 @@ def packs_page(current: str) -> str:
 
 
 def pages() -> dict[Path, str]:
-    packs = DOCS / "rule-packs.md"
+    packs = DOCS / "libraries.md"
     return {
         **{DOCS / "rules" / f"{code}.md": rule_page(rule) for code, rule in RULES.items()},
         DOCS / "rules" / "README.md": index_page(),

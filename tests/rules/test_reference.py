@@ -26,7 +26,7 @@ def check(folder):
 def test_the_generated_pages_are_current():
     pages = runpy.run_path(str(REPOSITORY / "scripts" / "generate_docs.py"))["pages"]()
     on_disk = {path: path.read_text(encoding="utf-8") for path in (DOCS / "rules").iterdir()}
-    on_disk[DOCS / "rule-packs.md"] = (DOCS / "rule-packs.md").read_text(encoding="utf-8")
+    on_disk[DOCS / "libraries.md"] = (DOCS / "libraries.md").read_text(encoding="utf-8")
     assert on_disk == pages, "run scripts/generate_docs.py"
 
 
@@ -62,7 +62,7 @@ def keys(schema):
 
 @pytest.mark.parametrize(
     ("page", "words"),
-    [("configuration.md", keys(Config)), ("rule-packs.md", keys(Pack) | {*get_args(Role)})],
+    [("configuration.md", keys(Config)), ("pack-reference.md", keys(Pack) | {*get_args(Role)})],
     ids=["settings", "packs"],
 )
 def test_every_key_is_explained(page, words):

@@ -1,4 +1,4 @@
-"""The schema of a rule pack. `docs/rule-packs.md` explains it with examples."""
+"""The schema of a rule pack. `docs/pack-reference.md` explains it with examples."""
 
 from typing import Annotated, Literal
 
