@@ -20,6 +20,8 @@ _FORMAT_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
 _PLAIN_FORMAT = re.compile(
     r"""(?>[^{]++|\{\{|\{(?>[^{}'"\#]|'[^{}'\\]*+'|"[^{}"\\]*+"|\{\w+\}){1,200}+\})*+"""
 )
+# An annotation in quotes that is more than a name: `Client | None`, `Optional[Redis[str]]`.
+_TYPE = re.compile(r"(?:Optional\[)?((?:\w+\.)*+[A-Z]\w*+)(?:\[[\w., ]++\])?(?:\]| ?\| ?None)?")
 _NOT_CALL = re.compile(r"[^\w.()]")
 _IN_TEXT = re.compile(r"""\\[^{}]|[{}"'\n]""")
 _IN_FIELD = re.compile(r"""[()\[\]{}:#"']""")
@@ -48,7 +50,9 @@ def mask(text: str) -> Masked:
             return _mask_exactly(text)
         elif len(part) >= 60 or not part[1:-1].replace(".", "").isidentifier():
             # A name is kept: it may be an annotation, or the name of a setting or a task.
-            parts[index] = '"' + " " * (len(part) - 2) + '"'
+            typed = part[-2] in "e]" and _TYPE.fullmatch(part, 1, len(part) - 1)
+            kept = f'{" " * (typed.start(1) - 1)}"{typed[1]}' if typed else '"'
+            parts[index] = kept.ljust(len(part) - 1) + '"'
     return Masked(_evened("".join(parts)), True)
 
 

@@ -60,7 +60,7 @@ def instances(project: Project, annotation: Node) -> Values:
 
 def _quoted(project: Project, annotation: Const) -> Values:
     found: list[Value] = []
-    for name in re.findall(r"(?:^|\||Optional\[)\s*([\w.]+)", str(annotation.value)):
+    for name in re.findall(r"(?:^|\|)\s*(?:Optional\[)?([\w.]+)", str(annotation.value)):
         first, *rest = name.split(".")
         bindings = lookup(first, annotation) or annotation.scope.module.scope.bindings(first)
         values = named(project, first, annotation, bindings)

@@ -63,7 +63,6 @@ def _says_little(project: Project, value: Value) -> bool:
         )
     if not isinstance(value, Library):
         return False
-    top = value.name.partition(".")[0]
-    return top != "builtins" and (
-        top in project.catalog.libraries or top in project.catalog.generated
-    )
+    top, catalog = value.name.partition(".")[0], project.catalog
+    is_stub = not catalog.knows(top) and value.name in catalog.role("open-type")
+    return top != "builtins" and (top in catalog.libraries or top in catalog.generated or is_stub)
