@@ -21,7 +21,7 @@ _PLAIN_FORMAT = re.compile(
     r"""(?>[^{]++|\{\{|\{(?>[^{}'"\#]|'[^{}'\\]*+'|"[^{}"\\]*+"|\{\w+\}){1,200}+\})*+"""
 )
 # An annotation in quotes that is more than a name: `Client | None`, `Optional[Redis[str]]`.
-_TYPE = re.compile(r"(?:Optional\[)?((?:\w+\.)*+[A-Z]\w*+)(?:\[[\w., ]++\])?(?:\]| ?\| ?None)?")
+_TYPE = re.compile(r"(?:Optional\[)?((?>\w+\.)*+[A-Z]\w*+)(?:\[[\w., ]++\])?(?:\]| ?\| ?None)?")
 _NOT_CALL = re.compile(r"[^\w.()]")
 _IN_TEXT = re.compile(r"""\\[^{}]|[{}"'\n]""")
 _IN_FIELD = re.compile(r"""[()\[\]{}:#"']""")
