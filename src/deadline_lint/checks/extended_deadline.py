@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import calls_role, says
 from deadline_lint.semantics.timed_operations import timings
-from deadline_lint.syntax.nodes import Node
+from deadline_lint.syntax.nodes import Call, Node, last_word, receiver_of
 
 _WAITS = ("timeout", "wait_for", "wait(", "fail_after", "move_on", "within(")
 _LENGTHENS = ("+", "*", "max(", " or ", "if ")
@@ -13,7 +14,7 @@ _LENGTHENS = ("+", "*", "max(", " or ", "if ")
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for wait in timings(project, nodes):
-        if wait.limit.extended:
+        if wait.limit.extended and not _is_pause(project, wait.node):
             origin = wait.limit.origin
             evidence = (
                 [(origin, "time left is read here")]
@@ -26,6 +27,12 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
                 evidence,
                 subject=wait,
             )
+
+
+def _is_pause(project: Project, call: Call) -> bool:
+    """`stopping.wait(seconds)` is a worker's sleep, which a shutdown cuts short."""
+    is_named = says(project, last_word(receiver_of(call)), "stop-word")
+    return is_named and calls_role(project, call, "pausing-wait")
 
 
 RULE = Rule(

@@ -124,6 +124,9 @@ def classes(test: Test) -> list[Scope]:
 def _excludes(project: Project, known: Test, other: Test) -> bool:
     if known.kind == "among" and known.outcome:
         return not any(holds(other, value) for value in known.options)
+    if known.kind == other.kind == "starts" and known.outcome:
+        is_open = other.outcome and any(holds(known, prefix) for prefix in other.options)
+        return not is_open and not any(holds(other, prefix) for prefix in known.options)
     if known.kind == "instance" and known.outcome:
         return not any(_may_pass(project, cls, other) for cls in classes(known))
     return known == replace(other, outcome=not other.outcome)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from deadline_lint.program.callees import Chain, edges_from, invocation
+from deadline_lint.program.callers import edges_into
+from deadline_lint.program.candidates import candidates
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.facts import NEVER, Clause, Fact, Test, conflict, either, holds
 from deadline_lint.program.project import Project
@@ -65,6 +67,19 @@ def passage_along(project: Project, chain: Chain, place: Node) -> Passage | None
             return None
         needs, receiver, is_unlikely = above.needs, receivers[0], is_unlikely or above.is_unlikely
     return None if needs is None else Passage(needs, is_unlikely)
+
+
+def always_starts_with(project: Project, text: Node, prefixes: Iterable[str]) -> bool:
+    """By how it is written, or by the guards here or at each call of its function."""
+    otherwise = require(project, text, (), Test("starts", False, frozenset(prefixes)))
+    if not (needs := needs_at(project, text, otherwise)):
+        return needs is None
+    # Reading the callers is dear, and those that make sure of a prefix spell it.
+    callers = {each.caller.module for each in candidates(project, text.scope).found}
+    if not callers or not all(any(e in each.text for e in prefixes) for each in callers):
+        return False
+    edges, complete = edges_into(project, text.scope)
+    return complete and bool(edges) and not any(through(project, e, needs, None) for e in edges)
 
 
 def needs_at(project: Project, site: Node, carried: Iterable[Clause] = ()) -> Needs | None:

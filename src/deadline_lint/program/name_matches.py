@@ -52,6 +52,14 @@ def is_a_librarys(project: Project, method: str) -> bool:
     return method in BUILT_IN_METHODS or any(e == "?" or project.mentioning(e) for e in owners)
 
 
+def is_likelier_a_method(project: Project, name: str) -> bool:
+    """A class has a method of that name, and no two modules have it, as drivers would."""
+    if not _owners(project, name):
+        return False
+    modules = project.modules(project.mentioning(f"def {name}"))
+    return sum(any(e.name == name for e in each.scope.nested) for each in modules) == 1
+
+
 def is_trusted(project: Project, edge: Edge) -> bool:
     """A match by name alone counts only if the name can hardly be anything else's."""
     name = edge.callee.name

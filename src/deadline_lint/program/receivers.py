@@ -11,6 +11,7 @@ from deadline_lint.program.resolver import (
 )
 from deadline_lint.program.values import (
     Class,
+    Function,
     Given,
     Instance,
     Library,
@@ -18,8 +19,11 @@ from deadline_lint.program.values import (
     Written,
 )
 from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.syntax.flow import reaching, results
 from deadline_lint.syntax.nodes import (
     Attr,
+    Call,
+    Name,
     Node,
     is_none,
     is_on_self,
@@ -39,12 +43,46 @@ def receiver_above(project: Project, edge: Edge, needed: Scope | None) -> list[S
         return [needed if edge.callee.parent and edge.callee.parent.kind == "function" else None]
     if isinstance(node, Attr) and own and cls and (is_on_self(node) or is_super(node.value)):
         if own in lineage(project, cls)[1:]:
-            return [cls]
+            return [] if _is_replaced(project, edge.caller, cls) else [cls]
         return [None] if needed is None or needed in lineage(project, own) else []
     holder = node.value if isinstance(node, Attr) else node
+    if cls and edge.certainty == "override" and (made := _made_by_factory(project, holder)):
+        return [None] if any(cls in lineage(project, each) for each in made) else []
     if needed and any(isinstance(each, Class) for each in evaluate(project, node)):
         holder = node
     return [None] if needed is None or may_be_of(project, holder, needed) else []
+
+
+def _is_replaced(project: Project, method: Scope, cls: Scope) -> bool:
+    """Whether the class has a method of its own in place of this one, and never runs this one."""
+    if method.owner is None or (method.name.startswith("__") and not method.name.endswith("__")):
+        return False
+    below = [e for e in lineage(project, cls) if method.owner in lineage(project, e)[1:]]
+    is_defined = any(each.bindings(method.name) for each in below)
+    return is_defined and not any(each.find(f".{method.name}") for each in lineage(project, cls))
+
+
+@remembered()
+def _made_by_factory(project: Project, holder: Node) -> list[Scope]:
+    """The classes that its factory names, where the annotation gives only their base."""
+    bindings = reaching(holder) if isinstance(holder, Name) else []
+    is_plain = len(bindings) == 1 and bindings[0].kind == "assign" and not bindings[0].unpacked
+    call = bindings[0].value if is_plain else holder
+    makers = evaluate(project, call.func) if isinstance(call, Call) else ()
+    if len(makers) != 1 or not isinstance(maker := makers[0], Function):
+        return []
+    if maker.scope.owner or maker.scope.decorator_words:
+        return []
+    found = [_class_named(project, each) for each in results(maker.scope) if not is_none(each)]
+    return [each for each in found if each] if all(found) else []
+
+
+def _class_named(project: Project, made: Node) -> Scope | None:
+    values = evaluate(project, made.func) if isinstance(made, Call) else ()
+    if len(values) != 1 or not isinstance(cls := values[0], Class) or swaps_class(cls.scope):
+        return None
+    is_exact = isinstance(made, Call) and made.name == cls.scope.name
+    return cls.scope if is_exact and not cls.scope.bindings("__new__") else None
 
 
 def may_be_of(project: Project, node: Node, cls: Scope) -> bool:

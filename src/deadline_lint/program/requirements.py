@@ -18,7 +18,7 @@ from deadline_lint.program.facts import (
 )
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import may_be_of
-from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.resolver import definitions, evaluate, libraries
 from deadline_lint.program.values import Written
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.source.search import occurrences
@@ -48,6 +48,7 @@ from deadline_lint.syntax.nodes import (
 from deadline_lint.syntax.stores import ADDERS
 
 _NONE = Const(0, 0, None)
+_HEAD = re.compile(r"""^[a-zA-Z]*["']+([^"'{\\]*)""")
 
 
 @remembered([])
@@ -102,6 +103,8 @@ def require(project: Project, node: Node, below: tuple[str, ...], test: Test) ->
         return require(project, node.positional[1], below, test)
     if not below and (option := _of_option(node, test)):
         return [frozenset([option])]
+    if not below and (whole := _of_piece(project, node, test)):
+        return whole
     if choices := _choices(node):
         return either(
             [
@@ -118,6 +121,8 @@ def require(project: Project, node: Node, below: tuple[str, ...], test: Test) ->
 def _decided(project: Project, node: Node, test: Test) -> bool | None:
     if (value := constant_of(project, node, test)) is not None:
         return holds(test, value[0])
+    if test.kind == "starts" and not all(holds(test, e) or test.outcome for e in _heads(node)):
+        return False
     if test.kind == "starts" and (texts := _named_texts(project, node, test)):
         return None if any(holds(test, each) for each in texts) else False
     if test.kind == "instance" and test.outcome:
@@ -135,6 +140,44 @@ def _decided(project: Project, node: Node, test: Test) -> bool | None:
     if test.kind == "holding" and items and None not in items and isinstance(node.parent, Arg):
         return any(each and each[0] in test.options for each in items) is test.outcome
     return None
+
+
+def _heads(node: Node) -> list[str]:
+    """The text that an f-string or a sum of strings begins with."""
+    first = next(iter(operands(node, "+")), node)
+    is_text = isinstance(first, Const) or is_op(first, "format")
+    return _HEAD.findall(first.text) if is_text else []
+
+
+def _texts(project: Project, node: Node, test: Test) -> list[object]:
+    """A literal, or a global that holds one or a tuple of them."""
+    is_global = isinstance(node, Name) and not node.scope.bindings(node.id)
+    named = [each.value for each in definitions(project, node)] if is_global else [node]
+    items = operands(named[0], "tuple") or named if len(named) == 1 else []
+    found = [each and constant_of(project, each, test) for each in items]
+    return [each[0] for each in found if each] if all(found) else []
+
+
+def _of_head(project: Project, call: Node | None, test: Test) -> list[Clause]:
+    """The first piece of `text.split(...)` can pass only if the text starts as it does."""
+    is_split = isinstance(call, Call) and call.name in ("split", "partition") and call.positional
+    text = receiver_of(call) if isinstance(call, Call) and is_split else None
+    if text is None or test.kind not in ("among", "starts") or not test.outcome:
+        return []
+    are_texts = all(isinstance(each, str) for each in test.options)
+    return require(project, text, (), replace(test, kind="starts")) if are_texts else []
+
+
+def _of_piece(project: Project, node: Node, test: Test) -> list[Clause]:
+    """What the test of a piece of a string asks of the whole."""
+    if (parts := operands(node, "[]"))[1:] and parts[1].text == "0":
+        return _of_head(project, parts[0], test)
+    if isinstance(node, Call) and node.name == "removeprefix" and test.kind == "starts":
+        cut = [text for each in node.positional for text in _texts(project, each, test)]
+        if test.outcome and cut and (text := receiver_of(node)):
+            options = test.options | {f"{cut[0]}{each}" for each in test.options}
+            return require(project, text, (), replace(test, options=options))
+    return []
 
 
 def _named_texts(project: Project, node: Node, test: Test) -> list[object]:
@@ -191,6 +234,8 @@ def _of_binding(
         return []
     is_plain = binding.kind == "assign" and not binding.unpacked
     passing = require(project, value, below, test) if value and is_plain else []
+    if binding.kind == "assign" and binding.unpacked == (0,) and not below:
+        passing = _of_head(project, value, test)
     return passing if dominates(node, use) else passing + guarded(project, node)
 
 
@@ -204,8 +249,8 @@ def _of_test(project: Project, node: Node, test: Test) -> list[Clause] | None:
         return _is_one_of(project, subject, types, test.outcome)
     if isinstance(node, Call) and node.name == "startswith" and len(node.positional) == 1:
         given = operands(node.positional[0], "tuple") or node.positional
-        prefixes = [constant_of(project, each, test) for each in given]
-        starts = Test("starts", test.outcome, frozenset(each[0] for each in prefixes if each))
+        prefixes = [_texts(project, each, test) for each in given]
+        starts = Test("starts", test.outcome, frozenset().union(*prefixes))
         text = receiver_of(node)
         return require(project, text, (), starts) if text and all(prefixes) else []
     if not isinstance(node, Op):

@@ -105,6 +105,8 @@ class Outbound(Timed, frozen=True, kw_only=True):
     # The call only connects when it is given this argument, and it is not false or one of `idle`.
     needs: Argument | None = None
     idle: tuple[str, ...] = ()
+    # It sends nothing for a `url` that starts with one of these.
+    local_urls: tuple[str, ...] = ()
     # Arguments that limit the call too, where it is not given `timeout`.
     other_timeouts: tuple[Argument, ...] = ()
     # The attribute of the client, and the variable of the library, that hold a timeout.

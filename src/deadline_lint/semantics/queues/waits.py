@@ -16,16 +16,26 @@ from deadline_lint.settings.catalog import names
 from deadline_lint.settings.pack_schema import Wait
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, written
-from deadline_lint.syntax.flow import dominates, following, guards, loops_around, origins, reaching
+from deadline_lint.syntax.flow import (
+    dominates,
+    following,
+    guards,
+    loops_around,
+    origins,
+    own_nodes,
+    reaching,
+)
 from deadline_lint.syntax.nodes import (
     Call,
     Comp,
     Expr,
     Item,
+    Loop,
     Name,
     Node,
     With,
     dotted,
+    jumps,
     operands,
     receiver_of,
     words,
@@ -95,6 +105,7 @@ def is_finished(project: Project, wait: Waiting) -> bool:
     return (
         bool(is_handed_in and not wait.spec.subject)
         or _is_tested_first(wait.node, subject)
+        or _was_polled(wait.node, subject)
         or _was_waited_for(project, wait, subject)
         or _outlasts_its_pool(project, wait.node, subject)
     )
@@ -115,6 +126,17 @@ def _is_tested_first(wait: Call, subject: Expr) -> bool:
     if any(dotted(receiver_of(call)) == dotted(subject) for call in completed):
         return True
     return any(words(test) & words(subject) and words(test) & _STATE_WORDS for test in tests)
+
+
+def _was_polled(wait: Call, subject: Expr) -> bool:
+    """After `while not future.done():`, with no other way on."""
+    asked = {f"{dotted(subject)}.{word}" for word in ("done", "ready")}
+    return any(
+        isinstance(test, Call) and dotted(test.func) in asked
+        for loop in wait.scope.nodes
+        if isinstance(loop, Loop) and dominates(loop, wait) and not jumps(own_nodes(loop), "break")
+        for test in operands(loop.source, "not")
+    )
 
 
 def _was_waited_for(project: Project, wait: Waiting, subject: Expr) -> bool:

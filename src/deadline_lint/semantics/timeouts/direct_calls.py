@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from deadline_lint.program.callees import from_callers, invocation
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
+from deadline_lint.program.feasibility import always_starts_with
 from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, follow, libraries
@@ -135,6 +136,9 @@ def calls_on(
 
 
 def _connects(project: Project, call: Call, spec: Outbound) -> bool:
+    url = written(call, spec.url) if spec.local_urls else None
+    if url and always_starts_with(project, url, spec.local_urls):
+        return False
     given = written(call, spec.needs)
     if given is None:
         return spec.needs is None
