@@ -163,3 +163,44 @@ urlpatterns = [path("rename/", Rename.as_view()), path("export/", Export.as_view
 
 def test_a_trace_through_a_base_view_starts_at_the_route_of_its_subclass(tmp_path):
     assert unbounded_wait(tmp_path, VIEWS)[1][0] == "POST /export/"
+
+
+DECORATED = """
+
+class Plain: ...
+
+
+class Full: ...
+
+
+@app.timed
+def render(style):
+    if isinstance(style, Full):
+        Reports().build_report()
+
+
+@app.post("/")
+def index():
+    style = Plain()
+    render(style)
+"""
+
+
+def test_a_variable_that_a_decorator_would_have_to_replace_is_a_doubt(tmp_path):
+    severity, notes = unbounded_wait(tmp_path, REPORTS + DECORATED)
+    assert severity == "warning"
+    assert notes[1].endswith("(with arguments that seem to rule the rest out)")
+
+
+def test_a_database_of_models_is_shown_with_the_nearest_handler(tmp_path):
+    files = {
+        "pyproject.toml": "",
+        "relay/app.py": "from aiohttp import web\nasync def f(request: web.Request): return 1\n",
+        "shop/db.py": "from flask_sqlalchemy import SQLAlchemy\ndb = SQLAlchemy()\n",
+        "shop/views.py": "import flask\napp = flask.Flask('')\n@app.get('/cart')\ndef f(): pass\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    [found] = engine.check([tmp_path], engine.Options(use_cache=False, jobs=1)).findings
+    assert (found.code, found.trace[0].note) == ("DL110", "GET /cart")

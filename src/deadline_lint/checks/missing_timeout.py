@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import OUTBOUND_CALLS, Hit, Rule
 from deadline_lint.program.project import Project
+from deadline_lint.semantics.queues.task_uses import is_given_up
 from deadline_lint.semantics.timeouts import outbound_calls as calls
 from deadline_lint.semantics.timeouts.guessed_calls import known_or_guessed
 from deadline_lint.semantics.wording import limit_source
@@ -13,6 +14,8 @@ from deadline_lint.syntax.nodes import Node
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for call in known_or_guessed(project, nodes):
         if call.limit.kind == "unlimited" and not calls.is_marked_read(project, call):
+            if is_given_up(project, call.node):
+                continue
             reason = "has its timeout switched off" if call.limit.origin else "has no timeout"
             if call.limit.setting:
                 reason = "takes its timeout from a setting that defaults to None"

@@ -173,7 +173,7 @@ def _at_call(project: Project, edge: Edge, fact: Fact) -> list[Clause] | None:
     else:
         found = require(project, default, (), fact.test) if default else []
         is_sure = is_plain and given.absent and call is edge.call
-    return found if is_sure else None if found == NEVER else []
+    return found if is_sure else None if NEVER[0] in found else []
 
 
 def _only_value(given: Passed, call: Call) -> Node | None:

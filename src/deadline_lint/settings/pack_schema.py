@@ -17,7 +17,7 @@ Role = Literal[
     "cancellation", "deadline-error", "suppress", "unsent-error", "permanent-error",
     "never-returns", "shielding-scope", "size-limit", "read-body", "passes-on",
     "waiver", "whole-loop", "file-access", "file-method", "stream-copy", "pausing-wait",
-    "contention-word",
+    "contention-word", "url-word",
     # Concurrency
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
@@ -25,7 +25,7 @@ Role = Literal[
     "field", "model-attribute", "assumed-decorator",
     "streaming-response", "streamed-on-request", "as-completed", "own-cancellation", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
-    "calls-with-rest", "blocking-call", "winding-word", "driver-limit",
+    "calls-with-rest", "blocking-call", "winding-word", "driver-limit", "same-future",
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
     "child-ended", "child-state", "network-program", "start-up-word", "migration-word",
@@ -50,7 +50,7 @@ Role = Literal[
     "after-response", "command-path", "subscription", "sends-signal", "runs-task-inline",
     "runs-later", "listener-word", "adding-word", "scheduling-word",
     # Endpoints
-    "middleware", "app-wide", "hook", "view-class", "view-set", "paired-view",
+    "middleware", "middleware-list", "app-wide", "hook", "view-class", "view-set", "paired-view",
     "runs-helper", "never-waits", "may-wait", "memoised", "own-lock", "vendored-path",
     "local-store", "read-cutting-driver", "write-word", "statement-word", "client-word",
 ]  # fmt: skip

@@ -195,7 +195,8 @@ def _no_caller_writes(project: Project, call: OutboundCall, chain: Chain) -> boo
 def _url(call: OutboundCall) -> Expr | None:
     """The URL, or else the request object that holds it."""
     is_first = call.spec.url is None or call.target.name.endswith("?")  # no verb comes before it
-    return written(call.node, Argument(keyword="url", position=0) if is_first else call.spec.url)
+    given = passed(call.node, Argument(keyword="url", position=0) if is_first else call.spec.url)
+    return None if given.values[1:] else next(iter(given.values), None)
 
 
 def _url_texts(project: Project, url: Expr | None, chain: Chain) -> list[str]:
@@ -234,7 +235,10 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
         if "://" not in text or text.rstrip("/").count("/") > 2
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
-    if any(snake_case(e).split("_")[-1] in project.catalog.role("repeatable-url") for e in ends):
+    # With no text to go by, `token_endpoint` says what `/token` does.
+    purpose, _, kind = snake_case(last_word(url)).rpartition("_")
+    lasts = ends or [purpose] * says(project, kind, "url-word")
+    if any(snake_case(e).split("_")[-1] in project.catalog.role("repeatable-url") for e in lasts):
         return True
     # A shared sender's own name says nothing of what it is told to send.
     is_shared = url is None or any(map(own_parameter, origins(url, 2)))

@@ -13,6 +13,7 @@ from deadline_lint.semantics.entry_points.request_handler import RequestHandler
 from deadline_lint.semantics.entry_points.view_classes import (
     chained_middleware,
     framework_bases,
+    is_named_elsewhere,
     view_method,
     view_methods,
 )
@@ -208,6 +209,4 @@ def _has_middleware(project: Project, path: str) -> bool:
 def _is_installed(project: Project, handler: RequestHandler) -> bool:
     """A class or a factory that nothing else names is not."""
     maker = handler.function.parent
-    if maker is None or handler.declaration:
-        return True
-    return len(project.mentioning(maker.name)) > 1 or len(maker.module.mentions(maker.name)) > 1
+    return maker is None or bool(handler.declaration) or is_named_elsewhere(project, maker)

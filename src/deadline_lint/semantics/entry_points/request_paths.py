@@ -38,6 +38,7 @@ from deadline_lint.semantics.entry_points.liveness import Cover, Place, scope_at
 from deadline_lint.semantics.entry_points.offline import is_offline, is_registered_offline
 from deadline_lint.semantics.entry_points.registrations import of_family
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS, RequestHandler
+from deadline_lint.semantics.entry_points.view_classes import is_left_out
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.timeouts.deadline_contexts import is_detached, is_detached_function
 from deadline_lint.storage.conclusions import concluded
@@ -136,7 +137,7 @@ def _search(
     while queue:
         _, _, way, left, longer = heappop(queue)
         is_near = _nearness(project, way.function, left) == "yes"
-        if is_near and (handler := _serving(project, way)):
+        if is_near and (handler := _serving(project, way, is_strict)):
             return RequestPath(handler, way.edges, way.caveats, way.receiver)
         if not is_near or (above := next(longer, None)) is None:
             if way.calls + left == LONGEST_REQUEST_PATH and _is_cut(project, way.function, left):
@@ -229,13 +230,13 @@ def _is_cut(project: Project, function: Scope, left: int) -> bool:
     return any(each[0] == "incomplete" for each in _above(project, function, left))
 
 
-def _serving(project: Project, way: _Way) -> RequestHandler | None:
+def _serving(project: Project, way: _Way, is_strict: bool) -> RequestHandler | None:
     handler = handler_of(project, way.function)
     if handler is None or not allows_verbs(way.needs, handler.methods or HTTP_METHODS):
         return None
     # The base of the project's own views leads only to the subclasses that are routed.
     is_routed = not (handler.is_of_own_view and way.receiver) or of_family(project, way.receiver)
-    return handler if is_routed else None
+    return handler if is_routed and not (is_strict and is_left_out(project, handler)) else None
 
 
 def seems_on_request_path(project: Project, function: Scope) -> Literal["yes"] | NoPath:

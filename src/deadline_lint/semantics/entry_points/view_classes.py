@@ -3,8 +3,10 @@
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import library_bases, subclasses
 from deadline_lint.semantics.entry_points.request_handler import HTTP_METHODS, RequestHandler
+from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import HandlerKind, Pack
+from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.scopes import Scope
 
@@ -112,6 +114,31 @@ def chained_middleware(project: Project, function: Scope) -> RequestHandler | No
             if [param.name for param in factory.params[:1]] == [kind.next_parameter]:
                 return RequestHandler(function, kind.framework)
     return None
+
+
+def is_named_elsewhere(project: Project, maker: Scope) -> bool:
+    """A class or a factory, in code or in a string. A line that is commented out does not count."""
+    name, own = maker.name, maker.module
+    return any(
+        not module.text[module.text.rfind("\n", 0, at) + 1 : at].lstrip().startswith("#")
+        for module in project.modules(project.mentioning(name))
+        for at in list(occurrences(module.text, name))[module is own :]
+    )
+
+
+def is_left_out(project: Project, handler: RequestHandler) -> bool:
+    """Middleware that the project's settings would have to list, and do not."""
+    function, maker = handler.function, handler.function.parent
+    if handler.declaration or maker is None or maker.kind == "module":
+        return False
+    is_hook = function.name in project.catalog.role("middleware")
+    if not (is_hook or chained_middleware(project, function)) or is_named_elsewhere(project, maker):
+        return False
+    return any(
+        module.scope.bindings(word) and not is_offline_file(project, module)
+        for word in sorted(project.catalog.words("middleware-list"))
+        for module in project.modules(project.mentioning(word))
+    )
 
 
 def is_rpc(function: Scope, kind: HandlerKind) -> bool:

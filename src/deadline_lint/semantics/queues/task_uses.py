@@ -9,7 +9,7 @@ from deadline_lint.program.roles import entry_for, has_role
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import passed_for
-from deadline_lint.syntax.flow import called_as, is_awaited, loops_around
+from deadline_lint.syntax.flow import assigned_to, called_as, is_awaited, loops_around
 from deadline_lint.syntax.nodes import (
     Arg,
     Assign,
@@ -22,6 +22,7 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
+    is_none,
     is_op,
     last_word,
     operands,
@@ -67,11 +68,24 @@ def fates(project: Project, node: Node) -> frozenset[Fate]:
     return frozenset()
 
 
+def is_given_up(project: Project, call: Call) -> bool:
+    """It gives a future that is waited for only with a timeout, and is cancelled."""
+    names = [each.id for each in assigned_to(call) if isinstance(each, Name)]
+    if len(names) != 1 or is_awaited(call) or not call.scope.holds(".cancel("):
+        return False
+    methods = (each.parent for each in call.scope.uses(names[0]))
+    waits = [called_as(e) for e in methods if isinstance(e, Attr) and e.attr in _WAITERS]
+    are_limited = all(each and each.args and not is_none(each.args[0].value) for each in waits)
+    return bool(waits) and are_limited and fates(project, call) == {"waited", "cancelled"}
+
+
 def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
     call = called_as(method)
     if method.attr in ("cancel", "kill"):
         return frozenset({"cancelled"})
     if call and method.attr in ("values", "items", "copy", "pop", "union", "difference"):
+        return fates(project, call)
+    if call and method.attr in project.catalog.words("same-future"):
         return fates(project, call)
     if method.attr == "result" and not call:  # a broker's handle has an attribute of that name
         return frozenset({"escaped"})

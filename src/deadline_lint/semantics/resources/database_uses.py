@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice, product
+from itertools import chain, islice, product, starmap
+from posixpath import commonprefix
 
 from deadline_lint.program import bounds
 from deadline_lint.program.callees import functions
@@ -68,17 +69,20 @@ def seek_use(project: Project, set_up: SetUp, cover: Cover | None) -> Node | NoP
 def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     """Any handler may use the models. Another alias than the default has to be asked for."""
     module, alias = set_up.node.scope.module, set_up.alias
-    if (signs := set_up.spec.queried_by) and not any(project.mentioning(f".{e}") for e in signs):
+    frameworks = sorted({kind.framework for kind in project.catalog.handler_kinds} - {""})
+    signs = [f".{each}" for each in set_up.spec.queried_by]
+    # Other drivers share all but the first.
+    if signs and not any(starmap(project.mentioning, [signs[:1], *product(frameworks, signs[1:])])):
         return
     if alias not in ("", "default"):
         yield from (asking := [*_asking_for(project, set_up)])
         if not any(each.scope.name in set_up.spec.routed_by for each in asking):
             return
-    frameworks = sorted({kind.framework for kind in project.catalog.handler_kinds} - {""})
-    # One that is seen to query comes first.
-    for sign, framework in product([*signs[:1], ""], frameworks):
-        paths = project.mentioning(framework, f".{sign}") if sign else project.mentioning(framework)
-        near = project.beside(project.member(module), paths)
+    # One that is seen to query comes first, and then the nearest, which is of the same service.
+    for sign in [*set_up.spec.queried_by[:1], ""]:
+        paths = {e for name in frameworks for e in project.mentioning(name, *signs[: bool(sign)])}
+        near = project.beside(project.member(module), sorted(paths))
+        near.sort(key=lambda path: -commonprefix([path, module.path]).count("/"))
         for other in filter(None, map(project.module, near)):
             for function in (each.function for each in handlers_in(project, other)):
                 found = other.mentions(sign, function.body_start, function.end) if sign else []
