@@ -19,7 +19,17 @@ from deadline_lint.syntax.flow import (
     passed_to,
     suspends,
 )
-from deadline_lint.syntax.nodes import Call, Name, Node, is_none, jumps, last_word, operands
+from deadline_lint.syntax.nodes import (
+    Call,
+    Loop,
+    Name,
+    Node,
+    is_none,
+    is_op,
+    jumps,
+    last_word,
+    operands,
+)
 from deadline_lint.syntax.stores import additions
 
 
@@ -97,10 +107,17 @@ def _ends_the_loop(project: Project, race: Call) -> bool:
     return bool(takers) and all(calls_role(project, each, "whole-loop") for each in takers)
 
 
+def _starts_afresh(loop: Loop, race: Call, spawns: list[Call]) -> bool:
+    """Each turn races new tasks, and so loses those of the turn before."""
+    return is_op(race.args[0].value, "list", "set", "tuple") and any(
+        race.contains(each) or each.parent in loop.body.statements for each in spawns
+    )
+
+
 def _is_drained(race: Call, spawns: list[Call]) -> bool:
     """Whether a loop waits again and again until no task is left."""
     for loop in loops_around(race):
-        if loop.target is None:
+        if loop.target is None and not _starts_afresh(loop, race, spawns):
             if not jumps(loop.body.walk(), "return", "break"):
                 return True
             stops_at_first = race.keyword("return_when") and not is_endless(loop)

@@ -3,12 +3,30 @@
 from collections.abc import Iterator
 
 from deadline_lint.checks.rule import Hit, Rule, Trigger
+from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import elements, libraries
-from deadline_lint.program.roles import calls_role
+from deadline_lint.program.roles import calls_role, has_role
+from deadline_lint.semantics.queues.hand_offs import handoffs
+from deadline_lint.semantics.queues.pools import pool_makers
 from deadline_lint.semantics.queues.waits import joining_block, waitings
-from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.nodes import Assign, Attr, Call, Def, Node, dotted
+from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
+from deadline_lint.syntax.arguments import written
+from deadline_lint.syntax.flow import assigned_to, following, origins
+from deadline_lint.syntax.nodes import (
+    Assign,
+    Attr,
+    Call,
+    Def,
+    Node,
+    Try,
+    With,
+    calls_in,
+    dotted,
+    receiver_of,
+)
+
+_ENDS_EARLY = frozenset({"shutdown", "terminate", "kill", "set"})
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -47,37 +65,53 @@ def _is_frozen(call: Node) -> bool:
 
 
 def _inside_joining_pool(project: Project, nodes: list[Node]) -> Iterator[Hit]:
-    blocks = [
-        block
+    pools = {
+        node: block
         for node in nodes
-        if isinstance(node, Call) and (block := joining_block(project, node))
-    ]
-    for wait in waitings(project, nodes) if blocks else ():
-        if (
-            wait.subject is None
-            or wait.limit.kind == "unlimited"
-            or not wait.spec.queued
-            or wait.limit.seconds == 0
-        ):
+        if isinstance(node, Call)
+        and (block := joining_block(project, node) or _shut_down_after(project, node))
+    }
+    for wait, maker in _timed_waits(project, nodes) if pools else ():
+        block = pools.get(maker)
+        if block is None or not block.body.contains(wait):
             continue
-        futures = [*libraries(project, wait.subject), *elements(project, wait.subject)]
-        pools = {
-            joining_block(project, origin)
-            for each in futures
-            for origin in getattr(each, "origins", ())[:1]
-        }
-        for block in blocks:
-            stops_early = any(
-                isinstance(each, Call) and each.name in ("shutdown", "terminate", "kill", "set")
-                for each in block.walk()
-            )
-            if block in pools and block.contains(wait.node) and not stops_early:
-                evidence: list[Evidence] = [(block, "leaving this block waits for the work")]
-                yield Hit(
-                    wait.node,
-                    "this timeout frees nothing: the executor's `with` waits for the work anyway",
-                    evidence,
-                )
+        if not any(e.name in _ENDS_EARLY and not _joins(project, e) for e in calls_in(block)):
+            how = "`with`" if isinstance(block, With) else "`shutdown`"
+            message = f"this timeout frees nothing: the executor's {how} waits for the work anyway"
+            yield Hit(wait, message, [(block, "leaving this block waits for the work")])
+
+
+def _timed_waits(project: Project, nodes: list[Node]) -> Iterator[tuple[Call, Call]]:
+    """Each wait with a limit, and the call that made the pool whose work it waits for."""
+    for wait in waitings(project, nodes):
+        is_timed = wait.limit.kind != "unlimited" and wait.limit.seconds != 0
+        if wait.subject and wait.spec.queued and is_timed:
+            futures = [*libraries(project, wait.subject), *elements(project, wait.subject)]
+            makers = (e for each in futures for e in getattr(each, "origins", ())[:1])
+            yield from ((wait.node, each) for each in dict.fromkeys(makers))
+    for call in (each for each in nodes if isinstance(each, Call)):
+        if (scope := time_scope(project, call)) and (awaited := written(call, scope.spec.wraps)):
+            for job in handoffs(project, [*origins(awaited, 2)]):
+                yield from ((call, each) for each in pool_makers(project, job))
+
+
+def _shut_down_after(project: Project, maker: Call) -> Try | None:
+    """The `try` whose `finally` waits for all of the pool's work."""
+    names = {dotted(each) for each in assigned_to(maker)}
+    if not names or not has_role(project, maker, "joining-pool"):
+        return None
+    for block in (each for each in following(maker) if isinstance(each, Try)):
+        closing = (each for each in block.finalbody.statements if isinstance(each, Call))
+        if any(_joins(project, each) and dotted(receiver_of(each)) in names for each in closing):
+            return block
+    return None
+
+
+def _joins(project: Project, call: Call) -> bool:
+    """A `shutdown` that waits, and drops no job."""
+    return call.name == "shutdown" and all(
+        each.keyword in (None, "wait") and number(project, each.value) == 1 for each in call.args
+    )
 
 
 RULE = Rule(
@@ -112,9 +146,13 @@ def render(page):
         Trigger(calls=("time-left", "raw-time-left")),
         Trigger(
             calls=("joining-pool",),
-            beside=(("with ",), ("timeout", "result(", "wait(", "as_completed(")),
+            beside=(
+                ("with ", "finally"),
+                ("timeout", "result(", "wait(", "wait_for(", "as_completed("),
+            ),
         ),
         Trigger(construct="timeout attribute set"),
     ),
+    sees_whole_function=True,
     find=find,
 )

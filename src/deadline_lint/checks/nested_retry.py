@@ -17,6 +17,7 @@ from deadline_lint.semantics.retries.failure_kinds import (
     only_from_elsewhere,
 )
 from deadline_lint.semantics.retries.helpers import (
+    as_calls,
     decorating,
     helper_places,
     repeated_functions,
@@ -71,6 +72,8 @@ def _inner_retries(project: Project, retry: Retry) -> Iterator[Inner]:
                 steps = [*(each for each, _ in chain), call]
                 if can_run(project, chain, call) and fails_the_attempt(project, retry, steps):
                     yield attempts, [*chain_evidence(chain), *evidence]
+    for call in as_calls(project, retry.given):
+        yield from _retried_call(project, retry, call, ())
     if isinstance(loop := retry.node, Loop):
         for call in (e for e in retry.nodes if isinstance(e, Call) and not is_incidental(e)):
             counts = (arg.value for arg in call.args if _RETRY_COUNT.fullmatch(arg.keyword or ""))
@@ -104,6 +107,8 @@ def _retried_call(project: Project, retry: Retry, call: Call, chain: Chain) -> I
             yield None if length else attempts, evidence
     for callee in callees(project, call):
         loops: list[Node] = [node for node in callee.nodes if isinstance(node, Loop)]
+        if callee is not retry.node.scope:
+            loops += (each for each in callee.calls if each.name == callee.name)
         for inner in (*decorating(project, callee), *retries.retries(project, loops)):
             only_waits = inner.kind == "loop" and inner.timed and inner.attempts is None
             is_off = only_waits or inner.node is retry.node or _is_left_off(project, call, inner)

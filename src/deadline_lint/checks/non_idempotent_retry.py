@@ -24,11 +24,13 @@ from deadline_lint.semantics.queues.hand_offs import queueing_places
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.failure_kinds import only_rejections, only_rollbacks
 from deadline_lint.semantics.retries.helpers import (
+    as_calls,
     handed_in,
     helper_places,
     repeated_functions,
     uses_of_helpers,
 )
+from deadline_lint.semantics.retries.loop_bounds import is_step
 from deadline_lint.semantics.retries.resending import can_resend, minds_the_verb
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
@@ -42,9 +44,10 @@ from deadline_lint.semantics.wording import Evidence, chain_evidence
 from deadline_lint.source.search import quoted_keys
 from deadline_lint.storage.word_index import vocabulary
 from deadline_lint.syntax.arguments import own_parameter, passed
-from deadline_lint.syntax.flow import exclusive, origins, passed_to
+from deadline_lint.syntax.flow import enclosing_clause, exclusive, origins
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
+    Assign,
     Call,
     Const,
     Expr,
@@ -173,14 +176,11 @@ def _handler(project: Project, retry: Retry) -> Repeated | None:
 
 
 def _repeated(project: Project, retry: Retry) -> Repeated | None:
-    for argument in handed_in(project, retry):
-        general = _library_call_passed(project, argument)
-        if (
-            general
-            and (taker := passed_to(argument))
-            and not any(keys_of(project, Effect(taker, (), general)))
-        ):
-            return general, [(argument, "this is passed in to be repeated")]
+    for call in as_calls(project, handed_in(project, retry)):
+        general = _library_call_passed(project, call.func)
+        is_harmless = call.positional and outbound(project, call) and not effect_of(project, call)
+        if general and not is_harmless and not any(keys_of(project, Effect(call, (), general))):
+            return general, [(call.func, "this is passed in to be repeated")]
     repeated = repeated_functions(project, retry)
     for call, chain in (below := Descent(project, retry.nodes, repeated, _may_have_an_effect)):
         effect = effect_of(project, call, chain) or _committed_insert(project, call, chain)
@@ -243,8 +243,13 @@ def _is_made_anew(
     """It holds the attempt's number, or a fresh value from code that runs `again` each time."""
     loop = retry.node
     counter = words(loop.target) if isinstance(loop, Loop) and loop.target else set()
-    if any(loop.contains(each) and dotted(each) in counter for each in origins(value, 2)):
-        return True
+    steps = (e for e in loop.walk() if isinstance(e, Assign) and is_step(e))
+    counter |= {dotted(e.targets[0]) for e in steps if enclosing_clause(e, loop)} - {""}
+    for each in origins(value, 2):
+        if (loop.contains(each) and dotted(each) in counter) or dotted(each).endswith(
+            "request.retries"
+        ):
+            return True
     made = (helper if helper and e.scope is key.scope else e for e in fresh_parts(project, value))
     return any(each in retry.nodes or each.scope in again for each in made)
 

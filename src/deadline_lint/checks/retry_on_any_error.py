@@ -1,37 +1,89 @@
 """DL205: a retry of failures that will not go away."""
 
 from collections.abc import Iterator
+from http import HTTPStatus
 
 from deadline_lint.checks.rule import RETRIES, Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.caught_errors import EVERYTHING, EXCEPTION, catches_role, covers
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.daemons import is_daemon, is_probe
+from deadline_lint.semantics.retries.failure_kinds import library_of
 from deadline_lint.semantics.retries.helpers import helper_places, uses_of_helpers
+from deadline_lint.semantics.retries.loops import speaks_of
+from deadline_lint.semantics.retries.resending import attempted
 from deadline_lint.semantics.retries.retry import Retry
-from deadline_lint.semantics.retries.statuses import failures_behind
+from deadline_lint.semantics.retries.statuses import (
+    SOME_FAILURE,
+    failures_behind,
+    http_statuses,
+    mentions_status,
+)
+from deadline_lint.semantics.timeouts.outbound_calls import outbound_calls
 from deadline_lint.semantics.wording import Evidence
-from deadline_lint.syntax.flow import enclosing_clause, exits, handlers_around
-from deadline_lint.syntax.nodes import Attr, Call, Handler, If, Node
+from deadline_lint.syntax.flow import enclosing_clause, exits, handlers_around, origins
+from deadline_lint.syntax.nodes import Attr, Call, Handler, If, Loop, Node, is_op
+
+_ANY_STATUS = "every HTTP error is retried, 400, 401 and 404 included"
+_REFUSALS = frozenset({400, 401, 404})
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     told = (each for each in uses_of_helpers(project, nodes) if _is_told_what_to_retry(each))
     for retry in (*retries.retries(project, nodes), *told):
-        failures = retry.failures
-        if failures.filters or retry.kind == "transport" or is_probe(project, retry):
+        if retry.failures.filters or is_probe(project, retry):
             continue
-        evidence: list[Evidence] = []
-        # Where statuses are picked by a test, only failures to get an answer are left to catch.
-        if {EXCEPTION, EVERYTHING} & {*failures.errors} and not _picks_statuses(project, retry):
-            message = "every exception is retried, permanent failures included"
-        elif check := _raises_for_any_status(project, retry):
-            message = "every HTTP error is retried, 400, 401 and 404 included"
-            evidence = [(check, "this raises for them all")]
-        else:
-            continue
-        if not is_daemon(project, retry):
-            yield Hit(retry.node, message, evidence, place=retry.place, subject=retry)
+        if (found := _permanent(project, retry)) and not is_daemon(project, retry):
+            yield Hit(retry.node, *found, place=retry.place, subject=retry)
+
+
+def _permanent(project: Project, retry: Retry) -> tuple[str, list[Evidence]] | None:
+    if retry.kind == "transport":
+        return (_ANY_STATUS, []) if _REFUSALS.issubset(retry.failures.statuses) else None
+    # Where statuses are picked by a test, only failures to get an answer are left to catch.
+    if {EXCEPTION, EVERYTHING} & {*retry.failures.errors} and not _picks_statuses(project, retry):
+        return "every exception is retried, permanent failures included", []
+    if check := _raises_for_any_status(project, retry):
+        return _ANY_STATUS, [(check, "this raises for them all")]
+    if check := _client_that_raises(project, retry):
+        message = "every error of the service is retried, bad requests and refusals included"
+        return message, [(check, "this raises one error for them all")]
+    return (_ANY_STATUS, []) if _only_asks_for_success(project, retry) else None
+
+
+def _client_that_raises(project: Project, retry: Retry) -> Call | None:
+    """A call whose client has one error for every failing status, and that error is retried."""
+    caught = [name for name in retry.failures.errors if not name.startswith("builtins.")]
+    errors = project.catalog.role("status-error").names
+    raisers = {library_of(each) for each in errors if covers(project, caught, each)}
+    if not raisers or _picks_statuses(project, retry):
+        return None
+    tried = attempted(retry) + [node for each in retry.functions for node in each.nodes]
+    for call in outbound_calls(project, tried):
+        own = {library_of(call.target.name), library_of(call.spec.timeout_error or "")}
+        if own & raisers and not (retry.policy and any(handlers_around(call.node))):
+            return call.node
+    return None
+
+
+def _only_asks_for_success(project: Project, retry: Retry) -> bool:
+    """It counts attempts, and all that it reads of an answer is whether that is a good one."""
+    loop = retry.node
+    if not isinstance(loop, Loop) or {*retry.failures.statuses} != {SOME_FAILURE}:
+        return False
+    tests = [node.test for node in loop.walk() if isinstance(node, If)]
+    answers = [each for each in tests if mentions_status(each)]
+    return (
+        len(answers) == 1
+        and not is_op(answers[0], "and", "or", "<", "<=", ">", ">=")
+        and 0 < max(http_statuses(project, answers[0]), default=0) < HTTPStatus.MULTIPLE_CHOICES
+        and speaks_of(project, loop, "retry-word", "count-word")
+        and not any(e in retry.nodes for test in tests if test not in answers for e in _asked(test))
+    )
+
+
+def _asked(test: Node) -> list[Call]:
+    return [each for each in origins(test, 3) if isinstance(each, Call)]
 
 
 def _is_told_what_to_retry(use: Retry) -> bool:

@@ -16,7 +16,11 @@ from deadline_lint.semantics.caught_errors import (
     raised_types,
     suppressed_by,
 )
-from deadline_lint.semantics.queues.gather_branches import branches_of, outbound_below
+from deadline_lint.semantics.queues.gather_branches import (
+    branches_of,
+    handed_to_wrapper,
+    outbound_below,
+)
 from deadline_lint.semantics.queues.hand_offs import handoffs
 from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
@@ -41,7 +45,8 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for gather in calls_with_role(project, nodes, "gather"):
         if not _leaves_siblings(project, gather):
             continue
-        for work in branches_of(project, gather):
+        branches = branches_of(project, gather)
+        for work in (e for each in branches for e in (each, *handed_to_wrapper(project, each))):
             below = islice(outbound_below(project, work), _MOST_CALLS_TRIED)
             if found := next((each for each in below if not _is_absorbed(project, *each)), None):
                 message = "when one branch of this gather fails, the others keep running"

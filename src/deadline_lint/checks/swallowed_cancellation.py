@@ -16,7 +16,7 @@ from deadline_lint.semantics.cancellation.harmless_catches import (
 from deadline_lint.semantics.caught_errors import catches_role, suppressed_by
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.syntax.flow import exits, handlers_around, loops_around, suspends
-from deadline_lint.syntax.nodes import Def, Jump, Loop, Node, Suite, Try, With, operands
+from deadline_lint.syntax.nodes import Def, Jump, Loop, Node, Suite, Try, With, is_op, operands
 
 _ASYNC = (("async ",),)
 
@@ -74,7 +74,10 @@ def _awaits(project: Project, body: Suite) -> list[Node]:
         clause = next((e for e in inside if catches_role(project, e, "cancellation")), None)
         return clause is not None and "raise" not in exits(clause.body.statements)
 
-    return [node for node in body.walk() if suspends(node) and not is_caught_inside(node)]
+    # The `yield` of a context manager stands for the whole block that it manages.
+    manages = "asynccontextmanager" in body.scope.decorator_words
+    points = (node for node in body.walk() if suspends(node) or (manages and is_op(node, "yield")))
+    return [node for node in points if not is_caught_inside(node)]
 
 
 def _has_cancellation(project: Project, errors: list[str]) -> bool:

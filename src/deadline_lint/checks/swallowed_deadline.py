@@ -11,12 +11,19 @@ from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.semantics.call_kinds import is_logging
 from deadline_lint.semantics.caught_errors import error_types, short, suppressed_by
 from deadline_lint.semantics.entry_points.handlers import handler_of
+from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.retries.finding import retry_at
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import written
-from deadline_lint.syntax.flow import contexts_around, following, handlers_around, loops_around
+from deadline_lint.syntax.flow import (
+    contexts_around,
+    following,
+    handlers_around,
+    loops_around,
+    reaching,
+)
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
@@ -108,6 +115,11 @@ def _limits_work(project: Project, call: Call) -> bool:
 
 
 def _is_work(project: Project, node: Node | None) -> bool:
+    if isinstance(node, Name):  # a task that this function has made
+        made = (each.value for each in reaching(node) if each.node.scope is node.scope)
+        calls = (each for each in made if isinstance(each, Call))
+        jobs = (job.work if (job := handoff(project, each)) else None for each in calls)
+        return any(isinstance(each, Call) and _is_work(project, each) for each in jobs)
     if not isinstance(node, Call):
         return False
     if has_role(project, node.func, "shield"):

@@ -9,7 +9,7 @@ from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import is_own_error, short
 from deadline_lint.semantics.retries import finding as retries
 from deadline_lint.semantics.retries.daemons import is_daemon
-from deadline_lint.semantics.retries.failure_kinds import only_refusals
+from deadline_lint.semantics.retries.failure_kinds import logs_in_for_ever, only_refusals
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.settings.pack_schema import Role
@@ -38,7 +38,8 @@ def _is_local(project: Project, retry: Retry) -> bool:
     if retry.failures.by_result:
         return not any(outbound(project, call) for call in calls)
     if not retry.failures.statuses and only_refusals(project, retry.failures):
-        return True  # it loses a race only when another wins one
+        # It loses a race only when another wins one.
+        return not logs_in_for_ever(project, retry)
     if any(e.name == "wait" and not e.args and not any(handlers_around(e)) for e in calls):
         return True
     errors = retry.failures.errors

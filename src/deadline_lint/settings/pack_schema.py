@@ -38,6 +38,7 @@ Role = Literal[
     # Words in the project's own names
     "time-left-word", "time-check-word", "deadline-word", "retry-after-word", "pause-word",
     "count-word", "batch-word", "setting-word", "connect-word", "remote-error-word", "refusal-word",
+    "login-word", "status-error", "job-return", "limited-queue",
     "transient-word", "rollback-word", "failure-word", "preposition", "idle-name", "usual-method",
     "throttle-word", "retry-word", "permanent-word", "state-word", "limit-word", "data-word",
     "wait-word", "stop-word", "miss-word", "current-error",

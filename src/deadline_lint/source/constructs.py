@@ -52,7 +52,8 @@ def _jumps_in_finally(code: str) -> Iterator[int]:
 def _loops_with_a_way_round(code: str) -> Iterator[int]:
     """A `while`, or a counted or pausing `for`, that catches errors or tests an outcome."""
     for start, body, can_leave in loops_over_turns(code):
-        if "except" in body or (can_leave and ("sleep" in body or _TESTS_STATUS.search(body))):
+        catches = "except" in body or "suppress(" in body
+        if catches or (can_leave and ("sleep" in body or _TESTS_STATUS.search(body))):
             yield start
 
 

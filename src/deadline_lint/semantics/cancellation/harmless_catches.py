@@ -9,7 +9,7 @@ from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_with_role, says
 from deadline_lint.semantics.call_kinds import never_returns
-from deadline_lint.semantics.caught_errors import raised_types
+from deadline_lint.semantics.caught_errors import error_types, raised_types
 from deadline_lint.semantics.entry_points.handlers import handler_of
 from deadline_lint.semantics.timeouts.deadline_contexts import time_scope
 from deadline_lint.syntax.arguments import own_parameter
@@ -68,7 +68,8 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
         or (error and dotted(each) == error and _is_for_cancellation(clause))  # by its message
         or (isinstance(each, Call) and _judges(project, each, clause))
         for jump in raises
-        for test, _ in guards(jump, clause)
+        for test, holds in guards(jump, clause)
+        if not (holds and _picks_other_errors(project, test))
         for each in origins(test, 2)
     ):
         return True
@@ -86,6 +87,16 @@ def is_passed_on(project: Project, clause: Handler) -> bool:
     if exits(rest) == {"raise"} and any("Cancel" in each.text for each in jumps(rest, "raise")):
         return True
     return _is_raised_later(clause, nodes, calls)
+
+
+def _picks_other_errors(project: Project, test: Node) -> bool:
+    """As `isinstance(error, KeyboardInterrupt)`, which a cancellation never passes."""
+    if not (isinstance(test, Call) and test.name == "isinstance" and test.positional[1:]):
+        return False
+    return all(
+        name.startswith("builtins.") and "Base" not in name
+        for name in error_types(project, test.positional[1])
+    )
 
 
 def _is_for_cancellation(clause: Handler) -> bool:

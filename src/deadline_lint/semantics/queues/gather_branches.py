@@ -12,17 +12,19 @@ from deadline_lint.program.values import Library
 from deadline_lint.semantics.queues.hand_offs import handoff
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import contexts_around, reaching
+from deadline_lint.syntax.flow import contexts_around, is_awaited, reaching
 from deadline_lint.syntax.nodes import (
     Call,
     Comp,
     Name,
     Node,
+    Param,
     calls_in,
     dotted,
     operands,
     receiver_of,
 )
+from deadline_lint.syntax.scopes import function_of
 from deadline_lint.syntax.stores import COPIES, additions
 
 
@@ -33,15 +35,33 @@ def branches_of(project: Project, gather: Call) -> list[Node]:
     ]
 
 
+def handed_to_wrapper(project: Project, work: Node) -> list[Node]:
+    """The callers' coroutines in `limited(each) for each in given`, if it catches no error."""
+    if not isinstance(work, Call):
+        return []
+    wrappers = [each.scope for each in functions(project, work.func)]
+    if not wrappers or any(each.holds("except", "suppress") for each in wrappers):
+        return []
+    items = (e for each in work.positional if isinstance(each, Name) for e in reaching(each))
+    params = filter(None, (own_parameter(e.value) for e in items if e.kind == "element"))
+    given = (each for param in params for each in _handed_in(project, param))
+    made = (e for each in given for e in _works(project, each, 4))
+    return [each for each in made if isinstance(each, Call) and not is_awaited(each)]
+
+
+def _handed_in(project: Project, param: Param) -> list[Node]:
+    edges = edges_into(project, function_of(param)).edges if param.kind == "*" else []
+    spread = (e.value for edge in edges if edge.call for e in edge.call.args if not e.keyword)
+    return [*given_for(project, param), *spread]
+
+
 def _works(project: Project, node: Node, depth: int) -> list[Node]:
     inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+", "or")]
     inner += operands(node, "if")[::2]
     if isinstance(node, Comp):
         inner = [*operands(node.element, "pair")[1:]] or [node.element]
     elif getattr(node.parent, "star", "") and (param := own_parameter(node)):
-        edges = edges_into(project, node.scope).edges if param.kind == "*" else []
-        spread = (each for edge in edges if edge.call for each in edge.call.positional)
-        inner = [*given_for(project, param), *spread, *additions(node)]
+        inner = [*_handed_in(project, param), *additions(node)]
     elif isinstance(node, Call) and dotted(node.func) in COPIES:
         inner = [*node.positional]
     elif isinstance(node, Call) and node.name == "values" and (mapping := receiver_of(node)):
@@ -98,8 +118,22 @@ def _is_limited(project: Project, call: Call, work: Node) -> bool:
     helpers = (e.scope for each in around for e in functions(project, getattr(each, "func", each)))
     if (is_held := any(each.find("async with") for each in helpers)) or is_first:
         return is_held
-    held = (item.value for item in contexts_around(call))
+    held = (item.value for item in contexts_around(call) if not _is_private(project, item.value))
     return any(_may_be_limiter(project, each) for each in held) or call.scope.holds("acquire")
+
+
+def _is_private(project: Project, held: Node) -> bool:
+    """A limiter that each branch makes for itself holds no other back."""
+    made = [each.value for each in reaching(held)] if isinstance(held, Name) else [held]
+    return (
+        bool(made)
+        and all(
+            isinstance(each, Call) and each.scope is held.scope and each.name[:1].isupper()
+            for each in made
+        )
+        and has_role(project, held, "limiter")
+        and not held.scope.holds("global", "nonlocal")
+    )
 
 
 def _may_be_limiter(project: Project, node: Node) -> bool:

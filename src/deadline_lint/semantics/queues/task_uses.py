@@ -22,6 +22,7 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Op,
+    Suite,
     is_none,
     is_op,
     last_word,
@@ -81,7 +82,7 @@ def is_given_up(project: Project, call: Call) -> bool:
 
 def _of_method(project: Project, method: Attr) -> frozenset[Fate]:
     call = called_as(method)
-    if method.attr in ("cancel", "kill"):
+    if method.attr in ("cancel", "kill") and not isinstance(method.parent, Suite):
         return frozenset({"cancelled"})
     if call and method.attr in ("values", "items", "copy", "pop", "union", "difference"):
         return fates(project, call)

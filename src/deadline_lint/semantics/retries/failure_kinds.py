@@ -9,10 +9,11 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.caught_errors import error_types, short
 from deadline_lint.semantics.retries.retry import Failures, Retry
+from deadline_lint.semantics.retries.statuses import mentions_status
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import origins
-from deadline_lint.syntax.nodes import Call, Const, Loop, Node, last_word, operands
+from deadline_lint.syntax.nodes import Call, Const, If, Loop, Node, last_word, operands
 
 LOCAL_ERROR = re.compile(
     r"builtins\.(?!Exception|BaseException|OSError|TimeoutError|Connection|BrokenPipe|RuntimeError)"
@@ -21,7 +22,7 @@ LOCAL_ERROR = re.compile(
 # The service has answered, and says that it did nothing.
 _REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422})
 _THROTTLED = frozenset({423, 425, 429})
-_REJECTION: tuple[Role, ...] = ("refusal-word", "throttle-word")
+_REJECTION: tuple[Role, ...] = ("refusal-word", "login-word", "throttle-word")
 _OUTAGE: tuple[Role, ...] = ("transient-word", "throttle-word", "retry-word", "rollback-word")
 
 
@@ -38,17 +39,30 @@ def only_rejections(project: Project, failures: Failures) -> bool:
     """Whether every failure that is retried proves that the attempt had no effect."""
     if not (_REFUSED | _THROTTLED).issuperset(failures.statuses):
         return False
-    if all(is_rejection(project, short(name)) for name in after_sending(project, failures)):
+    errors = map(short, after_sending(project, failures))
+    if all(is_rejection(project, e) or says(project, e, "retry-after-word") for e in errors):
         return True
     tests = failures.selectors
     return bool(tests) and all(_picks_rejections(project, each) for each in tests)
 
 
 def only_refusals(project: Project, failures: Failures) -> bool:
-    roles: tuple[Role, ...] = ("refusal-word", "clash-word")
+    roles: tuple[Role, ...] = ("refusal-word", "login-word", "clash-word")
     return _REFUSED.issuperset(failures.statuses) and all(
         any(says(project, short(name), role) for role in roles) for name in failures.errors
     )
+
+
+def logs_in_for_ever(project: Project, retry: Retry) -> bool:
+    """A wrong password or a missing right is refused again after every new login."""
+    failures = retry.failures
+    texts = [*map(str, failures.statuses), *map(short, failures.errors)]
+    texts += (next(_readings(project, each)) for each in failures.selectors)
+    if retry.bounded or not any(says(project, each, "login-word") for each in texts):
+        return False
+    # Any test but that of the status may keep track of the logins.
+    tests = (node.test for node in retry.node.walk() if isinstance(node, If))
+    return all(mentions_status(e) for test in tests for e in operands(test, "and") or [test])
 
 
 def only_rollbacks(project: Project, retry: Retry) -> bool:

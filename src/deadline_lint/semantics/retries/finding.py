@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.retries.loops import retry_loop
-from deadline_lint.semantics.retries.places import may_be_policy, may_put_back
+from deadline_lint.semantics.retries.places import may_be_policy, may_come_back, may_put_back
 from deadline_lint.semantics.retries.policies import applied_to, set_on_class, used_at
 from deadline_lint.semantics.retries.recursion import retry_by_putting_back, retry_by_recursion
 from deadline_lint.semantics.retries.retry import Retry
@@ -28,6 +28,8 @@ def retry_at(project: Project, node: Node) -> Retry | None:
     if not isinstance(node, Call):
         return None
     found = used_at(project, node) if may_be_policy(project, node) else None
+    if not found and may_come_back(project, node):
+        found = retry_by_recursion(project, node)
     return found or (retry_by_putting_back(project, node) if may_put_back(project, node) else None)
 
 

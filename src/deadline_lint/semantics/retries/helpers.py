@@ -9,6 +9,7 @@ from deadline_lint.program.callees import functions
 from deadline_lint.program.callers import given_for
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, libraries
+from deadline_lint.program.roles import calls_role
 from deadline_lint.program.values import Given
 from deadline_lint.semantics.caught_errors import UNKNOWN_ERROR, error_types
 from deadline_lint.semantics.library_uses import leads_by_file, uses_in
@@ -67,6 +68,19 @@ def handed_in(project: Project, retry: Retry) -> list[Expr]:
     return [*own, *retry.given]
 
 
+def as_calls(project: Project, works: list[Expr]) -> Iterator[Call]:
+    """The calls that `run(client.post, url)` and `run(partial(client.post, url))` stand for."""
+    for work in works:
+        is_partial = isinstance(work, Call) and calls_role(project, work, "partial")
+        func = (
+            work.positional[0]
+            if isinstance(work, Call) and is_partial and work.positional
+            else work
+        )
+        if (taker := passed_to(func)) and libraries(project, func):
+            yield replace(taker, func=func, args=[e for e in taker.args if e.start >= func.end])
+
+
 def repeated_functions(project: Project, retry: Retry) -> list[Scope]:
     given = (e.scope for work in handed_in(project, retry) for e in functions(project, work))
     return [*dict.fromkeys([*retry.functions, *given])]
@@ -109,7 +123,7 @@ def helper_call(project: Project, call: Call) -> Retry | None:
         if not retry.failures.seen:
             used.failures = absorbed_failures(project, repeated)
         is_judged_here = used.failures.absorbed or retry.node.scope.module is not call.scope.module
-        is_known = repeated or (work and libraries(project, work))
+        is_known = repeated or (work and any(as_calls(project, [work])))
         return used if is_known and used.failures.seen and is_judged_here else None
     return None
 

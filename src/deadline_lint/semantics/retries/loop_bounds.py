@@ -20,6 +20,7 @@ from deadline_lint.semantics.timeouts.deadline_contexts import (
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
 from deadline_lint.syntax.flow import (
     enclosing_clause,
+    exclusive,
     exits,
     goes_round,
     guards,
@@ -35,7 +36,10 @@ from deadline_lint.syntax.nodes import (
     Call,
     Const,
     Expr,
+    Handler,
+    If,
     Loop,
+    Name,
     Node,
     Op,
     Try,
@@ -73,7 +77,7 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     ]
     retry.attempts = next(filter(None, (_attempts(project, loop, each) for each in limits)), None)
     retry.bounded = (
-        (bool(limits) and not _has_uncounted_clause(project, loop, own, limits))
+        (bool(limits) and not _has_uncounted_way_round(project, loop, own, limits))
         or bool(checks)
         or any(_may_give_up(project, node, counters) for node in own if isinstance(node, Call))
         or _can_be_stopped(project, loop, attempts)
@@ -81,14 +85,18 @@ def read_bounds(project: Project, retry: Retry, loop: Loop, attempts: list[Call]
     )
 
 
-def _has_uncounted_clause(
+def _has_uncounted_way_round(
     project: Project, loop: Loop, own: list[Node], limits: list[Node]
 ) -> bool:
-    """Whether the counters move in some `except` clauses, and another goes round for free."""
+    """Whether the counters move on some failures, and another goes round for free."""
     counted = {dotted(each) for each in limits}
     steps = [e for e in own if isinstance(e, Assign) and dotted(e.targets[0]) in counted]
     clauses = {enclosing_clause(each, loop) for each in steps}
-    if "" in counted or not steps or None in clauses or loop.target:
+    if "" in counted or not steps or loop.target:
+        return False
+    if any(_is_free(project, loop, jump, steps) for jump in jumps(own, "continue")):
+        return True
+    if None in clauses:
         return False
     statements = {each.parent for each in clauses if each}
     return any(
@@ -102,9 +110,38 @@ def _has_uncounted_clause(
     )
 
 
+def _is_free(project: Project, loop: Loop, jump: Node, steps: list[Assign]) -> bool:
+    """It pauses and goes round on a status alone, before any count has moved."""
+    branch = jump.parent.parent if jump.parent else None
+    if not isinstance(branch, If) or not branch.body.contains(jump):
+        return False
+    closing = [each.finalbody for each in jump.ancestors() if isinstance(each, Try)]
+    moves = (*steps, *filter(sets_flag, branch.body.walk()), *filter(is_step, branch.body.walk()))
+    return (
+        all(map(mentions_status, operands(branch.test, "and") or [branch.test]))
+        and exits(branch.body.statements) == {"continue"}
+        and any(is_pause(project, call) for call in calls_in(branch.body))
+        and not any(each.start < jump.start and not exclusive(each, jump) for each in moves)
+        and not any(suite.contains(each) for suite in closing for each in steps)
+    )
+
+
+def _is_frozen(loop: Loop, test: Node) -> bool:
+    """A comparison of local variables that were all set before the loop."""
+    sides = operands(test, "<", "<=", ">", ">=")
+    names = [each for each in sides if isinstance(each, Name)]
+    stores = (each.node for name in names for each in name.scope.bindings(name.id))
+    return (
+        bool(names)
+        and all(isinstance(each, Name | Const) for each in sides)
+        and not any(loop.contains(each) or each.scope is not loop.scope for each in stores)
+    )
+
+
 def _time_checks(project: Project, loop: Loop) -> list[Node]:
     logged = {node for call in calls_in(loop) if is_logging(call) for node in call.walk()}
-    return [node for node in loop.walk() if node not in logged and _checks_time(project, node)]
+    checks = (node for node in loop.walk() if node not in logged and _checks_time(project, node))
+    return [each for each in checks if not _is_frozen(loop, each)]
 
 
 def _summed_pauses(project: Project, retry: Retry, loop: Loop, own: list[Node]) -> Iterator[Node]:
@@ -151,7 +188,7 @@ def _counters(loop: Loop) -> set[str]:
     moves = (
         each
         for each in loop.walk()
-        if (sets_flag(each) and enclosing_clause(each, loop))
+        if (sets_flag(each) and (enclosing_clause(each, loop) or _is_latch(loop, each)))
         or (_builds_on_itself(each) and _runs_on_failure(loop, each))
     )
     # What is fetched before each attempt, such as the next server, can run out.
@@ -163,6 +200,13 @@ def _counters(loop: Loop) -> set[str]:
     )
     found = {dotted(each.targets[0]) for each in (*moves, *picks) if isinstance(each, Assign)}
     return found | (words(loop.target) if loop.target else set())
+
+
+def _is_latch(loop: Loop, store: Assign) -> bool:
+    """It is set behind a test of itself, on the only way round."""
+    ways = [e for e in loop.walk() if isinstance(e, Handler) or jumps([e], "continue")]
+    tests = (test for test, _ in guards(store, loop.body))
+    return len(ways) < 2 and any(last_word(store.targets[0]) in words(each) for each in tests)
 
 
 def _builds_on_itself(node: Node) -> TypeGuard[Assign]:
@@ -250,7 +294,9 @@ def _can_be_stopped(project: Project, loop: Loop, attempts: list[Call]) -> bool:
     stores = (
         node for node in loop.walk() if isinstance(node, Assign) and enclosing_clause(node, loop)
     )
-    set_on_failure = {last_word(target) for store in stores for target in store.targets}
+    set_on_failure = {
+        last_word(target) for store in stores if not is_step(store) for target in store.targets
+    }
     tested = list(loop.source.walk())
     setters = (
         each.node for node in tested for each in definitions(project, node) if each.kind == "update"

@@ -13,6 +13,7 @@ from deadline_lint.semantics.effects.remote_writes import effect_of
 from deadline_lint.semantics.retries.alternatives import is_over_attempts, moves_on, takes_another
 from deadline_lint.semantics.retries.failure_kinds import (
     LOCAL_ERROR,
+    logs_in_for_ever,
     meets_outages,
     only_rejections,
 )
@@ -51,6 +52,7 @@ from deadline_lint.syntax.nodes import (
     Loop,
     Name,
     Node,
+    Stmt,
     Try,
     With,
     calls_in,
@@ -76,7 +78,7 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
     for statement in own:
         if isinstance(statement, Try) and _is_attempt(project, loop, statement, failures):
             read_clauses(project, loop, statement, failures)
-        elif isinstance(statement, With) and not goes_round(exits(statement.body.statements)):
+        elif isinstance(statement, With) and _ends_it(loop, statement.body.statements):
             caught = suppressed_by(project, statement)
             failures.errors += (name for name in caught if not LOCAL_ERROR.match(name))
     tested = tested_attempts(loop, own) if pauses and not failures.seen else []
@@ -101,9 +103,14 @@ def retry_loop(project: Project, loop: Loop) -> Retry | None:
         is_counted and failures.selectors and not only_rejections(project, failures)
     )
     retry.is_fallback = not pauses and (not is_insistent or moves_on(project, loop, own, work))
+    retry.is_fallback &= not logs_in_for_ever(project, retry)
     if retry.attempts is not None and retry.attempts <= 1:
         retry.attempts = None  # that is only a default: nobody writes the loop for one turn
     return retry
+
+
+def _ends_it(loop: Loop, statements: list[Stmt]) -> bool:
+    return not goes_round(exits(statements)) or sets_what_is_awaited(loop, statements)
 
 
 def speaks_of(project: Project, loop: Loop, *roles: Role) -> bool:

@@ -1,7 +1,5 @@
 """The places in a file where there may be a retry."""
 
-from collections.abc import Iterator
-
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
 from deadline_lint.semantics.library_uses import is_use, uses_in
@@ -20,13 +18,20 @@ def retry_places(project: Project, module: Module) -> list[int]:
     found = [end - 1 for end in uses_in(project, "retry", module)]
     for word in project.words_in(module, _task_words(project)):
         found += (e.start for e in module.mentions(word) if e.is_called or e.form == "target")
+    if _task_words(project):  # a task's options may be unpacked from another file
+        marks = module.names.decorators(0, len(module.text)) if "**" in module.text else ()
+        tasks = (
+            at for word, at in marks if module.unaliased(word) in project.catalog.words("task")
+        )
+        found += (at for at in tasks if "**" in module.code[at : module.code.find("def ", at)])
     found += (end - 1 for end in _puts_after_failure(project, module))
     if calls := outbound_places(project, module):  # a helper may judge what they answer
         loops = (
             (at, at + len(body)) for at, body, leaves in loops_over_turns(module.code) if leaves
         )
         found += (start for start, end in loops if any(start < at < end for at in calls))
-    return [*found, *loop_places(project, module), *_recursive_calls(project, module)]
+    found += (end - 1 for end in _recursive_calls(project, module))
+    return [*found, *loop_places(project, module)]
 
 
 def may_put_back(project: Project, call: Call) -> bool:
@@ -42,7 +47,7 @@ def _puts_after_failure(project: Project, module: Module) -> frozenset[int]:
         return frozenset()
     entries = project.catalog.enqueues.names.items()
     words = names(name for name, spec in entries if spec.kind in ("queue", "broker")).words
-    plain = project.catalog.words("job-put")
+    plain = project.catalog.words("job-put") | project.catalog.words("job-return")
     named = [each for each in spelled(project, module, words | plain) if each.is_called]
     places = {*queueing_places(project, module)} if named else set()
     puts = [e for e in named if e.word in plain or places & {e.start, e.end - 1}]
@@ -79,11 +84,20 @@ def loop_places(project: Project, module: Module) -> list[int]:
     return find_constructs(module.text, lambda: module.code, "loop with a way round")
 
 
-def _recursive_calls(project: Project, module: Module) -> Iterator[int]:
-    """Only a function that calls out, or pauses, can retry by calling itself."""
+def may_come_back(project: Project, call: Call) -> bool:
+    return call.func.end in _recursive_calls(project, call.scope.module)
+
+
+@cached
+def _recursive_calls(project: Project, module: Module) -> frozenset[int]:
+    """Where the name ends in each call that restarts a function that calls out or pauses."""
     sleeps = spelled(project, module, project.catalog.words("sleep"))
     places = (*outbound_places(project, module), *(e.start for e in sleeps if e.is_called))
+    found: set[int] = set()
     for function in {module.scope.scope_at(at) for at in places}:
         if function.kind == "function":
-            found = module.mentions(function.name, function.body_start, function.end)
-            yield from (each.start for each in found if each.is_called)
+            callers = {e.scope.name for e in module.mentions(function.name) if e.is_called}
+            for name in filter(None, callers):
+                inside = module.mentions(name, function.body_start, function.end)
+                found.update(each.end for each in inside if each.is_called)
+    return frozenset(found)

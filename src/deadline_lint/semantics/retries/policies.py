@@ -1,13 +1,14 @@
 """Retries that a library makes, read from its decorator, loop or policy object."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from deadline_lint.program.callbacks import uses_of
 from deadline_lint.program.callees import functions
 from deadline_lint.program.constants import is_false, literals, number
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import evaluate, libraries, library_bases, members
+from deadline_lint.program.resolver import definitions, evaluate, libraries, library_bases, members
 from deadline_lint.program.roles import calls_role, entry_for
 from deadline_lint.program.values import Class
 from deadline_lint.semantics.call_kinds import is_incidental
@@ -40,11 +41,13 @@ from deadline_lint.syntax.flow import (
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
+    Comp,
     Def,
     Expr,
     Item,
     Loop,
     Node,
+    Op,
     is_negated,
     is_none,
     is_on_self,
@@ -119,7 +122,9 @@ def used_at(project: Project, node: Node) -> Retry | None:
         jobs = _jobs_given(project, node)
         return _read(project, Retry(node, "task", Failures(), policy, functions=jobs), node)
     if policy and policy.work:
-        return _read(project, _calling(project, node, policy, _given(node, policy.work)), node)
+        return _read(
+            project, _calling(project, node, policy, _given(project, node, policy.work)), node
+        )
     if policy and policy.kind == "request":
         return _requested(project, node, policy)
     call = _policy_call(project, node.func) if node.positional else None
@@ -150,14 +155,20 @@ def _jobs_given(project: Project, policy: Call) -> list[Scope]:
     if taker and isinstance(taker.parent, Def):
         return [scope_of(taker.parent)]
     spec = entry_for(project, taker.func, project.catalog.enqueues) if taker else None
-    works = _given(taker, spec.work if spec else None)
+    works = _given(project, taker, spec.work if spec else None)
     return [each.scope for work in works for each in functions(project, work)]
 
 
-def _given(call: Call | None, *arguments: Argument | None) -> list[Expr]:
-    return (
-        [value for argument in arguments for value in passed(call, argument).values] if call else []
-    )
+def _given(project: Project, call: Call | None, *arguments: Argument | None) -> list[Expr]:
+    """The arguments, also where they are unpacked from a dict that is kept elsewhere."""
+    found: list[Expr] = []
+    for argument in arguments:
+        if call and argument:
+            given = passed(call, argument)
+            kept = (e.value for each in given.opaque for e in definitions(project, each) if e.value)
+            found += given.values
+            found += (e for each in kept for e in entries(each, argument.keyword or "").values)
+    return found
 
 
 def _setting(
@@ -165,14 +176,16 @@ def _setting(
 ) -> list[Expr]:
     """An argument, or else the attribute of that name on the task's class."""
     assert retry.policy is not None
-    bases = [v for base in _given(call, retry.policy.base) for v in evaluate(project, base)]
+    bases = [
+        v for base in _given(project, call, retry.policy.base) for v in evaluate(project, base)
+    ]
     inherited = (
         binding.value
         for value in ([Class(retry.node.scope)] if isinstance(retry.node, Assign) else bases)
         if isinstance(value, Class) and argument and argument.keyword
         for binding in members(project, value, argument.keyword)
     )
-    return _given(call, argument) or [each for each in inherited if each]
+    return _given(project, call, argument) or [each for each in inherited if each]
 
 
 def _reads_count(project: Project, predicate: Expr) -> bool:
@@ -197,7 +210,7 @@ def _read(project: Project, retry: Retry, call: Call | None) -> Retry | None:
         retry.attempts, retry.bounded = None, _reads_count(project, predicate)
     _read_time_limit(project, retry, policy, call)
     retry.bounded |= retry.timed
-    retry.pauses = [*_given(call, *policy.wait)]
+    retry.pauses = [*_given(project, call, *policy.wait)]
     conditions = [each for argument in policy.on for each in setting(argument)]
     for condition in conditions:
         read_condition(project, retry.failures, condition)
@@ -218,11 +231,11 @@ def _read_time_limit(
 ) -> None:
     retry.time_limit = policy.default_time_limit
     retry.timed = retry.time_limit is not None
-    for limit in _given(call, policy.time_limit):
+    for limit in _given(project, call, policy.time_limit):
         length = number(project, limit)
         retry.time_limit = length / 1000 if length and policy.time_unit == "ms" else length
         retry.timed = limit_of(project, limit).kind != "unlimited"
-    for stop in _given(call, policy.stop):
+    for stop in _given(project, call, policy.stop):
         read_stop(project, retry, stop)
     # Options that are unpacked from somewhere else may hold any limit.
     limit_given = passed(call, policy.stop or policy.attempts) if call else None
@@ -246,20 +259,32 @@ def _read_attempts(project: Project, retry: Retry, given: list[Expr]) -> None:
 
 
 def _transport(project: Project, call: Call, policy: RetryPolicy) -> Retry | None:
-    if policy.needs and not all(number(project, each) for each in _given(call, policy.needs)):
+    if policy.needs and not all(
+        number(project, each) for each in _given(project, call, policy.needs)
+    ):
         return None  # it is handed a policy object, which is judged where that is made
     retry = _read(project, Retry(call, "transport", Failures(), policy), call)
     if retry is None:
         return None
-    resends = _given(call, *policy.resend_counts)
+    resends = _given(project, call, *policy.resend_counts)
     retry.bounded |= any(number(project, each) is not None for each in resends)
     retry.timed |= _is_made_to_mind_time(project, call)
-    for statuses in _given(call, policy.statuses):
+    for statuses in _given(project, call, policy.statuses):
         listed = [number(project, each) for each in literals(project, statuses)]
+        listed += _in_range(project, statuses)
         retry.failures.statuses += [int(each or SOME_FAILURE) for each in listed or [None]]
     if resends and all(is_false(project, each) for each in resends):
         retry.failures.errors.clear()
     return retry
+
+
+def _in_range(project: Project, statuses: Expr) -> Sequence[float]:
+    spans = (e for e in origins(statuses, 2) if isinstance(e, Call) and e.name == "range")
+    ends = [number(project, each) or 0 for span in spans for each in span.positional]
+    is_plain_span = len(ends) == 2 and not any(
+        isinstance(e, Comp | Op) for e in origins(statuses, 2)
+    )
+    return range(int(ends[0]), min(int(ends[1]), 600)) if is_plain_span and ends[0] > 0 else ()
 
 
 def _is_made_to_mind_time(project: Project, call: Call) -> bool:
@@ -282,9 +307,9 @@ def _requested(project: Project, call: Call, policy: RetryPolicy) -> Retry:
         call, "request", Failures(), policy, [node for node in earlier if not exclusive(node, call)]
     )
     # Here `None` does not lift the limit: it leaves it to the task's decorator.
-    own = [each for each in _given(call, policy.attempts) if not is_none(each)]
+    own = [each for each in _given(project, call, policy.attempts) if not is_none(each)]
     decorators = (each for value in libraries(project, call.func) for each in value.origins)
-    declared = [each for maker in decorators for each in _given(maker, policy.attempts)]
+    declared = [each for maker in decorators for each in _given(project, maker, policy.attempts)]
     _read_attempts(project, retry, own or declared)
     tests = list(guards(call, clause))
     retry.bounded |= any("retries" in words(test) for test, _ in tests)

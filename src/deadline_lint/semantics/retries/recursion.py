@@ -1,23 +1,34 @@
 """Recognises a function that retries by calling itself, or by putting its job back on a queue."""
 
+from operator import eq, ge, gt, le, lt, ne
+
 from deadline_lint.program.callees import Descent, functions
+from deadline_lint.program.constants import number
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, has_role
-from deadline_lint.semantics.call_kinds import is_incidental, is_pause
+from deadline_lint.semantics.call_kinds import (
+    can_raise,
+    is_bound,
+    is_incidental,
+    is_logging,
+    is_pause,
+)
 from deadline_lint.semantics.caught_errors import error_types
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.retries.failure_kinds import meets_outages
+from deadline_lint.semantics.retries.failure_kinds import logs_in_for_ever, meets_outages
 from deadline_lint.semantics.retries.loop_bounds import is_step
 from deadline_lint.semantics.retries.remote_attempts import is_retrying
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import failures_behind, mentions_status
 from deadline_lint.semantics.timeouts.deadline_contexts import minds_time
 from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound, outbound_calls
-from deadline_lint.syntax.arguments import own_parameter
-from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, origins
+from deadline_lint.syntax.arguments import argument_for, own_parameter, passed
+from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, handlers_around, origins
 from deadline_lint.syntax.nodes import (
     Call,
     Const,
+    Expr,
+    Handler,
     If,
     Name,
     Node,
@@ -31,40 +42,93 @@ from deadline_lint.syntax.nodes import (
     words,
 )
 
+_COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
+
 
 def retry_by_recursion(project: Project, call: Call) -> Retry | None:
+    """After a failure it calls its own function, or a helper that does."""
     function = call.scope
-    if all(each.scope is not function for each in functions(project, call.func)):
+    if (again := _starting_again(project, call)) is None:
         return None
     retry = _after_failure(project, Retry(call, "recursion", Failures()))
     retry.pauses = [
         each
-        for each in function.calls
-        if each.end < call.start and not exclusive(each, call) and is_pause(project, each)
+        for last in dict.fromkeys((call, again))
+        for each in last.scope.calls
+        if each.end < last.start and not exclusive(each, last) and is_pause(project, each)
     ]
     work = [each for each in _work(retry) if each not in retry.pauses]
     if (
-        _goes_elsewhere(call)
+        _goes_elsewhere(again)
         or not (retry.pauses or any(outbound_calls(project, retry.nodes)))
         or not is_retrying(project, work, retry.failures, True, function.calls)
     ):
         return None
     retry.timed = any(minds_time(project, node) for node in function.nodes)
-    retry.is_fallback = not (
-        retry.pauses or _is_counted(call) or meets_outages(project, retry.failures)
-    )
-    # It is told a constant, or a changed form of a parameter that a test has read.
-    tested = {own_parameter(each) for test, _ in guards(call) for each in test.walk()} - {None}
-    changed = (each for arg in call.args if isinstance(arg.value, Op) for each in arg.walk())
-    is_told = any(isinstance(arg.value, Const) for arg in call.args)
-    is_told |= not tested.isdisjoint(map(own_parameter, changed))
-    retry.bounded = retry.timed or is_told or _has_limit(retry, call)
+    is_decided = again is not call and (any(guards(again)) or _is_counted(again))
+    retry.bounded = retry.timed or is_decided or _runs_out(project, retry, call)
+    is_insistent = retry.pauses or _is_counted(call) or meets_outages(project, retry.failures)
+    retry.is_fallback = not is_insistent and not logs_in_for_ever(project, retry)
     return retry
+
+
+def _starting_again(project: Project, call: Call) -> Call | None:
+    function = call.scope
+    called = [each.scope for each in functions(project, call.func)]
+    if function in called:
+        return call
+    onward = (e for each in called if each.module is function.module for e in each.calls)
+    named = (each for each in onward if each.name == function.name)
+    return next(
+        (e for e in named if any(f.scope is function for f in functions(project, e.func))), None
+    )
+
+
+def _runs_out(project: Project, retry: Retry, call: Call) -> bool:
+    """Whether anything that the next attempt finds changed can stand in the way of a third."""
+    function = call.scope
+    tests = [(e, holds) for test, holds in guards(call) for e in _parts(test)]
+    others = [each for each in tests if not _is_of_the_failure(each[0], call)]
+    moving = [test for test, holds in others if not _stays_so(project, call, test, holds)]
+    started = min((each.start for each in _work(retry)), default=0)
+    is_told = any(isinstance(arg.value, Const | Op) for arg in call.args)
+    if any(is_told or _is_counted(call) or test.start > started for test in moving):
+        return True
+    # A count may also end it from afar: in a helper, as an index, or in an assertion.
+    sums = (e for arg in call.args for e in origins(arg.value, 2) if is_op(e, "+", "-"))
+    counts = {word for e in (*sums, *filter(is_step, function.nodes)) for word in words(e)}
+    reads = (each for each in function.nodes if last_word(each) in counts - {"self"})
+    return any(_may_judge(project, each, call) for each in reads)
+
+
+def _may_judge(project: Project, count: Node, again: Call) -> bool:
+    taker = next((each for each in count.ancestors() if isinstance(each, Call)), None)
+    if taker and (is_logging(taker) or taker is again):
+        return False
+    is_tested = any(is_op(e, "[]", "assert", "<", "<=", ">", ">=", "==") for e in count.ancestors())
+    return is_tested or bool(taker and can_raise(project, taker))
+
+
+def _stays_so(project: Project, call: Call, test: Expr, holds: bool) -> bool:
+    """The test is of a parameter and a constant, and every attempt gets the same value for it."""
+    subject, *limit = operands(test, "not", "<", "<=", ">", ">=", "==", "!=") or [test]
+    param = own_parameter(subject)
+    if param is None or not all(isinstance(e, Const) or last_word(e).isupper() for e in limit):
+        return False
+    given = passed(call, argument_for(param, is_bound(project, call)))
+    if not given.absent:
+        return [*map(own_parameter, given.values)] == [param]
+    usual, bound = number(project, param.default), number(project, next(iter(limit), None))
+    if usual is None or not isinstance(test, Op) or not limit:
+        return usual is not None and (bool(usual) != is_op(test, "not")) == holds
+    return bound is not None and _COMPARISONS[test.op](usual, bound) == holds
 
 
 def retry_by_putting_back(project: Project, call: Call) -> Retry | None:
     """A failed job is handed on to where it came from, or to be run later."""
     clause = enclosing_clause(call)
+    if clause and has_role(project, call.func, "job-return"):
+        return _given_back(project, call, clause)
     near = (e.scope for e in functions(project, call.func) if e.scope.module is call.scope.module)
     helpers = [] if _is_put(project, call) else [e for e in near if e is not call.scope]
     candidates = [each for helper in helpers for each in helper.calls] if helpers else [call]
@@ -85,6 +149,20 @@ def retry_by_putting_back(project: Project, call: Call) -> Retry | None:
         return None
     decides = any(isinstance(node, If) for helper in helpers for node in helper.nodes)
     retry.bounded = decides or _has_limit(retry, call)
+    return retry
+
+
+def _given_back(project: Project, call: Call, clause: Handler) -> Retry | None:
+    """The broker delivers the message again, so its whole callback is repeated."""
+    choice = call.keyword("requeue")
+    if len(call.positional) > 1 or (choice and not (isinstance(choice, Const) and choice.value)):
+        return None
+    retry = _after_failure(project, Retry(call, "request", Failures()))
+    retry.nodes = [each for each in retry.nodes if clause in handlers_around(each)]
+    if not any(outbound(project, e) for e, _ in Descent(project, retry.nodes, (), may_call_out)):
+        return None
+    is_limited = any(map(project.mentioning, project.catalog.words("limited-queue")))
+    retry.bounded = is_limited or _has_limit(retry, call)
     return retry
 
 
@@ -120,10 +198,16 @@ def _has_limit(retry: Retry, call: Call) -> bool:
         return True
     started = min((each.start for each in _work(retry)), default=0)
     tests = (test for test, _ in guards(call) if test.start > started)
-    parts = (each for test in tests for each in operands(test, "and", "or") or [test])
+    return any(not _is_of_the_failure(each, call) for test in tests for each in _parts(test))
+
+
+def _parts(test: Expr) -> list[Expr]:
+    return operands(test, "and", "or") or [test]
+
+
+def _is_of_the_failure(test: Node, call: Call) -> bool:
     clause = enclosing_clause(call)
-    error = last_word(clause.name) if clause else ""
-    return any(not mentions_status(each) and error not in words(each) for each in parts)
+    return mentions_status(test) or (clause is not None and last_word(clause.name) in words(test))
 
 
 def _goes_elsewhere(call: Call) -> bool:
