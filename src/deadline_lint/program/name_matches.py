@@ -52,14 +52,6 @@ def is_a_librarys(project: Project, method: str) -> bool:
     return method in BUILT_IN_METHODS or any(e == "?" or project.mentioning(e) for e in owners)
 
 
-def is_likelier_a_method(project: Project, name: str) -> bool:
-    """A class has a method of that name, and no two modules have it, as drivers would."""
-    if not _owners(project, name):
-        return False
-    modules = project.modules(project.mentioning(f"def {name}"))
-    return sum(any(e.name == name for e in each.scope.nested) for each in modules) == 1
-
-
 def is_trusted(project: Project, edge: Edge) -> bool:
     """A match by name alone counts only if the name can hardly be anything else's."""
     name = edge.callee.name
@@ -127,12 +119,14 @@ def _names_another(project: Project, edge: Edge, cls: Scope) -> bool:
     noun = snake_case(last_word(getattr(edge.node, "value", None))).strip("_")
     if any(snake_case(each.name).endswith(noun) for each in lineage(project, cls)):
         return False
-    named = (each for each in _owners(project, edge.callee.name) if snake_case(each.name) == noun)
+    named = (
+        each for each in classes_with(project, edge.callee.name) if snake_case(each.name) == noun
+    )
     return any(not may_overlap(project, cls, each) for each in named)
 
 
 @cached
-def _owners(project: Project, method: str) -> list[Scope]:
+def classes_with(project: Project, method: str) -> list[Scope]:
     modules = project.modules(project.mentioning(f"def {method}"))
     found = (e for module in modules for e in module.mentions(method) if e.form == "definition")
     return [owner for each in found if (owner := each.scope.owner)]

@@ -223,6 +223,16 @@ def _from_afar(project: Project, name: Name) -> list[str]:
     return [text for each in parts if isinstance(each, Const) for text in strings(project, each)]
 
 
+def _name_at_source(project: Project, url: Expr | None, chain: Chain) -> str:
+    """What the URL is called by the function that passes it down."""
+    param = own_parameter(url)
+    if not (param and chain and chain[-1][1] is function_of(param)):
+        return last_word(url)
+    outer = chain[-1][0]
+    given = passed(outer, argument_for(param, is_bound(project, outer))).values
+    return _name_at_source(project, given[0], chain[:-1]) if len(given) == 1 else ""
+
+
 def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     texts = _url_texts(project, _url(call), chain)
     declared = project.settings(call.node.scope.module).idempotent_operations
@@ -236,7 +246,7 @@ def _is_harmless(project: Project, call: OutboundCall, chain: Chain) -> bool:
     ]
     named = {word for end in (*ends, last_word(url)) for word in snake_case(end).split("_")}
     # With no text to go by, `token_endpoint` says what `/token` does.
-    purpose, _, kind = snake_case(last_word(url)).rpartition("_")
+    purpose, _, kind = snake_case(_name_at_source(project, url, chain)).rpartition("_")
     lasts = ends or [purpose] * says(project, kind, "url-word")
     if any(snake_case(e).split("_")[-1] in project.catalog.role("repeatable-url") for e in lasts):
         return True

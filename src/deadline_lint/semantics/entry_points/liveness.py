@@ -7,7 +7,7 @@ from deadline_lint.program.bounds import MOST_VISITS_UPWARDS, exceeds
 from deadline_lint.program.callers import confirm, edges_into
 from deadline_lint.program.candidates import candidates
 from deadline_lint.program.edges import Edge, in_cleanup
-from deadline_lint.program.name_matches import is_likelier_a_method, is_trusted
+from deadline_lint.program.name_matches import classes_with, is_trusted
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import evaluate, library_bases
 from deadline_lint.program.roles import calls_role, has_decorator, has_role
@@ -150,12 +150,19 @@ def _ways_up(project: Project, way: _Way, live_only: bool) -> Iterator[_Way | No
 @cached
 def _has_unknown_callers(project: Project, function: Scope) -> bool:
     """As in `driver.name()`, where the module that `driver` stands for is chosen at run time."""
-    if is_likelier_a_method(project, function.name):
-        return False
     mentions = (each.mention for each in candidates(project, function).found)
     calls = (each for each in mentions if each.form == "attribute" and each.is_called)
     nodes = (each.parse() for each in calls if not is_offline_file(project, each.module))
-    return any(all(isinstance(v, Given) for v in evaluate(project, e)) for e in nodes if e)
+    is_called = any(all(isinstance(v, Given) for v in evaluate(project, e)) for e in nodes if e)
+    return is_called and not _is_likelier_a_method(project, function.name)
+
+
+def _is_likelier_a_method(project: Project, name: str) -> bool:
+    """A class has a method of that name, and no two modules have it, as drivers would."""
+    modules = project.modules(project.mentioning(f"def {name}"))
+    live = (each for each in modules if not is_offline_file(project, each))
+    is_alone = sum(bool(each.scope.bindings(name)) for each in live) == 1
+    return is_alone and bool(classes_with(project, name))
 
 
 def _is_left_running(project: Project, edge: Edge) -> bool:

@@ -72,7 +72,8 @@ def _in_handlers(project: Project, set_up: SetUp) -> Iterator[Node]:
     frameworks = sorted({kind.framework for kind in project.catalog.handler_kinds} - {""})
     signs = [f".{each}" for each in set_up.spec.queried_by]
     # Other drivers share all but the first.
-    if signs and not any(starmap(project.mentioning, [signs[:1], *product(frameworks, signs[1:])])):
+    beside = product(sorted(project.catalog.libraries.intersection(frameworks)), signs[1:])
+    if signs and not any(starmap(project.mentioning, [signs[:1], *beside])):
         return
     if alias not in ("", "default"):
         yield from (asking := [*_asking_for(project, set_up)])
