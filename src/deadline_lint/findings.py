@@ -56,6 +56,8 @@ class Finding(Struct, array_like=True):
     at_first_use: bool = False
     # The way to it rests on a match by name, or on another strong doubt.
     is_doubtful: bool = False
+    # The way to it is one that the request does not wait for, or that is too much of a guess.
+    is_unreached: bool = False
     # It waits for a file, a child process or a port on the service's own machine.
     is_local: bool = False
     # Its author has switched the timeout off in so many words.

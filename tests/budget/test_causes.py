@@ -140,3 +140,81 @@ def test_alternatives_get_a_word_and_no_row(tmp_path):
     write_project(tmp_path, {"app.py": PRELUDE + view("a", *body)})
     rows = [line.split("- ")[-1] for line in lint(tmp_path, "budget").stdout.splitlines()]
     assert [row.partition("time.sleep")[0].strip() for row in rows[4:7]] == ["either", "then", "or"]
+
+
+VIEWS = """
+    from functools import cached_property
+    from flask.views import MethodView
+
+    class Base(MethodView):
+        @{decorator}
+        def item(self):
+            return self.loaded
+
+        @{decorator}
+        def loaded(self):
+            return self.load()
+
+        def load(self):
+            return None
+
+    class Stock(Base):
+        def load(self):
+            return requests.get("stock")
+
+        def get(self):
+            return self.item
+
+    class Price(Base):
+        @{decorator}
+        def loaded(self):
+            return requests.get("price")
+
+        def get(self):
+            return self.item
+
+    class Plain(Base):
+        def get(self):
+            return self.item
+"""
+
+
+@pytest.mark.parametrize("decorator", ["property", "cached_property"])
+def test_a_property_of_a_base_class_does_not_lead_into_other_views(causes, decorator):
+    causes(VIEWS.format(decorator=decorator), budget=None)
+    waits = {
+        each["function"]: [call["line"] for call in each["calls"]]
+        for each in causes.document["handlers"]
+    }
+    assert waits == {"app.Stock.get": [24], "app.Price.get": [32], "app.Plain.get": []}
+    assert [(e["handlers"], e["perhaps"]) for e in causes.document["causes"]] == [(1, [])] * 2
+
+
+def layers(count, has_rivals):
+    """A request goes through one implementation of each of some interfaces, and then hangs."""
+    source = "import abc\n"
+    for n in reversed(range(count)):
+        last = n == count - 1
+        given, body = f", below: Layer{n + 1}", f"self.below.run{n + 1}()"
+        source += f"class Layer{n}(abc.ABC):\n    @abc.abstractmethod\n    def run{n}(self): ...\n"
+        source += f"class Real{n}(Layer{n}):\n"
+        source += "" if last else f"    def __init__(self{given}):\n        self.below = below\n"
+        source += f"    def run{n}(self):\n        {'requests.get(app.name)' if last else body}\n"
+        source += f"class Idle{n}(Layer{n}):\n    def run{n}(self):\n        pass\n" * has_rivals
+    return source + "def top() -> Layer0:\n    return app.config['TOP']\n"
+
+
+@pytest.mark.parametrize(
+    ("count", "has_rivals", "is_sure"), [(2, True, True), (3, True, False), (4, False, True)]
+)
+def test_a_way_that_needs_three_choices_of_plugin_is_only_perhaps(
+    causes, count, has_rivals, is_sure
+):
+    causes(layers(count, has_rivals), view("a", "top().run0()"), budget=None)
+    [cause] = causes.document["causes"]
+    assert cause["endpoints" if is_sure else "perhaps"] == ["GET /a"]
+
+
+def test_a_method_of_what_a_call_returns_is_named_with_that_call(causes):
+    causes(view("a", "requests.Session().get('a')"), budget=None)
+    assert causes.document["handlers"][0]["calls"][0]["name"] == "Session().get"

@@ -1,6 +1,7 @@
 """What `check` puts first, and what it folds."""
 
 import re
+import textwrap
 
 import pytest
 
@@ -134,7 +135,7 @@ def test_a_local_command_with_no_variable_part_is_only_counted(tmp_path, argumen
 def test_in_a_folded_text_only_the_projects_own_hangs_are_in_full(tmp_path):
     write_project(tmp_path, RANKED)
     output = check(service(tmp_path))
-    assert output.index("Less pressing") < output.index("third_party/copied.py:3:5")
+    assert output.index("less pressing") < output.index("third_party/copied.py:3:5")
     assert "| requests.get('copied')" not in output
 
 
@@ -176,6 +177,23 @@ MILD = """
 )
 def test_what_seldom_does_harm_is_only_counted(tmp_path, error, reaction, route, is_mild):
     write_project(tmp_path, {"b.py": MILD.format(error=error, reaction=reaction, route=route)})
-    pressing, _, lesser = check(service(tmp_path)).partition("Less pressing")
+    pressing, _, lesser = check(service(tmp_path)).partition("less pressing")
     for code in ("DL201", "DL202", "DL401"):
         assert (code in lesser, code in pressing) == (is_mild, not is_mild)
+
+
+def test_a_hang_that_no_request_waits_for_comes_after_one_that_a_request_does(tmp_path):
+    later = """
+        def notify():
+            requests.get("later")
+
+        @app.get("/later")
+        def later():
+            app.config["LOOP"].run_some_time(notify)
+    """
+    waited = "import time\n@app.get('/')\nasync def a():\n    time.sleep(app.config['PAUSE'])\n"
+    files = {"a.py": APP + textwrap.dedent(later), "z.py": APP.replace("flask", "quart") + waited}
+    files["z.py"] = files["z.py"].replace("Flask", "Quart")
+    output = check(write_project(tmp_path, files), "--select=DL102,DL407")
+    assert "uses notify" in output
+    assert output.index("DL407") < output.index("DL102")

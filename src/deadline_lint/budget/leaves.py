@@ -42,6 +42,8 @@ def unknown(project: Project, node: Node, doubt: str, kind: Leaf = "unresolved")
 def label_of(node: Node) -> str:
     """A call by the end of its name, and anything else by the start of its text."""
     if isinstance(node, Call) and isinstance(node.func, Name | Attr):
+        if isinstance(node.func, Attr) and isinstance(maker := node.func.value, Call):
+            return f"{maker.name}().{node.name}" if maker.name else node.name
         return ".".join((dotted(node.func) or node.name).split(".")[-3:])
     return excerpt(node)
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from deadline_lint.budget.steps import calls_of_closure, is_taken, wrappers_of
-from deadline_lint.program.bounds import MOST_NEEDS
+from deadline_lint.budget.steps import calls_of_closure, is_a_choice, is_taken, wrappers_of
+from deadline_lint.program.bounds import MOST_CHOICES, MOST_NEEDS
 from deadline_lint.program.callers import confirm, edges_into, foreseen_match
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import Needs, needs_at, through
@@ -46,10 +46,10 @@ def handlers_reaching(project: Project, place: Place, cover: Cover | None = None
 
 @cached
 def _walk(project: Project, first: Scope, needs: Needs, cover: Cover | None) -> list[Start]:
-    ways = [(Start(first), needs)]
-    seen = {Start(first): [needs]}
+    ways = [(Start(first), needs, 0)]
+    seen = {Start(first): [(needs, 0)]}
     served = _served_above(project, name_of(first.named))
-    for (function, receiver), needs in ways:
+    for (function, receiver), needs, choices in ways:
         callers = served.intersection(_callers(project, *name_of(function.named)))
         paths = frozenset([function.module.path, *(path for path, _ in callers)])
         steps = _steps_into(project, function, paths)
@@ -57,12 +57,16 @@ def _walk(project: Project, first: Scope, needs: Needs, cover: Cover | None) -> 
             passage = through(project, edge, needs, receiver)
             if passage is None or (cover and cover(project, edge.site)):
                 continue
+            # Where the class is already fixed, this is the same choice as the one below.
+            chosen = choices + (receiver is None and is_a_choice(project, edge))
+            if chosen > MOST_CHOICES:
+                continue
             for each in receiver_above(project, edge, receiver):
                 known = seen.setdefault(above := Start(edge.caller, each), [])
                 asked = passage.needs if len(known) < MOST_NEEDS else Needs()
-                if not any(earlier <= asked for earlier in known):
-                    known.append(asked)
-                    ways.append((above, asked))
+                if not any(earlier <= asked and fewer <= chosen for earlier, fewer in known):
+                    known.append((asked, chosen))
+                    ways.append((above, asked, chosen))
     return [each for each in seen if handler_of(project, each.function)]
 
 

@@ -10,10 +10,10 @@ from deadline_lint.program.bounds import COMMON_NAME_FILES
 from deadline_lint.program.callees import callees, functions, handed_over
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import decorated_with, definitions, evaluate, lineage
+from deadline_lint.program.resolver import decorated_with, definitions, evaluate, lineage, members
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Instance, Values
-from deadline_lint.semantics.entry_points.hooks import members
+from deadline_lint.semantics.entry_points import hooks
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
 from deadline_lint.storage.memo import cached, remembered
@@ -65,7 +65,7 @@ def _overrides(project: Project, receivers: Values, found: list[Scope], name: st
 
 def _is_kind_of(project: Project, heir: Scope, cls: Scope) -> bool:
     if _is_protocol(cls):
-        return members(project, cls).keys() <= members(project, heir).keys()
+        return hooks.members(project, cls).keys() <= hooks.members(project, heir).keys()
     return cls in lineage(project, heir)[1:]
 
 
@@ -169,11 +169,20 @@ def _is_outer_parameter(node: Node, function: Scope) -> bool:
     return param is not None and function_of(param) is not function
 
 
-def properties_read(project: Project, node: Attr) -> list[Scope]:
-    """The project's functions that run when the attribute is read."""
+def properties_read(project: Project, node: Attr, own: Instance | None = None) -> list[Scope]:
+    """The project's functions that run when the attribute is read. `own` is what `self` is."""
     if called_as(node) or not project.mentioning(f"def {node.attr}"):
         return []
-    found = (scope_of(e.node) for e in definitions(project, node) if isinstance(e.node, Def))
-    own = [each for each in found if decorated_with(each, "property")]
-    others = _overrides(project, evaluate(project, node.value), own, node.attr) if own else []
-    return [each for each in dict.fromkeys(own + others) if decorated_with(each, "property")]
+    own = own if is_on_self(node) else None
+    bindings = members(project, own, node.attr) if own else definitions(project, node)
+    defined = (scope_of(each.node) for each in bindings if isinstance(each.node, Def))
+    if found := [each for each in defined if decorated_with(each, "property")]:
+        receivers = (own,) if own else evaluate(project, node.value)
+        found += _overrides(project, receivers, found, node.attr)
+    return [each for each in dict.fromkeys(found) if decorated_with(each, "property")]
+
+
+def is_a_choice(project: Project, edge: Edge) -> bool:
+    """Whether the call may run another implementation in the callee's place."""
+    rivals = called_at(project, edge.call) if edge.call and edge.callee.owner else []
+    return any(each is not edge.callee and not is_stub(each) for each in rivals)

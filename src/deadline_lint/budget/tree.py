@@ -203,7 +203,7 @@ class _Walker:
             return self._expression(node.operands[1]) + self._either(node, choices)
         costs = self._each(node.children())
         if isinstance(node, Attr):
-            read = self.entering(node, properties_read(self.project, node))
+            read = self.entering(node, properties_read(self.project, node, self.own))
             return costs + self._unless_one_time(node, read)
         return costs + self._joined(node) if is_op(node, "await") else costs
 
@@ -276,7 +276,7 @@ class _Walker:
 
     def _self_in(self, call: Node, target: Scope) -> Instance | None:
         """Without its making, or each place that makes one would get a tree of its own."""
-        if not (isinstance(call, Call) and target.owner):
+        if not (isinstance(call, Call | Attr) and target.owner):
             return None
         found = receiver_in(self.project, call, target, self.own)
         return Instance(found.scope) if found else None

@@ -30,6 +30,9 @@ LONGEST_REQUEST_PATH = 8
 MOST_TRIES_FOR_SURENESS = 120
 # It enters one function with this many different sets of conditions on its arguments.
 MOST_NEEDS = 6
+# A way that needs more objects than this each to be of one class among several is not sure: such
+# choices are seldom independent, and one vendor's plugin is not used with another's.
+MOST_CHOICES = 2
 # What happens further below a retry or a gather says little about it.
 DEEPEST_DESCENT = 4
 # A client or a piece of work is followed through this many functions that only pass it on.

@@ -84,19 +84,18 @@ def callees(project: Project, call: Call, own: Instance | None = None) -> list[S
 
 
 def receiver_in(
-    project: Project, call: Call, callee: Scope, own: Instance | None
+    project: Project, call: Call | Attr, callee: Scope, own: Instance | None
 ) -> Instance | None:
-    """What `self` is in the method that `call` enters, where that is more than its own class."""
-    func = call.func
+    """What `self` is in the method or property that is entered, if more than its own class."""
+    func = call.func if isinstance(call, Call) else call
     if isinstance(func, Attr) and (is_on_self(func) or is_super(func.value)):
         owner = call.scope.named.owner
         found: Values = (own,) if own else (Instance(owner),) if owner else ()
     elif isinstance(func, Attr):
         found = evaluate(project, func.value)
     else:
-        found = tuple(
-            Instance(v.scope, call) for v in evaluate(project, func) if isinstance(v, Class)
-        )
+        classes = (each for each in evaluate(project, func) if isinstance(each, Class))
+        found = tuple(Instance(each.scope, cast("Call", call)) for each in classes)
     objects = [each for each in found if isinstance(each, Instance)]
     if len({each.scope for each in objects}) != 1:
         return None

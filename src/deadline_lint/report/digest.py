@@ -70,7 +70,7 @@ def _row(problem: Problem, paint: Painter) -> tuple[str, str]:
 
 def _lesser(ranked: list[Finding], writer: Writer) -> Iterator[str]:
     if ranked:
-        yield writer.paint(f"Less pressing are {counted(len(ranked), 'finding')}:", "bold")
+        yield writer.paint(f"{counted(len(ranked), 'less pressing finding')}:", "bold")
         for code in dict.fromkeys(each.code for each in ranked):
             places = [location(each) for each in ranked if each.code == code]
             yield from _tally(code, len(places), places, writer)

@@ -83,7 +83,7 @@ def _harm(finding: Finding) -> int:
 
 
 def _is_sure(finding: Finding) -> bool:
-    return finding.on_request_path and not (finding.is_doubtful or finding.at_first_use)
+    return finding.on_request_path and not (finding.is_doubtful or finding.is_unreached)
 
 
 def _rank(finding: Finding) -> tuple[int, ...]:

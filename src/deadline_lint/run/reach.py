@@ -75,7 +75,8 @@ def handlers_above(project: Project, fault: Fault, is_ranked: bool) -> list[Reac
         # A policy that is given to a client once holds for every request after.
         retry = retry_at(project, hit.node)
         lasts = hit.set_up or (retry and retry.kind == "transport")
-        sites = [] if found[1:] or lasts else [place, *(edge.site for edge in path.edges)]
+        finding.is_unreached = not (found[1:] or lasts)
+        sites = [place, *(edge.site for edge in path.edges)] if finding.is_unreached else []
         finding.at_first_use = any(isinstance(e, Node) and is_one_time(project, e) for e in sites)
     return found
 
