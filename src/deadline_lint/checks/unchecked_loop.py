@@ -15,7 +15,7 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver.evaluation import evaluate, libraries
 from deadline_lint.program.roles import calls_role, calls_with_role, has_role
 from deadline_lint.program.values import Given
-from deadline_lint.semantics.call_kinds import is_incidental
+from deadline_lint.semantics.call_kinds import is_incidental, is_used_up
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.queues.hand_offs import handoff, outcome
 from deadline_lint.semantics.retries.finding import retry_at
@@ -40,7 +40,6 @@ from deadline_lint.syntax.flow import (
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
-    Comp,
     Expr,
     If,
     Item,
@@ -50,7 +49,6 @@ from deadline_lint.syntax.nodes import (
     Op,
     Suite,
     dotted,
-    is_op,
     jumps,
     operands,
 )
@@ -85,7 +83,7 @@ def _drains(project: Project, generator: Scope, hops: int = MOST_HAND_ONS) -> It
 def _runs_through(project: Project, items: Node) -> bool:
     loop = items.parent
     if not (isinstance(loop, Loop) and loop.body.statements):
-        return _is_used_up(items)
+        return is_used_up(items)
     is_exempt = _is_checked(project, loop) or _is_relayed(project, loop, loop.scope.nodes)
     return goes_round(exits(loop.body.statements)) and not is_exempt
 
@@ -133,16 +131,7 @@ def _is_drained(project: Project, call: Call) -> bool:
     if has_role(project, call.func, "stream-copy"):
         sources = (e for each in call.positional[:1] for e in libraries(project, each))
         return any(f"{each.name}.read" in project.catalog.role("stream-read") for each in sources)
-    return _is_used_up(call) and _reads_on(project, call)
-
-
-def _is_used_up(items: Node) -> bool:
-    loop, taker = items.parent, passed_to(items)
-    if isinstance(loop, Loop) and isinstance(loop.parent, Comp) and loop.parent.kind == "generator":
-        taker = passed_to(loop.parent)
-    elif isinstance(loop, Loop):
-        return isinstance(loop.parent, Comp)
-    return is_op(loop, "yield") or (taker is not None and taker.name in ("join", "list"))
+    return is_used_up(call) and _reads_on(project, call)
 
 
 def _is_stream_read(project: Project, call: Call) -> bool:

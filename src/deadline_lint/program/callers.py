@@ -129,6 +129,8 @@ def _match(
         for each in attribute(project, value, name) if is_class else [value]:
             if isinstance(each, Function) and each.scope is function:
                 return "resolved"
+    if owner is None and receivers is not None and word != name:  # it is added to a class
+        return None if any(isinstance(each, Function) for each in values) else "name"
     if owner is None or receivers is None or word != name:
         return None
     objects = [each for each in receivers if isinstance(each, Class | Instance)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from deadline_lint.program import bounds, signals
-from deadline_lint.program.name_matches import most_files
+from deadline_lint.program.name_matches import is_shared, most_files
 from deadline_lint.program.name_search import (
     mentions_of_definition,
     mentions_of_global,
@@ -21,8 +21,11 @@ from deadline_lint.program.resolver import (
     subclasses,
 )
 from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.flow import assigned_to, passed_to
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.nodes import (
+    Attr,
+    Const,
     Node,
 )
 from deadline_lint.syntax.scopes import Scope
@@ -68,9 +71,10 @@ def _mentions(project: Project, function: Scope) -> Candidates:
     owner, name = function.owner, function.name
     if owner is None:
         found, complete = mentions_of_definition(project, function)
-        return Candidates(
-            [each for mention in found for each in _or_its_table(project, mention)], complete
-        )
+        named = [each for mention in found for each in _or_its_table(project, mention)]
+        if function.takes_self:
+            named += (each for mention in found for each in _as_a_method(project, mention))
+        return Candidates(named, complete)
     if name in RUN_BY_USING_THE_CLASS:
         return _uses_of_class(project, owner, name)
     paths, complete = users_of_member(
@@ -80,6 +84,20 @@ def _mentions(project: Project, function: Scope) -> Candidates:
     found = [each for module in modules for each in reads(project, module, name)]
     attributes = (Candidate(each, each.scope) for each in found if each.form == "attribute")
     return Candidates([each for each in attributes if _may_be_on(project, each, owner)], complete)
+
+
+def _as_a_method(project: Project, mention: Mention) -> Iterator[Candidate]:
+    """The calls by the name that it gets in `Order.ship = f` or `Order.add_to_class("ship", f)`."""
+    if mention.is_called or (node := mention.parse()) is None:
+        return
+    words = [each.attr for each in assigned_to(node) if isinstance(each, Attr)]
+    if (taker := passed_to(node)) and taker.name in project.catalog.words("adds-method"):
+        words += (str(arg.value.value) for arg in taker.args if isinstance(arg.value, Const))
+    for word in (each for each in words if each.isidentifier() and not is_shared(project, each)):
+        paths = project.mentioning(f".{word}")
+        modules = project.modules(paths if len(paths) <= bounds.COMMON_NAME_FILES else [])
+        calls = (e for module in modules for e in reads(project, module, word) if e.is_called)
+        yield from (Candidate(each, each.scope) for each in calls if each.form == "attribute")
 
 
 def _declaring(project: Project, cls: Scope, name: str) -> Iterator[Scope]:

@@ -101,7 +101,9 @@ def _may_be_met(project: Project, edge: Edge) -> bool:
 
 def is_likely(project: Project, edge: Edge) -> bool:
     cls, name = edge.callee.owner, edge.callee.name
-    if cls is None or name in project.catalog.resources.words or not _is_awaited_alike(edge):
+    if cls is None:  # it is added to a class, under a name that nothing else has
+        return True
+    if name in project.catalog.resources.words or not _is_awaited_alike(edge):
         return False
     homes = project.mentioning(f"def {name}")
     if _names_another(project, edge, cls):

@@ -9,8 +9,20 @@ from deadline_lint.program.resolver.hierarchy import is_abstract
 from deadline_lint.program.roles import calls_with_role, has_role, says
 from deadline_lint.settings.catalog import snake_case
 from deadline_lint.syntax.arguments import passed_for
-from deadline_lint.syntax.flow import assigned_to, exits, handlers_around
-from deadline_lint.syntax.nodes import Call, Expr, Jump, Loop, Node, Param, Stmt, Suite, jumps
+from deadline_lint.syntax.flow import assigned_to, exits, handlers_around, passed_to
+from deadline_lint.syntax.nodes import (
+    Call,
+    Comp,
+    Expr,
+    Jump,
+    Loop,
+    Node,
+    Param,
+    Stmt,
+    Suite,
+    is_op,
+    jumps,
+)
 
 _LOGGING = frozenset(
     {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
@@ -26,6 +38,16 @@ def is_incidental(call: Call) -> bool:
     """Logging, arithmetic, or the making of an error to raise."""
     is_raised = any(isinstance(outer, Jump) and outer.kind == "raise" for outer in call.ancestors())
     return is_logging(call) or call.name in _ARITHMETIC or is_raised
+
+
+def is_used_up(items: Node) -> bool:
+    """Whether a comprehension, `yield from`, `list` or `join` runs it to its end."""
+    loop, taker = items.parent, passed_to(items)
+    if isinstance(loop, Loop) and isinstance(loop.parent, Comp) and loop.parent.kind == "generator":
+        taker = passed_to(loop.parent)
+    elif isinstance(loop, Loop):
+        return isinstance(loop.parent, Comp)
+    return is_op(loop, "yield") or (taker is not None and taker.name in ("join", "list"))
 
 
 def is_pause(project: Project, call: Call) -> bool:

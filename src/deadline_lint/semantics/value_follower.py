@@ -21,6 +21,7 @@ from deadline_lint.program.resolver import (
     elements,
     entered,
     evaluate,
+    fields_of,
     instances,
     libraries,
     library_bases,
@@ -46,7 +47,7 @@ from deadline_lint.semantics.held_by_name import by_name, held_in, is_unknown
 from deadline_lint.semantics.library_names import Purpose, library_names
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.memo import remembered
-from deadline_lint.syntax.arguments import passed_for
+from deadline_lint.syntax.arguments import passed_for, written
 from deadline_lint.syntax.flow import called_as
 from deadline_lint.syntax.mentions import Mention
 from deadline_lint.syntax.module import Module
@@ -249,6 +250,10 @@ class Follower:
             self._store(call.func.value)
         elif call.name == "isinstance" and call.positional and call.scope.kind == "function":
             self._local(call.scope, last_word(call.positional[0]) or call.name)
+        for made in evaluate(self.project, call.func) if self.purpose == "outbound" else ():
+            fields = fields_of(self.project, made.scope) if isinstance(made, Class) else {}
+            for name in (e for e, argument in fields.items() if written(call, argument) is node):
+                self._member(made.scope, name)  # type: ignore[union-attr]
         for edge in edges_from(self.project, call):
             run = invocation(self.project, edge)
             for param in edge.callee.params:

@@ -181,6 +181,11 @@ class Catalog:
                 found.setdefault(word, set()).update("?" if is_anywhere else (root, *pack.modules))
         return found
 
+    @cached_property
+    def clients(self) -> frozenset[str]:
+        """The objects whose methods go over the network, such as `requests.Session()`."""
+        return frozenset(e.partition("()")[0] + "()" for e in self.calls.names if "()" in e)
+
     def knows(self, name: str) -> bool:
         """Whether the name is Python's own, or from a library that has a pack."""
         root = name.partition(".")[0]

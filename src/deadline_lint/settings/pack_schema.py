@@ -22,7 +22,7 @@ Role = Literal[
     "gather", "race", "shield", "limiter", "joining-pool", "joins-pool", "local-work",
     "own-thread", "everyday-verb", "stream-read", "partial", "passthrough", "importer",
     "collection", "picks", "open-type", "transparent-type", "namespace", "lazy-proxy", "piped",
-    "field", "model-attribute", "assumed-decorator",
+    "field", "model-attribute", "assumed-decorator", "adds-method",
     "streaming-response", "streamed-on-request", "as-completed", "own-cancellation", "runs-on-loop",
     "thread-pool", "process-pool", "blocking-sleep", "elsewhere-word", "async-word",
     "calls-with-rest", "blocking-call", "winding-word", "driver-limit", "same-future",

@@ -150,7 +150,7 @@ def _updates(variable: Name, key: str, found: Passed) -> Iterator[Expr]:
         if (
             isinstance(use.parent, Attr)
             and (call := called_as(use.parent))
-            and use.start < variable.start
+            and use.start <= variable.start
         ):
             given = call.positional
             if call.name == "setdefault" and given[1:] and _is_key(given[0], key):

@@ -22,12 +22,13 @@ from deadline_lint.program.resolver.operations import (
     follow,
     stands_for,
 )
+from deadline_lint.program.resolver.records import fields_of
 from deadline_lint.program.resolver.results import returned
 from deadline_lint.program.resolver.tasks import task_of
 
 __all__ = [
     "attribute", "bases", "called", "decorated_with", "definitions", "elements", "entered",
-    "evaluate", "follow", "has_many_heirs", "instances", "is_abstract", "libraries",
+    "evaluate", "fields_of", "follow", "has_many_heirs", "instances", "is_abstract", "libraries",
     "library_bases", "lineage", "members", "returned", "stands_for", "subclasses", "task_of",
     "values_of",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from deadline_lint.program.resolver.hierarchy import decorated_with
 from deadline_lint.program.resolver.making_values import merged
 from deadline_lint.program.resolver.namespaces import definitions, imported
 from deadline_lint.program.resolver.operations import called, entered
+from deadline_lint.program.resolver.records import clients_in_field
 from deadline_lint.program.resolver.tasks import bound_task, defined
 from deadline_lint.program.values import Class, Given, Instance, Values, Written
 from deadline_lint.syntax.bindings import Binding
@@ -29,6 +30,10 @@ def _bound(project: Project, binding: Binding) -> Values:
     declared = instances(project, binding.annotation) if binding.annotation else ()
     if isinstance(node, Name) and node.scope.kind == "function":
         declared += insisted_on(project, node.id, node.scope)
+    if isinstance(node, Name) and node.scope.kind == "class" and binding.annotation:
+        declared = merged(
+            (*clients_in_field(project, node, binding.annotation, declared), *declared)
+        )
     if binding.value is None or binding.kind == "update":
         return declared
     if binding.kind == "caught":

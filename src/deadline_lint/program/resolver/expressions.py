@@ -63,9 +63,11 @@ def _made_by(project: Project, defaults: list[Expr]) -> list[Value]:
 
 
 def _handed_back(project: Project, name: str, call: Call) -> Values:
-    """One of a collection, or what a pool has made, as in `await to_thread(Client, url)`."""
+    """One of a collection, or what is made in a pool or within a limit: `to_thread(Client)`."""
     if name in project.catalog.role("picks").names:
         return elements(project, call.positional[0])
+    if (limit := project.catalog.scopes.get(name)) and (inner := written(call, limit.wraps)):
+        return tuple(e for e in libraries(project, inner) if e.name in project.catalog.clients)
     pool = project.catalog.enqueues.get(name) if is_op(call.parent, "await") else None
     work = written(call, pool.work) if pool and pool.kind == "pool" and pool.awaitable else None
     if work is None:

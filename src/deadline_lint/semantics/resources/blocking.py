@@ -6,6 +6,7 @@ from itertools import chain, islice, tee
 from msgspec import Struct
 
 from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
+from deadline_lint.program.callbacks import uses_of
 from deadline_lint.program.callees import Chain, callees, has_unseen_overrides
 from deadline_lint.program.callers import foreseen_match
 from deadline_lint.program.candidates import Candidate, candidates
@@ -15,8 +16,10 @@ from deadline_lint.program.feasibility import passage_along
 from deadline_lint.program.name_matches import is_shared
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import spelled
-from deadline_lint.program.resolver import decorated_with
+from deadline_lint.program.resolver import attribute, decorated_with, evaluate
 from deadline_lint.program.roles import calls_role, calls_with_role, has_role, says
+from deadline_lint.program.values import Class, Function
+from deadline_lint.semantics.call_kinds import is_used_up
 from deadline_lint.semantics.coroutine_reach import has_few_coroutines, quiet_packages
 from deadline_lint.semantics.library_uses import leads_by_file, uses_in
 from deadline_lint.semantics.offline_files import is_offline_file
@@ -39,6 +42,7 @@ from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
     Call,
+    Comp,
     Import,
     Item,
     Loop,
@@ -94,7 +98,7 @@ def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
 
 def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
     """The waits that the call's arguments and guards leave a way to."""
-    for callee in (each for each in callees(project, call) if _runs_in_place(project, each)):
+    for callee in _run_by(project, call):
         for index in range(_MOST_WAITS_TRIED):
             if (below := _nth(project, callee, depth, index)) is None:
                 break
@@ -103,6 +107,31 @@ def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
                 yield Blocked(below.wait, below.noun, calls)
     if has_unseen_overrides(project, call, None):
         yield Blocked(call, "")
+
+
+def _run_by(project: Project, call: Call) -> Iterator[Scope]:
+    """A generator only where it is iterated over. With `with`, the `__enter__` of a class too."""
+    found = callees(project, call)
+    if isinstance(call.parent, Item) and not getattr(call.parent.parent, "is_async", False):
+        classes = (each for each in evaluate(project, call.func) if isinstance(each, Class))
+        ways = (v for each in classes for v in attribute(project, each, "__enter__"))
+        found += (each.scope for each in ways if isinstance(each, Function))
+    for callee in (each for each in found if _runs_in_place(project, each)):
+        if not is_generator(callee) or any(map(_is_iterated, uses_of(call))):
+            yield callee
+
+
+def _is_iterated(items: Node) -> bool:
+    loop = items.parent
+    if isinstance(loop, Loop) and not isinstance(loop.parent, Comp):
+        return not loop.is_async and loop.source is items
+    is_yielded_whole = is_op(loop, "yield") and "from" not in getattr(loop, "text", "")[:12]
+    return is_used_up(items) and not is_yielded_whole
+
+
+def is_generator(function: Scope) -> bool:
+    is_lazy = function.holds("yield") and bool(function.yields)
+    return is_lazy and not decorated_with(function, "contextmanager")
 
 
 def _sure_first(found: Iterator[Blocked]) -> Iterator[Blocked]:
@@ -165,8 +194,7 @@ def _nodes_to_ask(project: Project, function: Scope) -> list[Node]:
 
 
 def _runs_in_place(project: Project, function: Scope) -> bool:
-    is_lazy = function.holds("yield") and function.yields
-    if is_coroutine(function) or (is_lazy and not decorated_with(function, "contextmanager")):
+    if is_coroutine(function):
         return False
     words = map(function.module.unaliased, function.decorator_words)
     return not any(says(project, word, "elsewhere-word") for word in words)
