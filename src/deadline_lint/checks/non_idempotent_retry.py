@@ -31,6 +31,7 @@ from deadline_lint.semantics.retries.helpers import (
     uses_of_helpers,
 )
 from deadline_lint.semantics.retries.loop_bounds import is_step
+from deadline_lint.semantics.retries.recursion import retry_written_twice
 from deadline_lint.semantics.retries.resending import can_resend, minds_the_verb
 from deadline_lint.semantics.retries.retry import Retry
 from deadline_lint.semantics.timeouts.client_defaults import built_in_attempts
@@ -71,7 +72,10 @@ _NO_KEY = "with no idempotency key"
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     yield from _resent_by_client(project, nodes)
-    for retry in (*retries.retries(project, nodes), *uses_of_helpers(project, nodes)):
+    twice = filter(
+        None, (retry_written_twice(project, e.node) for e in outbound_calls(project, nodes))
+    )
+    for retry in (*retries.retries(project, nodes), *uses_of_helpers(project, nodes), *twice):
         places = (retry.node, retry.decorated or retry.node.scope)
         if any(is_declared(project, "idempotent", each) for each in places):
             continue
@@ -299,7 +303,7 @@ def charge(order, timeout):
     triggers=(
         RETRIES,
         Trigger(places=helper_places),
-        Trigger(places=outbound_places, beside=(("retries",),)),
+        Trigger(places=outbound_places, beside=(("retries", "except", "status"),)),
     ),
     find=find,
 )

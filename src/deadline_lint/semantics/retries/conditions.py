@@ -12,6 +12,7 @@ from deadline_lint.semantics.caught_errors import EXCEPTION, UNKNOWN_ERROR, erro
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.timeouts.deadline_contexts import minds_time
 from deadline_lint.storage.memo import remembered
+from deadline_lint.syntax.arguments import own_parameter
 from deadline_lint.syntax.flow import results
 from deadline_lint.syntax.nodes import Call, Const, Expr, Node, dotted, is_op, last_word, operands
 from deadline_lint.syntax.scopes import Scope
@@ -78,6 +79,8 @@ def read_condition(project: Project, failures: Failures, condition: Expr) -> Non
                 failures.negative |= not any(
                     name in project.catalog.role("cancellation") for name in excluded
                 )
+        elif predicates and (classes := _only_tests_the_class(predicates[0])):
+            failures.errors += error_types(project, classes)
         elif predicates:
             failures.errors.append(EXCEPTION)
             failures.negative |= not is_narrowed and _only_excludes(project, predicates[0])
@@ -90,6 +93,15 @@ def read_condition(project: Project, failures: Failures, condition: Expr) -> Non
             failures.errors += (
                 [UNKNOWN_ERROR] if isinstance(part, Call) else error_types(project, part)
             )
+
+
+def _only_tests_the_class(predicate: Scope) -> Expr | None:
+    """The classes of a predicate that is no more than `isinstance(error, classes)`."""
+    answers = results(predicate)
+    test = answers[0] if len(answers) == 1 and len(predicate.calls) == 1 else None
+    if isinstance(test, Call) and test.name == "isinstance" and len(test.positional) == 2:
+        return test.positional[1] if own_parameter(test.positional[0]) else None
+    return None
 
 
 def _only_excludes(project: Project, predicate: Scope) -> bool:

@@ -20,7 +20,7 @@ LOCAL_ERROR = re.compile(
     r"|queue\.|asyncio\.(Queue|Cancel)|\w*json\."
 )
 # The service has answered, and says that it did nothing.
-_REFUSED = frozenset({400, 401, 403, 404, 409, 412, 422})
+_REFUSED = frozenset({400, 401, 403, 404, 409, 412, 413, 422})
 _THROTTLED = frozenset({423, 425, 429})
 _REJECTION: tuple[Role, ...] = ("refusal-word", "login-word", "throttle-word")
 _OUTAGE: tuple[Role, ...] = ("transient-word", "throttle-word", "retry-word", "rollback-word")

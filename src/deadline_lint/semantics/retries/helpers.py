@@ -99,6 +99,24 @@ def own_decorator(project: Project, function: Scope, decorator: Expr) -> Retry |
                 if is_given or (retry.kind == "loop" and scope is not maker.scope and any(outer)):
                     used = _as_used(project, retry, decorator, maker.scope, maker.bound)
                     return replace(used, functions=[function], decorated=function, given=[])
+        if retry_below := _handed_to_a_loop(project, maker.scope):
+            used = _as_used(project, retry_below, decorator, maker.scope, maker.bound)
+            return replace(used, functions=[function], decorated=function, given=[])
+    return None
+
+
+def _handed_to_a_loop(project: Project, maker: Scope) -> Retry | None:
+    """The retry in a helper of the same file, to which a decorator's wrapper gives its function."""
+    loops = {maker.module.scope.scope_at(at).name for at in loop_places(project, maker.module)} - {
+        ""
+    }
+    wrappers = (e for e in maker.family() if e is not maker) if maker.find(*loops) else ()
+    for call in (each for wrapper in wrappers for each in wrapper.calls if each.name in loops):
+        for helper in functions(project, call.func):
+            if (found := _repeater(project, helper.scope)) and found[0].failures.seen:
+                given = own_parameter(passed_for(call, found[1], helper.bound))
+                if given and function_of(given) is not call.scope:
+                    return found[0]
     return None
 
 
@@ -193,9 +211,16 @@ def _holds_a_loop(project: Project, name: str) -> bool:
     paths = (
         each for kind in ("def", "class") for each in project.mentioning(f"{kind} {name}", "except")
     )
-    inner = (
+    inner = [
         e.scope.scope_at(at) for e in project.modules([*paths]) for at in loop_places(project, e)
-    )
+    ]
+    inner += [
+        e.scope
+        for loop in inner
+        if loop.name
+        for e in loop.module.mentions(loop.name)
+        if e.is_called
+    ]
     outer = (each for scope in inner for each in [*scope.functions_outwards()][1:])
     return any(
         (each.owner if each.owner and each.name == "__call__" else each).name == name

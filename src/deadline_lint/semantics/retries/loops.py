@@ -27,7 +27,7 @@ from deadline_lint.semantics.retries.statuses import (
     retried_statuses,
     sets_what_is_awaited,
 )
-from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound
+from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbound, outbound_calls
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.syntax.flow import (
     enclosing_clause,
@@ -213,7 +213,7 @@ def _success_leaves(project: Project, loop: Loop, statement: Try) -> bool:
     is_counted = loop.target or is_op(loop.source, "<", "<=", ">")
     if is_counted and _leaves_with_result(loop, statement):
         return True
-    if sets_what_is_awaited(loop, success):
+    if sets_what_is_awaited(loop, success) or _asks_for_the_same_page(project, loop, statement):
         return True
     # It goes round on some good attempts too, as a poll and a loop that serves do.
     leaves = jumps((e for each in success for e in each.walk()), "return", "break")
@@ -231,6 +231,20 @@ def _success_leaves(project: Project, loop: Loop, statement: Try) -> bool:
     answers = any(each.value and _is_from(statement, each.value) for each in leaves)
     starts_anew = any(isinstance(e, Assign) and number(project, e.value) == 0 for e in success)
     return answers and (gives_up or (_counts_attempts(project, loop) and not starts_anew))
+
+
+def _asks_for_the_same_page(project: Project, loop: Loop, statement: Try) -> bool:
+    """Only a good answer moves the cursor on, and the answers end the loop."""
+    sent = [e.node for e in outbound_calls(project, [*statement.body.walk()])]
+    if loop.target or len(sent) != 1:
+        return False
+    later = (e for e in own_nodes(loop) if e.start > sent[0].end and not enclosing_clause(e, loop))
+    moved = {dotted(each.targets[0]) for each in later if isinstance(each, Assign)}
+    cursors = moved & {dotted(e) for arg in sent[0].args for e in origins(arg, 2)} - {""}
+    tests = (t for jump in jumps(own_nodes(loop), "break") for t, _ in guards(jump, loop.body))
+    is_paged = dotted(loop.source) in cursors or any(_is_from(statement, each) for each in tests)
+    skips = any("continue" in exits(each.body.statements) for each in statement.handlers)
+    return bool(cursors) and is_paged and skips
 
 
 def _is_from(attempt: Try, value: Node) -> bool:

@@ -1,4 +1,4 @@
-"""Recognises a function that retries by calling itself, or by putting its job back on a queue."""
+"""Retries with no loop: a function calls itself, repeats a call, or puts its job back."""
 
 from operator import eq, ge, gt, le, lt, ne
 
@@ -25,6 +25,7 @@ from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbou
 from deadline_lint.syntax.arguments import argument_for, own_parameter, passed
 from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, handlers_around, origins
 from deadline_lint.syntax.nodes import (
+    Assign,
     Call,
     Const,
     Expr,
@@ -35,6 +36,7 @@ from deadline_lint.syntax.nodes import (
     Op,
     calls_in,
     dotted,
+    is_on_self,
     is_op,
     last_word,
     operands,
@@ -59,7 +61,7 @@ def retry_by_recursion(project: Project, call: Call) -> Retry | None:
     ]
     work = [each for each in _work(retry) if each not in retry.pauses]
     if (
-        _goes_elsewhere(again)
+        _goes_elsewhere(again, work)
         or not (retry.pauses or any(outbound_calls(project, retry.nodes)))
         or not is_retrying(project, work, retry.failures, True, function.calls)
     ):
@@ -91,14 +93,21 @@ def _runs_out(project: Project, retry: Retry, call: Call) -> bool:
     others = [each for each in tests if not _is_of_the_failure(each[0], call)]
     moving = [test for test, holds in others if not _stays_so(project, call, test, holds)]
     started = min((each.start for each in _work(retry)), default=0)
-    is_told = any(isinstance(arg.value, Const | Op) for arg in call.args)
-    if any(is_told or _is_counted(call) or test.start > started for test in moving):
+    is_changed = _is_counted(call) or any(isinstance(arg.value, Op) for arg in call.args)
+    if any(is_changed or test.start > started or _reads_a_tally(test) for test in moving):
         return True
+    if any(isinstance(arg.value, Const) and arg.keyword != "timeout" for arg in call.args):
+        return True  # as `verify=False` does, it asks in another way
     # A count may also end it from afar: in a helper, as an index, or in an assertion.
     sums = (e for arg in call.args for e in origins(arg.value, 2) if is_op(e, "+", "-"))
     counts = {word for e in (*sums, *filter(is_step, function.nodes)) for word in words(e)}
     reads = (each for each in function.nodes if last_word(each) in counts - {"self"})
     return any(_may_judge(project, each, call) for each in reads)
+
+
+def _reads_a_tally(test: Node) -> bool:
+    """The object keeps a count, which any of its methods may move."""
+    return any(map(is_on_self, operands(test, "<", "<=", ">", ">=")))
 
 
 def _may_judge(project: Project, count: Node, again: Call) -> bool:
@@ -122,6 +131,23 @@ def _stays_so(project: Project, call: Call, test: Expr, holds: bool) -> bool:
     if usual is None or not isinstance(test, Op) or not limit:
         return usual is not None and (bool(usual) != is_op(test, "not")) == holds
     return bound is not None and _COMPARISONS[test.op](usual, bound) == holds
+
+
+def retry_written_twice(project: Project, call: Call) -> Retry | None:
+    """After a call has failed, the very same call stands there again."""
+    clause = enclosing_clause(call)
+    same = (e for e in call.scope.calls if e.end < call.start and e.name == call.name)
+    first = next((e for e in same if e.text.split() == call.text.split()), None)
+    if first is None or exclusive(first, call) or (clause and clause not in handlers_around(first)):
+        return None
+    between = (e for e in call.scope.nodes if first.end <= e.start and e.end <= call.start)
+    changes = (e for e in between if isinstance(e, Assign | Call) and not is_logging(e))
+    given = {each.id for arg in call.args for each in arg.walk() if isinstance(each, Name)}
+    if any(words(each) & (given - {"self"}) for each in changes):
+        return None
+    retry = _after_failure(project, Retry(call, "recursion", Failures(), attempts=2))
+    retry.nodes = [*first.walk()]
+    return retry if retry.failures.seen and meets_outages(project, retry.failures) else None
 
 
 def retry_by_putting_back(project: Project, call: Call) -> Retry | None:
@@ -210,11 +236,13 @@ def _is_of_the_failure(test: Node, call: Call) -> bool:
     return mentions_status(test) or (clause is not None and last_word(clause.name) in words(test))
 
 
-def _goes_elsewhere(call: Call) -> bool:
-    """A call with another first argument, such as a mirror's URL, is a fallback."""
+def _goes_elsewhere(call: Call, work: list[Call]) -> bool:
+    """A call with another first argument, such as a mirror's URL or half a batch, is a fallback."""
     first = next(iter(call.positional), None)
     params = {param.name for param in call.scope.params}
-    return first is not None and not words(first) & params
+    is_sent = first and any(words(first) & words(each) for each in work)
+    is_part = bool(is_sent) and any(is_op(each, "slice") for each in operands(first, "[]"))
+    return first is not None and (is_part or not words(first) & params)
 
 
 def _is_put(project: Project, call: Call) -> bool:

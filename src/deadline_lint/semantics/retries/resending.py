@@ -22,6 +22,7 @@ from deadline_lint.semantics.retries.failure_kinds import (
     after_sending,
     only_from_elsewhere,
     only_rejections,
+    only_rollbacks,
 )
 from deadline_lint.semantics.retries.retry import Failures, Retry
 from deadline_lint.semantics.retries.statuses import failures_behind, mentions_status
@@ -97,6 +98,8 @@ def can_resend(project: Project, retry: Retry, effect: Effect) -> bool:
     errors = after_sending(project, retry.failures)
     steps = [*(call for call, _ in effect.chain), effect.node]
     if not can_run(project, effect.chain, effect.node):
+        return False
+    if only_rollbacks(project, retry) and calls_with_role(project, steps, "commit-hook"):
         return False
     if retry.failures.absorbed and not retry.failures.statuses:
         return any(any(handlers_around(step)) for step in steps)
