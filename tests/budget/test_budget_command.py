@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from commands import EXAMPLE, lint, write_project
 
 
@@ -59,3 +61,14 @@ def test_a_large_tree_opens_along_the_way_to_its_costliest_call(tmp_path):
     assert "50 s  |- many()" in output
     assert "requests.post: timeout 9 s" in output
     assert "requests.get" not in output
+
+
+@pytest.mark.parametrize("name", ["page.htm", "PAGE.HTML"])
+def test_any_spelling_of_the_suffix_gives_a_page(tmp_path, name):
+    budget("--output", tmp_path / name)
+    assert (tmp_path / name).read_text("utf-8").lower().startswith("<!doctype html>")
+
+
+def test_a_dash_is_stdout(tmp_path):
+    assert budget(EXAMPLE, "--output", "-", root=tmp_path) == budget(EXAMPLE, root=tmp_path)
+    assert not (tmp_path / "-").exists()

@@ -97,6 +97,10 @@ def test_stdin_needs_no_name(tmp_path):
         (["check", "--jobs=0"], "", "above zero"),
         (["check", "--format=xml"], "", "invalid choice"),
         (["check", "-", "a.py"], "", "stdin"),
+        (["check", "--stdin-filename=."], "", "is a folder"),
+        (["check", "--cache-dir=a.py"], "", "`a.py` is not a folder"),
+        (["check", "a.py", "--al", "a.py"], "", "unrecognized arguments: --al ("),
+        (["rule", "DL101", "DL102"], "", "unrecognized arguments: DL102"),
         (["check"], "selct = []", "did you mean `select`"),
         (["budget", "--budget=nan"], "", "above zero"),
         (["budget", "--output=nowhere/page.html"], "", "nowhere/page.html"),
@@ -133,3 +137,31 @@ def test_a_warm_run_imports_nothing_heavy(example):
     imports = lint(example, "check", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "deadline_lint.engine" in imports
     assert not re.findall(r"\| +(libcst|rich|importlib\.metadata)$", imports, re.MULTILINE)
+
+
+def test_paths_may_stand_on_both_sides_of_an_option(tmp_path):
+    write_project(tmp_path, dict.fromkeys(("a.py", "b.py", "c.py"), MISSING))
+    assert [path for path, *_ in places(tmp_path, "a.py", "--jobs=1", "c.py")] == ["a.py", "c.py"]
+
+
+def test_a_path_pattern_may_start_at_the_root_with_a_dot(tmp_path):
+    files = dict.fromkeys(("old/a.py", "shop/old/a.py"), MISSING)
+    write_project(tmp_path, files, 'exclude = ["./old"]')
+    assert [path for path, *_ in places(tmp_path)] == ["shop/old/a.py"]
+
+
+@pytest.mark.parametrize("variable", ["HOME", "TMPDIR"])
+def test_a_loose_file_does_not_make_a_project_of_all_that_lies_around_it(tmp_path, variable):
+    client = "import httpx\nclient = httpx.Client(timeout=None)\n"
+    user = "from {} import client\ndef fetch():\n    client.get('a')\n"
+    users = {"a.py": user.format("own"), "b.py": user.format("downloads.other")}
+    write_project(tmp_path, users | {"own/__init__.py": client, "downloads/other.py": client})
+    (tmp_path / "pyproject.toml").unlink()
+    env = {variable: str(tmp_path)}
+    assert places(tmp_path, "a.py", "b.py", env=env) == [("a.py", 3, "DL102")]
+    assert [path for path, *_ in places(tmp_path, env=env)] == ["a.py", "b.py"]
+
+
+def test_rule_lists_those_of_a_prefix(tmp_path):
+    listed = [line.split()[0] for line in lint(tmp_path, "rule", "dl0").stdout.splitlines()]
+    assert listed == ["DL001", "DL002"]

@@ -54,11 +54,11 @@ def run(arguments: argparse.Namespace) -> int:
     causes, handlers = causes_of(ranked), [each for each in ranked if not each.is_hook]
     unanalysed = sorted(finding.path for finding in unread)
 
-    output = arguments.output
-    match arguments.format or (output and output.suffix[1:]):
+    output = None if arguments.output == Path("-") else arguments.output
+    match arguments.format or (output and output.suffix[1:].lower()):
         case "json":
             lines = [dumps(budget_document(causes, handlers, unanalysed))]
-        case "html":
+        case "html" | "htm":
             project = find_root(arguments.paths[0].resolve()).name
             lines = [budget_page(causes, handlers, unanalysed, project)]
         case _:

@@ -109,6 +109,8 @@ def _read_stdin(arguments: argparse.Namespace) -> dict[Path, bytes]:
         return {}
     if arguments.paths not in ([STDIN], [Path()], [name]):
         raise UsageError("stdin cannot be checked together with other paths")
+    if name and name.is_dir():
+        raise UsageError(f"--stdin-filename: `{name}` is a folder, not a file")
     return {name or Path("stdin.py"): sys.stdin.buffer.read()}
 
 

@@ -19,6 +19,7 @@ from deadline_lint.report.terminal import printable
 CLEAN, FINDINGS, FAILED = 0, 1, 2
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+_HERE = [Path()]
 
 
 class Parser(argparse.ArgumentParser):
@@ -58,6 +59,12 @@ def whole_number(text: str) -> int:
     raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above zero")
 
 
+def _folder(text: str) -> Path:
+    if os.path.exists(text) and not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"`{text}` is not a folder")
+    return Path(text)
+
+
 def _codes(text: str) -> list[str]:
     if codes := re.findall(r"[^,\s]+", text):
         return codes
@@ -79,9 +86,9 @@ def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds `paths`, and the options that change how a run goes but never its answer."""
     add = parser.add_argument
-    add("paths", metavar="PATH", type=Path, nargs="*", default=[Path()], help="default: .")
+    add("paths", metavar="PATH", type=Path, nargs="*", default=_HERE, help="default: .")
     add("--no-cache", action="store_true", help="neither read nor write the cache")
-    add("--cache-dir", metavar="DIR", type=Path, help="keep the cache here, not in the project")
+    add("--cache-dir", metavar="DIR", type=_folder, help="keep the cache here, not in the project")
     add("--jobs", metavar="N", type=whole_number, help="worker processes (default: one a core)")
 
 
@@ -117,7 +124,7 @@ def run(
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            return command(parser.parse_args(argv))
+            return command(_parsed(parser, argv))
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -134,6 +141,17 @@ def run(
         # Python's own status would be 1, which callers read as "findings".
         sys.excepthook(*sys.exc_info())
         return _fail(parser, "error: this is a bug; please report it with the lines above")
+
+
+def _parsed(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
+    """Paths may stand on both sides of an option, as when pre-commit adds its files to `args`."""
+    arguments, rest = parser.parse_known_args(argv)
+    if unknown := [each for each in rest if each.startswith("-") or "paths" not in arguments]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if rest:
+        given = [] if arguments.paths is _HERE else arguments.paths
+        arguments.paths = [*given, *map(Path, rest)]
+    return arguments
 
 
 def _fail(parser: argparse.ArgumentParser, text: str, status: int = FAILED) -> int:

@@ -59,7 +59,7 @@ def budget_lines(
     statuses = Counter(handler.status for handler in handlers)
     tally = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
     tally = re.sub("no waits|slow first use", r"with \g<0>", tally)
-    tally = tally or "name yours in the `handlers` setting"
+    tally = tally or "give the paths that hold yours, or name them in the `handlers` setting"
     yield paint(f"{counted(len(handlers), 'handler')}: {tally}.", "bold")
     if top < max(len(waiting), len(causes)):
         yield f"Showing the worst {top:,}; `--top` shows more, and `--format html` all."

@@ -1,6 +1,7 @@
 """Finds a project's Python files."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,7 @@ class PathPatterns:
     """Gitignore-style patterns over paths relative to the project root."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        lines = list(patterns)
+        lines = [re.sub(r"^(!?)\./", r"\1/", each) for each in patterns]
         self._spec = _compile(lines) if lines else None
 
     def match(self, path: str) -> bool:
@@ -35,7 +36,11 @@ class PathPatterns:
 class Listing:
     """The Python files below `root`, as relative paths with forward slashes."""
 
-    def __init__(self, root: Path, excluded: PathPatterns, folder: str = "") -> None:
+    def __init__(
+        self, root: Path, excluded: PathPatterns, folder: str = "", only_packages: bool = False
+    ) -> None:
+        """With `only_packages`, a folder of the root is entered only if it is a package."""
+        self._only_packages = only_packages
         self.files: list[str] = []
         # Folders with a `pyproject.toml` or a repository of their own, which are not entered.
         self.subprojects: list[str] = []
@@ -58,6 +63,8 @@ class Listing:
             self.unreadable[folder.rstrip("/")] = f"cannot list it: {error.strerror}"
             return
         if folder and any(mark in entries for mark in _ENVIRONMENT_MARKS):
+            return
+        if self._only_packages and folder.count("/") == 1 and "__init__.py" not in entries:
             return
         if folder and ("pyproject.toml" in entries or ".git" in entries):
             self.subprojects.append(folder.rstrip("/"))

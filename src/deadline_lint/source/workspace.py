@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from deadline_lint.errors import UsageError
-from deadline_lint.settings.config import Config, is_too_wide, load_config
+from deadline_lint.settings.config import Config, is_loose, is_too_wide, load_config
 from deadline_lint.settings.manifest import read_manifest
 from deadline_lint.source.discovery import Listing, PathPatterns
 
@@ -79,9 +79,10 @@ class Repositories:
     """Finds workspaces, and lists each folder only once. `named` are the folders asked for."""
 
     def __init__(self, named: Iterable[Path] = ()) -> None:
-        self._named = {Path.cwd(), *named}
+        self._asked = set(named)
+        self._named = {Path.cwd(), *self._asked}
         self._workspaces: dict[Path, Workspace] = {}
-        self._survey, self._manifest = cache(_survey), cache(read_manifest)
+        self._survey, self._manifest = cache(self._surveyed), cache(read_manifest)
         self._links = cache(self._links_below)
 
     def workspace_of(self, root: Path) -> Workspace:
@@ -94,6 +95,10 @@ class Repositories:
             workspace = Workspace({each: needs[each] for each in linked}, self._survey)
             self._workspaces = dict.fromkeys(linked, workspace) | self._workspaces
         return self._workspaces[root]
+
+    def _surveyed(self, root: Path) -> tuple[Config, Listing]:
+        config, only_packages = load_config(root), root not in self._asked and is_loose(root)
+        return config, Listing(root, PathPatterns(config.exclude), only_packages=only_packages)
 
     def _tops(self, root: Path) -> list[Path]:
         """Where the repository may start, outermost first."""
@@ -131,11 +136,6 @@ class Repositories:
             for needed in needs[root]:
                 users[needed].append(root)
         return needs, users
-
-
-def _survey(root: Path) -> tuple[Config, Listing]:
-    config = load_config(root)
-    return config, Listing(root, PathPatterns(config.exclude))
 
 
 def _prefix(root: Path, top: Path) -> str:
