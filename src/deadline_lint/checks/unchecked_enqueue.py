@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from deadline_lint.checks.rule import QUEUEING, Hit, Rule
 from deadline_lint.program.edges import in_cleanup
+from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.project import Project
 from deadline_lint.semantics.effects.local_work import is_file_work
 from deadline_lint.semantics.queues import hand_offs as queues
@@ -45,6 +46,7 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             fault
             and not (found.inner and _is_covered(project, found.innermost.node))
             and not is_durable(project, found)
+            and _gets_to_queue(project, found)
         ):
             makers = pool_makers(project, found) if found.spec.kind != "broker" else []
             evidence: list[Evidence] = [
@@ -52,6 +54,12 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             ]
             cover = _is_carried if is_thread_pool(project, found) else _is_covered
             yield Hit(found.node, message, evidence, unless=cover, subject=found)
+
+
+def _gets_to_queue(project: Project, found: queues.Handoff) -> bool:
+    """A wrapper may run some work itself, as it does a coroutine function."""
+    inner = found.inner
+    return inner is None or can_run(project, ((found.node, inner.node.scope),), inner.node)
 
 
 def _is_carried(project: Project, node: Node) -> bool:

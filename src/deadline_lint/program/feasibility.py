@@ -140,7 +140,7 @@ def _is_one_of_twins(edge: Edge) -> bool:
 def _at_call(project: Project, edge: Edge, fact: Fact) -> list[Clause] | None:
     """The same fact in the caller's terms. `None` if it is unlikely."""
     callee, param = edge.callee, next(iter(fact.root), None)
-    if fact.test.kind == "async" and ((header := edge.header) or edge.call):
+    if fact.test.kind == "async" and not param and ((header := edge.header) or edge.call):
         return NEVER if header and header.is_async is not fact.test.outcome else []
     if not isinstance(param, Param):
         return [frozenset([fact])]

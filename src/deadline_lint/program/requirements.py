@@ -19,7 +19,7 @@ from deadline_lint.program.facts import (
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import may_be_of
 from deadline_lint.program.resolver import definitions, evaluate, libraries
-from deadline_lint.program.values import Written
+from deadline_lint.program.values import Function, Written
 from deadline_lint.settings.pack_schema import Argument
 from deadline_lint.source.search import occurrences
 from deadline_lint.storage.memo import remembered
@@ -125,6 +125,8 @@ def _decided(project: Project, node: Node, test: Test) -> bool | None:
         return False
     if test.kind == "starts" and (texts := _named_texts(project, node, test)):
         return None if any(holds(test, each) for each in texts) else False
+    if test.kind == "async" and _is_coroutine_function(project, node):
+        return test.outcome
     if test.kind == "instance" and test.outcome:
         return None if any(may_be_of(project, node, each) for each in classes(test)) else False
     if test.kind == "exactly" and isinstance(node, Call):
@@ -140,6 +142,12 @@ def _decided(project: Project, node: Node, test: Test) -> bool | None:
     if test.kind == "holding" and items and None not in items and isinstance(node.parent, Arg):
         return any(each and each[0] in test.options for each in items) is test.outcome
     return None
+
+
+def _is_coroutine_function(project: Project, node: Node) -> bool:
+    values = evaluate(project, node)
+    found = [e.scope for e in values if isinstance(e, Function) and not e.scope.decorator_words]
+    return 0 < len(found) == len(values) and all(e.node.is_async and not e.yields for e in found)
 
 
 def _heads(node: Node) -> list[str]:
@@ -253,6 +261,8 @@ def _of_test(project: Project, node: Node, test: Test) -> list[Clause] | None:
         starts = Test("starts", test.outcome, frozenset().union(*prefixes))
         text = receiver_of(node)
         return require(project, text, (), starts) if text and all(prefixes) else []
+    if isinstance(node, Call) and node.positional and _tests_for_coroutine(project, node):
+        return require(project, node.positional[0], (), Test("async", test.outcome))
     if not isinstance(node, Op):
         return None
     if node.op == "not":
@@ -275,6 +285,10 @@ def _of_test(project: Project, node: Node, test: Test) -> list[Clause] | None:
             among = replace(among, options=frozenset(each[0] for each in values if each))
             return require(project, left, (), among)
     return []
+
+
+def _tests_for_coroutine(project: Project, call: Call) -> bool:
+    return call.scope.module.unaliased(call.name) in project.catalog.words("coroutine-test")
 
 
 def _is_exactly(project: Project, typed: Call, types: list[Expr]) -> list[Clause]:

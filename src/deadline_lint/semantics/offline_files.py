@@ -26,6 +26,8 @@ def is_offline_file(project: Project, module: Module) -> bool:
         or any(map(_is_test, module.scope.nested))
     ):
         return True
+    if _has_fixtures(project, module) and not _ROUTE.search(module.text):
+        return True
     return _patterns(project, member.config.offline_paths).match(path[1:])
 
 
@@ -34,6 +36,12 @@ def is_command_file(project: Project, module: Module) -> bool:
     path = f"/{project.member(module).inner(module.path)}"
     is_named = _named(project, "command-path").search(path)
     return bool(is_named and not _named(project, "offline-path", "offline-file").search(path))
+
+
+def _has_fixtures(project: Project, module: Module) -> bool:
+    names = project.catalog.role("test-fixture").names
+    is_named = project.words_in(module, project.catalog.words("test-fixture"))
+    return bool(is_named) and any(f"\n@{each}" in module.code for each in names)
 
 
 def _is_test(scope: Scope) -> bool:

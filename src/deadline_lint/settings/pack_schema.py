@@ -29,7 +29,7 @@ Role = Literal[
     # Databases and child processes
     "statement-limit", "connection-hook", "unwatched-driver", "private-database",
     "child-ended", "child-state", "network-program", "start-up-word", "migration-word",
-    "this-thread", "running-loop", "loop-word",
+    "this-thread", "running-loop", "loop-word", "coroutine-test",
     # Retries
     "stop-attempts", "stop-time", "stop-deadline", "stop-never", "retry-types", "retry-unless",
     "retry-predicate", "retry-any", "endless", "deadline-retry", "prompt", "job-put",
@@ -49,7 +49,7 @@ Role = Literal[
     "start-up-hook", "app-object", "app-word", "app-table", "state-giver",
     "offline-file", "command-line", "test-library", "shared-state", "dependency", "ingress",
     "after-response", "command-path", "subscription", "sends-signal", "runs-task-inline",
-    "runs-later", "listener-word", "adding-word", "scheduling-word",
+    "runs-later", "test-fixture", "listener-word", "adding-word", "scheduling-word",
     # Endpoints
     "middleware", "middleware-list", "app-wide", "hook", "view-class", "view-set", "paired-view",
     "runs-helper", "never-waits", "may-wait", "memoised", "own-lock", "vendored-path",

@@ -204,7 +204,8 @@ def _runs_in_place(project: Project, function: Scope) -> bool:
 def _waits_for(project: Project, node: Node) -> str:
     if wait := resource_wait(project, node):
         is_async = wait.is_asynchronous or _is_awaited_later(project, node)
-        return "" if is_async or has_ended(project, wait) else NOUNS[wait.spec.kind]
+        is_over = is_async or wait.limit.seconds == 0 or has_ended(project, wait)
+        return "" if is_over else NOUNS[wait.spec.kind]
     if not isinstance(node, Call):
         return ""
     if sent := outbound(project, node):
