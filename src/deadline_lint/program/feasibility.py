@@ -15,6 +15,7 @@ from deadline_lint.program.callers import edges_into
 from deadline_lint.program.candidates import candidates
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.facts import NEVER, Clause, Fact, Test, conflict, either, holds
+from deadline_lint.program.fixed_fields import fixed_field
 from deadline_lint.program.project import Project
 from deadline_lint.program.receivers import receiver_above
 from deadline_lint.program.requirements import guarded, of_variable, require
@@ -153,7 +154,10 @@ def _at_call(project: Project, edge: Edge, fact: Fact) -> list[Clause] | None:
         own = edge.site.scope.params[:1] if is_super(edge.node.value) else []
         if own:
             return [frozenset([replace(fact, root=tuple(own))])]
-        return of_variable(edge.node.value, fact.attributes, fact.test)
+        holder, fields = edge.node.value, fact.attributes
+        if len(fields) == 1 and (value := fixed_field(project, holder, fields[0])):
+            return require(project, value, (), fact.test)
+        return of_variable(holder, fact.attributes, fact.test)
     call = invocation(project, edge)
     if call is None or (param.kind in ("*", "**") and not fact.argument):
         return []
