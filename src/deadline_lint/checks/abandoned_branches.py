@@ -12,6 +12,7 @@ from deadline_lint.semantics.queues.task_uses import fates
 from deadline_lint.syntax.flow import (
     assigned_to,
     following,
+    guards,
     is_awaited,
     is_endless,
     loops_around,
@@ -24,6 +25,7 @@ from deadline_lint.syntax.nodes import (
     Loop,
     Name,
     Node,
+    dotted,
     is_none,
     is_op,
     jumps,
@@ -82,11 +84,19 @@ def _is_looked_after(project: Project, spawn: Call) -> bool:
 def _awaited_later(spawn: Call, race: Call) -> bool:
     names = {last_word(target) for target in assigned_to(spawn)}
     uses = (use for name in names for use in race.scope.uses(name) if use.start > race.end)
+    uses = (use for use in uses if not _is_among_the_done(use, race))
     return any(
         is_awaited(use)
         or ((taker := passed_to(use)) and taker.name in ("gather", "wait", "wait_for"))
         for use in uses
     )
+
+
+def _is_among_the_done(task: Node, race: Call) -> bool:
+    """It stands behind `if task in done`, so to await it there does nothing for a loser."""
+    done = {dotted(e) for target in assigned_to(race) for e in operands(target, "tuple")[:1]}
+    sides = (operands(test, "in" if holds else "not in") for test, holds in guards(task))
+    return any(e and dotted(e[0]) == dotted(task) and dotted(e[1]) in done for e in sides)
 
 
 def _rest_is_used(project: Project, race: Call) -> bool:

@@ -58,6 +58,7 @@ def _handed_in(project: Project, param: Param) -> list[Node]:
 def _works(project: Project, node: Node, depth: int) -> list[Node]:
     inner: list[Node] = [*operands(node, "list", "tuple", "set", "star", "+", "or")]
     inner += operands(node, "if")[::2]
+    inner += (value for pair in operands(node, "dict") for value in operands(pair, "pair")[1:])
     if isinstance(node, Comp):
         inner = [*operands(node.element, "pair")[1:]] or [node.element]
     elif getattr(node.parent, "star", "") and (param := own_parameter(node)):

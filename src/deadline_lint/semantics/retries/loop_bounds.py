@@ -22,6 +22,7 @@ from deadline_lint.syntax.flow import (
     enclosing_clause,
     exclusive,
     exits,
+    following,
     goes_round,
     guards,
     handlers_around,
@@ -94,7 +95,7 @@ def _has_uncounted_way_round(
     clauses = {enclosing_clause(each, loop) for each in steps}
     if "" in counted or not steps or loop.target:
         return False
-    if any(_is_free(project, loop, jump, steps) for jump in jumps(own, "continue")):
+    if any(_is_free(project, loop, each, steps) for each in own if isinstance(each, If)):
         return True
     if None in clauses:
         return False
@@ -110,19 +111,21 @@ def _has_uncounted_way_round(
     )
 
 
-def _is_free(project: Project, loop: Loop, jump: Node, steps: list[Assign]) -> bool:
-    """It pauses and goes round on a status alone, before any count has moved."""
-    branch = jump.parent.parent if jump.parent else None
-    if not isinstance(branch, If) or not branch.body.contains(jump):
+def _is_free(project: Project, loop: Loop, branch: If, steps: list[Assign]) -> bool:
+    """It pauses and goes round on a status alone, and no count moves in that turn."""
+    body = branch.body
+    if not all(map(mentions_status, operands(branch.test, "and") or [branch.test])):
         return False
-    closing = [each.finalbody for each in jump.ancestors() if isinstance(each, Try)]
-    moves = (*steps, *filter(sets_flag, branch.body.walk()), *filter(is_step, branch.body.walk()))
+    ways = exits(body.statements)
+    after: list[Node] = [*following(branch, loop.body)] if ways == {"next"} else []
+    after += (each.finalbody for each in branch.ancestors() if isinstance(each, Try))
     return (
-        all(map(mentions_status, operands(branch.test, "and") or [branch.test]))
-        and exits(branch.body.statements) == {"continue"}
-        and any(is_pause(project, call) for call in calls_in(branch.body))
-        and not any(each.start < jump.start and not exclusive(each, jump) for each in moves)
-        and not any(suite.contains(each) for suite in closing for each in steps)
+        ways in ({"continue"}, {"next"})
+        and goes_round(turn_exits(loop, branch, body.statements))
+        and any(is_pause(project, call) for call in calls_in(body))
+        and not any(sets_flag(each) or is_step(each) for each in body.walk())
+        and not any(each.start < body.end and not exclusive(each, body) for each in steps)
+        and not any(part.contains(each) for part in after for each in steps)
     )
 
 
@@ -304,10 +307,22 @@ def _can_be_stopped(project: Project, loop: Loop, attempts: list[Call]) -> bool:
     outcomes = {each for call in attempts for each in call.walk()}
     parts = (e for e in operands(loop.source, "and") or [loop.source] if not mentions_status(e))
     state = (node for part in parts for node in part.walk() if isinstance(node, Attr | Call))
+    outcomes.update(each for test in tested if _is_a_count(project, test) for each in test.walk())
     is_shared = not outcomes.issuperset(state) or any(
         each.scope is not loop.scope for each in setters
     )
     return is_shared or bool(set_on_failure & words(loop.source))
+
+
+def _is_a_count(project: Project, test: Node) -> bool:
+    """As in `tries < self.most`, where `tries` is a local that starts at a literal."""
+    sides = operands(test, "<", "<=")
+    if not (len(sides) == 2 and isinstance(count := sides[0], Name) and dotted(sides[1])):
+        return False
+    starts = [each for each in definitions(project, count) if each.kind != "update"]
+    return bool(starts) and all(
+        isinstance(each.value, Const) and each.node.scope is test.scope for each in starts
+    )
 
 
 def turns_over(project: Project, source: Expr) -> int | None:
