@@ -282,6 +282,51 @@ def test_a_cut_request_does_not_wait_for_the_stream_that_it_left_open(serve, pos
         assert serve(lambda: link.execute("select 1")).status == 200
 
 
+@pytest.mark.parametrize("autocommit", [True, False])
+@pytest.mark.parametrize("left", [0, 0.2])
+@pytest.mark.parametrize("wait", ["fetch", "sync", "exit"])
+def test_a_pipeline_of_reads_ends_at_the_deadline(serve, postgres, wait, left, autocommit):
+    def handler():
+        with link.pipeline() as pipeline:
+            link.execute("select pg_sleep(30)")
+            last = link.execute("select pg_sleep(30)")
+            serve.spend(but=left)
+            {"fetch": last.fetchone, "sync": pipeline.sync, "exit": bool}[wait]()
+
+    with psycopg.connect(url(postgres), autocommit=autocommit) as link:
+        answer = serve(handler)
+        assert answer.status == 504 and answer.seconds < 10
+        assert serve(lambda: link.execute("select 1").fetchone()).value == (1,)
+
+
+def test_an_async_pipeline_of_reads_ends_at_the_deadline(serve, postgres):
+    async def handler():
+        async with await psycopg.AsyncConnection.connect(url(postgres)) as link, link.pipeline():
+            await link.execute("select pg_sleep(30)")
+            serve.spend(but=0.2)
+
+    answer = serve(lambda: asyncio.run(handler()))
+    assert answer.status == 504 and answer.seconds < 10
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_a_pipeline_commits_all_or_nothing(serve, postgres, is_inside):
+    def handler():
+        if not is_inside:
+            link.execute("insert into t values (1)")
+        with contextlib.suppress(psycopg.Error), link.pipeline():
+            link.execute("insert into t values (1)" if is_inside else "select 1")
+            serve.spend(but=0.05)
+            link.execute("select pg_sleep(0.5)")
+        link.commit()
+
+    with psycopg.connect(url(postgres)) as link:
+        link.execute("create temp table t (n int)")
+        link.commit()
+        assert serve(handler).status == (200 if is_inside else 504)
+        assert link.execute("select count(*) from t").fetchone() == (int(is_inside),)
+
+
 def test_psycopgs_other_ways_to_write(serve, postgres):
     def copy():
         with link.cursor().copy("copy t from stdin") as rows:

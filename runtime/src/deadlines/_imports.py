@@ -55,6 +55,8 @@ _waiting = {
     "stripe._http_client": "sdk_pauses.patch_choice",
     "azure.core.pipeline.transport._base": "sdk_pauses.patch_sleep",
     "botocore.endpoint": "sdk_pauses.patch_sleep",
+    "botocore.paginate": "sdk_pages.patch_botocore",
+    "botocore.waiter": "sdk_pauses.patch_sleep",
     "elastic_transport._transport": "sdk_pauses.patch_sleep",
     "google.api_core.retry.retry_unary": "sdk_pauses.patch_sleep",
     "slack_sdk.http_retry.builtin_handlers": "sdk_pauses.patch_sleep",

@@ -23,6 +23,8 @@ class LibraryFacts:
         self.silent_waits = merged("silent_waits")
         self.runs_later = merged("runs_later")
         self.runs_now = merged("runs_now")
+        self.listeners = merged("listeners")
+        self.lazy_reads = merged("lazy_reads")
         self.stores = merged("stores")
         self.memoisers = merged("memoisers")
         self.breakers = merged("breakers")

@@ -58,7 +58,7 @@ Role = Literal[
 WordList = Literal[
     "read", "read-path", "statement", "body", "cleanup", "spawn", "collect", "take", "give-back",
     "share-error", "wrapping-error", "query-error", "error-handler", "monkey-patch", "remove",
-    "dequeue", "get-route",
+    "dequeue", "get-route", "look-up", "bookkeeping", "read-grant", "mutator", "app-data",
 ]  # fmt: skip
 
 
@@ -436,6 +436,10 @@ class Rewrites(Schema, frozen=True, kw_only=True):
     # What may hold a service's data in memory, and its pending work.
     collections: Names = ()
     memory_queues: Names = ()
+    # What has a library run a function on some event, which cleanup may cause.
+    listeners: Names = ()
+    # Reads that are sent only when their result is iterated over, and that take their mark along.
+    lazy_reads: Names = ()
     # Connections whose commits the runtime sees only through `watched`.
     watched_connections: Names = ()
     # Writes that the runtime cannot see.

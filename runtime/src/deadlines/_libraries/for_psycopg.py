@@ -18,11 +18,12 @@ from .waits import new_wait, refusing, until_deadline
 
 _IDLE, _UNKNOWN = 0, 4
 _LOOK_EVERY = 0.02
-# The steps of `copy`, `stream` and a server cursor's iteration, which run at their reader's pace.
-# One that belongs to a write comes after the deadline was lifted.
+# The steps of `copy`, `stream`, a pipeline and a server cursor's iteration, which run at their
+# reader's pace. One that belongs to a write comes after the deadline was lifted.
 _LATER_STEPS = frozenset(
     """
     _fetch_gen _read_gen _read_row_gen _start_copy_gen _stream_fetchone_gen _stream_send_gen
+    _exit_gen _sync_gen
     """.split()  # noqa: SIM905
 )
 _connect_within: ContextVar[float] = ContextVar("deadlines.connect", default=inf)
@@ -44,7 +45,12 @@ class _Psycopg(Postgres):
             unsupported("psycopg before 3.2")
             return False
         # In a pipeline, what the server is running may be an earlier statement.
-        return statement.connection._pipeline is None
+        has_written = statement.deadline.progress.first_write is not None
+        return statement.connection._pipeline is None or not has_written
+
+    def can_refuse(self, connection: Any) -> bool:
+        # Its results have to be read whatever happens, so only the server can end the wait.
+        return connection._pipeline is None
 
 
 class _AsyncPsycopg(_Psycopg, AsyncPostgres):

@@ -67,6 +67,9 @@ class Driver:
     def can_cut(self, statement: "Statement") -> bool:
         return True
 
+    def can_refuse(self, connection: Any) -> bool:
+        return True
+
     def execute(self, statement: "Statement", execute: Execute) -> Any:
         """Run a statement, and stop it when `statement.left()` is spent."""
         return execute()
@@ -304,7 +307,7 @@ class Statement(Wait):
             self.bounded = False
         elif self.deadline.hidden:
             self.check()
-        elif Wait.left(self) < SHORTEST_WAIT:
+        elif Wait.left(self) < SHORTEST_WAIT and driver.can_refuse(self.connection):
             raise self.refused()
         if kind in _WRITES and turned_down(self.deadline):
             self._is_work = False  # Only cleanup gets this far.

@@ -73,7 +73,8 @@ def duty_when_handed_to(project: Project, taker: Call, is_coroutine: bool) -> st
         if fates.isdisjoint({"waited", "returned"}):
             return BACKGROUND
         is_kept = "returned" in fates and is_decorated(project, taker.scope, facts.memoisers)
-        return SHARED if is_kept or "escaped" in fates else WORK
+        is_map = found.spec.timeout and found.spec.awaitable  # it gives results, and no futures
+        return SHARED if is_kept or ("escaped" in fates and not is_map) else WORK
     if calls_role(project, taker, "own-thread"):
         return THREAD
     if calls_role(project, taker, "after-response", "commit-hook", "shield") or entry_for(

@@ -1,6 +1,5 @@
 """Makes sure that a place which starts to mind the deadline stops only the request's own work."""
 
-from collections.abc import Collection
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from deadline_lint.fixes.safety.callers import Callers, Link, is_free_of_deadlin
 from deadline_lint.fixes.safety.duties import THREAD, WORK, duty_at, runs_beside_write, taker_of
 from deadline_lint.fixes.safety.fallbacks import REFUSAL, callers_in, where
 from deadline_lint.fixes.safety.guards import detach
-from deadline_lint.fixes.safety.reraising import reraise_at, spot_for
+from deadline_lint.fixes.safety.reraising import end_before
 from deadline_lint.fixes.safety.stored_fallbacks import Stored, stored_fallbacks
 from deadline_lint.fixes.safety.unseen_callers import unseen_cleanup
 from deadline_lint.fixes.safety.writes import may_write
@@ -61,14 +60,14 @@ def protect(
     found = stored_fallbacks(project, callers, starts, error or REFUSAL)
     # A retry that gives up early passes by any `reraise()` in its own loop.
     loop = place if isinstance(place, Loop) else None
-    storing = [each for each in found if not _end_before(draft, [each.source], each.store, loop)]
+    storing = [each for each in found if not end_before(draft, [each.source], each.store, loop)]
     for each in (each for each in storing if not each.is_returned):
         draft.unsafe(f"its fallback would outlive the request, at {where(each.store)}")
     try:
         guarded = _detachable(callers, function, storing)
     except Declined:
         # The fallback is given up where it is made, for the callers that only show it too.
-        if not all(_end_before(draft, each.catchers, each.store, loop) for each in storing):
+        if not all(end_before(draft, each.catchers, each.store, loop) for each in storing):
             raise
         guarded = _detachable(callers, function, [])
     for link in guarded:
@@ -89,14 +88,6 @@ def _spare_breakers(draft: Draft, callers: Callers) -> None:
     for user in users:
         if entry_for(project, getattr(user, "func", user), table):
             draft.unsafe(f"the circuit breaker at {where(user)} would take a refusal for an outage")
-
-
-def _end_before(draft: Draft, sources: Collection[Node], store: Node, loop: Loop | None) -> bool:
-    """Raises the refusal again after each of the sources, if that fits at all of them."""
-    spots = [None if loop and loop.contains(e) else spot_for(draft, e, store) for e in sources]
-    for spot in filter(None, spots if all(spots) else ()):
-        reraise_at(draft, spot)
-    return all(spots)
 
 
 def _detachable(callers: Callers, function: Scope, storing: list[Stored]) -> list[Link]:

@@ -1,5 +1,6 @@
 """Puts `reraise()` between a fallback and its store, so that the request ends first."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from deadline_lint.fixes.editing.draft import Draft
@@ -31,7 +32,17 @@ class Spot(NamedTuple):
     is_before: bool
 
 
-def spot_for(draft: Draft, source: Node, store: Node) -> Spot | None:
+def end_before(
+    draft: Draft, sources: Collection[Node], store: Node, loop: Loop | None = None
+) -> bool:
+    """Raises the refusal again after each of the sources, if that fits at all of them."""
+    spots = [None if loop and loop.contains(e) else _spot_for(draft, e, store) for e in sources]
+    for spot in filter(None, spots if all(spots) else ()):
+        _reraise_at(draft, spot)
+    return all(spots)
+
+
+def _spot_for(draft: Draft, source: Node, store: Node) -> Spot | None:
     """`source` catches the refusal, or is a call whose result may be a fallback."""
     if isinstance(source, Handler):
         body = source.body.statements
@@ -49,7 +60,7 @@ def spot_for(draft: Draft, source: Node, store: Node) -> Spot | None:
     return None if any(is_midway(draft.project, e) for e in (source, *unprepared)) else spot
 
 
-def reraise_at(draft: Draft, spot: Spot) -> None:
+def _reraise_at(draft: Draft, spot: Spot) -> None:
     insert, statement = insert_before if spot.is_before else insert_after, spot.statement
     insert(draft, statement, f"{draft.runtime(statement, 'reraise')}()")
     draft.guards.append((statement.scope.module.path, statement.start))

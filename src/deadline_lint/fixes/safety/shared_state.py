@@ -29,11 +29,11 @@ def is_midway(project: Project, node: Node) -> bool:
     opened = (each.value for each in contexts_around(node) if isinstance(each.value, Call))
     managers = (each.scope for call in opened for each in functions(project, call.func))
     places = (node, *(pause for each in managers for pause in each.yields))
-    return any(_is_between(project, each) for each in places)
+    return any(is_between(project, each) for each in places)
 
 
 @cached
-def _is_between(project: Project, node: Node) -> bool:
+def is_between(project: Project, node: Node) -> bool:
     scope, listed = node.scope, library_facts(project).words
     take, give_back = listed("take"), listed("give-back")
     if not (scope.holds(*give_back, "True") or scope.find("-=")):

@@ -152,11 +152,11 @@ def stored_fallbacks(
 def _may_be_kept(project: Project, callers: Callers, function: Scope) -> bool:
     """Whether its result goes where it cannot be followed."""
     is_lost = function in callers.partly_known or bool(unseen_caller(project, function))
-    return is_lost or _is_memoised(project, function)
+    return is_lost or is_memoised(project, function)
 
 
 @cached
-def _is_memoised(project: Project, function: Scope) -> bool:
+def is_memoised(project: Project, function: Scope) -> bool:
     """By a library's cache, or by a decorator or helper of the project that stores its result."""
     memoisers = library_facts(project).memoisers
     references = [each.node for each in edges_into(project, function).edges if not each.call]

@@ -105,19 +105,26 @@ def _texts(project: Project, node: Node) -> list[str]:
 
 
 def _is_reading_post(project: Project, call: OutboundCall) -> bool:
-    """By the last segment of its URL, or by a GraphQL query whose text is in sight."""
-    url = _value_of(written(call.node, call.spec.url))
+    """By the last segment of its URL, or by a GraphQL query or an OAuth grant that is in sight."""
+    url, facts = _value_of(written(call.node, call.spec.url)), library_facts(project)
     while parts := operands(url, "+", "format"):
         url = _value_of(parts[-1])
     ends = {text.partition("?")[0].rstrip("/") for text in _texts(project, url)} if url else set()
-    paths = tuple(f"/{word}" for word in library_facts(project).words("read-path"))
-    bodies = [entries(arg.value, "query") for arg in call.node.args if arg.keyword == "json"]
-    texts = [_texts(project, value) for each in bodies for value in each.values]
-    queries = [text.lstrip() for each in texts for text in each] if all(texts) else []
-    return (bool(ends) and all(end.endswith(paths) for end in ends)) or (
-        bool(queries)
-        and all(q.startswith(("query", "{")) and "{" in q and "mutation" not in q for q in queries)
+    paths = tuple(f"/{word}" for word in facts.words("read-path"))
+    queries, grants = (_in_body(project, call.node, key) for key in ("query", "grant_type"))
+    is_query = (q.startswith(("query", "{")) and "{" in q and "mutation" not in q for q in queries)
+    return (
+        (bool(ends) and all(end.endswith(paths) for end in ends))
+        or (bool(queries) and all(is_query))
+        or (bool(grants) and facts.words("read-grant").issuperset(grants))
     )
+
+
+def _in_body(project: Project, call: Call, key: str) -> list[str]:
+    """The strings that the body can hold under a key; none unless all are known."""
+    bodies = [entries(arg.value, key) for arg in call.args if arg.keyword in ("json", "data")]
+    texts = [_texts(project, value) for each in bodies for value in each.values]
+    return [text.lstrip() for each in texts for text in each] if all(texts) else []
 
 
 def may_write(project: Project, nodes: Iterable[Node], *, or_unknown: bool = False) -> bool:

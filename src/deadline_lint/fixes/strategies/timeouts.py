@@ -25,8 +25,14 @@ from deadline_lint.semantics.timeouts.client_defaults import set_up
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import can_be_cut, is_admitted
 from deadline_lint.syntax.arguments import passed, written
-from deadline_lint.syntax.flow import handlers_around, is_awaited, loops_around
-from deadline_lint.syntax.nodes import Const, Node, is_none, is_op, last_word, operands
+from deadline_lint.syntax.flow import (
+    assigned_to,
+    handlers_around,
+    is_awaited,
+    loops_around,
+    results,
+)
+from deadline_lint.syntax.nodes import Call, Const, Name, Node, is_none, is_op, last_word, operands
 
 _MARKS = {"fetch": "reading", "read": "reading", "write": "writing", "either": "sending"}
 _UNITS_PER_SECOND = {"s": 1, "whole-s": 1, "ms": 1000}
@@ -68,8 +74,21 @@ def mark_call(draft: Draft, sent: OutboundCall, effect: Effect) -> None:
     draft.mark(node, _MARKS[effect], *options)
     if effect == "write":
         protect_write(draft, node)
-    else:
-        protect(draft, node, error, spares_cleanup=is_doubtful)
+        return
+    is_lazy = sent.target.name in draft.facts.lazy_reads
+    for place in (node, *(_consumers(draft, node) if is_lazy else ())):
+        protect(draft, place, error, spares_cleanup=is_doubtful)
+
+
+def _consumers(draft: Draft, call: Call) -> list[Node]:
+    """Where the result of a lazy read is used, which is where it can fail."""
+    names = assigned_to(call)
+    uses = [
+        use for each in names for use in call.scope.uses(last_word(each)) if use.start > call.end
+    ]
+    if any(not isinstance(each, Name) for each in names) or {call, *uses} & {*results(call.scope)}:
+        draft.unsafe("it is sent when its result is used, which is out of sight")
+    return uses
 
 
 def _may_miss_callers(draft: Draft, node: Node) -> bool:
