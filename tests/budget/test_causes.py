@@ -218,3 +218,31 @@ def test_a_way_that_needs_three_choices_of_plugin_is_only_perhaps(
 def test_a_method_of_what_a_call_returns_is_named_with_that_call(causes):
     causes(view("a", "requests.Session().get('a')"), budget=None)
     assert causes.document["handlers"][0]["calls"][0]["name"] == "Session().get"
+
+
+EVENTS = """
+    from flask import Response
+
+    def events():
+        yield requests.get("events")
+
+    def subscribe():
+        return events()
+
+    def framed(items):
+        yield from items
+"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_waited_for"),
+    [
+        (["body = events()", "return Response(body)"], False),
+        (["return Response(framed(events()))"], False),
+        (["body = subscribe()", "return Response(framed(items=body))"], False),
+        (["return Response(list(subscribe()))"], True),
+        (["body = events()", "next(body)", "return Response(body)"], True),
+    ],
+)
+def test_a_generator_is_no_cause_if_it_only_becomes_the_body(causes, lines, is_waited_for):
+    assert bool(causes(EVENTS, view("a", *lines), budget=None)) == is_waited_for

@@ -6,8 +6,10 @@ The budget's trees take these steps down from an endpoint, and `reaching` takes 
 from collections.abc import Iterator
 
 from deadline_lint.budget.joins import joins_in
-from deadline_lint.program.bounds import COMMON_NAME_FILES
+from deadline_lint.program.bounds import COMMON_NAME_FILES, MOST_HAND_ONS
+from deadline_lint.program.callbacks import uses_of
 from deadline_lint.program.callees import callees, functions, handed_over
+from deadline_lint.program.callers import edges_into
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with, definitions, evaluate, lineage, members
@@ -19,7 +21,17 @@ from deadline_lint.semantics.queues.hand_offs import Handoff, handoff, outcome
 from deadline_lint.storage.memo import cached, remembered
 from deadline_lint.syntax.arguments import own_parameter, passed_for
 from deadline_lint.syntax.flow import called_as, is_awaited, passed_to
-from deadline_lint.syntax.nodes import Attr, Call, Def, Node, Param, is_on_self, is_super
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Def,
+    Jump,
+    Node,
+    Param,
+    is_on_self,
+    is_op,
+    is_super,
+)
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 _EAGER_BUILTINS = frozenset({"map", "filter", "sorted", "min", "max", "reduce"})
@@ -47,9 +59,29 @@ def called_at(project: Project, call: Call, own: Instance | None = None) -> list
     if found and isinstance(func, Attr) and not is_super(func.value):
         receivers = (own,) if own and is_on_self(func) else evaluate(project, func.value)
         found += _overrides(project, receivers, found, func.attr)
-    taker = passed_to(call)
-    is_streamed = taker and has_role(project, taker.func, "streaming-response")
+    is_streamed = any(each.yields for each in found) and _is_streamed(project, call)
     return [each for each in dict.fromkeys(found) if not (is_streamed and each.yields)]
+
+
+def _is_streamed(project: Project, call: Call, hops: int = MOST_HAND_ONS) -> bool:
+    """Whether all that is done with its result is to make it a response's body."""
+
+    def is_handed_on(use: Node) -> bool:
+        onward: list[Call | None] = []
+        if taker := passed_to(use):
+            if has_role(project, taker.func, "streaming-response"):
+                return True
+            onward = [taker for each in functions(project, taker.func) if each.scope.yields]
+        elif isinstance(use.parent, Jump) and use.parent.kind == "return":
+            onward = [each.call for each in edges_into(project, use.scope).edges]
+        return bool(onward and hops) and all(
+            each and _is_streamed(project, each, hops - 1) for each in onward
+        )
+
+    made = call.parent if call.parent and is_op(call.parent, "await") else call
+    # If it is kept in a variable, that variable's reads stand for it.
+    uses = [e for e in uses_of(made)[1:] if e not in getattr(e.parent, "targets", ())] or [made]
+    return bool(uses) and all(map(is_handed_on, uses))
 
 
 def _overrides(project: Project, receivers: Values, found: list[Scope], name: str) -> list[Scope]:
