@@ -228,3 +228,13 @@ def test_a_thousand_handlers(open_report, tmp_path):
 def test_no_handlers(open_report, tmp_path):
     page = open_report(write_project(tmp_path / "app", {"app.py": "x = 1\n"}))
     assert page.get_by_role("alert").text_content() == "No handlers were found."
+
+
+def test_a_cause_that_is_in_doubt_says_so_in_its_row_and_at_the_endpoint(open_report, tmp_path):
+    stock = "def stock(fresh):\n    if fresh:\n        requests.get('s')\n"
+    view = "@app.get('/a')\ndef a():\n    stock(False)\n"
+    page = open_report(write_project(tmp_path, {"app.py": APP + stock + view}), "#list=causes")
+    assert "Hurts perhaps 1 endpoint" in page.locator("#rows").inner_text()
+    page.locator("#detail").get_by_role("link", name="GET /a").click()
+    page.get_by_role("heading", name="GET /a").wait_for()
+    assert page.locator("#detail .badge").all_text_contents() == ["perhaps"]

@@ -157,3 +157,11 @@ def test_each_service_of_a_repository_has_its_own(project, tmp_path):
     write_project(project, {}, 'baseline = "known.json"')
     write_project(tmp_path / "other", {"a.py": fetching(CALL)})
     assert places(tmp_path) == [("other/a.py", 5, "DL102")]
+
+
+def test_stale_entries_of_one_function_are_one_line_and_the_rest_are_counted(tmp_path):
+    files = {f"{name}.py": fetching("requests.get(url)", "requests.put(url)") for name in "abcdefg"}
+    lint(write_project(tmp_path, files), "check", "--write-baseline=known.json")
+    write_project(tmp_path, dict.fromkeys(files, ""))
+    _, first, *_, last = lint(tmp_path, "check", KNOWN).stderr.splitlines()
+    assert (first, last) == ("  a.py: DL102 in fetch (2 times)", "  and 4 more")

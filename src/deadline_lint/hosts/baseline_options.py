@@ -88,8 +88,11 @@ def _coverage(paths: Sequence[Path], options: Options, report: Report) -> Covera
 def _describe(stale: Counter[Fingerprint], name: str) -> list[str]:
     entries = counted(stale.total(), "stale entry", "stale entries")
     lines = [f"{name} has {entries}, no longer found; remove with --prune-baseline:"]
-    lines += [
-        f"  {entry.path}: {entry.code} in {entry.function or 'module-level code'}"
-        for entry in sorted(stale)[:STALE_ENTRIES_SHOWN]
-    ]
-    return [*lines, "  ..."] if len(stale) > STALE_ENTRIES_SHOWN else lines
+    places = Counter(
+        f"{entry.path}: {entry.code} in {entry.function or 'module-level code'}"
+        for entry in sorted(stale.elements())
+    )
+    shown = [*places.items()][:STALE_ENTRIES_SHOWN]
+    lines += [f"  {place}" + f" ({count} times)" * (count > 1) for place, count in shown]
+    left_out = stale.total() - sum(count for _, count in shown)
+    return [*lines, f"  and {left_out:,} more"] if left_out else lines

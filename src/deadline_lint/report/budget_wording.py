@@ -73,7 +73,7 @@ def cost_duration(cost: Cost) -> str:
 def cause_title(cause: Cause) -> str:
     cost = cause.costs[0]
     if cause.culprit.kind in ("client", "database"):
-        calls = f"`{cost.label}`" if len(cause.costs) == 1 else counted(len(cause.costs), "call")
+        calls = cost.label if len(cause.costs) == 1 else counted(len(cause.costs), "call")
         return f"the {cause.culprit.kind} of {calls}: {cost.note}"
     more = f" and {len(cause.costs) - 1:,} more" * (len(cause.costs) > 1)
     return f"{cost.label}{more}: {cost.note or cost_duration(cost)}"

@@ -14,6 +14,7 @@ from deadline_lint.report.fix_install import runtime_source
 from deadline_lint.report.paths import shown_path
 from deadline_lint.report.terminal import Painter, counted, table
 
+_MOST_ROUTES = 30
 _ADMITTED = "writes admitted that still have no timeout"
 
 
@@ -98,12 +99,18 @@ def _exemption_lines(migrations: Iterable[Migration], paint: Painter) -> Iterato
             pair[0].route,
         ),  # the first match wins
     )
-    if found:
+    rows: dict[str, str] = {}
+    for each, path in found:  # of two endpoints with one pattern, the slower comes first
+        rows.setdefault(each.route, f"{each.seconds},  # {path}:{each.line}")
+    if rows:
         yield from ["", paint("Routes whose fixed waits cannot fit the budget", "bold")]
+    if len(rows) > _MOST_ROUTES:
+        yield f"  There are {len(rows):,}: too many for a table, and likely to share a few waits."
+        yield "  `deadline-lint budget` names the waits, and `check --select DL106` the routes."
+    elif rows:
         yield "  Shorten the waits, or give the middleware these (Django: DEADLINE_ROUTES):"
         yield "  routes={"
-        for each, path in found:
-            yield paint(f"      {json.dumps(each.route)}: {each.seconds},  # {path}:{each.line}")
+        yield from (paint(f"      {json.dumps(route)}: {rest}") for route, rest in rows.items())
         yield "  }"
 
 

@@ -80,7 +80,7 @@ function endpointDetails(handler) {
   const verdict = handler.status === "unbounded" ? "can wait forever" : handler.status;
   const isLarge = costs[handler.tree].rows > SHORT_LIST * 2;
   const doubts = handler.unresolved.map((index) => [index, costs[index].doubt]);
-  const cause = ([each, cures]) => linkTo("causes", each, cures && "cures it");
+  const cause = ([each, remark]) => linkTo("causes", each, remark);
   return [
     element("small", {}, `${handler.function} \u00b7 `, ...place(handler)),
     handler.routes.length > 1 && element("p", {}, `Also ${handler.routes.slice(1).join(", ")}`),

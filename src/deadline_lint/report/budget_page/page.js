@@ -128,7 +128,8 @@ function row(item, reasons, columns) {
   };
   item.link = element("a", { href, tabIndex: -1 }, ...wrappable(item.name));
   const why = reasons.map((reason) => element("small", { className: "why" }, `matches ${reason}`));
-  const name = element("td", {}, item.link, element("small", {}, ...place(item)), ...why);
+  const notes = [place(item), ...(item.remarks ?? []).map((text) => [text])];
+  const name = element("td", {}, item.link, ...notes.map((each) => element("small", {}, ...each)), ...why);
   const figures = columns
     .slice(1)
     .map(({ cell }, i) => element("td", { className: i ? "number" : "number toned" }, cell(item)));
@@ -213,9 +214,17 @@ for (const handler of handlers) {
 // An endpoint lists first what makes it unbounded.
 for (const cause of causes.toSorted((a, b) => b.status.localeCompare(a.status))) {
   const cured = new Set(cause.cured);
-  for (const index of [...cause.handlers, ...cause.perhaps]) {
-    handlers[index].causes.push([cause, cured.has(index)]);
-  }
+  for (const index of cause.handlers) handlers[index].causes.push([cause, cured.has(index) && "cures it"]);
+}
+for (const cause of causes) {
+  for (const index of cause.perhaps) handlers[index].causes.push([cause, "perhaps"]);
+  // Without this, a cause that surely hurts nothing would be a row of zeros.
+  const others = [
+    cause.perhaps.length && `perhaps ${counted(cause.perhaps.length, "endpoint")}`,
+    cause.at_first_use.length && `${counted(cause.at_first_use.length, "endpoint")} at first use`,
+    cause.hooks.length && counted(cause.hooks.length, "hook"),
+  ].filter(Boolean);
+  cause.remarks = cause.handlers.length ? [] : [`Hurts ${others.join(", and ")}`];
 }
 for (const list of Object.values(LISTS)) {
   const seen = new Map();
