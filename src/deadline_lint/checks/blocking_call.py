@@ -9,13 +9,14 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.roles import says
 from deadline_lint.semantics.entry_points.request_paths import request_path
 from deadline_lint.semantics.resources.blocking import (
+    Blocked,
     blocked_at,
     blocking_places,
     is_coroutine,
     may_wait,
 )
 from deadline_lint.semantics.wording import chain_evidence
-from deadline_lint.syntax.nodes import Call, Def, Node
+from deadline_lint.syntax.nodes import Call, Def, Node, last_word
 from deadline_lint.syntax.scopes import scope_of
 
 
@@ -23,16 +24,22 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
     for header in (each for each in nodes[:1] if isinstance(each, Def) and not each.is_async):
         if not is_coroutine(header.scope) and not candidates(project, scope_of(header)).complete:
             yield Hit(header, "", place=scope_of(header), is_settled=False)
-    for node in filter(may_wait, nodes) if nodes and is_coroutine(nodes[0].scope) else ():
+    in_coroutine = nodes if nodes and is_coroutine(nodes[0].scope) else ()
+    for node in (each for each in in_coroutine if may_wait(project, each)):
         found = blocked_at(project, node, LONGEST_REQUEST_PATH)
         if found and not found.noun:
             yield Hit(node, "", is_settled=False)
         elif found and not _is_start_up(project, node):
-            name = f"`{node.name}()`" if isinstance(node, Call) and node.name else "this"
-            message = f"{name} blocks the event loop while it waits for {found.noun}"
+            message = f"{_label(node, found)} blocks the event loop while it waits for {found.noun}"
             wait = (found.wait, "it blocks here") if found.chain else None
             evidence = [*chain_evidence(found.chain), wait] if wait else []
             yield Hit(node, message, evidence, cause=wait, subject=found)
+
+
+def _label(node: Node, found: Blocked) -> str:
+    if isinstance(node, Call) and node.name:
+        return f"`{node.name}()`"
+    return f"the property `{last_word(node)}`" if found.is_property else "this"
 
 
 def _is_start_up(project: Project, node: Node) -> bool:

@@ -23,6 +23,10 @@ _BEFORE_IMPORT = re.compile(r"(?:^|[:;])\s*+((?:lazy\s+)?(?:from[\w.\s]+)?)$")
 _IMPORTED = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
 _DEFINING = re.compile(r"\b(?:def|class)[ \t]+$")
 _ASSIGNED = re.compile(r"\s*=(?!=)")
+# What precedes the last word of the annotation in `db: orm.Session = ...`.
+_ANNOTATING = re.compile(
+    r"(?:\||(?:^|[(,])\s*+(?!(?:else|try|except|finally)\b)[\w.]++\s*+:)\s*+[\w.]*+$"
+)
 # It also takes the parenthesis that follows a mark, as in `writing(post, raises=Timeout)(url)`.
 _CALLED = re.compile(r"[ \t]*(?:(?:,\s*\w+=[\w.]+)*,?\s*\))?\(")
 _QUALIFIERS = re.compile(r"(?>\.\w+)*+")
@@ -98,7 +102,7 @@ class FileNames:
                 form = "definition"
             elif code[after] in "\"'" or previous in "\"'":
                 form = "quoted"
-            elif _ASSIGNED.match(code, after):
+            elif _ASSIGNED.match(code, after) and not _ANNOTATING.search(before(code, at)):
                 form = "target"
             yield at, form, form != "definition" and _CALLED.match(code, after) is not None
 

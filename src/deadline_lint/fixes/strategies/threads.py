@@ -9,7 +9,7 @@ from deadline_lint.program.bounds import LONGEST_REQUEST_PATH
 from deadline_lint.program.roles import names_of
 from deadline_lint.semantics.entry_points.request_paths import may_serve_requests
 from deadline_lint.semantics.queues.hand_offs import handoff
-from deadline_lint.semantics.resources.blocking import Blocked, blocked_at, is_generator
+from deadline_lint.semantics.resources.blocking import Blocked, blocked_at, is_generator, may_wait
 from deadline_lint.semantics.resources.ingress import is_under_ingress
 from deadline_lint.semantics.resources.waits import resource_wait
 from deadline_lint.semantics.timeouts.deadline_contexts import is_checked
@@ -27,11 +27,13 @@ def move_to_thread(draft: Draft, found: Blocked) -> None:
         raise Declined("a job that must run could be refused while it waits for a thread")
     if not isinstance(node, Call) or isinstance(node.parent, Item | Loop):
         raise Declined("the statement around it blocks too: move that into a function first")
-    if found.chain and is_generator(found.chain[0][1]):
+    if found.is_property:
+        raise Declined("a property blocks: make it a method first")
+    if found.chain and (is_generator(found.chain[0][1]) or found.chain[0][1].name == "__iter__"):
         raise Declined("a generator blocks where it is iterated over, not where it is called")
     if any(isinstance(each, Comp) and each.kind == "generator" for each in node.ancestors()):
         raise Declined("an `await` would make the generator asynchronous")
-    inner = (each for each in node.walk() if each is not node and isinstance(each, Call))
+    inner = (each for each in node.walk() if each is not node and may_wait(project, each))
     if any(blocked_at(project, each, LONGEST_REQUEST_PATH) for each in inner):
         raise Declined("a call inside it blocks too")
     draft.unsafe("other requests will run meanwhile, and may touch what it uses")

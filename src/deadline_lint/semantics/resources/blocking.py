@@ -1,6 +1,6 @@
 """Calls that hold their thread, and the plain functions through which a coroutine gets to one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, tee
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from deadline_lint.program.edges import in_cleanup
 from deadline_lint.program.feasibility import passage_along
 from deadline_lint.program.name_matches import is_shared
 from deadline_lint.program.project import Project
+from deadline_lint.program.properties import may_be_property, sure_properties_at
 from deadline_lint.program.references import spelled
 from deadline_lint.program.resolver import attribute, decorated_with, evaluate
 from deadline_lint.program.roles import calls_role, calls_with_role, has_role, says
@@ -41,6 +42,7 @@ from deadline_lint.syntax.flow import enclosing_clause, guards, is_awaited, reac
 from deadline_lint.syntax.module import Module
 from deadline_lint.syntax.nodes import (
     Assign,
+    Attr,
     Call,
     Comp,
     Import,
@@ -71,6 +73,10 @@ class Blocked(Struct, frozen=True):
     chain: Chain = ()
 
     @property
+    def is_property(self) -> bool:
+        return bool(self.chain) and decorated_with(self.chain[0][1], "property")
+
+    @property
     def node(self) -> Node:
         return self.chain[0][0] if self.chain else self.wait
 
@@ -79,7 +85,11 @@ def is_coroutine(scope: Scope) -> bool:
     return scope.kind == "function" and scope.header_holds("async ") and scope.node.is_async
 
 
-def may_wait(node: Node) -> bool:
+def may_wait(project: Project, node: Node) -> bool:
+    return _is_run(node) or may_be_property(project, node)
+
+
+def _is_run(node: Node) -> bool:
     return isinstance(node, Call) or isinstance(node.parent, Item | Loop)
 
 
@@ -90,15 +100,19 @@ def blocked_at(project: Project, node: Node, depth: int) -> Blocked | None:
         return None
     found = Blocked(node, noun) if (noun := _waits_for(project, node)) else None
     if not found and depth > 0 and isinstance(node, Call) and _is_defined(project, node):
-        found = next(_sure_first(_below(project, node, depth)), None)
+        found = next(_sure_first(_below(project, node, _run_by(project, node), depth)), None)
+    elif not found and depth > 0 and isinstance(node, Attr):
+        if getters := sure_properties_at(project, node):
+            read = Call(node.start, node.end, node, [], parent=node.parent, scope=node.scope)
+            found = next(_sure_first(_below(project, read, getters, depth)), None)
     if found is None or _is_off_loop(project, node):
         return None
     return None if _is_set_up(node) or is_one_time(project, node) else found
 
 
-def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
+def _below(project: Project, call: Call, run: Iterable[Scope], depth: int) -> Iterator[Blocked]:
     """The waits that the call's arguments and guards leave a way to."""
-    for callee in _run_by(project, call):
+    for callee in run:
         for index in range(_MOST_WAITS_TRIED):
             if (below := _nth(project, callee, depth, index)) is None:
                 break
@@ -110,11 +124,13 @@ def _below(project: Project, call: Call, depth: int) -> Iterator[Blocked]:
 
 
 def _run_by(project: Project, call: Call) -> Iterator[Scope]:
-    """A generator only where it is iterated over. With `with`, the `__enter__` of a class too."""
+    """A generator only where it is iterated over. Also what `with` and `for` run on a class."""
     found = callees(project, call)
-    if isinstance(call.parent, Item) and not getattr(call.parent.parent, "is_async", False):
+    is_entered = isinstance(call.parent, Item) and not getattr(call.parent.parent, "is_async", False)
+    if is_entered or _is_iterated(call):
+        method = "__enter__" if is_entered else "__iter__"
         classes = (each for each in evaluate(project, call.func) if isinstance(each, Class))
-        ways = (v for each in classes for v in attribute(project, each, "__enter__"))
+        ways = (v for each in classes for v in attribute(project, each, method))
         found += (each.scope for each in ways if isinstance(each, Function))
     for callee in (each for each in found if _runs_in_place(project, each)):
         if not is_generator(callee) or any(map(_is_iterated, uses_of(call))):
@@ -174,7 +190,7 @@ def _is_set_up(node: Node) -> bool:
 @cached
 def _nth(project: Project, function: Scope, depth: int, index: int) -> Blocked | None:
     """Its own waits come before those of its callees."""
-    nodes = [*filter(may_wait, _nodes_to_ask(project, function))]
+    nodes = [each for each in _nodes_to_ask(project, function) if may_wait(project, each)]
     left = depth - _steps(function)
     found = (blocked_at(project, node, most) for most in (0, left) for node in nodes)
     kept = (each for each in found if each and not in_cleanup(project, each.node))
@@ -313,7 +329,7 @@ def _blocks_at(project: Project, module: Module, end: int) -> bool:
         return False
     scope = module.scope.scope_at(end - 1)
     nodes = scope.nodes_of(scope.statements_at(end - 1)) if scope.kind == "function" else []
-    here = (e for e in nodes if may_wait(e) and e.start < end <= e.end)
+    here = (e for e in nodes if _is_run(e) and e.start < end <= e.end)
     waits = (each for each in here if not is_awaited(each) and _waits_for(project, each))
     return any(not _is_off_loop(project, each) for each in waits)
 
@@ -331,12 +347,13 @@ def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tu
     for function in dict.fromkeys(module.scope.scope_at(end - 1) for end in calls):
         if function.kind == "function" and _runs_in_place(project, function):
             offered, complete = candidates(project, function)
+            is_property = decorated_with(function, "property")
             is_rare = not is_shared(project, function.name)
             found += [] if complete else [(_WIDE_STEP, path, function.start + 1)]
             found += (
                 (_steps(function), each.mention.module.path, each.mention.end)
                 for each in offered
-                if _may_hold_loop(project, each)
+                if (each.mention.is_called or is_property) and _may_hold_loop(project, each)
                 if is_rare or foreseen_match(project, function, each.mention) not in (None, "name")
             )
     return found
@@ -345,7 +362,7 @@ def _calls_above(project: Project, path: str, calls: tuple[int, ...]) -> list[tu
 def _may_hold_loop(project: Project, candidate: Candidate) -> bool:
     """What can be told without a parse."""
     mention, module = candidate.mention, candidate.mention.module
-    if not mention.is_called or candidate.caller.kind != "function":
+    if candidate.caller.kind != "function":
         return False
     is_apart = is_offline_file(project, module) or module.path.startswith(quiet_packages(project))
     return not is_apart and not _seems_awaited(module, mention.end)
