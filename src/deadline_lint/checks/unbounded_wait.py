@@ -26,10 +26,13 @@ from deadline_lint.semantics.resources.waits import (
     resource_wait,
 )
 from deadline_lint.semantics.timeouts.deadline_contexts import is_interrupted
+from deadline_lint.semantics.timeouts.limit import Limit
 from deadline_lint.semantics.timeouts.outbound_calls import outbound
 from deadline_lint.semantics.wording import Evidence
+from deadline_lint.syntax.arguments import argument_for, passed
 from deadline_lint.syntax.flow import is_awaited, loops_around, origins
-from deadline_lint.syntax.nodes import Call, Jump, Node, Suite, is_none
+from deadline_lint.syntax.nodes import Attr, Call, Jump, Node, Param, Suite, is_none, last_word
+from deadline_lint.syntax.scopes import function_of
 
 
 def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
@@ -47,12 +50,14 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
             yield Hit(wait.node, message, unless=cover, subject=wait)
     for found in filter(None, (listed_wait(project, node) for node in nodes)):
         is_deferred = found.spec.asynchronous and not is_awaited(found.node)
-        if found.limit.kind == "unlimited" and not is_deferred and not has_ended(project, found):
+        unset = _unset_by_default(found.limit)
+        is_endless = found.limit.kind == "unlimited" or unset
+        if is_endless and not is_deferred and not has_ended(project, found):
             message = f"{found.label} waits for {NOUNS[found.spec.kind]} with no limit"
             is_apart = found.maker and found.spec.client_timeout and found.maker is not found.node
             made = (found.maker, "it is made here") if found.maker and is_apart else None
             evidence: list[Evidence] = [made] if made else []
-            cover = _Cover(found.is_asynchronous, found.spec.watched)
+            cover = _Cover(found.is_asynchronous, found.spec.watched, param=unset)
             yield Hit(found.node, message, evidence, made, unless=cover, subject=found)
 
 
@@ -63,14 +68,37 @@ class _Cover(Struct, frozen=True):
     is_watched: bool = False
     # It waits for a coroutine that callers hand in, perhaps with a timeout of its own.
     is_on_loop: bool = False
+    # The parameter by which callers can give it a limit.
+    param: Param | None = None
 
     def __call__(self, project: Project, site: Node) -> bool:
         return (
             is_unshared(project, site)
             or (self.is_on_loop and any(_has_timeout(e.value) for e in getattr(site, "args", ())))
+            or (self.param is not None and _may_set(project, site, self.param))
             or (self.is_asynchronous and is_interrupted(project, site))
             or (self.is_watched and is_under_ingress(project, site))
         )
+
+
+def _unset_by_default(limit: Limit) -> Param | None:
+    """The parameter that is the limit, in `def run(command, timeout=None)`."""
+    param = limit.param if limit.kind == "parameter" and not limit.otherwise else None
+    if param is None or not is_none(param.default):
+        return None
+    # A decorator or a framework may fill it, and a constructor is called by its class's name.
+    function = function_of(param)
+    return None if function.decorator_words or function.name.endswith("__") else param
+
+
+def _may_set(project: Project, site: Node, param: Param) -> bool:
+    """Whether the site leads into the parameter's function, and does not plainly leave it unset."""
+    function, named = function_of(param), site.func if isinstance(site, Call) else site
+    if site.scope is function or site.scope.module.unaliased(last_word(named)) != function.name:
+        return False
+    is_bound = function.takes_self and isinstance(named, Attr)
+    given = passed(site, argument_for(param, is_bound)) if isinstance(site, Call) else None
+    return not (given and (given.absent or any(map(is_none, given.values))))
 
 
 def _is_on_loop(project: Project, wait: Waiting) -> bool:

@@ -126,7 +126,8 @@ def _below(project: Project, call: Call, run: Iterable[Scope], depth: int) -> It
 def _run_by(project: Project, call: Call) -> Iterator[Scope]:
     """A generator only where it is iterated over. Also what `with` and `for` run on a class."""
     found = callees(project, call)
-    is_entered = isinstance(call.parent, Item) and not getattr(call.parent.parent, "is_async", False)
+    item = call.parent
+    is_entered = isinstance(item, Item) and not getattr(item.parent, "is_async", False)
     if is_entered or _is_iterated(call):
         method = "__enter__" if is_entered else "__iter__"
         classes = (each for each in evaluate(project, call.func) if isinstance(each, Class))

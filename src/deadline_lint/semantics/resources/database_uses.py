@@ -14,7 +14,9 @@ from deadline_lint.program.feasibility import can_run
 from deadline_lint.program.name_matches import is_trusted
 from deadline_lint.program.name_search import mentions_of_global, reads, users_of_member
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import definitions, libraries
+from deadline_lint.program.resolver import bases, definitions, evaluate, libraries, lineage
+from deadline_lint.program.store_search import app_item
+from deadline_lint.program.values import Class
 from deadline_lint.semantics.entry_points.handlers import handlers_in
 from deadline_lint.semantics.entry_points.liveness import Cover
 from deadline_lint.semantics.entry_points.request_paths import (
@@ -208,6 +210,10 @@ def _reads_of(project: Project, target: Node | None) -> Iterator[Node]:
         named = (each for module in modules for each in reads(project, module, target.attr))
         found = _parsed(project, (each for each in named if each.form == "attribute"))
         yield from (each for each in found if _may_read(project, each, target))
+    elif target and (item := app_item(project, target)):
+        users = project.modules(project.mentioning(*item))
+        tables = _parsed(project, (each for user in users for each in user.mentions(item[0])))
+        yield from (e.parent for e in tables if e.parent and app_item(project, e.parent) == item)
     else:
         for part in operands(target, "[]")[:1] or operands(target, "tuple"):
             yield from _reads_of(project, part)
@@ -218,7 +224,16 @@ def _may_read(project: Project, node: Node, target: Attr) -> bool:
     if own.intersection(each.node for each in definitions(project, node)):
         return True
     makers = {maker for each in libraries(project, target) for maker in each.origins}
-    return any(makers.intersection(each.origins) for each in libraries(project, node))
+    if any(makers.intersection(each.origins) for each in libraries(project, node)):
+        return True
+    return isinstance(node, Attr) and _inherits(project, node.value, target.value)
+
+
+def _inherits(project: Project, model: Node, base: Node) -> bool:
+    """For what is set on a library's base class, as in `Base.query = session.query_property()`."""
+    classes = (each.scope for each in evaluate(project, model) if isinstance(each, Class))
+    above = (each for cls in classes for each in lineage(project, cls))
+    return any(each in evaluate(project, base) for cls in above for each in bases(project, cls))
 
 
 def _within(function: Scope, word: str) -> list[Mention]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from deadline_lint.program.callees import functions
 from deadline_lint.program.project import Project
 from deadline_lint.program.references import calls_spelled
-from deadline_lint.program.resolver import definitions
+from deadline_lint.program.resolver import definitions, libraries
 from deadline_lint.program.roles import entry_for, says
 from deadline_lint.semantics.offline_files import is_offline_file
 from deadline_lint.settings.catalog import names
@@ -176,11 +176,11 @@ def has_limit(project: Project, set_up: SetUp) -> bool:
     spread = [each.value for each in getattr(set_up.options, "args", ()) if each.star]
     helpers = [functions(project, e.func) if isinstance(e, Call) else [] for e in spread]
     homes = {module, *(each.scope.module for found in helpers for each in found)}
-    libraries = {name.partition(".")[0] for name in names(spec.names).names}
+    own = {name.partition(".")[0] for name in names(spec.names).names}
     limiting = limiting_files(project, general + spec.limits)
     for other in project.modules(project.beside(project.member(module), limiting)):
         # A word such as `read_timeout` may be any client's.
-        is_own = any(library in other.text for library in libraries)
+        is_own = any(library in other.text for library in own)
         is_hook = project.words_in(other, project.catalog.words("connection-hook"))
         is_near = other in homes or not all(helpers) or (is_hook and not set_ups_in(project, other))
         if is_near or spec.through_models or (is_own and spec.limits):
@@ -189,9 +189,20 @@ def has_limit(project: Project, set_up: SetUp) -> bool:
             offsets = _offsets(
                 other, (general if is_near or is_own else telling) + spec.limits * is_own
             )
-            if any(not any(start <= at < end for start, end in spans) for at in offsets):
+            loose = (at for at in offsets if not any(start <= at < end for start, end in spans))
+            if not all(_listens_elsewhere(project, other, at, set_up) for at in loose):
                 return True
     return False
+
+
+def _listens_elsewhere(project: Project, module: Module, offset: int, set_up: SetUp) -> bool:
+    """Whether it is in a hook whose decorator names another database."""
+    hook = module.scope.scope_at(offset)
+    decorators = hook.decorators if hook.kind == "function" else []
+    targets = (each for call in decorators for each in getattr(call, "positional", ())[:1])
+    makers = {e for each in targets for value in libraries(project, each) for e in value.origins}
+    databases = {e for e in makers if entry_for(project, e.func, project.catalog.databases)}
+    return bool(databases) and set_up.node not in databases
 
 
 @concluded
