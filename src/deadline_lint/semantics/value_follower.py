@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from deadline_lint.program.bounds import COMMON_HOLDER_FILES
-from deadline_lint.program.callees import edges_from, invocation
+from deadline_lint.program.callees import edges_from, functions, invocation
+from deadline_lint.program.callers import given_for
 from deadline_lint.program.name_matches import BUILT_IN_METHODS
 from deadline_lint.program.name_search import (
     may_import,
@@ -25,6 +26,7 @@ from deadline_lint.program.resolver import (
     instances,
     libraries,
     library_bases,
+    made_instead,
     returned,
     stands_for,
     values_of,
@@ -99,7 +101,7 @@ def _leads_on(project: Project, purpose: Purpose, value: Value) -> bool:
             return True
         made = Instance(value.scope) if isinstance(value, Class) else value
         given = entered(project, made, "__enter__", "__aenter__", "__call__")
-        inner = (*stands_for(project, made), *given)
+        inner = (*stands_for(project, made), *made_instead(project, made.scope), *given)
     elif isinstance(value, Function):
         inner = returned(project, value.scope)
     elif isinstance(value, Partial):
@@ -250,17 +252,25 @@ class Follower:
             self._store(call.func.value)
         elif call.name == "isinstance" and call.positional and call.scope.kind == "function":
             self._local(call.scope, last_word(call.positional[0]) or call.name)
-        for made in evaluate(self.project, call.func) if self.purpose == "outbound" else ():
-            fields = fields_of(self.project, made.scope) if isinstance(made, Class) else {}
-            for name in (e for e, argument in fields.items() if written(call, argument) is node):
-                self._member(made.scope, name)  # type: ignore[union-attr]
         for edge in edges_from(self.project, call):
-            run = invocation(self.project, edge)
-            for param in edge.callee.params:
-                if run and passed_for(run, param, edge.bound) is node:
-                    if is_handed_in(self.project, Given(param)):
-                        self.found.leads.add((edge.callee.module.path, param.name))
+            if run := invocation(self.project, edge):
+                self._enter(node, run, Function(edge.callee, edge.bound))
+        for callee in evaluate(self.project, call.func) if self.purpose == "outbound" else ():
+            if isinstance(callee, Class):
+                for name, argument in fields_of(self.project, callee.scope).items():
+                    if written(call, argument) is node:
+                        self._member(callee.scope, name)
+            elif isinstance(callee, Given) and not callee.suffix:  # a callback is handed it
+                for given in given_for(self.project, callee.param):
+                    for function in functions(self.project, given):
+                        self._enter(node, call, function)
         return calls_role(self.project, call, "dependency") or self._holds(call)
+
+    def _enter(self, argument: Node, call: Call, callee: Function) -> None:
+        for param in callee.scope.params:
+            if passed_for(call, param, callee.bound) is argument:
+                if is_handed_in(self.project, Given(param)):
+                    self.found.leads.add((callee.scope.module.path, param.name))
 
     def _keep(self, node: Node) -> None:
         """Follows whatever the statement keeps the value in."""

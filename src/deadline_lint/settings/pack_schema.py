@@ -113,6 +113,9 @@ class Outbound(Timed, frozen=True, kw_only=True):
     # The attribute of the client, and the variable of the library, that hold a timeout.
     timeout_attribute: str | None = None
     timeout_setting: str | None = None
+    # The client's method that sets its timeout, and the names that make a client that never waits.
+    timeout_method: str | None = None
+    idle_client: tuple[str, ...] = ()
     # A method that passes further arguments on to the client's constructor.
     set_up_by: str | None = None
     # A word by which a project sets a limit in ways that are not followed.

@@ -20,6 +20,7 @@ from deadline_lint.program.resolver.operations import (
     called,
     entered,
     follow,
+    made_instead,
     stands_for,
 )
 from deadline_lint.program.resolver.records import fields_of
@@ -29,6 +30,6 @@ from deadline_lint.program.resolver.tasks import task_of
 __all__ = [
     "attribute", "bases", "called", "decorated_with", "definitions", "elements", "entered",
     "evaluate", "fields_of", "follow", "has_many_heirs", "instances", "is_abstract", "libraries",
-    "library_bases", "lineage", "members", "returned", "stands_for", "subclasses", "task_of",
-    "values_of",
+    "library_bases", "lineage", "made_instead", "members", "returned", "stands_for", "subclasses",
+    "task_of", "values_of",
 ]  # fmt: skip

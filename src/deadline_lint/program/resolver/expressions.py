@@ -49,6 +49,9 @@ def _call(project: Project, node: Call) -> Values:
     if isinstance(node.func, Attr) and node.name in _TAKES_ELEMENT:
         found += elements(project, node.func.value)
         found += _made_by(project, node.positional[1:])
+    if node.name == "__new__" and node.positional:  # as a singleton makes its one object
+        classes = evaluate(project, node.positional[0])
+        return tuple(Instance(each.scope) for each in classes if isinstance(each, Class))
     for callee in evaluate(project, node.func):
         found += called(project, callee, node)
         if isinstance(callee, Library) and node.positional:

@@ -151,7 +151,7 @@ def called(project: Project, callee: Value, call: Call) -> Values:
     if isinstance(callee, Library):
         return _library_call(project, callee, call)
     if isinstance(callee, Class):
-        return (Instance(callee.scope, call),)
+        return made_instead(project, callee.scope) or (Instance(callee.scope, call),)
     if isinstance(callee, Function):
         return _function_result(project, callee, call)
     if isinstance(callee, Instance):
@@ -162,6 +162,15 @@ def called(project: Project, callee: Value, call: Call) -> Values:
     if isinstance(callee, Given) and call not in callee.calls:
         return (Given(callee.param, f"{callee.suffix}()", (*callee.calls, call)),)
     return ()
+
+
+@remembered()
+def made_instead(project: Project, cls: Scope) -> Values:
+    """The client that the class's `__new__` gives in place of an object of its own."""
+    has_one = cls.module.path in project.mentioning("def __new__")
+    ways = (b.node for b in cls.bindings("__new__")) if has_one else ()
+    found = (v for way in ways if isinstance(way, Def) for v in returned(project, scope_of(way)))
+    return tuple(e for e in found if isinstance(e, Library) and e.name in project.catalog.clients)
 
 
 @remembered()

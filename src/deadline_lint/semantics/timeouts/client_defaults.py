@@ -44,6 +44,8 @@ def client_limit(
         return _as_seen(project, installed, call, target)
     if assigned := _assigned(target, spec.timeout_attribute):
         return _as_seen(project, limit_among(project, assigned), call, target)
+    if spec.timeout_method and (set_later := _set_by_method(project, call, target, spec)):
+        return set_later
     found = usual = _left_unset(project, target, spec) or usual
     makers = (*later_set_up(project, target, spec.set_up_by), *_makers(project, target))
     for maker in reversed(makers):  # each overrides those that came before it
@@ -60,6 +62,20 @@ def client_limit(
                 is_none = found.kind == "unlimited" and not _holds_timeouts(project, given.values)
                 found = usual if is_none and "client" in spec.none_is_default else found
     return found
+
+
+def _set_by_method(project: Project, call: Call, target: Library, spec: Outbound) -> Limit | None:
+    """As `settimeout` does. It is read only where one function makes the client and calls it."""
+    if not target.origins or target.origins[0].scope is not call.scope:
+        return UNKNOWN
+    receiver, maker = dotted(getattr(call.func, "value", call)), target.origins[0]
+    between = [each for each in call.scope.calls if maker.end <= each.start < call.start]
+    own = [each for each in between if dotted(each.func) == f"{receiver}.{spec.timeout_method}"]
+    if own:
+        return limit_among(project, [value for each in own for value in each.positional[:1]])
+    is_handed_on = any(dotted(arg.value) == receiver for each in between for arg in each.args)
+    is_steered = any(each.name in spec.funnel for each in between)
+    return UNKNOWN if is_handed_on or is_steered else None
 
 
 def _left_unset(project: Project, target: Library, spec: Outbound) -> Limit | None:

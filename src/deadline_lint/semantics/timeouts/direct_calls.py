@@ -6,9 +6,10 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deadline_lint.program.callees import from_callers, invocation
+from deadline_lint.program.callees import from_callers, functions, invocation
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.constants import is_false, strings
+from deadline_lint.program.edges import Edge
 from deadline_lint.program.feasibility import always_starts_with
 from deadline_lint.program.options import given_to, is_only_a_default
 from deadline_lint.program.project import Project
@@ -27,7 +28,7 @@ from deadline_lint.semantics.timeouts.timeout_values import (
 from deadline_lint.semantics.value_follower import is_handed_in
 from deadline_lint.settings.catalog import Table, names
 from deadline_lint.settings.pack_schema import Argument, Outbound, Timed
-from deadline_lint.syntax.arguments import passed, passed_for, written
+from deadline_lint.syntax.arguments import own_parameter, passed, passed_for, written
 from deadline_lint.syntax.flow import is_awaited, passed_to
 from deadline_lint.syntax.nodes import Call, Node, dotted
 from deadline_lint.syntax.scopes import function_of
@@ -92,13 +93,24 @@ def library_targets(project: Project, call: Call, table: Table[T]) -> list[tuple
 
 
 def handed_in(project: Project, given: Given, call: Call) -> Values:
-    """By the callers; or else through a pool or a partial, as in `to_thread(function, client)`."""
+    """By the callers; or else by a pool or a helper that runs it: `to_thread(function, client)`."""
     if (found := from_callers(project, given, call)) or not is_use(project, "outbound", call):
         return found
     edges = (each for each in edges_into(project, function_of(given.param)).edges if not each.call)
-    runs = ((run, each.bound) for each in edges if (run := invocation(project, each)))
+    runs = ((run, each.bound) for each in edges for run in _runs(project, each))
     nodes = filter(None, (passed_for(run, given.param, bound) for run, bound in runs))
     return tuple(v for each in nodes for v in follow(project, evaluate(project, each), given))
+
+
+def _runs(project: Project, edge: Edge) -> Iterator[Call]:
+    """The calls that come of passing a function on, as `work(self.client)` in `retry(work)`."""
+    if run := invocation(project, edge):
+        yield run
+    elif taker := passed_to(edge.node):
+        for helper in functions(project, taker.func):
+            for param in helper.scope.params:
+                if passed_for(taker, param, helper.bound) is edge.node:
+                    yield from (e for e in helper.scope.calls if own_parameter(e.func) is param)
 
 
 def _may_be_client(project: Project, given: Given, call: Call, table: Table[T]) -> bool:
@@ -132,7 +144,13 @@ def calls_on(
         _direct(project, call, target, spec)
         for target, spec in targets
         if _connects(project, call, spec) and call.name not in names(spec.local)
+        if not _is_idle(project, target, spec)
     ]
+
+
+def _is_idle(project: Project, client: Library, spec: Outbound) -> bool:
+    given = (arg.value for maker in client.origins[:1] for arg in maker.args if spec.idle_client)
+    return any(name in spec.idle_client for each in given for name in names_of(project, each))
 
 
 def _connects(project: Project, call: Call, spec: Outbound) -> bool:
