@@ -227,7 +227,10 @@ def _with_prepared(
 def _with_timeout_in_use(call: Call, spec: Outbound) -> Outbound:
     if spec.other_timeouts and not written(call, spec.timeout):
         for other in spec.other_timeouts:
-            if written(call, other) and not passed(call, other).absent:
+            given = passed(call, other)
+            # What `**options` may hide goes by the usual name, where there is one.
+            is_meant = written(call, other) or given.values or not spec.timeout
+            if is_meant and not given.absent:
                 return replace(spec, timeout=other)
     return spec
 
