@@ -25,6 +25,7 @@ from deadline_lint.semantics.timeouts.outbound_calls import may_call_out, outbou
 from deadline_lint.syntax.arguments import argument_for, own_parameter, passed
 from deadline_lint.syntax.flow import enclosing_clause, exclusive, guards, handlers_around, origins
 from deadline_lint.syntax.nodes import (
+    Arg,
     Assign,
     Call,
     Const,
@@ -137,7 +138,7 @@ def retry_written_twice(project: Project, call: Call) -> Retry | None:
     """After a call has failed, the very same call stands there again."""
     clause = enclosing_clause(call)
     same = (e for e in call.scope.calls if e.end < call.start and e.name == call.name)
-    first = next((e for e in same if e.text.split() == call.text.split()), None)
+    first = next((e for e in same if _shape(e) == _shape(call)), None)
     if first is None or exclusive(first, call) or (clause and clause not in handlers_around(first)):
         return None
     between = (e for e in call.scope.nodes if first.end <= e.start and e.end <= call.start)
@@ -148,6 +149,19 @@ def retry_written_twice(project: Project, call: Call) -> Retry | None:
     retry = _after_failure(project, Retry(call, "recursion", Failures(), attempts=2))
     retry.nodes = [*first.walk()]
     return retry if retry.failures.seen and meets_outages(project, retry.failures) else None
+
+
+def _shape(call: Call) -> list[object]:
+    """What it says, whatever its layout."""
+    return [_own_part(each) for each in call.walk()]
+
+
+def _own_part(node: Node) -> object:
+    if isinstance(node, Arg):
+        return node.star, node.keyword
+    if isinstance(node, Const):
+        return node.value
+    return type(node), node.op if isinstance(node, Op) else last_word(node)
 
 
 def retry_by_putting_back(project: Project, call: Call) -> Retry | None:
