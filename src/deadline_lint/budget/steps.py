@@ -12,7 +12,8 @@ from deadline_lint.program.callees import callees, functions, handed_over
 from deadline_lint.program.callers import edges_into
 from deadline_lint.program.edges import Edge
 from deadline_lint.program.project import Project
-from deadline_lint.program.resolver import decorated_with, definitions, evaluate, lineage, members
+from deadline_lint.program.properties import properties_at
+from deadline_lint.program.resolver import decorated_with, evaluate, lineage
 from deadline_lint.program.roles import has_role
 from deadline_lint.program.values import Instance, Values
 from deadline_lint.semantics.entry_points import hooks
@@ -24,7 +25,6 @@ from deadline_lint.syntax.flow import called_as, is_awaited, passed_to
 from deadline_lint.syntax.nodes import (
     Attr,
     Call,
-    Def,
     Jump,
     Node,
     Param,
@@ -32,7 +32,7 @@ from deadline_lint.syntax.nodes import (
     is_op,
     is_super,
 )
-from deadline_lint.syntax.scopes import Scope, function_of, scope_of
+from deadline_lint.syntax.scopes import Scope, function_of
 
 _EAGER_BUILTINS = frozenset({"map", "filter", "sorted", "min", "max", "reduce"})
 
@@ -203,12 +203,8 @@ def _is_outer_parameter(node: Node, function: Scope) -> bool:
 
 def properties_read(project: Project, node: Attr, own: Instance | None = None) -> list[Scope]:
     """The project's functions that run when the attribute is read. `own` is what `self` is."""
-    if called_as(node) or not project.mentioning(f"def {node.attr}"):
-        return []
     own = own if is_on_self(node) else None
-    bindings = members(project, own, node.attr) if own else definitions(project, node)
-    defined = (scope_of(each.node) for each in bindings if isinstance(each.node, Def))
-    if found := [each for each in defined if decorated_with(each, "property")]:
+    if found := properties_at(project, node, own):
         receivers = (own,) if own else evaluate(project, node.value)
         found += _overrides(project, receivers, found, node.attr)
     return [each for each in dict.fromkeys(found) if decorated_with(each, "property")]

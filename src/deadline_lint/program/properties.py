@@ -4,13 +4,15 @@ from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import decorated_with, definitions, evaluate, lineage, members
 from deadline_lint.program.values import Instance
 from deadline_lint.syntax.flow import called_as
-from deadline_lint.syntax.nodes import Attr, Def, Node
+from deadline_lint.syntax.nodes import Assign, Attr, Def, Node
 from deadline_lint.syntax.scopes import Scope, scope_of
 
 
 def may_be_property(project: Project, node: Node) -> bool:
     """What can be told without resolving it."""
-    if not isinstance(node, Attr) or called_as(node) or node in getattr(node.parent, "targets", ()):
+    above = node.parent
+    is_only_set = isinstance(above, Assign) and above.op == "=" and node in above.targets
+    if not isinstance(node, Attr) or called_as(node) or is_only_set:
         return False
     return bool(project.mentioning(f"def {node.attr}"))
 
