@@ -115,6 +115,21 @@ SHARED = {
                 BREAKER.note_failure()
                 raise
     """,
+    "own breaker that an error's constructor trips": """
+        STATE = {"down": False}
+
+        class Failure(sqlite3.Error):
+            def __init__(self):
+                STATE["down"] = True
+
+        def work(url):
+            if STATE["down"]:
+                return False
+            try:
+                return requests.get(url, timeout=60).ok
+            except Exception:
+                raise Failure()
+    """,
     "a library's breaker": """
         BREAKER = pybreaker.CircuitBreaker(fail_max=1)
 
@@ -147,6 +162,48 @@ def test_a_late_request_does_not_harm_the_next(migrate, upstream, work):
 
     assert not after.LOCK.locked()
     assert after.work(upstream.url)
+
+
+def test_an_error_that_is_only_translated_is_no_breaker(migrate, upstream):
+    work = """
+        class Failure(Exception):
+            def __init__(self, url):
+                self.url = url
+
+        def work(url):
+            if not url:
+                return None
+            try:
+                return requests.get(url, timeout=60).ok
+            except Exception:
+                raise Failure(url)
+    """
+    _, after = migrate(service(work), "--budget", "30")
+
+    with upstream.budget(), pytest.raises(after.Failure):
+        upstream.deadline.cancel()
+        after.work(upstream.url)
+
+
+def test_a_refusal_is_raised_again_in_place_of_a_pass(migrate, upstream):
+    work = """
+        KEPT = {}
+
+        def work(url):
+            status = None
+            try:
+                status = requests.get(url, timeout=60).ok
+                requests.get(url, timeout=60)
+            except Exception:
+                pass  # it is optional
+            KEPT[url] = status
+    """
+    _, after = migrate(service(work), "--budget", "30")
+
+    with upstream.budget(), pytest.raises(deadlines.DeadlineExceeded):
+        upstream.deadline.cancel()
+        after.work(upstream.url)
+    assert after.source.count("reraise") == 1 and "reraise()  # it is optional" in after.source
 
 
 def test_a_read_is_still_bounded_where_an_error_releases_the_lock(migrate):

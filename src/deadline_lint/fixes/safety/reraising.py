@@ -62,7 +62,11 @@ def _spot_for(draft: Draft, source: Node, store: Node) -> Spot | None:
 
 def _reraise_at(draft: Draft, spot: Spot) -> None:
     insert, statement = insert_before if spot.is_before else insert_after, spot.statement
-    insert(draft, statement, f"{draft.runtime(statement, 'reraise')}()")
+    text = f"{draft.runtime(statement, 'reraise')}()"
+    if jumps([statement], "pass"):
+        draft.replace(statement, text)
+    else:
+        insert(draft, statement, text)
     draft.guards.append((statement.scope.module.path, statement.start))
 
 

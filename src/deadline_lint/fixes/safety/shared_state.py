@@ -17,6 +17,7 @@ from deadline_lint.syntax.nodes import (
     Name,
     Node,
     Try,
+    is_on_self,
     last_word,
     operands,
     words,
@@ -121,7 +122,12 @@ def breaker_in(project: Project, clause: Handler) -> Node | None:
 def _with_helpers(project: Project, nodes: list[Node]) -> list[Node]:
     calls = (each for each in nodes if isinstance(each, Call))
     helpers: set[Scope] = {e.scope for call in calls for e in functions(project, call.func)}
-    return [*nodes, *(node for each in helpers for node in each.nodes)]
+    return [*nodes, *(node for e in helpers for node in e.nodes if not _fills_new_object(node))]
+
+
+def _fills_new_object(node: Node) -> bool:
+    is_own = isinstance(node, Assign) and all(map(is_on_self, node.targets))
+    return is_own and node.scope.name == "__init__"
 
 
 def _noted(project: Project, nodes: list[Node]) -> Iterator[str]:
