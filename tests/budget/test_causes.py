@@ -130,6 +130,11 @@ def test_a_loop_that_looks_for_a_free_name_is_no_endless_retry(causes):
     )
 
 
+def test_a_slow_write_is_told_what_helps_since_no_deadline_cuts_it(causes):
+    causes(view("a", "requests.post('a', timeout=30)"))
+    assert "shorten its timeout" in causes.document["causes"][0]["advice"]
+
+
 def test_time_left_with_no_budget_is_told_to_set_one(causes):
     causes(view("a", "requests.get('a', timeout=deadlines.remaining())"), budget=None)
     assert "--budget" in causes.document["causes"][0]["advice"]

@@ -13,12 +13,13 @@ from deadline_lint.report.terminal import counted
 # By the kind of cause: where it has no end, and where it is only too long.
 _ADVICE = {
     "call": (
-        "Give it a timeout: `timeout=deadlines.remaining(cap=5)`, or at least a fixed one.",
-        "Keep its timeout as a cap: `timeout=deadlines.remaining(cap=...)`.",
+        "Give it a timeout: `timeout=deadlines.remaining(cap=5)` to read, a fixed one to write.",
+        "Give a read the time left: `timeout=deadlines.remaining(cap=...)`. A write is never cut:"
+        " shorten its timeout, or give its route a longer budget.",
     ),
     "client": (
-        "Give the client a timeout, or each call `timeout=deadlines.remaining(cap=5)`.",
-        "Shorten the client's timeout and retries, or give each call the time left.",
+        "Give the client a timeout, or each read `timeout=deadlines.remaining(cap=5)`.",
+        "Shorten the client's timeout and retries, or give each read the time left.",
     ),
     "database": (
         "Set a statement timeout, or install the `deadlines` ingress, which ends most queries.",
