@@ -5,6 +5,7 @@ from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.layout import add_argument, number_text
 from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.safety.protection import protect, spare_parallel_writes
+from deadline_lint.fixes.safety.stand_ins import refuse_stand_ins
 from deadline_lint.fixes.strategies.time_left import TimeLeft
 from deadline_lint.fixes.strategy import Strategy
 from deadline_lint.program.roles import entry_for
@@ -30,6 +31,7 @@ def bound_wait(draft: Draft, wait: ResourceWait) -> None:
     left = TimeLeft(draft, node, spec).call(None)
     if spec.forever and not wait.is_call:
         left += f" or {number_text(spec.forever)}"
+    refuse_stand_ins(draft.project, node, argument.keyword)
     add_argument(draft, node, f"{argument.keyword}={left}")
     fit(draft, node)
     if entry_for(project, node.func, draft.facts.lasting_timeouts):

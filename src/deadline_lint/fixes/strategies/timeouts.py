@@ -11,6 +11,7 @@ from deadline_lint.fixes.safety.protection import (
     refuse_to_spin,
     spare_parallel_writes,
 )
+from deadline_lint.fixes.safety.stand_ins import may_meet_stand_in
 from deadline_lint.fixes.safety.streams import is_kept, spare_streams, spare_uploads
 from deadline_lint.fixes.safety.unseen_callers import unseen_cleanup
 from deadline_lint.fixes.safety.writes import Effect, effect_of, innermost
@@ -21,6 +22,7 @@ from deadline_lint.program.resolver import evaluate, libraries
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Given, Library
 from deadline_lint.semantics.entry_points.liveness import is_live
+from deadline_lint.semantics.timeouts.chosen_callees import may_call_something_else
 from deadline_lint.semantics.timeouts.client_defaults import set_up
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall
 from deadline_lint.semantics.timeouts.outbound_calls import can_be_cut, is_admitted
@@ -222,8 +224,11 @@ def _takes_new_timeout(draft: Draft, call: OutboundCall) -> bool:
     setters = project.catalog.words("process-timeout") if spec.socket_default else ()
     if any(project.mentioning(word) for word in setters):
         return False
+    sent = innermost(call).node
+    if may_call_something_else(project, call) or may_meet_stand_in(project, sent, argument.keyword):
+        return False
     # A client that is handed in may be a subclass with a default of its own.
-    values = evaluate(project, innermost(call).node.func)
+    values = evaluate(project, sent.func)
     may_be_other = "()" in call.target.name and bool(spec.funnel or spec.client_timeout)
     return not may_be_other or all(
         isinstance(each, Library) and each.name == call.target.name and each.origins

@@ -5,6 +5,7 @@ from deadline_lint.fixes.editing.edits import Declined
 from deadline_lint.fixes.editing.layout import add_argument, insert_after, statement_of
 from deadline_lint.fixes.editing.line_length import fit
 from deadline_lint.fixes.safety.protection import protect, spare_parallel_writes
+from deadline_lint.fixes.safety.stand_ins import refuse_stand_ins
 from deadline_lint.fixes.safety.writes import work_may_write
 from deadline_lint.fixes.strategies.time_left import TimeLeft, interrupt_at_deadline
 from deadline_lint.fixes.strategy import Strategy
@@ -24,6 +25,7 @@ def bound_wait(draft: Draft, wait: Waiting) -> None:
         _refuse_joined(draft, node)
         time_left, given = TimeLeft(draft, node, wait.spec), passed(node, argument).values
         if not given:
+            refuse_stand_ins(draft.project, node, argument.keyword)
             add_argument(draft, node, f"{argument.keyword}={time_left.call(None)}")
         elif given[1:] or not node.contains(given[0]):
             raise Declined("its timeout is put together elsewhere")

@@ -14,6 +14,7 @@ from deadline_lint.program.resolver import evaluate, is_abstract
 from deadline_lint.program.roles import entry_for
 from deadline_lint.program.values import Function, Given, Library, Partial
 from deadline_lint.semantics.library_uses import is_use, leads_by_file, uses_in
+from deadline_lint.semantics.timeouts.chosen_callees import as_chosen
 from deadline_lint.semantics.timeouts.deadline_contexts import is_capped, is_interrupted, is_marked
 from deadline_lint.semantics.timeouts.direct_calls import OutboundCall, direct_calls, in_seconds
 from deadline_lint.semantics.timeouts.limit import either
@@ -240,7 +241,8 @@ def _gathered(function: Scope) -> list[str]:
 def through_wrapper(
     project: Project, call: Call, function: Scope, bound: bool
 ) -> OutboundCall | None:
-    inner = _left_to_callers(project, function)
+    usual = _left_to_callers(project, function)
+    inner = usual and as_chosen(project, usual, call, Function(function, bound))
     if inner is None:
         return None
     argument, limit = inner.limit.argument(bound), as_called(project, inner.limit, call, bound)
