@@ -25,6 +25,7 @@ from deadline_lint.syntax.flow import enclosing_clause, exits, handlers_around, 
 from deadline_lint.syntax.nodes import Attr, Call, Handler, If, Loop, Node, is_op
 
 _ANY_STATUS = "every HTTP error is retried, 400, 401 and 404 included"
+_MOST_ATTEMPTS = 5  # a loop of more may be a poll
 _REFUSALS = frozenset({400, 401, 404})
 
 
@@ -72,12 +73,13 @@ def _only_asks_for_success(project: Project, retry: Retry) -> bool:
     if not isinstance(loop, Loop) or {*retry.failures.statuses} != {SOME_FAILURE}:
         return False
     tests = [node.test for node in loop.walk() if isinstance(node, If)]
+    is_short = retry.attempts is not None and retry.attempts <= _MOST_ATTEMPTS
     answers = [each for each in tests if mentions_status(each)]
     return (
         len(answers) == 1
         and not is_op(answers[0], "and", "or", "<", "<=", ">", ">=")
         and 0 < max(http_statuses(project, answers[0]), default=0) < HTTPStatus.MULTIPLE_CHOICES
-        and speaks_of(project, loop, "retry-word", "count-word")
+        and (is_short or speaks_of(project, loop, "retry-word", "count-word"))
         and not any(e in retry.nodes for test in tests if test not in answers for e in _asked(test))
     )
 
