@@ -6,7 +6,7 @@ from deadline_lint.checks.rule import Hit, Rule, Trigger
 from deadline_lint.program.project import Project
 from deadline_lint.program.roles import calls_role, says
 from deadline_lint.semantics.timed_operations import timings
-from deadline_lint.syntax.nodes import Call, Node, last_word, receiver_of
+from deadline_lint.syntax.nodes import Call, Name, Node, last_word, receiver_of
 
 _WAITS = ("timeout", "wait_for", "wait(", "fail_after", "move_on", "within(")
 _LENGTHENS = ("+", "*", "max(", " or ", "if ")
@@ -31,7 +31,11 @@ def find(project: Project, nodes: list[Node]) -> Iterator[Hit]:
 
 def _is_pause(project: Project, call: Call) -> bool:
     """`stopping.wait(seconds)` is a worker's sleep, which a shutdown cuts short."""
-    is_named = says(project, last_word(receiver_of(call)), "stop-word")
+    event = receiver_of(call)
+    bindings = call.scope.bindings(event.id) if isinstance(event, Name) else ()
+    # A local variable goes by what it was given.
+    sources = [each.value for each in bindings if each.kind == "assign"] or [event]
+    is_named = any(says(project, last_word(each), "stop-word") for each in sources)
     return is_named and calls_role(project, call, "pausing-wait")
 
 

@@ -3,6 +3,7 @@
 import re
 
 from deadline_lint.program.project import Project
+from deadline_lint.program.roles import has_decorator
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.source.discovery import PathPatterns
 from deadline_lint.storage.memo import cached
@@ -39,9 +40,9 @@ def is_command_file(project: Project, module: Module) -> bool:
 
 
 def _has_fixtures(project: Project, module: Module) -> bool:
-    names = project.catalog.role("test-fixture").names
     is_named = project.words_in(module, project.catalog.words("test-fixture"))
-    return bool(is_named) and any(f"\n@{each}" in module.code for each in names)
+    functions = module.scope.nested if is_named else ()
+    return any(has_decorator(project, each, "test-fixture") for each in functions)
 
 
 def _is_test(scope: Scope) -> bool:

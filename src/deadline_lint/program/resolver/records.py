@@ -14,6 +14,8 @@ from deadline_lint.syntax.flow import called_as
 from deadline_lint.syntax.nodes import Assign, Call, Expr, Name, last_word
 from deadline_lint.syntax.scopes import Scope
 
+_SAYS_NOTHING = ("Any", "object")
+
 
 def fields_of(project: Project, cls: Scope) -> dict[str, Argument]:
     """Where the constructor takes each of the class's own fields."""
@@ -33,7 +35,7 @@ def clients_in_field(project: Project, field: Name, annotation: Expr, declared: 
     """What the record is made with, where the field's type is a client's or says nothing."""
     clients = project.catalog.clients
     is_client = any(isinstance(each, Library) and each.name in clients for each in declared)
-    if not is_client and annotation.text not in ("Any", "object"):
+    if not is_client and field.scope.module.unaliased(last_word(annotation)) not in _SAYS_NOTHING:
         return ()
     argument = fields_of(project, field.scope).get(field.id)
     given = (written(call, argument) for call in _makers(project, field.scope)) if argument else ()
