@@ -10,11 +10,11 @@ from deadline_lint.syntax.scopes import Scope, scope_of
 
 def may_be_property(project: Project, node: Node) -> bool:
     """What can be told without resolving it."""
+    if not isinstance(node, Attr) or called_as(node):
+        return False
     above = node.parent
     is_only_set = isinstance(above, Assign) and above.op == "=" and node in above.targets
-    if not isinstance(node, Attr) or called_as(node) or is_only_set:
-        return False
-    return bool(project.mentioning(f"def {node.attr}"))
+    return not is_only_set and bool(project.mentioning(f"def {node.attr}"))
 
 
 def properties_at(project: Project, node: Attr, own: Instance | None = None) -> list[Scope]:

@@ -19,7 +19,7 @@ from deadline_lint.syntax.nodes import (
     is_op,
     operands,
 )
-from deadline_lint.syntax.scopes import function_of
+from deadline_lint.syntax.scopes import Scope, function_of
 
 
 class Passed(Struct):
@@ -179,6 +179,10 @@ def as_bound(argument: Argument, bound: bool) -> Argument:
 
 def passed_for(call: Call, param: Param, bound: bool) -> Expr | None:
     return next(iter(passed(call, argument_for(param, bound)).values), None)
+
+
+def takes_keyword(function: Scope, keyword: str) -> bool:
+    return any(param.name == keyword or param.kind == "**" for param in function.params)
 
 
 def own_parameter(node: Node | None) -> Param | None:

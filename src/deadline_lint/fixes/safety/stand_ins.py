@@ -5,6 +5,7 @@ from deadline_lint.program.callees import from_callers
 from deadline_lint.program.project import Project
 from deadline_lint.program.resolver import attribute, evaluate
 from deadline_lint.program.values import Function, Given, Library, Value, Written
+from deadline_lint.syntax.arguments import takes_keyword
 from deadline_lint.syntax.nodes import Attr, Call, Comp, is_op
 
 
@@ -28,7 +29,7 @@ def _rejects(project: Project, receiver: Value, method: str, keyword: str) -> bo
     if isinstance(receiver, Library):
         return receiver.name == "builtins.dict()"
     return any(
-        not any(param.name == keyword or param.kind == "**" for param in each.scope.params)
+        not takes_keyword(each.scope, keyword)
         for each in attribute(project, receiver, method)
         if isinstance(each, Function)
     )

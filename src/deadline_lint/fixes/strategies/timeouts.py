@@ -213,7 +213,7 @@ def _default_text(draft: Draft, call: OutboundCall) -> str | None:
 
 
 def _takes_new_timeout(draft: Draft, call: OutboundCall) -> bool:
-    """Whether an added keyword is sure not to repeat or override a timeout set elsewhere."""
+    """Whether an added keyword is sure to be taken, and not to override a timeout set elsewhere."""
     project, node, argument, spec = draft.project, call.node, call.argument, call.spec
     if argument is None or argument.keyword is None or argument.inside:
         return False

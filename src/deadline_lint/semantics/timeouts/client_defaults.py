@@ -32,7 +32,17 @@ from deadline_lint.storage.memo import remembered
 from deadline_lint.syntax.arguments import entries, passed
 from deadline_lint.syntax.flow import assigned_to
 from deadline_lint.syntax.module import Module
-from deadline_lint.syntax.nodes import Attr, Call, Def, Expr, Node, dotted, last_word, operands
+from deadline_lint.syntax.nodes import (
+    Attr,
+    Call,
+    Def,
+    Expr,
+    Node,
+    dotted,
+    last_word,
+    operands,
+    receiver_of,
+)
 from deadline_lint.syntax.scopes import Scope, function_of, scope_of
 
 
@@ -68,7 +78,7 @@ def _set_by_method(project: Project, call: Call, target: Library, spec: Outbound
     """As `settimeout` does. It is read only where one function makes the client and calls it."""
     if not target.origins or target.origins[0].scope is not call.scope:
         return UNKNOWN
-    receiver, maker = dotted(getattr(call.func, "value", call)), target.origins[0]
+    receiver, maker = dotted(receiver_of(call)), target.origins[0]
     between = [each for each in call.scope.calls if maker.end <= each.start < call.start]
     own = [each for each in between if dotted(each.func) == f"{receiver}.{spec.timeout_method}"]
     if own:

@@ -144,12 +144,12 @@ def calls_on(
         _direct(project, call, target, spec)
         for target, spec in targets
         if _connects(project, call, spec) and call.name not in names(spec.local)
-        if not _is_idle(project, target, spec)
+        if not (spec.idle_client and _is_idle(project, target, spec))
     ]
 
 
 def _is_idle(project: Project, client: Library, spec: Outbound) -> bool:
-    given = (arg.value for maker in client.origins[:1] for arg in maker.args if spec.idle_client)
+    given = (arg.value for maker in client.origins[:1] for arg in maker.args)
     return any(name in spec.idle_client for each in given for name in names_of(project, each))
 
 

@@ -19,6 +19,7 @@ from deadline_lint.semantics.timeouts.outbound_calls import (
     run_by_pool,
     through_wrapper,
 )
+from deadline_lint.syntax.arguments import takes_keyword
 from deadline_lint.syntax.flow import origins
 from deadline_lint.syntax.nodes import Attr, Call, Node, last_word
 from deadline_lint.syntax.scopes import Scope
@@ -74,10 +75,7 @@ def _held_methods(project: Project, call: Call, func: Attr) -> list[Scope]:
         for each in holders
         for method in attribute(project, each, func.attr)
         if isinstance(method, Function)
-        and (
-            keywords <= {param.name for param in method.scope.params}
-            or any(param.kind == "**" for param in method.scope.params)
-        )
+        and all(takes_keyword(method.scope, keyword) for keyword in keywords)
     ]
 
 
