@@ -196,6 +196,12 @@ def test_dependencies_run_once_before_the_handler(tmp_path):
     assert budget_of(service(tmp_path, "two()", parameters=parameters)).worst_case == 3
 
 
+@pytest.mark.parametrize("arguments", ["dependency=one", "use_cache=True, dependency=one"])
+def test_a_dependency_given_by_name_is_counted(tmp_path, arguments):
+    parameters = f"a=Depends({arguments})"
+    assert budget_of(service(tmp_path, "two()", parameters=parameters)).worst_case == 3
+
+
 @pytest.mark.parametrize(
     ("body", "doubt"),
     [

@@ -58,6 +58,11 @@ def written(call: Call, argument: Argument | None) -> Expr | None:
     return None
 
 
+def dependency_in(call: Call) -> Expr | None:
+    """What a call such as `Depends(get_user)` tells the framework to run."""
+    return written(call, Argument(keyword="dependency", position=0))
+
+
 def passed(call: Call, argument: Argument | None) -> Passed:
     found = Passed([], [], [])
     if direct := written(call, argument):

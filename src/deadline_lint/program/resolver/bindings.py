@@ -11,13 +11,10 @@ from deadline_lint.program.resolver.operations import called, entered
 from deadline_lint.program.resolver.records import clients_in_field
 from deadline_lint.program.resolver.tasks import bound_task, defined
 from deadline_lint.program.values import Class, Given, Instance, Values, Written
-from deadline_lint.settings.pack_schema import Argument
-from deadline_lint.syntax.arguments import written
+from deadline_lint.syntax.arguments import dependency_in
 from deadline_lint.syntax.bindings import Binding
 from deadline_lint.syntax.nodes import Attr, Call, Def, Import, Item, Name, Param, operands
 from deadline_lint.syntax.scopes import function_of
-
-_GIVER = Argument(keyword="dependency", position=0)
 
 
 @reader_of(Binding)
@@ -68,7 +65,7 @@ def _parameter(project: Project, param: Param) -> Values:
     aliased = (each.value for each in definitions(project, hint)) if hint else ()
     extras = (part for each in (hint, *aliased) for part in operands(each, "[]")[2:])
     for part in (param.default, *extras):
-        if isinstance(part, Call) and (giver := written(part, _GIVER)):
+        if isinstance(part, Call) and (giver := dependency_in(part)):
             role = project.catalog.role("dependency")
             if any(each.name in role for each in libraries(project, part.func)):
                 found += (v for e in evaluate(project, giver) for v in called(project, e, part))

@@ -20,6 +20,7 @@ from deadline_lint.semantics.entry_points.view_classes import (
 from deadline_lint.settings.pack_schema import Role
 from deadline_lint.storage.conclusions import concluded
 from deadline_lint.storage.memo import cached, remembered
+from deadline_lint.syntax.arguments import dependency_in
 from deadline_lint.syntax.nodes import Attr, Call, Def, Node, last_word
 from deadline_lint.syntax.scopes import Scope, scope_of
 
@@ -135,9 +136,9 @@ def _declared_in(project: Project, node: Node) -> list[Scope]:
             isinstance(part, Call)
             and part.name in words
             and has_role(project, part.func, "dependency")
+            and (given := dependency_in(part))
         ):
-            given = (arg.value for arg in part.args[:1])
-            for needed in (each.scope for value in given for each in functions(project, value)):
+            for needed in (each.scope for each in functions(project, given)):
                 found += [*_declared_in(project, needed.node), needed]
         elif last_word(part) in aliases:
             values = (each.value for each in definitions(project, part) if each.value)
