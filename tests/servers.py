@@ -44,11 +44,11 @@ def _prepare(folder, *command):
 
 
 @contextlib.contextmanager
-def _serving(folder, ready, *command, stop=signal.SIGTERM):
+def _serving(folder, ready, *command, stop=signal.SIGTERM, user=USER):
     log = Path(folder, "log")
     with (
         log.open("w") as output,
-        subprocess.Popen(command, cwd=folder, user=USER, stdout=output, stderr=output) as server,
+        subprocess.Popen(command, cwd=folder, user=user, stdout=output, stderr=output) as server,
     ):
         try:
             give_up_at = time.monotonic() + 120
@@ -120,7 +120,7 @@ def mongodb():
     with _folder() as folder:
         port = free_port()
         options = "--dbpath=.", "--bind_ip=127.0.0.1", f"--port={port}", "--nounixsocket"
-        with _serving(
-            folder, "Waiting for connections", program("mongod"), *options, stop=signal.SIGKILL
-        ):
+        command = program("mongod"), *options
+        # CI installs it inside the checkout, which another user may not be able to enter.
+        with _serving(folder, "Waiting for connections", *command, stop=signal.SIGKILL, user=None):
             yield port
